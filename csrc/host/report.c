@@ -1,0 +1,142 @@
+#include "report.h"
+#include "io.h"
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_TEXT 4096
+
+static void append(struct mq_report *report, const char *bytes, size_t size)
+{
+    if (report->length + size > report->capacity && !report->failed) {
+        size_t capacity = 2 * (report->length + size) + 512;
+        char *line = capacity < MQ_MAX_REPORT ? realloc(report->line, capacity) : NULL;
+        if (line) {
+            report->line = line;
+            report->capacity = capacity;
+        }
+        report->failed = !line;
+    }
+    if (report->failed || !size)
+        return;
+    memcpy(report->line + report->length, bytes, size);
+    report->length += size;
+}
+
+static void append_quoted(struct mq_report *report, const char *text, size_t limit)
+{
+    static const char digits[] = "0123456789abcdef";
+    size_t size = strnlen(text, limit), plain = 0;
+    append(report, "\"", 1);
+    for (size_t i = 0; i < size; i++) {
+        unsigned char c = (unsigned char)text[i];
+        if (c < ' ' || c == '"' || c == '\\') {
+            char escape[] = {'\\', 'u', '0', '0', digits[c >> 4], digits[c & 15]};
+            append(report, text + plain, i - plain);
+            append(report, escape, sizeof escape);
+            plain = i + 1;
+        }
+    }
+    append(report, text + plain, size - plain);
+    append(report, "\"", 1);
+}
+
+static void append_number(struct mq_report *report, uint64_t magnitude, bool negative)
+{
+    char digits[24], *first = digits + sizeof digits;
+    do
+        *--first = (char)('0' + magnitude % 10);
+    while (magnitude /= 10);
+    if (negative)
+        *--first = '-';
+    append(report, first, (size_t)(digits + sizeof digits - first));
+}
+
+static void append_key(struct mq_report *report, const char *key)
+{
+    if (report->length && !strchr("{[", report->line[report->length - 1]))
+        append(report, ",", 1);
+    if (report->closers[report->depth - 1] == '}') {
+        append_quoted(report, key ? key : "", MQS_NAME_SIZE);
+        append(report, ":", 1);
+    }
+}
+
+void mq_report_begin(struct mq_report *report, const char *event)
+{
+    report->length = 0;
+    append(report, "[", 1);
+    append_quoted(report, event, MQS_NAME_SIZE);
+    append(report, ",{", 2);
+    report->closers[0] = '}';
+    report->depth = 1;
+}
+
+void mq_report_text(struct mq_report *report, const char *key, const char *text, size_t limit)
+{
+    if (!text)
+        return;
+    append_key(report, key);
+    append_quoted(report, text, limit);
+}
+
+void mq_report_number(struct mq_report *report, const char *key, int64_t number)
+{
+    append_key(report, key);
+    append_number(report, number < 0 ? -(uint64_t)number : (uint64_t)number, number < 0);
+}
+
+void mq_report_fact(void *context, const mqsx_fact *fact)
+{
+    struct mq_report *report = context;
+    switch (fact->kind) {
+    case MQSX_NUMBER:
+        mq_report_number(report, fact->key, fact->number);
+        break;
+    case MQSX_UNSIGNED:
+        append_key(report, fact->key);
+        append_number(report, (uint64_t)fact->number, false);
+        break;
+    case MQSX_FLAG:
+        append_key(report, fact->key);
+        append(report, fact->number ? "true" : "false", fact->number ? 4 : 5);
+        break;
+    case MQSX_TEXT:
+        mq_report_text(report, fact->key, fact->text, MAX_TEXT);
+        break;
+    case MQSX_OBJECT:
+    case MQSX_LIST:
+        if (report->depth == MQ_MAX_DEPTH) {
+            report->failed = true;
+            break;
+        }
+        append_key(report, fact->key);
+        append(report, fact->kind == MQSX_LIST ? "[" : "{", 1);
+        report->closers[report->depth++] = fact->kind == MQSX_LIST ? ']' : '}';
+        break;
+    case MQSX_END:
+        if (report->depth > 1)
+            append(report, &report->closers[--report->depth], 1);
+        break;
+    default: /* A kind from a later version. */
+        break;
+    }
+}
+
+void mq_report_end(struct mq_report *report)
+{
+    while (report->depth)
+        append(report, &report->closers[--report->depth], 1);
+    append(report, "]\n", 2);
+    report->written += report->length;
+    if (report->written > MQ_MAX_REPORT)
+        report->failed = true;
+    if (!report->failed && !mq_write_all(report->file, report->line, report->length))
+        report->failed = true;
+}
+
+void mq_report_release(struct mq_report *report)
+{
+    free(report->line);
+    report->line = NULL;
+    report->length = report->capacity = 0;
+}
