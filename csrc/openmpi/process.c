@@ -1,0 +1,132 @@
+/* Decide whether this is an Open MPI process that we can read, and if not, why. */
+#include "process.h"
+#include "groups.h"
+#include "waits.h"
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { NOT_INITIALIZED, INITIALIZING, RUNNING, FINALIZE_STARTED, PAST_CALLBACKS, FINALIZED };
+
+#define TRACK "start the job as `mpirun ... mpiqueues track PROGRAM`"
+
+const char provider_version[] = "mpiqueues: Open MPI 3.1 to 5.0";
+
+/* A component starts with three ints, a project name of 16 bytes, three ints, a framework name of
+ * 32 bytes, three ints and its own name. */
+static void read_pml_name(struct ompi *ompi)
+{
+    enum { FRAMEWORK = 40, NAME = 84 };
+    char framework[8];
+    uint64_t component = mq_symbol(ompi->reader, "mca_pml_base_selected_component");
+    if (component && strcmp(mq_read_text(ompi->reader, component + FRAMEWORK, framework, sizeof framework), "pml") == 0)
+        mq_read_text(ompi->reader, component + NAME, ompi->pml, sizeof ompi->pml);
+}
+
+static bool is_supported(const struct ompi *ompi)
+{
+    return (ompi->major == 3 && ompi->minor == 1) || (ompi->major == 4 && ompi->minor <= 1) || (ompi->major == 5 && ompi->minor == 0);
+}
+
+static int check_phase(struct ompi *ompi)
+{
+    uint64_t state = mq_symbol(ompi->reader, "ompi_mpi_state"), faults = ompi->reader->faults;
+    if (!state)
+        return MQS_OK; /* Older than we support, which is said next. */
+    ompi->state = mq_read_int(ompi->reader, state);
+    if (ompi->reader->faults != faults || ompi->state < NOT_INITIALIZED || ompi->state > FINALIZED) {
+        ompi->state = -1;
+        return mq_refuse(ompi->provider, MQSX_LAYOUT, "Open MPI's own state cannot be read: the memory is missing or corrupt");
+    }
+    if (ompi->state == NOT_INITIALIZED)
+        return mq_refuse(ompi->provider, MQSX_PHASE, "the program has not called MPI_Init yet, so there are no queues; let it run further");
+    if (ompi->state == INITIALIZING)
+        return mq_refuse(ompi->provider, MQSX_PHASE, "the rank is still in MPI_Init, so there are no queues; if it stays there, check that every rank has started");
+    if (ompi->state == FINALIZED)
+        return mq_refuse(ompi->provider, MQSX_PHASE, "MPI_Finalize has returned, so the queues are gone; look at a rank that has not finalized");
+    return MQS_OK;
+}
+
+int provider_open(struct mq_provider *provider)
+{
+    struct mq_reader *reader = &provider->reader;
+    uint64_t version = mq_symbol(reader, "ompi_version_string"), world = mq_symbol(reader, "ompi_mpi_comm_world");
+    if (!version || !world)
+        return mq_refuse(provider, MQSX_ABSENT, "this process does not use Open MPI");
+    struct ompi *ompi = provider->state = calloc(1, sizeof *ompi);
+    if (!ompi)
+        return mq_refuse(provider, MQSX_NO_MEMORY, "out of memory");
+    *ompi = (struct ompi){.provider = provider, .reader = reader, .world = world, .state = -1};
+    char *rest = mq_read_text(reader, version, ompi->version, sizeof ompi->version);
+    ompi->major = (int)strtol(rest, &rest, 10);
+    ompi->minor = *rest == '.' ? (int)strtol(rest + 1, NULL, 10) : 0;
+    int code = check_phase(ompi);
+    if (code != MQS_OK)
+        return code;
+    read_pml_name(ompi);
+    const char *odd = is_supported(ompi) ? ompi_find_layout(ompi) : NULL;
+    if (*ompi->pml && strcmp(ompi->pml, "ob1") != 0)
+        return mq_refuse(provider, MQSX_TRANSPORT,
+                         "Open MPI is using its \"%s\" PML, which keeps the queues where no debugger can see them; " TRACK
+                         ", or with `--mca pml ob1`", ompi->pml);
+    if (!is_supported(ompi))
+        return mq_refuse(provider, MQSX_UNSUPPORTED, "Open MPI %s is not a version that mpiqueues can read by itself (3.1, 4.0, 4.1, 5.0); " TRACK, ompi->version);
+    if (!odd)
+        odd = ompi_find_ob1_layout(ompi);
+    if (odd && ompi->state > RUNNING)
+        return mq_refuse(provider, MQSX_PHASE, "MPI_Finalize has taken the queues apart; look at a rank that has not finalized");
+    if (odd)
+        return mq_refuse(provider, MQSX_LAYOUT, "%s in this Open MPI %s is not as expected: an unusual build, or corrupt memory; " TRACK, odd, ompi->version);
+    return MQS_OK;
+}
+
+void provider_close(struct mq_provider *provider) { free(provider->state); }
+
+void ompi_put_process(const struct ompi *ompi)
+{
+    /* Until the attribute callbacks are over, the user's code may still communicate. */
+    static const char *const phases[] = {"not-initialized", "initializing", "running", "running", "finalizing", "finalized"};
+    static const char *const levels[] = {"single", "funneled", "serialized", "multiple"};
+    struct mq_facts *facts = &ompi->provider->facts;
+    char name[64];
+    (void)snprintf(name, sizeof name, "Open MPI %s", ompi->version);
+    mq_put_text(facts, "mpi", name);
+    if (ompi->state >= 0)
+        mq_put_text(facts, "phase", phases[ompi->state]);
+    if (!ompi->has_layout)
+        return;
+    mq_put_number(facts, "world_rank", ompi_int(ompi, ompi->world, ompi->comm.rank));
+    mq_put_number(facts, "world_size", ompi_group_size(ompi, ompi_word(ompi, ompi->world, ompi->comm.group)));
+    (void)snprintf(name, sizeof name, "%x", ompi->job);
+    mq_put_text(facts, "job", name);
+    uint64_t provided = mq_symbol(ompi->reader, "ompi_mpi_thread_provided"), faults = ompi->reader->faults;
+    uint32_t level = (uint32_t)mq_read_int(ompi->reader, provided);
+    if (ompi->reader->faults == faults && level < sizeof levels / sizeof *levels)
+        mq_put_text(facts, "thread_level", levels[level]);
+    mq_put_flag(facts, "hidden_requests", ompi_has_hidden_requests(ompi));
+}
+
+void ompi_put_install(const struct ompi *ompi)
+{
+    enum { BINDIR = 2, INCLUDEDIR = 11 };
+    char path[PATH_MAX];
+    uint64_t folders = mq_symbol(ompi->reader, "opal_install_dirs");
+    struct mq_facts *facts = &ompi->provider->facts;
+    mq_put_text(facts, "version", ompi->version);
+    mq_put_text(facts, "pml", ompi->pml);
+    mq_put_text(facts, "bindir", mq_read_text(ompi->reader, ompi_word(ompi, folders, BINDIR * ompi->reader->word), path, sizeof path));
+    mq_put_text(facts, "includedir", mq_read_text(ompi->reader, ompi_word(ompi, folders, INCLUDEDIR * ompi->reader->word), path, sizeof path));
+}
+
+void ompi_put_class_sizes(const struct ompi *ompi)
+{
+#define PUT(name, symbol) \
+    { \
+        uint64_t descriptor = mq_symbol(ompi->reader, #symbol "_t_class"); \
+        if (descriptor) \
+            mq_put_number(&ompi->provider->facts, #symbol "_t", ompi_class_size(ompi, descriptor)); \
+    }
+    OMPI_CLASSES(PUT)
+#undef PUT
+}
