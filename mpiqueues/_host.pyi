@@ -1,0 +1,23 @@
+from .reading.target import Abi, Memory
+
+def walk(
+    target: Memory,
+    abi: Abi,
+    library: bytes,
+    world_rank: int,
+    block_size: int,
+    use_extension: bool,
+    list_queues: bool,
+    questions: bytes,
+    report_file: int,
+    worker: bytes,
+    seconds: float,
+    show_prints: bool,
+    /,
+) -> tuple[int, int]:
+    """Write the walk's events to `report_file`; return how it ended, and a status, signal or errno.
+
+    With an empty `worker` the library runs in this process.
+    """
+
+def strings(target: Memory, abi: Abi, symbol: str, indirection: int, /) -> list[str]: ...

@@ -1,0 +1,21 @@
+"""Print the path of the file that loads the gdb commands.
+
+examples:
+  gdb -p PID -x "$(mpiqueues gdbinit)"
+  echo "source $(mpiqueues gdbinit)" >> ~/.gdbinit
+"""
+
+from __future__ import annotations
+
+import argparse
+
+from .. import paths
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """It takes no arguments."""
+
+
+def run(arguments: argparse.Namespace) -> int:
+    print(paths.GDBINIT)
+    return 0

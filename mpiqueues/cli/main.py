@@ -1,0 +1,63 @@
+"""Parse the command line, and turn every failure into one message and an exit status."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from .. import __version__
+from ..errors import Error
+
+# Each is a module here, with `configure(parser)` and `run(arguments)`. Only the one in use is imported.
+COMMANDS = {
+    "doctor": "check what works with this gdb, these MPIs and a process",
+    "gdbinit": "print the path of the file that loads the gdb commands",
+    "provider": "print the path of one of our MQS libraries, for other debuggers",
+}
+EXAMPLES = """examples:
+  gdb -p PID -x "$(mpiqueues gdbinit)" -ex 'info mpi-queues'
+"""
+
+
+def build_parser(commands: Sequence[str]) -> argparse.ArgumentParser:
+    """Only `commands` get their arguments."""
+    formatter = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(
+        "mpiqueues", description="See who waits for whom in a hung MPI job.", epilog=EXAMPLES, formatter_class=formatter
+    )
+    parser.add_argument("--version", action="version", version=f"mpiqueues {__version__}")
+    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, formatter_class=formatter)
+        if name in commands:
+            module = importlib.import_module(f"{__package__}.{name}")
+            subparser.description = module.__doc__
+            subparser.set_defaults(run=module.run, parser=subparser)
+            module.configure(subparser)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        arguments = build_parser(words[:1]).parse_args(words)
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+        return status
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the exit would flush again.
+        return 141
+    except Exception as error:
+        if os.environ.get("MPIQUEUES_DEBUG"):
+            raise
+        from ..views.style import safe
+
+        expected = isinstance(error, (Error, OSError))
+        message = str(error) if expected else f"internal error ({error!r}); please report it, with the output under MPIQUEUES_DEBUG=1"
+        print("mpiqueues:", "\n".join(map(safe, message.split("\n"))), file=sys.stderr)
+        return 1

@@ -1,0 +1,177 @@
+"""The model's one JSON form. Decoding checks every value, since none of its sources is trusted."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import gc
+import json
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+
+from . import files, model
+from .errors import BadFile
+
+T = TypeVar("T")
+Decoder = Callable[[Any], Any]
+
+MAX_SNAPSHOT_BYTES = 2 << 30
+MAX_RANKS = 1 << 24
+# Written even when they hold the default, because scripts may rely on them. Others are then left out.
+ALWAYS: dict[type, tuple[str, ...]] = {
+    model.Snapshot: ("schema", "processes"),
+    model.Process: ("world_rank", "pid", "host", "source", "call", "communicators", "unknown"),
+    model.Call: ("function", "file", "line"),
+    model.Communicator: ("name", "rank", "size", "sends", "receives", "unexpected", "unknown"),
+    model.Operation: ("peer", "world_peer", "tag", "bytes", "state", "internal", "probe", "waited_on"),
+    model.Diagnosis: ("stuck", "findings", "unseen"),
+}
+
+
+class Mismatch(ValueError):
+    """A value is not of the form that its field takes."""
+
+
+@contextlib.contextmanager
+def bulk() -> Iterator[None]:
+    """Pause the cycle collector, whose passes over many new objects make the cost more than linear."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def replace(value: T, **changes: Any) -> T:
+    """`dataclasses.replace`, ten times faster."""
+    copy = object.__new__(type(value))
+    copy.__dict__.update(value.__dict__, **changes)
+    return copy
+
+
+def _reject(value: Any) -> Any:
+    raise Mismatch(f"has the unexpected value {repr(value)[:40]}")
+
+
+def _plain_types(kind: Any) -> frozenset[type]:
+    """The JSON types that need no further check to be of this kind."""
+    members = get_args(kind) if get_origin(kind) is Union else (kind,)
+    plain = {member for member in members if member in (int, bool, str, float, type(None))}
+    return frozenset(plain | {int} if float in plain else plain)
+
+
+def _ranges(value: Any) -> model.Ranges:
+    total = 0
+    for triple in value if type(value) is list else _reject(value):
+        if type(triple) is not list or len(triple) != 3 or any(type(n) is not int for n in triple):
+            _reject(triple)
+        first, last, stride = triple
+        if not (-1 <= first < MAX_RANKS and -1 <= last < MAX_RANKS and stride):
+            _reject(triple)
+        steps, rest = divmod(last - first, stride)
+        total += steps + 1
+        if steps < 0 or rest or total > MAX_RANKS:
+            _reject(triple)
+    return tuple(map(tuple, value))
+
+
+@functools.cache
+def _decoder(kind: Any) -> Decoder:
+    origin, arguments, plain = get_origin(kind), get_args(kind), _plain_types(kind)
+    if kind == model.Ranges:
+        return _ranges
+    if dataclasses.is_dataclass(kind):
+        return _record_decoder(kind)
+    if origin is Literal:
+        return lambda value: value if type(value) is str and value in arguments else _reject(value)
+    if origin is tuple:
+        item = _decoder(arguments[0])
+        return lambda value: tuple(map(item, value)) if type(value) is list else _reject(value)
+    if origin is Mapping:
+        return lambda value: (
+            value if type(value) is dict and all(type(v) is str for v in value.values()) else _reject(value)
+        )
+    other = next((_decoder(member) for member in arguments if member not in plain), _reject)
+    return lambda value: value if type(value) in plain else other(value)
+
+
+def _record_decoder(cls: Any) -> Decoder:
+    fields = dataclasses.fields(cls)
+    plain = {f.name: _plain_types(f.type) for f in fields}
+    decoders = {f.name: _decoder(f.type) for f in fields}
+    factories = [(f.name, f.default_factory) for f in fields if f.default_factory is not dataclasses.MISSING]
+    required = [f.name for f in fields if f.default is f.default_factory]
+
+    def decode_record(data: Any) -> Any:
+        record = object.__new__(cls)  # Fields that are absent fall back on the class's defaults.
+        values = record.__dict__
+        for name, factory in factories:
+            values[name] = factory()
+        for key, value in data.items() if type(data) is dict else _reject(data):
+            if type(value) in plain.get(key, ()):
+                values[key] = value
+            elif key in decoders:  # Others come from a later release.
+                try:
+                    values[key] = decoders[key](value)
+                except Mismatch as error:
+                    joint = " " if str(error).startswith(("has ", "lacks ")) else "."
+                    raise Mismatch(f"{key}{joint}{error}") from None
+        for name in required:
+            if name not in values:
+                raise Mismatch(f"lacks {name}")
+        return record
+
+    return decode_record
+
+
+def decode(cls: type[T], data: Any) -> T:
+    """Raises `Mismatch`."""
+    kind: Any = cls
+    result: T = _decoder(kind)(data)
+    return result
+
+
+@functools.cache
+def _defaults(cls: Any) -> tuple[tuple[str, Any], ...]:
+    """Each field, with the value at which it is left out."""
+    return tuple(
+        (f.name, dataclasses.MISSING if f.name in ALWAYS.get(cls, ()) else f.default)
+        if f.default_factory is dataclasses.MISSING or f.name in ALWAYS.get(cls, ())
+        else (f.name, f.default_factory())
+        for f in dataclasses.fields(cls)
+    )
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    kind: Any = type(record)
+    return {name: value for name, default in _defaults(kind) if (value := getattr(record, name)) != default}
+
+
+def dumps(record: Any, indent: int | None = None) -> str:
+    """Any part of the model as JSON, in ASCII, so that it is safe on a terminal too."""
+    separators = (",", ":") if indent is None else None
+    text = json.dumps(record, default=_fields, indent=indent, separators=separators, check_circular=False)
+    return text.replace("\x7f", "\\u007f")
+
+
+def loads(text: str | bytes, origin: str) -> model.Snapshot:
+    """Read a snapshot. `origin` names the text in the message of a `BadFile`."""
+    try:
+        with bulk():
+            data = json.loads(text)
+            if type(data) is not dict or type(data.get("schema")) is not int or "processes" not in data:
+                raise Mismatch("it has no schema and processes")
+            if data["schema"] > model.SCHEMA:
+                raise BadFile(f"{origin} was written by a later mpiqueues; upgrade this one to read it")
+            return decode(model.Snapshot, data)
+    except (ValueError, RecursionError) as error:
+        raise BadFile(
+            f"{origin} is not a whole mpiqueues snapshot ({error}); save it again with --json"
+        ) from None
+
+
+def load(path: str) -> model.Snapshot:
+    return loads(files.read(path, MAX_SNAPSHOT_BYTES), path)

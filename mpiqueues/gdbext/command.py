@@ -1,0 +1,114 @@
+"""What our commands share: arguments, completion, styles, output, and errors without a traceback."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import re
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NoReturn
+
+import gdb
+
+from .. import files
+from ..errors import Error
+from ..views.style import DEFAULT_COLOURS, PLAIN, Style, safe
+from . import settings
+
+COLOURS = ("black", "red", "green", "yellow", "blue", "magenta", "cyan", "white")
+
+
+class Parser(argparse.ArgumentParser):
+    """Raises where argparse would exit, which would end gdb."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, add_help=False)
+
+    def error(self, message: str) -> NoReturn:
+        raise Error(f"{message}; see `help {self.prog}`")
+
+    def complete(self, text: str) -> list[str] | int:
+        """Whole candidates for the last word of `text`, or one of gdb's own completers."""
+        *before, last = text.split(" ")
+        actions = self._option_string_actions
+        previous = actions.get(before[-1]) if before else None
+        if previous and previous.nargs != 0:
+            if previous.metavar == "FILE":
+                return gdb.COMPLETE_FILENAME
+            return [choice for choice in previous.choices or () if choice.startswith(last)]
+        if last and not last.startswith("-"):
+            kinds = {action.metavar for action in self._actions if not action.option_strings}
+            return gdb.COMPLETE_FILENAME if "FILE" in kinds else gdb.COMPLETE_EXPRESSION if kinds else []
+        return [option for option in actions if option.startswith(last)]
+
+
+@contextlib.contextmanager
+def plain_errors() -> Iterator[None]:
+    """End in `gdb.GdbError`, which gdb prints as one line and which fails a batch run."""
+    try:
+        yield
+    except gdb.GdbError:
+        raise
+    except Exception as error:
+        if settings.value("debug"):
+            traceback.print_exc()
+        message = str(error)
+        if not isinstance(error, (Error, gdb.error)):
+            message = f"internal error ({error!r}); please report it, with the output under `set mpi-queues debug on`"
+        raise gdb.GdbError(safe(message[:1].upper() + message[1:]).rstrip(".") + ".") from None
+
+
+def current_style() -> Style:
+    """Follows `set style`."""
+    with contextlib.suppress(RuntimeError):
+        if not (gdb.parameter("style enabled") and os.isatty(1)) or os.environ.get("TERM", "dumb") == "dumb":
+            return PLAIN
+    colours = dict(DEFAULT_COLOURS)
+    for name in colours:
+        with contextlib.suppress(RuntimeError):
+            colour, intensity = (str(gdb.parameter(f"style {name} {part}")) for part in ("foreground", "intensity"))
+            codes = [str(30 + COLOURS.index(colour))] if colour in COLOURS else []
+            colours[name] = ";".join(codes + {"bold": ["1"], "dim": ["2"]}.get(intensity, []))
+    return Style(colours)
+
+
+def emit(lines: Iterable[str], path: str | None = None) -> None:
+    text = "".join(line + "\n" for line in lines)
+    if path:
+        files.write(os.path.expanduser(path), text)
+        return
+    try:
+        gdb.write(text)
+    except UnicodeError:  # gdb's character set is ASCII under LANG=C.
+        gdb.write(text.encode("ascii", "backslashreplace").decode())
+
+
+class Command(gdb.Command):
+    """A command whose docstring is its help. Subclasses fill `parser` and define `run`."""
+
+    def __init__(self, name: str) -> None:
+        self.parser = Parser(name)
+        super().__init__(name, gdb.COMMAND_STATUS)
+
+    def run(self, arguments: argparse.Namespace) -> None:
+        raise NotImplementedError
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        self.dont_repeat()
+        with plain_errors():
+            words = gdb.string_to_argv(argument)
+            if "--help" in words or "-h" in words:
+                gdb.execute(f"help {self.parser.prog}")
+            else:
+                self.run(self.parser.parse_args(words))
+
+    def complete(self, text: str, word: str | None) -> Sequence[str] | int:
+        found = self.parser.complete(text)
+        if isinstance(found, int):
+            return found
+        # gdb breaks words at hyphens, and wants only what follows the last break.
+        last = text.split(" ")[-1]
+        typed = len(last) - len(re.split(r"\W", last)[-1] if word is None else word)
+        return [candidate[typed:] for candidate in found]

@@ -1,0 +1,129 @@
+"""`info mpi-queues`, and `-mpi-queues` for front ends."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+from typing import Any
+
+import gdb
+
+from .. import codec
+from ..errors import Error, NoQueues
+from ..model import QUEUES, Process, Snapshot, Wild
+from ..reading.look import look
+from ..reading.options import SOURCES
+from ..views import queues
+from ..views.select import Selection
+from ..views.style import PLAIN
+from . import api, command, settings
+
+
+def _number_or_any(text: str) -> Wild:
+    try:
+        return "any" if text == "any" else int(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a number nor `any`") from None
+
+
+def _add_selection(parser: command.Parser) -> None:
+    parser.add_argument("--source", choices=SOURCES, default="auto")
+    parser.add_argument("--dll", metavar="FILE")
+    parser.add_argument("--recording", metavar="FILE")
+    parser.add_argument("--all-inferiors", action="store_true")
+    parser.add_argument("--comm")
+    parser.add_argument("--queue", choices=QUEUES, action="append")
+    parser.add_argument("--peer", type=_number_or_any)
+    parser.add_argument("--tag", type=_number_or_any)
+
+
+def _look(arguments: argparse.Namespace) -> list[Process]:
+    if arguments.recording:
+        from ..reading import recording
+
+        saved = recording.load(os.path.expanduser(arguments.recording))
+        found = [look(saved, settings.options(arguments.source, arguments.dll))]
+    else:
+        found = api.processes(arguments.source, arguments.dll, arguments.all_inferiors)
+    selection = Selection(arguments.comm, tuple(arguments.queue or QUEUES), arguments.peer, arguments.tag)
+    selected = [selection.apply(process) for process in found]
+    if arguments.comm and any(p.communicators for p in found) and not any(p.communicators for p in selected):
+        raise Error(f"no communicator has the name or id {arguments.comm!r}; `info mpi-queues --all` lists them")
+    return selected
+
+
+def require_queues(processes: list[Process]) -> None:
+    if all(process.communicators is None for process in processes):
+        raise NoQueues(f"queues unknown: {processes[0].unknown['communicators']}")
+
+
+class InfoMpiQueues(command.Command):
+    """Show the MPI message queues of the selected inferior.
+Usage: info mpi-queues [OPTION]...
+
+Lists each communicator's pending sends, posted receives and unexpected messages.
+What cannot be read is called unknown, with the reason.
+
+  --all               Show every communicator and operation, with addresses.
+  --comm NAME         Only this communicator: a name, a pattern or an id.
+  --queue QUEUE       Only sends, receives or unexpected.  May be repeated.
+  --peer RANK|any     Only what could involve this rank of the communicator.
+  --tag TAG|any       Only what could carry this tag.
+  --all-inferiors     Look at every inferior that has a process.
+  --json              Print JSON.
+  --output FILE       Write to FILE.
+  --source SOURCE     auto, openmpi, tracker, or vendor (the MPI's own library).
+  --dll FILE          Load this MQS library.  Implies --source vendor.
+  --recording FILE    Read what `mpi-record` saved, not the inferior.
+
+Example: info mpi-queues --comm halo --queue receives --tag 7"""
+
+    def __init__(self) -> None:
+        super().__init__("info mpi-queues")
+        _add_selection(self.parser)
+        self.parser.add_argument("--all", action="store_true")
+        self.parser.add_argument("--json", action="store_true")
+        self.parser.add_argument("--output", metavar="FILE")
+
+    def run(self, arguments: argparse.Namespace) -> None:
+        processes = _look(arguments)
+        style = PLAIN if arguments.output else command.current_style()
+        lines: list[str] = []
+        if arguments.json:
+            lines.append(codec.dumps(Snapshot(processes=tuple(processes))))
+        elif len(processes) == 1 and processes[0].communicators is None and not arguments.output:
+            if processes[0].call or processes[0].world_rank is not None:  # The error gives the reason.
+                lines.append(queues.headline(processes[0], style))
+        else:
+            for process in processes:
+                lines += [""] if lines else []
+                lines += queues.render(process, style, arguments.all, arguments.queue or QUEUES)
+        command.emit(lines, arguments.output)
+        require_queues(processes)
+
+
+def _for_mi(value: Any) -> Any:
+    """MI has only strings, lists and tuples. What is null is left out."""
+    if isinstance(value, dict):
+        return {key.replace("_", "-"): _for_mi(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return [_for_mi(item) for item in value]
+    return json.dumps(value).strip('"') if not isinstance(value, str) or not value.isascii() else value
+
+
+def register() -> None:
+    InfoMpiQueues()
+    if not hasattr(gdb, "MICommand"):  # Before gdb 12.
+        return
+
+    class MiMpiQueues(gdb.MICommand):
+        def invoke(self, arguments: list[str]) -> dict[str, Any]:
+            parser = command.Parser("info mpi-queues")
+            _add_selection(parser)
+            with command.plain_errors():
+                processes = _look(parser.parse_args(arguments))
+                require_queues(processes)
+                return {"processes": _for_mi(json.loads(codec.dumps(processes)))}
+
+    MiMpiQueues("-mpi-queues")

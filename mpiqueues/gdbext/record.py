@@ -1,0 +1,37 @@
+"""`mpi-record`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+
+from .. import files
+from ..reading.options import SOURCES
+from ..views.style import safe
+from . import command, settings, target
+
+
+class MpiRecord(command.Command):
+    """Save what is needed to show this inferior's MPI queues, in one small file.
+Usage: mpi-record [--source SOURCE] FILE
+
+The file holds the MPI library's structures, the stacks, and up to 512 bytes of
+the memory around each structure, which may include the start of a message.
+Read it with `info mpi-queues --recording FILE` or `mpiqueues show FILE`."""
+
+    def __init__(self) -> None:
+        super().__init__("mpi-record")
+        self.parser.add_argument("--source", choices=SOURCES, default="auto")
+        self.parser.add_argument("file", metavar="FILE")
+
+    def run(self, arguments: argparse.Namespace) -> None:
+        from ..reading import recording
+
+        with target.selected() as selected:
+            data = recording.record(selected, settings.options(arguments.source))
+        files.write(os.path.expanduser(arguments.file), data)
+        command.emit([safe(f"Saved {arguments.file} ({len(data) / 1000:,.0f} kB).")])
+
+
+def register() -> None:
+    MpiRecord()

@@ -1,0 +1,193 @@
+"""The selected inferior as a target: a live process, a core, or a gdbserver's process."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import re
+from collections.abc import Iterator
+
+import gdb
+
+from ..errors import NoProcess
+from ..model import Frame, Thread
+from ..reading import cores
+from ..reading.target import Abi, Identity, Library, environment_in_memory, pack_layout, rank_and_size
+
+MOST_FRAMES = 200
+MPI_LIBRARY = re.compile(r"lib(mpi|mpich|mpi_cray|mpi_ibm|mpi_gnu\w*)\.so")
+MAPPING = re.compile(r"^\s*(0x[0-9a-f]+)\s+0x[0-9a-f]+\s+0x[0-9a-f]+\s+0x0+\s+(?:[rwxps-]{4}\s+)?(/.*?)\s*$", re.MULTILINE)
+SYMBOL = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
+
+def output_of(command: str) -> str:
+    try:
+        return gdb.execute(command, to_string=True) or ""
+    except gdb.error:
+        return ""
+
+
+@contextlib.contextmanager
+def in_c() -> Iterator[None]:
+    """In a Fortran frame, C expressions fail or silently give wrong addresses."""
+    language = gdb.parameter("language")
+    gdb.execute("set language c", to_string=True)
+    try:
+        yield
+    finally:
+        gdb.execute(f"set language {language}", to_string=True)
+
+
+@contextlib.contextmanager
+def keeping_selection() -> Iterator[None]:
+    inferior, thread, frame = gdb.selected_inferior(), gdb.selected_thread(), None
+    with contextlib.suppress(gdb.error):
+        frame = gdb.selected_frame()
+    try:
+        yield
+    finally:
+        if thread is None:
+            if gdb.selected_inferior().num != inferior.num:
+                gdb.execute(f"inferior {inferior.num}", to_string=True)
+        elif thread.is_valid():
+            thread.switch()
+        if frame is not None and frame.is_valid():
+            frame.select()
+
+
+def _fields(structure: gdb.Type, base: int) -> Iterator[tuple[str, int]]:
+    for field in structure.fields():
+        if getattr(field, "bitpos", None) is None or field.type is None:
+            continue
+        offset = base + (field.bitpos or 0) // 8
+        if field.name:
+            yield field.name, offset
+        elif field.type.strip_typedefs().code in (gdb.TYPE_CODE_STRUCT, gdb.TYPE_CODE_UNION):
+            yield from _fields(field.type.strip_typedefs(), offset)
+
+
+def _module(address: int) -> str | None:
+    space = gdb.current_progspace()
+    name = space.solib_name(address) if space else None
+    if name is None and space and " in section " in output_of(f"info symbol {address:#x}"):
+        return space.filename
+    return name
+
+
+def _frame(frame: gdb.Frame) -> Frame:
+    where, address = frame.find_sal(), int(frame.pc())
+    file = where.symtab.filename if where.symtab and where.line else None
+    space = gdb.current_progspace()
+    module = space.solib_name(address) if space else None
+    if module is None and space and address >> 12 and not (frame.name() or "").startswith("__vdso"):
+        # No name in a library is usual. Outside one, it is a stripped program, or the kernel's vDSO.
+        module = space.filename if frame.newer() or frame.name() else None
+    return Frame(frame.name(), file, where.line if file else None, module, address)
+
+
+def _stack() -> Iterator[Frame]:
+    with contextlib.suppress(gdb.error, UnicodeError):
+        frame: gdb.Frame | None = gdb.newest_frame()
+        for _ in range(MOST_FRAMES):
+            if frame is None:
+                return
+            yield _frame(frame)
+            frame = frame.older()
+
+
+class GdbTarget:
+    """Use it within `in_c`. It lasts for one look, so nothing that it remembers can go stale."""
+
+    def __init__(self) -> None:
+        self._inferior = gdb.selected_inferior()
+        if not self._inferior.threads():
+            raise NoProcess("there is no process; `attach PID` to a rank, or load its core with `core-file FILE`")
+        if any(thread.is_running() for thread in self._inferior.threads()):
+            raise NoProcess("the process is running, so its queues are changing; stop it with `interrupt -a`")
+        self._symbols: dict[str, int | None] = {}
+        sizes = [int(gdb.parse_and_eval(f"sizeof({name})")) for name in ("short", "int", "long", "long long", "void *")]
+        self.abi = Abi(sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], "big endian" in output_of("show endian"))
+
+    def read(self, address: int, size: int) -> bytes | None:
+        if address + size > 1 << 8 * self.abi.pointer:
+            return None
+        try:
+            return bytes(self._inferior.read_memory(address, size))
+        except gdb.error:
+            return None
+
+    def symbol(self, name: str) -> int | None:
+        if name not in self._symbols:
+            self._symbols[name] = None
+            if SYMBOL.fullmatch(name):  # Anything else could be an expression that writes or calls.
+                with contextlib.suppress(gdb.error):
+                    value = gdb.parse_and_eval(f"&::{name}")  # "::" keeps a local from hiding it.
+                    self._symbols[name] = int(value) & ((1 << 8 * self.abi.pointer) - 1)
+        return self._symbols[name]
+
+    def layout(self, name: str) -> bytes | None:
+        for spelling in (name, f"struct {name}", f"union {name}"):
+            with contextlib.suppress(gdb.error):
+                found = gdb.lookup_type(spelling).strip_typedefs()
+                if found.code in (gdb.TYPE_CODE_STRUCT, gdb.TYPE_CODE_UNION) and found.fields():
+                    return pack_layout(found.sizeof, _fields(found, 0))
+        return None
+
+    def threads(self) -> tuple[Thread, ...]:
+        result = []
+        with keeping_selection():
+            for thread in sorted(self._inferior.threads(), key=lambda thread: thread.num):
+                thread.switch()
+                result.append(Thread(thread.ptid[1] or thread.ptid[2], tuple(_stack())))
+        return tuple(result)
+
+    def place(self, return_address: int) -> Frame:
+        address = max(return_address - 1, 0) & ((1 << 8 * self.abi.pointer) - 1)
+        where = gdb.find_pc_line(address)
+        file = where.symtab.filename if where.symtab and where.line else None
+        symbol = re.match(r"(.+?)(?: \+ \d+)? in section ", output_of(f"info symbol {address:#x}"))
+        return Frame(symbol and symbol[1], file, where.line if file else None, _module(address), return_address)
+
+    def _mpi_library(self) -> Library | None:
+        for objfile in self._inferior.progspace.objfiles():
+            path = objfile.username or ""
+            if MPI_LIBRARY.match(os.path.basename(path)) and objfile.owner is None:
+                return Library(path, objfile.build_id)
+        return None
+
+    def _damage(self, connection: str, library: Library | None) -> str | None:
+        if connection == "core":
+            core = re.search(r"core dump file:\s+`(.*)', file type", output_of("info target"))
+            if core and (truncated := cores.truncation(core[1])):
+                return truncated
+        for address, path in MAPPING.findall(output_of("info proc mappings")) if connection != "remote" else ():
+            if MPI_LIBRARY.match(os.path.basename(path)):
+                if library is None:
+                    return cores.not_installed(path, present=False)
+                if cores.differs(self, int(address, 16), library.path):
+                    return cores.not_installed(path, present=True)
+                break
+        return None
+
+    @functools.cached_property
+    def identity(self) -> Identity:
+        kind = getattr(getattr(self._inferior, "connection", None), "type", None)
+        if kind is None:  # Before gdb 12.
+            current = re.search(r"^\* +\d+ +(\S+)", output_of("info connections"), re.MULTILINE)
+            kind = current[1] if current else "native"
+        connection = "remote" if "remote" in kind else kind
+        pid, library, owned = self._inferior.pid, self._mpi_library(), False
+        if connection == "native":
+            with contextlib.suppress(OSError):
+                same_files = os.readlink(f"/proc/{pid}/ns/mnt") == os.readlink("/proc/self/ns/mnt")
+                owned = same_files and os.stat(f"/proc/{pid}").st_uid == os.geteuid()
+        rank, size = rank_and_size(environment_in_memory(self, self.abi))
+        host = os.uname().nodename if connection == "native" else None
+        return Identity(pid, host, rank, size, library, owned, self._damage(connection, library))
+
+
+@contextlib.contextmanager
+def selected() -> Iterator[GdbTarget]:
+    with in_c():
+        yield GdbTarget()

@@ -1,0 +1,16 @@
+"""The user's choices about how a process is read."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .host import Hosting
+
+SOURCES = ("auto", "vendor", "openmpi", "tracker")
+
+
+class Options(NamedTuple):
+    source: str = "auto"
+    dll: str | None = None  # Implies the source "vendor".
+    safe_path: tuple[str, ...] = ()
+    hosting: Hosting = Hosting()

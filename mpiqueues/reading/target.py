@@ -1,0 +1,78 @@
+"""What is asked of a process, a core or a recording. Only the C host interprets the bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, Protocol
+
+from .. import _host
+from ..model import Frame, Thread
+
+RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "MV2_COMM_WORLD_RANK", "SLURM_PROCID")
+SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+
+
+class Abi(NamedTuple):
+    short: int
+    int_: int
+    long: int
+    long_long: int
+    pointer: int
+    big_endian: bool
+
+
+class Library(NamedTuple):
+    path: str
+    build_id: str | None
+
+
+class Identity(NamedTuple):
+    pid: int | None = None
+    host: str | None = None
+    world_rank: int | None = None  # As the launcher told it.
+    world_size: int | None = None
+    mpi_library: Library | None = None
+    runs_as_user: bool = False  # A live process here that could already do whatever the user can.
+    damage: str | None = None  # Why reads may fail or mislead, with the remedy.
+
+
+class Memory(Protocol):
+    def read(self, address: int, size: int) -> bytes | memoryview | None:
+        """All of the bytes, or None."""
+
+    def symbol(self, name: str) -> int | None: ...
+
+    def layout(self, name: str) -> bytes | None:
+        """A type as `pack_layout` gives it."""
+
+
+class Target(Memory, Protocol):
+    @property
+    def abi(self) -> Abi: ...
+
+    @property
+    def identity(self) -> Identity: ...
+
+    def threads(self) -> tuple[Thread, ...]:
+        """The main thread first."""
+
+    def place(self, return_address: int) -> Frame:
+        """Where the call was made that returns to this address."""
+
+
+def pack_layout(size: int, fields: Iterable[tuple[str, int]]) -> bytes:
+    return (f"{size}\n" + "".join(f"{name} {offset}\n" for name, offset in fields)).encode()
+
+
+def _first_number(environment: Mapping[str, str], names: Iterable[str]) -> int | None:
+    values = (environment.get(name, "") for name in names)
+    return next((int(v) for v in values if v.isascii() and v.isdigit() and len(v) < 8), None)
+
+
+def rank_and_size(environment: Mapping[str, str]) -> tuple[int | None, int | None]:
+    return _first_number(environment, RANK_VARIABLES), _first_number(environment, SIZE_VARIABLES)
+
+
+def environment_in_memory(memory: Memory, abi: Abi) -> dict[str, str]:
+    entries = _host.strings(memory, abi, "environ", 2) or _host.strings(memory, abi, "__environ", 2)
+    return dict(entry.partition("=")[::2] for entry in entries)

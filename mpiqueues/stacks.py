@@ -1,0 +1,91 @@
+"""What a stack says: the MPI call that a thread is in, and the user's own place above it."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from collections.abc import Sequence
+
+from .model import Call, Frame
+
+MPI_NAME = re.compile(
+    r"(?:p?mpi_(?!t_)(?P<name>[a-z][a-z0-9_]*?)(?:_f08(?:ts)?(?:_large)?|_fts|_f)?_{0,2}|ompi_(?P<fortran>[a-z_]+)_f)",
+    re.IGNORECASE,
+)
+MPI_MODULE = re.compile(
+    r"lib(p?mpi|mpich|open-pal|open-rte|mca_|pmix|uc[pstmc]\.|uct_|fabric|psm|pmi|sharp|hcoll|.*-fi\.so)|mca_\w+\.so"
+)
+SYSTEM_MODULE = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|event\w*)[.-]|ld-|linux-vdso|\[vdso")
+LIBRARY_FOLDERS = ("/usr/lib", "/lib/", "/lib64/")
+LIBRARY_MODULE = re.compile(
+    r"lib(hdf5|netcdf|pnetcdf|adios|petsc|slepc|HYPRE|scalapack|blacs|p?fftw|superlu|[sdcz]?mumps|parmetis|"
+    r"ptscotch|boost_mpi|caf_|kokkos|teuchos|tpetra|amrex|elpa|python)|.*\.(cpython-[^.]*|abi3)\.so",
+    re.IGNORECASE,
+)
+# MPI's own names for its internals, for programs into which it is linked statically.
+MPI_INTERNAL = re.compile(r"(ompi|opal|mca|MPIR|MPID[IU]?|MPIC|MPII|MPL)_")
+
+
+@functools.lru_cache(maxsize=4096)
+def c_spelling(symbol: str | None) -> str | None:
+    """ "MPI_Recv" for PMPI_Recv, mpi_recv_, mpi_recv_f08_ and the like; None for other names."""
+    match = MPI_NAME.fullmatch(symbol.partition("@")[0]) if symbol else None
+    return "MPI_" + (match["name"] or match["fortran"]).capitalize() if match else None
+
+
+@functools.lru_cache(maxsize=4096)
+def _module_kind(module: str | None) -> str:
+    name = os.path.basename(module or "")
+    if MPI_MODULE.match(name):
+        return "mpi"
+    if SYSTEM_MODULE.match(name):
+        return "system"
+    is_library = LIBRARY_MODULE.match(name) or (module or "").startswith(LIBRARY_FOLDERS)
+    return "library" if is_library else "user"
+
+
+def is_system(frame: Frame) -> bool:
+    return _module_kind(frame.module) == "system"
+
+
+def is_mpi(frame: Frame) -> bool:
+    if _module_kind(frame.module) == "mpi":
+        return True
+    # With line information, a name like mpi_exchange is the user's own. MPI's C names start in capitals.
+    name = frame.function or ""
+    return name.startswith("PMPI_") or (frame.line is None and bool(MPI_INTERNAL.match(name)))
+
+
+def is_users(frame: Frame) -> bool:
+    return _module_kind(frame.module) == "user" and not is_mpi(frame)
+
+
+def mpi_depth(frames: Sequence[Frame]) -> int:
+    """How many of the innermost frames are the MPI call's; 0 if the thread is outside MPI.
+
+    A thread in a callback of the user's is outside MPI: it is running the user's code.
+    """
+    depth = 0
+    for index, frame in enumerate(frames):
+        if is_mpi(frame):
+            depth = index + 1
+        elif not is_system(frame) and (depth or is_users(frame)) and frame.module is not None:
+            break
+    return depth
+
+
+def call_of(frames: Sequence[Frame]) -> Call | None:
+    depth = mpi_depth(frames)
+    names = [c_spelling(frame.function) for frame in frames[:depth] if is_mpi(frame)]
+    name = next(filter(None, reversed(names)), None)
+    above = [frame for frame in frames[depth:] if frame.module and not is_system(frame)]
+    if not depth or (not name and not above and is_system(frames[-1])):  # The latter is MPI's own thread.
+        return None
+    if not above:
+        return Call(name)
+    caller = above[0]
+    user = None if is_users(caller) else next(filter(is_users, above), None)
+    if user and os.path.basename(user.module or "").startswith("python"):
+        user = None
+    return Call(name, caller.file, caller.line, caller.function, user)

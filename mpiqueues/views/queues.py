@@ -1,0 +1,194 @@
+"""One process's queues as text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from .. import ranks
+from ..model import QUEUES, Communicator, Operation, Process, QueueName
+from .select import FILTERED
+from .style import PLAIN, Cell, Style, plural
+
+FOLD_FROM = 4
+MOST_ROWS = 20
+MOST_COMMUNICATORS = 12
+HEADING = ("Queue", "Peer", "Tag", "Bytes", "Data", "State", "Posted at", "Request", "Buffer", "Notes")
+LABELS = {"sends": "send", "receives": "receive", "unexpected": "unexpected"}
+
+
+def _known(value: object) -> str:
+    return "?" if value is None else str(value)
+
+
+def _peer(op: Operation) -> str:
+    differs = op.world_peer not in (op.peer, None)
+    return _known(op.peer) + (f" (world {op.world_peer})" if differs else "")
+
+
+def _notes(op: Operation) -> Iterator[str]:
+    if op.waited_on:
+        yield "waited on"
+    if op.mode not in (None, "standard"):
+        yield str(op.mode)
+    if op.persistent:
+        yield "persistent"
+    if op.protocol:
+        yield op.protocol
+    if op.out_of_order:
+        yield "arrived out of order"
+    if op.internal and not op.collective:
+        yield "internal"
+    if op.actual_peer is not None:
+        yield f"got tag {_known(op.actual_tag)} from {op.actual_peer}, {_known(op.actual_bytes)} bytes"
+    if op.transferred and op.state == "matched":
+        yield f"{op.transferred} bytes moved"
+    if op.payload:
+        yield op.payload
+
+
+def _data(op: Operation) -> str:
+    if op.count is None:
+        return ""
+    size = f" of {op.datatype_size} bytes" if op.datatype == "derived" else ""
+    return f"{op.count} x {op.datatype}{size}" if op.datatype else plural(op.count, "element")
+
+
+def _likeness(op: Operation) -> tuple[object, ...]:
+    """Operations that differ in no more than peer, tag and address fold into one row."""
+    return (
+        op.bytes, op.count, op.datatype, op.state, op.probe, op.collective, op.site, op.peer == "any",
+        op.tag == "any", op.peer == op.world_peer, *_notes(op),
+    )  # fmt: skip
+
+
+def _spread(values: Sequence[object]) -> str:
+    numbers = [value for value in values if isinstance(value, int) and value >= 0]
+    if len(numbers) == len(values):
+        return ranks.spell_ranges(ranks.as_set(numbers), most=3)
+    return _known(values[0]) if len(set(values)) == 1 else "various"
+
+
+def _row(queue: QueueName, run: Sequence[Operation], everything: bool) -> list[Cell]:
+    op = run[0]
+    label = "probe" if op.probe else LABELS[queue]
+    peer = _peer(op) if all(other.peer == op.peer for other in run) else _spread([other.peer for other in run])
+    return [
+        (label if len(run) == 1 else f"{len(run)} x {label}", ""),
+        (peer, ""),
+        (op.collective, "function") if op.collective else (_spread([other.tag for other in run]), ""),
+        ("" if op.probe else _known(op.bytes), ""),
+        (_data(op), ""),
+        (op.state or "unknown", ""),
+        (PLAIN.place(op.site) or op.site.function or "" if op.site else "", "filename"),
+        (f"{op.request:#x}" if everything and op.request else "", "address"),
+        (f"{op.buffer:#x}" if everything and op.buffer else "", "address"),
+        (", ".join(_notes(op)), ""),
+    ]
+
+
+def _runs(operations: Sequence[Operation], everything: bool) -> list[Sequence[Operation]]:
+    if everything:
+        return [(op,) for op in operations]
+    runs: list[Sequence[Operation]] = []
+    keys = [_likeness(op) for op in operations]
+    start = 0
+    for end in range(1, len(keys) + 1):
+        if end == len(keys) or keys[end] != keys[start]:
+            run = operations[start:end]
+            runs += [run] if len(run) >= FOLD_FROM else [(op,) for op in run]
+            start = end
+    return runs
+
+
+def communicator_title(comm: Communicator, style: Style) -> str:
+    details = [f"rank {_known(comm.rank)} of {_known(comm.size)}"]
+    if comm.remote_group is not None:
+        details.append(f"remote group world {ranks.phrase_ranges(comm.remote_group)}")
+    if comm.freed:
+        details.append("freed")
+    return f"{style(comm.label, 'variable')} ({', '.join(details)})"
+
+
+def _communicator(comm: Communicator, style: Style, everything: bool) -> Iterator[str]:
+    rows: list[list[Cell]] = [[(title, "title") for title in HEADING]]
+    remarks = []
+    for name in QUEUES:
+        runs = _runs(comm.queue(name) or (), everything)
+        if len(runs) > MOST_ROWS and not everything:
+            remarks.append(f"... and {sum(map(len, runs[MOST_ROWS:])):,} more {name} (--all shows them)")
+            del runs[MOST_ROWS:]
+        rows += [_row(name, run, everything) for run in runs]
+    for collective in comm.collectives:
+        if collective.active:
+            site = f" at {PLAIN.place(collective.site)}" if collective.site and collective.site.file else ""
+            root = "" if collective.root is None else f", root {collective.root}"
+            remarks.append(f"in {collective.function}{site} (collective number {collective.sequence}{root})")
+    yield communicator_title(comm, style)
+    if len(rows) > 1:
+        yield from style.table(rows, "  ")
+    yield from ("  " + style(remark) for remark in remarks)
+
+
+def _gaps(process: Process, queues: Sequence[QueueName], style: Style) -> Iterator[str]:
+    """Each reason once, however many communicators it holds for."""
+    communicators = process.communicators or ()
+    where: dict[tuple[str, str, str], list[str]] = {}
+    for comm in communicators:
+        for word, reasons in (("unknown", comm.unknown), ("incomplete", comm.incomplete)):
+            for name in (name for name in queues if name in reasons):
+                where.setdefault((name, word, reasons[name]), []).append(comm.label)
+    for (name, word, reason), labels in where.items():
+        which = ", ".join(labels[:3]) + (f" and {len(labels) - 3} more" if len(labels) > 3 else "")
+        scope = "" if len(labels) == len(communicators) else f" on {which}"
+        noun = "Unexpected messages" if name == "unexpected" else name.capitalize()
+        yield f"{noun}{style(scope)}: {style(word, 'highlight')}: {style(reason)}"
+    if process.incomplete.get("communicators", FILTERED) != FILTERED:
+        yield f"Communicators: {style('incomplete', 'highlight')}: {style(process.incomplete['communicators'])}"
+    yield from (style(f"Note: {note}", "metadata") for note in process.notes)
+
+
+def headline(process: Process, style: Style) -> str:
+    who = "Process" if process.world_rank is None else f"Rank {process.world_rank}"
+    if process.world_rank is not None and process.world_size:
+        who += f" of {process.world_size}"
+    where = " on ".join(filter(None, (process.pid and f"pid {process.pid}", process.host)))
+    if process.call:
+        doing = f"in {style.call(process.call)}"
+    elif any(thread.frames for thread in process.threads) or process.tracked:
+        doing = "outside MPI"
+    else:
+        doing = "at an unknown place"
+    return f"{style(who, 'title')}{style(f' ({where})') if where else ''} is {doing}"
+
+
+def _has_content(comm: Communicator) -> bool:
+    return any(comm.queue(name) for name in QUEUES) or any(c.active for c in comm.collectives)
+
+
+def render(process: Process, style: Style, everything: bool = False, queues: Sequence[QueueName] = QUEUES) -> Iterator[str]:
+    yield headline(process, style)
+    for activity in process.activities:
+        if activity.polling:
+            site = f" at {style.place(activity.site)}" if activity.site and activity.site.file else ""
+            yield f"It last polled in vain with {style(activity.function, 'function')}{site}"
+        elif activity.targets or activity.target is not None:
+            targets = activity.targets or ranks.as_set([activity.target or 0])
+            yield f"{style(activity.function, 'function')} is aimed at world {ranks.phrase_ranges(targets)}"
+    if process.communicators is None:
+        yield f"Queues: {style('unknown', 'highlight')}: {style(process.unknown.get('communicators', ''))}"
+        return
+    busy = [comm for comm in process.communicators if everything or _has_content(comm)]
+    shown = busy if everything else busy[:MOST_COMMUNICATORS]
+    for comm in shown:
+        yield ""
+        yield from _communicator(comm, style, everything)
+    yield ""
+    if len(shown) < len(busy):
+        yield f"... and {plural(len(busy) - len(shown), 'more communicator')} with operations (--all shows them)"
+    yield from _gaps(process, queues, style)
+    quiet = len(process.communicators) - len(busy)
+    filtered = process.incomplete.get("communicators") == FILTERED
+    nothing = "nothing selected" if filtered else "nothing listed"
+    rest = f"{plural(quiet, 'other communicator' if busy else 'communicator')} with {nothing}. " if quiet else ""
+    source = process.source + (" and tracker" if process.tracked and process.source != "tracker" else "")
+    yield style(f"{rest}Source: {source}{f' ({process.mpi})' if process.mpi else ''}.", "metadata")

@@ -1,0 +1,47 @@
+"""Narrow a process to the communicators and operations that the user asked about."""
+
+from __future__ import annotations
+
+import fnmatch
+from typing import NamedTuple
+
+from .. import codec
+from ..model import QUEUES, Communicator, Operation, Process, QueueName, Wild
+
+
+class Selection(NamedTuple):
+    communicator: str | None = None  # A name, a shell pattern or an id.
+    queues: tuple[QueueName, ...] = QUEUES
+    peer: Wild | None = None
+    tag: Wild | None = None
+
+    def _has_communicator(self, comm: Communicator) -> bool:
+        wanted = self.communicator
+        return wanted is None or wanted in (comm.name, str(comm.id)) or fnmatch.fnmatchcase(comm.name, wanted)
+
+    def _has_operation(self, op: Operation) -> bool:
+        """A wildcard, or a value that is not known, could be the one asked for, so it stays."""
+        return all(
+            wanted is None or value in (wanted, "any", None)
+            for wanted, value in ((self.peer, op.peer), (self.tag, op.tag))
+        )
+
+    def apply(self, process: Process) -> Process:
+        if self == Selection() or process.communicators is None:
+            return process
+        communicators = []
+        for comm in filter(self._has_communicator, process.communicators):
+            hidden = {name: "left out by --queue" for name in QUEUES if name not in self.queues}
+            queues = {
+                name: None if ops is None or name in hidden else tuple(filter(self._has_operation, ops))
+                for name in QUEUES
+                for ops in [comm.queue(name)]
+            }
+            incomplete = {name: why for name, why in comm.incomplete.items() if name not in hidden}
+            communicators.append(codec.replace(comm, unknown={**comm.unknown, **hidden}, incomplete=incomplete, **queues))
+        # Saved as JSON, this must not pass for the whole process.
+        incomplete = {"communicators": FILTERED, **process.incomplete}
+        return codec.replace(process, communicators=tuple(communicators), incomplete=incomplete)
+
+
+FILTERED = "only what the filters select is listed"

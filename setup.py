@@ -1,0 +1,68 @@
+"""Build the extension, and the programs and libraries under mpiqueues/_lib that need no Python."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from glob import glob
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-fvisibility=hidden", "-Wall", "-Wextra"]
+INCLUDES = ["csrc/include", "csrc/provider"]
+HEADERS = sorted(glob("csrc/*/*.h") + glob("csrc/*/*.def"))
+
+
+def sources(*patterns: str) -> list[str]:
+    return sorted(path for pattern in patterns for path in glob(f"csrc/{pattern}.c"))
+
+
+def module(name: str, files: list[str], libraries: list[str]) -> Extension:
+    return Extension(
+        f"mpiqueues.{name}",
+        files,
+        include_dirs=INCLUDES,
+        depends=HEADERS,
+        libraries=libraries,
+        extra_compile_args=FLAGS,
+        define_macros=[("Py_LIMITED_API", "0x03090000")],
+        py_limited_api=True,
+    )
+
+
+HOST = sources("host/cache", "host/callbacks", "host/report", "host/walk")
+PLAIN = {
+    "mqs-worker": HOST + sources("host/worker"),
+    "libmpiqueues_openmpi.so": sources("provider/*", "openmpi/*"),
+}
+
+
+class Build(build_ext):
+    def run(self) -> None:
+        super().run()
+        folder = os.path.join(os.path.dirname(self.get_ext_fullpath("mpiqueues._host")), "_lib")
+        os.makedirs(folder, exist_ok=True)
+        for name, files in PLAIN.items():
+            self.build_plain(os.path.join(folder, name), files)
+
+    def build_plain(self, output: str, files: list[str]) -> None:
+        newest = max(map(os.path.getmtime, files + HEADERS))
+        if not self.force and os.path.exists(output) and os.path.getmtime(output) > newest:
+            return
+        self.spawn([
+            *shlex.split(os.environ.get("CC", "cc")),
+            *("-O2", "-g", "-fPIC", *FLAGS, *(f"-I{folder}" for folder in INCLUDES)),
+            *shlex.split(os.environ.get("CFLAGS", "")),
+            *(["-shared"] if output.endswith(".so") else []),
+            *files,
+            *shlex.split(os.environ.get("LDFLAGS", "")),
+            *("-pthread", "-ldl", "-o", output),
+        ])  # fmt: skip
+
+
+setup(
+    ext_modules=[module("_host", HOST + sources("host/isolate", "host/peek", "host/module"), ["dl"])],
+    cmdclass={"build_ext": Build},
+    options={"bdist_wheel": {"py_limited_api": "cp39"}},
+)

@@ -1,0 +1,16 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+import jobs
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_cache():
+    os.environ["MPIQUEUES_CACHE"] = os.path.join(jobs.SCRATCH.name, "cache")
+    yield
+    jobs.SCRATCH.cleanup()

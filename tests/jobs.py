@@ -1,0 +1,224 @@
+"""Build MPI programs, run them until every rank has announced itself, and end them by process id."""
+
+import contextlib
+import functools
+import hashlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from mpiqueues import codec, paths
+
+ROOT = Path(__file__).resolve().parent.parent
+PROGRAMS = ROOT / "tests" / "programs"
+MPIQUEUES = [sys.executable, "-m", "mpiqueues"]
+GDB = os.environ.get("MPIQUEUES_TEST_GDB", "gdb")
+SCRATCH = tempfile.TemporaryDirectory(prefix="mpiqueues-tests-")
+SMALL_MACHINE = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    "OMPI_CC": "gcc",
+    "OMPI_FC": "gfortran",
+    "MPICH_CC": "gcc",
+    "MPICH_FC": "gfortran",
+}
+FORCE_UCX = {
+    "OMPI_MCA_pml": "ucx",
+    "OMPI_MCA_pml_ucx_tls": "any",
+    "OMPI_MCA_pml_ucx_devices": "any",
+    "OMPI_MCA_opal_common_ucx_tls": "any",
+    "OMPI_MCA_opal_common_ucx_devices": "any",
+    "UCX_TLS": "self,sm",
+}
+
+
+@dataclass(frozen=True)
+class Mpi:
+    """Debian's "openmpi" or "mpich", or the prefix of another install."""
+
+    name: str
+    ucx: bool = False
+
+    def __str__(self):
+        return os.path.basename(self.name) + "-ucx" * self.ucx
+
+    def tool(self, tool):
+        return f"{self.name}/bin/{tool}" if "/" in self.name else f"{tool}.{self.name}"
+
+    @property
+    def env(self):
+        return {**os.environ, **SMALL_MACHINE, **(FORCE_UCX if self.ucx else {})}
+
+    def launcher(self, ranks):
+        return [self.tool("mpirun"), "-n", str(ranks)]
+
+
+# The variable runs the Open MPI tests on another install.
+OPENMPI = Mpi(os.environ.get("MPIQUEUES_TEST_OPENMPI", "openmpi"))
+UCX = Mpi("openmpi", ucx=True)
+MPICH = Mpi("mpich")
+
+
+@functools.cache
+def build(mpi, source, *flags):
+    """The path of a program built from a file in tests/programs, or from an absolute path."""
+    source = PROGRAMS / source
+    folder = Path(SCRATCH.name) / hashlib.sha1(repr((mpi.name, source, flags)).encode()).hexdigest()[:10]
+    folder.mkdir(exist_ok=True)
+    compiler = mpi.tool({".c": "mpicc", ".cc": "mpicxx"}.get(source.suffix, "mpif90"))
+    command = [compiler, "-g", "-w", "-pthread", str(source), *flags, "-o", source.stem]
+    subprocess.run(command, check=True, env=mpi.env, cwd=folder)
+    return str(folder / source.stem)
+
+
+def line_of(source, text):
+    """The number of the one line of a program that holds `text`."""
+    (number,) = [n for n, line in enumerate((PROGRAMS / source).read_text().split("\n"), 1) if text in line]
+    return number
+
+
+def state(pid):
+    """The kernel's letter for a process, or "" once it is gone."""
+    try:
+        letter = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    except OSError:
+        return ""
+    return "" if letter == "Z" else letter
+
+
+def eventually(check, seconds=60):
+    """Call `check` until it passes its assertions and does not return False."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            result = check()
+            assert result is not False
+            return result
+        except AssertionError:
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(0.02)
+
+
+class Job:
+    """A running job whose ranks each print "ready RANK PID"."""
+
+    def __init__(self, command, env):
+        descriptor, self._log = tempfile.mkstemp(dir=SCRATCH.name)
+        self.launcher = subprocess.Popen(
+            command, env=env, cwd=SCRATCH.name, stdin=subprocess.DEVNULL, stdout=descriptor, stderr=descriptor,
+            preexec_fn=lambda: (os.setpgid(0, 0), os.nice(19)),
+        )  # fmt: skip
+        os.close(descriptor)
+
+    @property
+    def output(self):
+        return Path(self._log).read_text(errors="replace")
+
+    @property
+    def pids(self):
+        rows = (line.split() for line in self.output.split("\n")[:-1])
+        return {int(row[1]): int(row[2]) for row in rows if len(row) >= 3 and row[0] == "ready"}
+
+    def wait_until_ready(self, size):
+        def ready():
+            if self.launcher.poll() is not None and len(self.pids) < size:
+                raise RuntimeError(f"the job ended: {self.output[-2000:]}")
+            return len(self.pids) >= size
+
+        eventually(ready, 120)
+
+    def end(self):
+        pids = [pid for pid in self.pids.values() if state(pid)]
+        for pid in pids:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.launcher.wait(0.1)
+        if self.launcher.poll() is None:
+            self.launcher.terminate()
+            try:
+                self.launcher.wait(10)
+            except subprocess.TimeoutExpired:
+                os.killpg(self.launcher.pid, signal.SIGKILL)
+                self.launcher.wait()
+
+
+@contextlib.contextmanager
+def started(command, size, env):
+    job = Job(command, env)
+    try:
+        job.wait_until_ready(size)
+        yield job
+    finally:
+        job.end()
+
+
+def running(mpi, size, command, track=False, env=None):
+    tracker = [*MPIQUEUES, "track"] if track else []
+    return started([*mpi.launcher(size), *tracker, *command], size, {**mpi.env, **(env or {})})
+
+
+def script_command(mpi, script):
+    """The command that runs a script for tests/programs/script.c. ";" also ends a line."""
+    descriptor, path = tempfile.mkstemp(dir=SCRATCH.name)
+    with open(descriptor, "w", errors="surrogateescape") as file:
+        file.write(script.replace(";", "\n") + "\n")
+    return [build(mpi, "script.c"), path]
+
+
+def scripted(mpi, size, script, **options):
+    return running(mpi, size, script_command(mpi, script), **options)
+
+
+def run(*command, timeout=120, **options):
+    command = [str(word) for word in command]
+    return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=timeout, **options)
+
+
+def gdb(target, *commands, **options):
+    """Run gdb on a pid, or on a list of its own arguments. `stdout` holds what the commands printed."""
+    arguments = ["-p", target] if isinstance(target, int) else target
+    steps = [word for command in (r"echo \n<<<\n", *commands) for word in ("-ex", command)]
+    result = run(GDB, "-nx", "-batch", *arguments, "-x", paths.GDBINIT, *steps, **options)
+    assert "Traceback" not in result.stderr and "Python Exception" not in result.stderr, result.stderr
+    result.stdout = result.stdout.partition("\n<<<\n")[2].partition("[Inferior 1 (")[0]
+    return result
+
+
+def look(target, flags="", *before):
+    """The process that `info mpi-queues` shows, as the model."""
+    result = gdb(target, *before, f"info mpi-queues --json {flags}")
+    lines = [line for line in result.stdout.split("\n") if line.startswith('{"schema"')]
+    assert lines, result.stderr
+    json.loads(lines[0])
+    (process,) = codec.loads(lines[0], "gdb's output").processes
+    return process
+
+
+def take_core(pid, folder):
+    """The arguments with which gdb opens a fresh core of a process."""
+    core = Path(folder) / f"core.{pid}"
+    run(GDB, "-nx", "-batch", "-p", pid, "-ex", f"gcore {core}", check=True)
+    return [os.readlink(f"/proc/{pid}/exe"), str(core)]
+
+
+def communicator(process, name="MPI_COMM_WORLD"):
+    assert process.communicators is not None, process.unknown
+    (found,) = [comm for comm in process.communicators if comm.name == name]
+    return found
+
+
+def rows(operations, *fields):
+    """Chosen fields of the user's own operations."""
+    assert operations is not None
+    return [tuple(getattr(op, field) for field in fields) for op in operations if not op.internal]
