@@ -35,6 +35,7 @@ HOST = sources("host/cache", "host/callbacks", "host/report", "host/walk")
 PLAIN = {
     "mqs-worker": HOST + sources("host/worker"),
     "libmpiqueues_openmpi.so": sources("provider/*", "openmpi/*"),
+    "libmpiqueues_tracker.so": sources("provider/*", "tracker_provider/*"),
 }
 
 

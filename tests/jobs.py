@@ -182,7 +182,9 @@ def scripted(mpi, size, script, **options):
 
 def run(*command, timeout=120, **options):
     command = [str(word) for word in command]
-    return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=timeout, **options)
+    return subprocess.run(
+        command, capture_output=True, text=True, errors="replace", timeout=timeout, **options
+    )
 
 
 def gdb(target, *commands, **options):

@@ -58,11 +58,21 @@ def _communicators(generator, size, lines):
     comms = [Comm("MPI_COMM_WORLD", 0, list(range(size)))]
     for number in range(1, generator.randint(2, 4)):
         split = generator.random() < 0.6
-        places = {rank: (generator.randrange(2), generator.randrange(9)) if split else (0, 0) for rank in range(size)}
-        lines += [f"{rank} split {number} 0 {c} {key}" for rank, (c, key) in places.items()] if split else [f"* dup {number} 0"]
+        places = {
+            rank: (generator.randrange(2), generator.randrange(9)) if split else (0, 0)
+            for rank in range(size)
+        }
+        lines += (
+            [f"{rank} split {number} 0 {c} {key}" for rank, (c, key) in places.items()]
+            if split
+            else [f"* dup {number} 0"]
+        )
         lines.append(f"* name {number} comm{number}")
         for colour in sorted({colour for colour, _ in places.values()}):
-            members = sorted((rank for rank in places if places[rank][0] == colour), key=lambda rank: (places[rank][1], rank))
+            members = sorted(
+                (rank for rank in places if places[rank][0] == colour),
+                key=lambda rank: (places[rank][1], rank),
+            )
             comms.append(Comm(f"comm{number}", number, members))
     return comms
 
@@ -80,7 +90,9 @@ def generate(seed):
             comm.receives[local] = []
             for _ in range(generator.randrange(7)):
                 source = generator.randrange(len(comm.members))
-                source, tag = generator.choice([(source, tag_of(source))] * 2 + [("any", tag_of(source)), (source, "any")])
+                source, tag = generator.choice(
+                    [(source, tag_of(source))] * 2 + [("any", tag_of(source)), (source, "any")]
+                )
                 receive = Receive(source, tag, LARGE * 2 + generator.randrange(50))
                 comm.receives[local].append(receive)
                 lines.append(f"{rank} irecv {comm.number} {source} {tag} {receive.size}".replace("any", "-1"))
@@ -94,7 +106,11 @@ def generate(seed):
             call = "issend" if message.synchronous else "isend"
             lines.append(f"{comm.members[source]} {call} {comm.number} {destination} {message.tag} {length}")
             for receive in comm.receives[destination]:
-                if not receive.message and receive.source in (source, "any") and receive.tag in (message.tag, "any"):
+                if (
+                    not receive.message
+                    and receive.source in (source, "any")
+                    and receive.tag in (message.tag, "any")
+                ):
                     receive.message, message.received = message, True
                     break
     lines += ["* dup 9 0", "* ready", f"* recv 9 -1 {LAST_TAG} 0"]

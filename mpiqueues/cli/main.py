@@ -13,6 +13,7 @@ from ..errors import Error
 
 # Each is a module here, with `configure(parser)` and `run(arguments)`. Only the one in use is imported.
 COMMANDS = {
+    "track": "run a rank with the tracker loaded, for queues on any MPI",
     "doctor": "check what works with this gdb, these MPIs and a process",
     "gdbinit": "print the path of the file that loads the gdb commands",
     "provider": "print the path of one of our MQS libraries, for other debuggers",
@@ -26,7 +27,10 @@ def build_parser(commands: Sequence[str]) -> argparse.ArgumentParser:
     """Only `commands` get their arguments."""
     formatter = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser(
-        "mpiqueues", description="See who waits for whom in a hung MPI job.", epilog=EXAMPLES, formatter_class=formatter
+        "mpiqueues",
+        description="See who waits for whom in a hung MPI job.",
+        epilog=EXAMPLES,
+        formatter_class=formatter,
     )
     parser.add_argument("--version", action="version", version=f"mpiqueues {__version__}")
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
@@ -58,6 +62,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         from ..views.style import safe
 
         expected = isinstance(error, (Error, OSError))
-        message = str(error) if expected else f"internal error ({error!r}); please report it, with the output under MPIQUEUES_DEBUG=1"
+        message = (
+            str(error)
+            if expected
+            else f"internal error ({error!r}); please report it, with the output under MPIQUEUES_DEBUG=1"
+        )
         print("mpiqueues:", "\n".join(map(safe, message.split("\n"))), file=sys.stderr)
         return 1

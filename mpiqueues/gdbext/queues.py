@@ -49,7 +49,9 @@ def _look(arguments: argparse.Namespace) -> list[Process]:
     selection = Selection(arguments.comm, tuple(arguments.queue or QUEUES), arguments.peer, arguments.tag)
     selected = [selection.apply(process) for process in found]
     if arguments.comm and any(p.communicators for p in found) and not any(p.communicators for p in selected):
-        raise Error(f"no communicator has the name or id {arguments.comm!r}; `info mpi-queues --all` lists them")
+        raise Error(
+            f"no communicator has the name or id {arguments.comm!r}; `info mpi-queues --all` lists them"
+        )
     return selected
 
 
@@ -60,24 +62,24 @@ def require_queues(processes: list[Process]) -> None:
 
 class InfoMpiQueues(command.Command):
     """Show the MPI message queues of the selected inferior.
-Usage: info mpi-queues [OPTION]...
+    Usage: info mpi-queues [OPTION]...
 
-Lists each communicator's pending sends, posted receives and unexpected messages.
-What cannot be read is called unknown, with the reason.
+    Lists each communicator's pending sends, posted receives and unexpected messages.
+    What cannot be read is called unknown, with the reason.
 
-  --all               Show every communicator and operation, with addresses.
-  --comm NAME         Only this communicator: a name, a pattern or an id.
-  --queue QUEUE       Only sends, receives or unexpected.  May be repeated.
-  --peer RANK|any     Only what could involve this rank of the communicator.
-  --tag TAG|any       Only what could carry this tag.
-  --all-inferiors     Look at every inferior that has a process.
-  --json              Print JSON.
-  --output FILE       Write to FILE.
-  --source SOURCE     auto, openmpi, tracker, or vendor (the MPI's own library).
-  --dll FILE          Load this MQS library.  Implies --source vendor.
-  --recording FILE    Read what `mpi-record` saved, not the inferior.
+      --all               Show every communicator and operation, with addresses.
+      --comm NAME         Only this communicator: a name, a pattern or an id.
+      --queue QUEUE       Only sends, receives or unexpected.  May be repeated.
+      --peer RANK|any     Only what could involve this rank of the communicator.
+      --tag TAG|any       Only what could carry this tag.
+      --all-inferiors     Look at every inferior that has a process.
+      --json              Print JSON.
+      --output FILE       Write to FILE.
+      --source SOURCE     auto, openmpi, tracker, or vendor (the MPI's own library).
+      --dll FILE          Load this MQS library.  Implies --source vendor.
+      --recording FILE    Read what `mpi-record` saved, not the inferior.
 
-Example: info mpi-queues --comm halo --queue receives --tag 7"""
+    Example: info mpi-queues --comm halo --queue receives --tag 7"""
 
     def __init__(self) -> None:
         super().__init__("info mpi-queues")

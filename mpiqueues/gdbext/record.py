@@ -13,11 +13,11 @@ from . import command, settings, target
 
 class MpiRecord(command.Command):
     """Save what is needed to show this inferior's MPI queues, in one small file.
-Usage: mpi-record [--source SOURCE] FILE
+    Usage: mpi-record [--source SOURCE] FILE
 
-The file holds the MPI library's structures, the stacks, and up to 512 bytes of
-the memory around each structure, which may include the start of a message.
-Read it with `info mpi-queues --recording FILE` or `mpiqueues show FILE`."""
+    The file holds the MPI library's structures, the stacks, and up to 512 bytes of
+    the memory around each structure, which may include the start of a message.
+    Read it with `info mpi-queues --recording FILE` or `mpiqueues show FILE`."""
 
     def __init__(self) -> None:
         super().__init__("mpi-record")

@@ -17,7 +17,9 @@ from ..reading.target import Abi, Identity, Library, environment_in_memory, pack
 
 MOST_FRAMES = 200
 MPI_LIBRARY = re.compile(r"lib(mpi|mpich|mpi_cray|mpi_ibm|mpi_gnu\w*)\.so")
-MAPPING = re.compile(r"^\s*(0x[0-9a-f]+)\s+0x[0-9a-f]+\s+0x[0-9a-f]+\s+0x0+\s+(?:[rwxps-]{4}\s+)?(/.*?)\s*$", re.MULTILINE)
+MAPPING = re.compile(
+    r"^\s*(0x[0-9a-f]+)\s+0x[0-9a-f]+\s+0x[0-9a-f]+\s+0x0+\s+(?:[rwxps-]{4}\s+)?(/.*?)\s*$", re.MULTILINE
+)
 SYMBOL = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -102,12 +104,19 @@ class GdbTarget:
     def __init__(self) -> None:
         self._inferior = gdb.selected_inferior()
         if not self._inferior.threads():
-            raise NoProcess("there is no process; `attach PID` to a rank, or load its core with `core-file FILE`")
+            raise NoProcess(
+                "there is no process; `attach PID` to a rank, or load its core with `core-file FILE`"
+            )
         if any(thread.is_running() for thread in self._inferior.threads()):
             raise NoProcess("the process is running, so its queues are changing; stop it with `interrupt -a`")
         self._symbols: dict[str, int | None] = {}
-        sizes = [int(gdb.parse_and_eval(f"sizeof({name})")) for name in ("short", "int", "long", "long long", "void *")]
-        self.abi = Abi(sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], "big endian" in output_of("show endian"))
+        sizes = [
+            int(gdb.parse_and_eval(f"sizeof({name})"))
+            for name in ("short", "int", "long", "long long", "void *")
+        ]
+        self.abi = Abi(
+            sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], "big endian" in output_of("show endian")
+        )
 
     def read(self, address: int, size: int) -> bytes | None:
         if address + size > 1 << 8 * self.abi.pointer:
@@ -147,7 +156,9 @@ class GdbTarget:
         where = gdb.find_pc_line(address)
         file = where.symtab.filename if where.symtab and where.line else None
         symbol = re.match(r"(.+?)(?: \+ \d+)? in section ", output_of(f"info symbol {address:#x}"))
-        return Frame(symbol and symbol[1], file, where.line if file else None, _module(address), return_address)
+        return Frame(
+            symbol and symbol[1], file, where.line if file else None, _module(address), return_address
+        )
 
     def _mpi_library(self) -> Library | None:
         for objfile in self._inferior.progspace.objfiles():
@@ -161,7 +172,9 @@ class GdbTarget:
             core = re.search(r"core dump file:\s+`(.*)', file type", output_of("info target"))
             if core and (truncated := cores.truncation(core[1])):
                 return truncated
-        for address, path in MAPPING.findall(output_of("info proc mappings")) if connection != "remote" else ():
+        for address, path in (
+            MAPPING.findall(output_of("info proc mappings")) if connection != "remote" else ()
+        ):
             if MPI_LIBRARY.match(os.path.basename(path)):
                 if library is None:
                     return cores.not_installed(path, present=False)

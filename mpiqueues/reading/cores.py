@@ -41,7 +41,9 @@ def truncation(path: str) -> str | None:
         with open(path, "rb") as file:
             file.seek(start)
             segments = entry.iter_unpack(file.read(count * entry.size))
-        needed = max((offset + length for kind, offset, length in segments if kind in (PT_LOAD, PT_NOTE)), default=0)
+        needed = max(
+            (offset + length for kind, offset, length in segments if kind in (PT_LOAD, PT_NOTE)), default=0
+        )
     if needed <= size:
         return None
     return (

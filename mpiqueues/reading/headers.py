@@ -20,7 +20,9 @@ HEADERS = """ompi_config.h ompi/communicator/communicator.h ompi/group/group.h o
     opal/class/opal_free_list.h opal/class/opal_hash_table.h""".split()  # noqa: SIM905
 ELSEWHERE = "or run this once on a machine that has them and shares your home folder, or use --source auto"
 ENTRY = re.compile(r" *<(\d+)><([0-9a-f]+)>: Abbrev Number: \d+(?: \(DW_TAG_(\w+)\))?")
-ATTRIBUTE = re.compile(r" *<[0-9a-f]+> +DW_AT_(name|type|byte_size|data_member_location) *: (?:.*[:)] )?(\S+)")
+ATTRIBUTE = re.compile(
+    r" *<[0-9a-f]+> +DW_AT_(name|type|byte_size|data_member_location) *: (?:.*[:)] )?(\S+)"
+)
 
 
 class Entry:
@@ -39,7 +41,9 @@ def _run(command: Sequence[str], source: str = "") -> str:
             env={**os.environ, "LC_ALL": "C"},
         )  # fmt: skip
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise MissingTypes(f"cannot rebuild this stripped Open MPI's types: {error}; use --source auto") from None
+        raise MissingTypes(
+            f"cannot rebuild this stripped Open MPI's types: {error}; use --source auto"
+        ) from None
     if result.returncode:
         cause = next((line for line in result.stderr.splitlines() if "error" in line), result.stderr[:200])
         raise MissingTypes(
@@ -104,7 +108,9 @@ def _flags(install: Facts, identity: Identity, safe_path: Sequence[str]) -> list
         if os.path.isabs(wrapper) and os.access(wrapper, os.X_OK):
             trust.require(os.path.dirname(wrapper), "compiler wrapper's folder", identity, safe_path)
             trust.require(wrapper, "compiler wrapper", identity, safe_path)
-            return flags + [flag for flag in shlex.split(_run([wrapper, "--showme:compile"])) if flag.startswith("-I")]
+            return flags + [
+                flag for flag in shlex.split(_run([wrapper, "--showme:compile"])) if flag.startswith("-I")
+            ]
     return flags
 
 
@@ -121,5 +127,8 @@ def build(install: Facts, identity: Identity, safe_path: Sequence[str]) -> dict[
         output = os.path.join(folder, "types.o")
         # Debian leaves out a header that only this guard keeps from being included.
         flags += ["-D_PERUSE_INTERNAL_H_", "-gdwarf-4", "-fno-eliminate-unused-debug-types", "-w"]
-        _run([compiler, *flags, "-c", "-x", "c", "-", "-o", output], "".join(f'#include "{h}"\n' for h in HEADERS))
+        _run(
+            [compiler, *flags, "-c", "-x", "c", "-", "-o", output],
+            "".join(f'#include "{h}"\n' for h in HEADERS),
+        )
         return parse(_run([readelf, "--debug-dump=info", output]))

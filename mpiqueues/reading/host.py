@@ -157,7 +157,9 @@ def walk(
     return result
 
 
-def ask(provider: str, memory: Memory, abi: Abi, hosting: Hosting, questions: Sequence[Question]) -> list[Facts]:
+def ask(
+    provider: str, memory: Memory, abi: Abi, hosting: Hosting, questions: Sequence[Question]
+) -> list[Facts]:
     """One answer for each question to one of our providers; an empty one where it has none."""
     result = walk(paths.provider(provider), memory, abi, hosting, questions=questions, list_queues=False)
     return result.answers + [{}] * (len(questions) - len(result.answers))

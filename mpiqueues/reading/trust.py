@@ -35,7 +35,9 @@ def open_to_others(path: str) -> str | None:
     lineage = list(_lineage(path))
     for index, (part, status) in enumerate(lineage):
         # In a sticky folder such as /tmp, only the owner of an entry can replace it.
-        guarded = index and status.st_mode & stat.S_ISVTX and lineage[index - 1][1].st_uid in (0, os.geteuid())
+        guarded = (
+            index and status.st_mode & stat.S_ISVTX and lineage[index - 1][1].st_uid in (0, os.geteuid())
+        )
         if status.st_mode & stat.S_IWOTH and not guarded:
             return part
     return None
@@ -49,7 +51,10 @@ def _installs() -> Iterator[str]:
             if name in INSTALL_FOLDERS:
                 yield parent
     yield os.environ.get("CONDA_PREFIX", "")
-    with contextlib.suppress(OSError), open(os.path.expanduser("~/.conda/environments.txt"), errors="replace") as file:
+    with (
+        contextlib.suppress(OSError),
+        open(os.path.expanduser("~/.conda/environments.txt"), errors="replace") as file,
+    ):
         yield from file.read().splitlines()
 
 
@@ -62,7 +67,11 @@ def _vouched_folders(identity: Identity) -> Iterator[str]:
         yield folder
     for prefix in filter(os.path.isabs, prefixes):
         yield from (os.path.join(prefix, name) for name in INSTALL_FOLDERS)
-    for root in (os.environ.get("SPACK_ROOT", ""), os.path.expanduser("~/spack"), os.path.expanduser("~/.spack")):
+    for root in (
+        os.environ.get("SPACK_ROOT", ""),
+        os.path.expanduser("~/spack"),
+        os.path.expanduser("~/.spack"),
+    ):
         if os.path.isabs(root):
             yield os.path.join(root, "opt")
 

@@ -30,10 +30,14 @@ def _locate(target: Target, options: Options) -> str:
     named = _host.strings(target, target.abi, "mpimsgq_dll_locations", 2)
     named += _host.strings(target, target.abi, "MPIR_dll_name", 0)
     if not named:
-        raise NoQueues(f"this MPI was built with no MQS library, so it shows its queues to no debugger; {TRACK_REMEDY}")
+        raise NoQueues(
+            f"this MPI was built with no MQS library, so it shows its queues to no debugger; {TRACK_REMEDY}"
+        )
     present = [path for path in named if os.path.isabs(path) and os.path.isfile(path)]
     if not present:
-        raise NoQueues(f"this MPI's MQS library, {named[0]}, is not installed here; install it, or name a copy with --dll")
+        raise NoQueues(
+            f"this MPI's MQS library, {named[0]}, is not installed here; install it, or name a copy with --dll"
+        )
     path = trust.require(present[0], "MQS library", target.identity, options.safe_path)
     try:  # Loading runs a library's constructors, so the target must not pick just any trusted one.
         with open(path, "rb") as file:

@@ -33,13 +33,20 @@ def settle(process: Process) -> Process:
     queues = BLOCKING_QUEUES.get(function or "", ())
     marked = any(op.waited_on for _, _, op in process.operations())
     # Until it polls, a call may not have posted its request yet, and the latest is then an earlier call's.
-    polling = any((frame.function or "").endswith(POLLING) for thread in process.threads if thread.call for frame in thread.frames)
+    polling = any(
+        (frame.function or "").endswith(POLLING)
+        for thread in process.threads
+        if thread.call
+        for frame in thread.frames
+    )
 
     candidates: dict[QueueName, list[Operation]] = {queue: [] for queue in queues}
     for comm in process.communicators if queues else ():
         sent = {traffic.peer: traffic.sent for traffic in comm.traffic or ()}
         for queue in queues:
-            candidates[queue] += [op for op in comm.queue(queue) or () if _could_be_the_calls(comm, queue, op, sent)]
+            candidates[queue] += [
+                op for op in comm.queue(queue) or () if _could_be_the_calls(comm, queue, op, sent)
+            ]
     possible = {id(op) for ops in candidates.values() for op in ops}
 
     def verdict(queue: QueueName, op: Operation) -> bool | None:

@@ -71,7 +71,9 @@ def _spread(values: Sequence[object]) -> str:
 def _row(queue: QueueName, run: Sequence[Operation], everything: bool) -> list[Cell]:
     op = run[0]
     label = "probe" if op.probe else LABELS[queue]
-    peer = _peer(op) if all(other.peer == op.peer for other in run) else _spread([other.peer for other in run])
+    peer = (
+        _peer(op) if all(other.peer == op.peer for other in run) else _spread([other.peer for other in run])
+    )
     return [
         (label if len(run) == 1 else f"{len(run)} x {label}", ""),
         (peer, ""),
@@ -165,7 +167,9 @@ def _has_content(comm: Communicator) -> bool:
     return any(comm.queue(name) for name in QUEUES) or any(c.active for c in comm.collectives)
 
 
-def render(process: Process, style: Style, everything: bool = False, queues: Sequence[QueueName] = QUEUES) -> Iterator[str]:
+def render(
+    process: Process, style: Style, everything: bool = False, queues: Sequence[QueueName] = QUEUES
+) -> Iterator[str]:
     yield headline(process, style)
     for activity in process.activities:
         if activity.polling:
@@ -189,6 +193,8 @@ def render(process: Process, style: Style, everything: bool = False, queues: Seq
     quiet = len(process.communicators) - len(busy)
     filtered = process.incomplete.get("communicators") == FILTERED
     nothing = "nothing selected" if filtered else "nothing listed"
-    rest = f"{plural(quiet, 'other communicator' if busy else 'communicator')} with {nothing}. " if quiet else ""
+    rest = (
+        f"{plural(quiet, 'other communicator' if busy else 'communicator')} with {nothing}. " if quiet else ""
+    )
     source = process.source + (" and tracker" if process.tracked and process.source != "tracker" else "")
     yield style(f"{rest}Source: {source}{f' ({process.mpi})' if process.mpi else ''}.", "metadata")

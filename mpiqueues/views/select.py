@@ -38,7 +38,9 @@ class Selection(NamedTuple):
                 for ops in [comm.queue(name)]
             }
             incomplete = {name: why for name, why in comm.incomplete.items() if name not in hidden}
-            communicators.append(codec.replace(comm, unknown={**comm.unknown, **hidden}, incomplete=incomplete, **queues))
+            communicators.append(
+                codec.replace(comm, unknown={**comm.unknown, **hidden}, incomplete=incomplete, **queues)
+            )
         # Saved as JSON, this must not pass for the whole process.
         incomplete = {"communicators": FILTERED, **process.incomplete}
         return codec.replace(process, communicators=tuple(communicators), incomplete=incomplete)
