@@ -36,6 +36,9 @@ PLAIN = {
     "mqs-worker": HOST + sources("host/worker"),
     "libmpiqueues_openmpi.so": sources("provider/*", "openmpi/*"),
     "libmpiqueues_tracker.so": sources("provider/*", "tracker_provider/*"),
+    "libmpiqueues_track.so": sources("tracker/*", "tracker/wrappers/mpi3"),
+    "libmpiqueues_track4.so": sources("tracker/*", "tracker/wrappers/mpi[34]"),
+    "libmpiqueues_track4c.so": sources("tracker/*", "tracker/wrappers/*"),
 }
 
 

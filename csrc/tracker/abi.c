@@ -1,0 +1,108 @@
+#include "abi.h"
+#include "loader.h"
+#include <stdio.h>
+#include <string.h>
+
+struct mqt_abi mqt_abi;
+
+static bool find_object(const char *name, mqt_word *handle)
+{
+    *handle = (mqt_word)mqt_find_in_mpi(name);
+    return *handle;
+}
+
+static bool detect_open_mpi(struct mqt_abi *abi)
+{
+#define SYMBOL(upper, lower) "ompi_mpi_op_" #lower,
+    static const char *const reductions[] = {MQT_REDUCTIONS(SYMBOL)};
+    *abi = (struct mqt_abi){
+        .handle_mask = UINTPTR_MAX,
+        .any_source = -1,
+        .proc_null = -2,
+        .root = -4,
+        .last_argument_error = 13,
+        .class_mask = -1,
+        .status_size = 4 * sizeof(int) + sizeof(size_t),
+        .source_index = 0,
+        .tag_index = 1,
+        .cancelled_index = 3,
+        .in_place = 1,
+        .status_ignore = 0,
+    };
+    bool found = find_object("ompi_mpi_comm_world", &abi->world) &&
+                 find_object("ompi_mpi_comm_self", &abi->self) &&
+                 find_object("ompi_mpi_comm_null", &abi->null_comm) &&
+                 find_object("ompi_request_null", &abi->null_request) &&
+                 find_object("ompi_mpi_datatype_null", &abi->null_datatype) &&
+                 find_object("ompi_mpi_group_null", &abi->null_group);
+    for (int i = 0; found && i < MQT_REDUCTION_COUNT; i++)
+        found = find_object(reductions[i], &abi->reductions[i]);
+    find_object("ompi_request_empty", &abi->empty_request);
+    return found;
+}
+
+static bool detect_mpich(struct mqt_abi *abi)
+{
+    *abi = (struct mqt_abi){
+        .integer_handles = true,
+        .handle_mask = UINT32_MAX,
+        .any_source = -2,
+        .proc_null = -1,
+        .root = -3,
+        .last_argument_error = 12,
+        .class_mask = 0x7f,
+        .status_size = 5 * sizeof(int),
+        .source_index = 2,
+        .tag_index = 3,
+        .cancelled_index = 1,
+        .in_place = UINTPTR_MAX,
+        .status_ignore = 1,
+        .world = 0x44000000,
+        .self = 0x44000001,
+        .null_comm = 0x04000000,
+        .null_request = 0x2c000000,
+        .null_datatype = 0x0c000000,
+        .null_group = 0x08000000,
+    };
+    for (int i = 0; i < MQT_REDUCTION_COUNT; i++)
+        abi->reductions[i] = 0x58000001 + (mqt_word)i;
+    /* The family's mpi.h names this function, so every member exports it. */
+    return mqt_find_in_mpi("MPIR_Dup_fn");
+}
+
+bool mqt_detect_abi(void)
+{
+    /* The standard ABI is built from the same sources, and may export the same internals. */
+    const char *path = mqt_mpi_path();
+    bool known =
+        path && !strstr(basename(path), "_abi") && (detect_open_mpi(&mqt_abi) || detect_mpich(&mqt_abi));
+#define FIND(name, parameters)                                                                               \
+    mqt_abi.name = (__typeof__(mqt_abi.name))mqt_find_next("PMPI_" #name);                                   \
+    known = known && mqt_abi.name;
+    MQT_QUERIES(FIND)
+    return known;
+}
+
+void mqt_describe_mpi(mqt_name description)
+{
+    enum { LONGEST_VERSION = 8192 };
+    static const char *const products[][2] = {{"Open MPI", "Open MPI"},     {"Intel(R) MPI", "Intel MPI"},
+                                              {"MVAPICH2", "MVAPICH2"},     {"MVAPICH", "MVAPICH"},
+                                              {"CRAY MPICH", "Cray MPICH"}, {"MPICH", "MPICH"}};
+    static char text[LONGEST_VERSION + 1];
+    int length = 0;
+    if (!mqt_abi.Get_library_version || mqt_abi.Get_library_version(text, &length) != 0)
+        return;
+    text[strcspn(text, "\n")] = '\0';
+    for (size_t i = 0; i < sizeof products / sizeof *products; i++) {
+        const char *version = strstr(text, products[i][0]);
+        if (!version)
+            continue;
+        version += strlen(products[i][0]);
+        version += strcspn(version, "0123456789");
+        (void)snprintf(description, sizeof(mqt_name), "%s %.*s", products[i][1],
+                       (int)strcspn(version, " \t,"), version);
+        return;
+    }
+    (void)snprintf(description, sizeof(mqt_name), "%.*s", (int)sizeof(mqt_name) - 1, text);
+}

@@ -1,0 +1,80 @@
+/* What mpi.h would have said, for the two binary interfaces: Open MPI's, and that of the MPICH family. */
+#ifndef MPIQUEUES_TRACKER_ABI_H
+#define MPIQUEUES_TRACKER_ABI_H
+
+#include "functions.h"
+
+enum { MQT_UNDEFINED = -32766, MQT_ANY_TAG = -1, MQT_THREAD_MULTIPLE = 3 };
+
+/* A handle that the MPI writes. */
+typedef union {
+    uint32_t integer;
+    mqt_word pointer;
+} mqt_result;
+
+/* The calls that the tracker makes for itself. All are local. */
+/* clang-format off */
+#define MQT_QUERIES(X) \
+    X(Query_thread, (int *level)) \
+    X(Get_library_version, (char *text, int *length)) \
+    X(Comm_rank, (mqt_word comm, int *rank)) \
+    X(Comm_test_inter, (mqt_word comm, int *flag)) \
+    X(Comm_group, (mqt_word comm, mqt_result *group)) \
+    X(Comm_remote_group, (mqt_word comm, mqt_result *group)) \
+    X(Comm_get_name, (mqt_word comm, char *name, int *length)) \
+    X(Comm_get_parent, (mqt_result *comm)) \
+    X(Comm_create_keyval, (mqt_code copy, mqt_code delete, int *key, void *extra)) \
+    X(Comm_set_attr, (mqt_word comm, int key, void *value)) \
+    X(Comm_free_keyval, (int *key)) \
+    X(Group_size, (mqt_word group, int *size)) \
+    X(Group_translate_ranks, (mqt_word group, int count, const int *ranks, mqt_word other, int *translated)) \
+    X(Group_free, (mqt_result *group)) \
+    X(Type_size_x, (mqt_word type, int64_t *size)) \
+    X(Type_get_name, (mqt_word type, char *name, int *length))
+/* clang-format on */
+
+struct mqt_abi {
+    bool integer_handles;
+    mqt_word handle_mask;
+    int any_source, proc_null, root;
+    int last_argument_error, class_mask;
+    size_t status_size;
+    int source_index, tag_index, cancelled_index; /* In a status, as an array of ints. */
+    mqt_word in_place, status_ignore;
+    mqt_word world, self, null_comm, null_request, null_datatype, null_group, empty_request;
+    mqt_word reductions[MQT_REDUCTION_COUNT];
+#define QUERY(name, parameters) int(*name) parameters; /* NOLINT(bugprone-macro-parentheses) */
+    MQT_QUERIES(QUERY)
+#undef QUERY
+};
+
+MQT_SHARED struct mqt_abi mqt_abi;
+
+/* Fills in `mqt_abi`, or returns false for an interface that is not known. Needs no MPI_Init. */
+bool mqt_detect_abi(void);
+/* Such as "MPICH 4.0.2". */
+void mqt_describe_mpi(mqt_name description);
+
+static inline mqt_word mqt_handle(mqt_word argument)
+{
+    return argument & mqt_abi.handle_mask;
+}
+
+static inline mqt_word mqt_handle_at(mqt_word array, int index)
+{
+    return mqt_abi.integer_handles ? ((const uint32_t *)array)[index] : ((const mqt_word *)array)[index];
+}
+
+static inline int mqt_int_at(mqt_word array, int index)
+{
+    return ((const int *)array)[index];
+}
+
+/* Whether an error is about an argument, so that the call did nothing. */
+static inline bool mqt_rejected(int result)
+{
+    int class = result & mqt_abi.class_mask;
+    return class >= 1 && class <= mqt_abi.last_argument_error;
+}
+
+#endif

@@ -1,0 +1,133 @@
+#include "calls.h"
+#include "lifecycle.h"
+#include "memory.h"
+#include "modules.h"
+#include "requests.h"
+#include "sites.h"
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+bool mqt_active;
+__thread struct mqt_thread *mqt_self;
+
+static pthread_key_t exit_key;
+static bool has_exit_key;
+
+/* An error handler that throws or jumps leaves its calls on record, as does a cancelled thread. */
+static void abandon_below(struct mqt_thread *thread, uintptr_t frame)
+{
+    for (struct mqt_call *call; (call = thread->inside) && call->frame <= frame;) {
+        thread->inside = call->outer;
+        MQT_PUBLISH(thread->call, mqt_address(call->outer));
+        call->frame = 0;
+        mqt_abandon(call);
+    }
+}
+
+static void retire_thread(void *record)
+{
+    struct mqt_thread *thread = record;
+    abandon_below(thread, UINTPTR_MAX);
+    mqt_self = NULL;
+    thread->call = thread->polls = 0;
+    __atomic_store_n(&thread->id, 0, __ATOMIC_RELEASE);
+}
+
+static void find_vacant(void *record, void *found)
+{
+    if (!__atomic_load_n(&((struct mqt_thread *)record)->id, __ATOMIC_ACQUIRE))
+        *(void **)found = record;
+}
+
+static struct mqt_thread *adopt_thread(void)
+{
+    struct mqt_thread *thread = NULL;
+    mqt_lock();
+    has_exit_key = has_exit_key || pthread_key_create(&exit_key, retire_thread) == 0;
+    mqt_scan(MQT_THREADS, sizeof *thread, find_vacant, &thread);
+    thread = thread ? thread : mqt_extend(MQT_THREADS, sizeof *thread);
+    if (thread)
+        MQT_PUBLISH(thread->id, (int32_t)syscall(SYS_gettid));
+    if (thread && has_exit_key)
+        pthread_setspecific(exit_key, thread);
+    mqt_unlock();
+    return mqt_self = thread;
+}
+
+static bool runs_attribute_callbacks(enum mqt_function function)
+{
+    return function == MQT_Finalize || function == MQT_Comm_free || function == MQT_Comm_disconnect ||
+           function == MQT_Comm_dup || function == MQT_Comm_dup_with_info || function == MQT_Comm_idup;
+}
+
+static bool is_the_programs(const struct mqt_call *outer, enum mqt_door door, enum mqt_owner owner)
+{
+    /* A callback that ends in `return MPI_X(...)` seems to call from the MPI, which itself says PMPI_X. */
+    if (owner == MQT_LIBRARY)
+        return outer && door == MQT_MPI && runs_attribute_callbacks(outer->function);
+    /* Within a call, PMPI_X is another tool passing that call on, perhaps in a different form. */
+    if (owner == MQT_USER)
+        return !outer || door == MQT_MPI;
+    return owner == MQT_BINDING;
+}
+
+static inline struct mqt_call *open_call(struct mqt_thread *thread, struct mqt_call *call,
+                                         enum mqt_function function, uintptr_t site, uintptr_t frame)
+{
+    call->function = function;
+    call->polling = call->untracked = call->stranger = call->failed = false;
+    call->target = MQT_NONE;
+    call->probed = call->targets = 0;
+    call->site = site;
+    call->stamp = ++thread->stamp;
+    call->claim_count = 0;
+    call->operation = NULL;
+    call->thread = thread;
+    call->outer = thread->inside;
+    call->frame = frame;
+    return thread->inside = call;
+}
+
+static inline struct mqt_call *outermost(struct mqt_thread *thread)
+{
+    return &thread->calls[thread->call == mqt_address(thread->calls)];
+}
+
+__attribute__((noinline)) static struct mqt_call *enter_slowly(enum mqt_function function, enum mqt_door door,
+                                                               uintptr_t caller, uintptr_t frame)
+{
+    if (!mqt_active && !mqt_prepare(function))
+        return NULL;
+    const struct mqt_module *module = mqt_module_of(caller);
+    struct mqt_thread *thread = mqt_self;
+    if (thread && thread->inside)
+        abandon_below(thread, frame);
+    struct mqt_call *outer = thread ? thread->inside : NULL;
+    if (!module || !is_the_programs(outer, door, module->owner))
+        return NULL;
+    thread = thread ? thread : adopt_thread();
+    if (!thread)
+        return NULL;
+    if (outer == &thread->calls[MQT_DEPTH - 1]) {
+        mqt_process->exhausted = true;
+        return NULL;
+    }
+    if (module->owner == MQT_USER) {
+        thread->user_start = module->start;
+        thread->user_size = module->size;
+    } else {
+        caller = mqt_user_site(thread, caller, frame);
+    }
+    struct mqt_call *call = !outer ? outermost(thread) : outer->outer ? outer + 1 : &thread->calls[2];
+    return open_call(thread, call, function, caller, frame);
+}
+
+struct mqt_call *mqt_enter(enum mqt_function function, enum mqt_door door, uintptr_t caller, uintptr_t frame)
+{
+    struct mqt_thread *thread = mqt_self;
+    if (MQT_RARELY(!thread || !mqt_active || thread->inside ||
+                   caller - thread->user_start >= thread->user_size))
+        return enter_slowly(function, door, caller, frame);
+    return open_call(thread, outermost(thread), function, caller, frame);
+}

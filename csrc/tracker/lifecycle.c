@@ -1,0 +1,95 @@
+#include "lifecycle.h"
+#include "abi.h"
+#include "calls.h"
+#include "collectives.h"
+#include "communicators.h"
+#include "dump.h"
+#include "modules.h"
+#include "requests.h"
+#include <stdlib.h>
+#include <string.h>
+
+bool mqt_synchronous;
+
+bool mqt_prepare(enum mqt_function function)
+{
+    if ((function != MQT_Init && function != MQT_Init_thread) || !mqt_create_state() ||
+        mqt_process->phase != MQT_NOT_INITIALIZED || mqt_process->unknown_abi)
+        return false;
+    const char *synchronous = getenv("MPIQUEUES_SYNCHRONOUS");
+    mqt_synchronous = synchronous && strcmp(synchronous, "1") == 0;
+    mqt_arm_dump();
+    if (!mqt_detect_abi()) {
+        mqt_process->unknown_abi = true;
+        return false;
+    }
+    mqt_process->integer_handles = mqt_abi.integer_handles;
+    mqt_process->null_comm = mqt_abi.null_comm;
+    mqt_process->null_request = mqt_abi.null_request;
+    mqt_process->null_datatype = mqt_abi.null_datatype;
+    mqt_process->null_group = mqt_abi.null_group;
+    mqt_describe_mpi(mqt_process->mpi);
+    MQT_PUBLISH(mqt_process->phase, MQT_INITIALIZING);
+    return true;
+}
+
+static int copy_nothing(mqt_word comm, int key, void *extra, void *value, void *copy, int *flag)
+{
+    (void)comm, (void)key, (void)extra, (void)value, (void)copy;
+    *flag = 0;
+    return 0;
+}
+
+/* MPI_Finalize first deletes the attributes of MPI_COMM_SELF, the oldest last, and their callbacks may
+ * communicate. So only from here on is it the next collective on MPI_COMM_WORLD. */
+static int on_finalize(void)
+{
+    struct mqt_call *call = mqt_self ? mqt_self->inside : NULL;
+    if (call && call->function == MQT_Finalize) {
+        mqt_synchronize(call, MQT_COMM, mqt_abi.world);
+        call->thread->progress++;
+    }
+    MQT_PUBLISH(mqt_process->phase, MQT_FINALIZING);
+    return 0;
+}
+
+void mqt_initialized(int result)
+{
+    int level = MQT_THREAD_MULTIPLE, key = 0;
+    if (mqt_active)
+        return;
+    if (result != 0) {
+        mqt_process->phase = MQT_NOT_INITIALIZED;
+        return;
+    }
+    if (mqt_abi.Query_thread(&level) == 0)
+        mqt_process->thread_level = level;
+    mqt_threaded |= level == MQT_THREAD_MULTIPLE;
+    mqt_add_predefined();
+    if (mqt_abi.Comm_create_keyval((mqt_code)copy_nothing, (mqt_code)on_finalize, &key, NULL) == 0) {
+        mqt_abi.Comm_set_attr(mqt_abi.self, key, NULL);
+        mqt_abi.Comm_free_keyval(&key);
+    }
+    mqt_check_imports();
+    mqt_active = true;
+    MQT_PUBLISH(mqt_process->phase, MQT_RUNNING);
+}
+
+void mqt_finalized(struct mqt_call *call, int result)
+{
+    mqt_finish(call, result, 0);
+    if (result != 0)
+        return;
+    mqt_active = false;
+    MQT_PUBLISH(mqt_process->phase, MQT_FINALIZED);
+}
+
+/* A session has a thread level of its own. */
+void mqt_note_session(void)
+{
+    mqt_threaded = true;
+    mqt_lock();
+    if (mqt_create_state())
+        mqt_process->sessions = true;
+    mqt_unlock();
+}

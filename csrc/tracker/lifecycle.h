@@ -1,0 +1,15 @@
+/* The start and the end of MPI in this process. Nothing happens in one that never starts it. */
+#ifndef MPIQUEUES_TRACKER_LIFECYCLE_H
+#define MPIQUEUES_TRACKER_LIFECYCLE_H
+
+#include "functions.h"
+
+MQT_SHARED bool mqt_synchronous; /* Standard sends are to be made as synchronous ones. */
+
+/* Asked while the tracker is not active: whether this call starts MPI, and can be tracked. */
+bool mqt_prepare(enum mqt_function function);
+void mqt_initialized(int result);
+void mqt_finalized(struct mqt_call *call, int result);
+void mqt_note_session(void);
+
+#endif

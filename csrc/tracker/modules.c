@@ -1,0 +1,174 @@
+#include "modules.h"
+#include "loader.h"
+#include "memory.h"
+#include <errno.h>
+#include <fnmatch.h>
+#include <link.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Defined only in the variants that have these wrappers. */
+extern __attribute__((weak, visibility("hidden"))) const bool mqt_wraps_mpi4, mqt_wraps_large_counts;
+
+static const char *const bindings[] = {"libmpi_mpifh*",      "libmpi_usempi*",
+                                       "libmpi_cxx*",        "libmpi_java*",
+                                       "libmpi_ilp64*",      "libmpifort*",
+                                       "libmpicxx*",         "libmpichfort*",
+                                       "libmpichcxx*",       "libmpichf90*",
+                                       "libfmpich*",         "libmpi_ibm_mpifh*",
+                                       "libmpi_ibm_usempi*", NULL};
+static const char *const internals[] = {"mca_*.so",     "libmca_*",     "libopen-pal*",
+                                        "libopen-rte*", "libopen_mpi*", NULL};
+static const char *const mpi4_calls[] = {"mpi_isendrecv*", NULL};
+static const char *const large_calls[] = {"mpi_*send*_c",   "mpi_*recv*_c",    "mpi_*bcast*_c",
+                                          "mpi_*gather*_c", "mpi_*scatter*_c", "mpi_*alltoall*_c",
+                                          "mpi_*reduce*_c", "mpi_*scan*_c",    "mpi_file_*_c",
+                                          "mpi_win_*_c",    "mpi_*_large_",    NULL};
+
+static const struct mqt_module *modules;
+
+struct search {
+    uintptr_t address, mpi;
+    struct mqt_module module;
+    const char *path;
+};
+
+struct gaps {
+    uintptr_t mpi;
+    bool mpi4, large;
+};
+
+static bool matches(const char *name, const char *const *patterns)
+{
+    while (*patterns && fnmatch(*patterns, name, FNM_CASEFOLD) != 0)
+        patterns++;
+    return *patterns;
+}
+
+static const ElfW(Phdr) * segment_of(const struct dl_phdr_info *info, uintptr_t address)
+{
+    for (const ElfW(Phdr) *segment = info->dlpi_phdr; segment < info->dlpi_phdr + info->dlpi_phnum; segment++)
+        if (segment->p_type == PT_LOAD && address - info->dlpi_addr - segment->p_vaddr < segment->p_memsz)
+            return segment;
+    return NULL;
+}
+
+static enum mqt_owner owner_of(const struct dl_phdr_info *info, uintptr_t mpi)
+{
+    const char *name = basename(info->dlpi_name);
+    if (!*name)
+        return MQT_USER;
+    if (segment_of(info, (uintptr_t)&modules))
+        return MQT_TRACKER;
+    if (segment_of(info, mpi) || matches(name, internals))
+        return MQT_LIBRARY;
+    return matches(name, bindings) ? MQT_BINDING : MQT_USER;
+}
+
+static int find_segment(struct dl_phdr_info *info, size_t size, void *context)
+{
+    struct search *search = context;
+    const ElfW(Phdr) *segment = segment_of(info, search->address);
+    (void)size;
+    if (!segment)
+        return 0;
+    search->module.start = info->dlpi_addr + segment->p_vaddr;
+    search->module.size = segment->p_memsz;
+    search->module.bias = info->dlpi_addr;
+    search->module.owner = owner_of(info, search->mpi);
+    search->path = *info->dlpi_name ? info->dlpi_name : "/proc/self/exe";
+    return 1;
+}
+
+/* Null if the module has no such entry. Most loaders relocate these in place, but not all. */
+static const void *dynamic_entry(const struct dl_phdr_info *info, long tag)
+{
+    for (const ElfW(Phdr) *segment = info->dlpi_phdr; segment < info->dlpi_phdr + info->dlpi_phnum;
+         segment++) {
+        const ElfW(Dyn) *entry = mqt_pointer(info->dlpi_addr + segment->p_vaddr);
+        for (; segment->p_type == PT_DYNAMIC && entry->d_tag != DT_NULL; entry++)
+            if (entry->d_tag == tag)
+                return mqt_pointer(entry->d_un.d_ptr +
+                                   (segment_of(info, entry->d_un.d_ptr) ? 0 : info->dlpi_addr));
+    }
+    return NULL;
+}
+
+static int imports_missing_call(struct dl_phdr_info *info, size_t size, void *context)
+{
+    const struct gaps *gaps = context;
+    const ElfW(Sym) *symbols = dynamic_entry(info, DT_SYMTAB);
+    const char *strings = dynamic_entry(info, DT_STRTAB);
+    /* The second word of either hash table is a number of symbols that takes in the undefined ones. */
+    const uint32_t *hash = dynamic_entry(info, DT_GNU_HASH);
+    hash = hash ? hash : dynamic_entry(info, DT_HASH);
+    (void)size;
+    if (!symbols || !strings || !hash || owner_of(info, gaps->mpi) != MQT_USER)
+        return 0;
+    for (uint32_t i = 1; i < hash[1]; i++) {
+        const char *name = strings + symbols[i].st_name;
+        name += *name == 'P' || *name == 'p';
+        if (symbols[i].st_shndx == SHN_UNDEF && strncasecmp(name, "mpi_", 4) == 0 &&
+            ((gaps->mpi4 && matches(name, mpi4_calls)) || (gaps->large && matches(name, large_calls))))
+            return 1;
+    }
+    return 0;
+}
+
+void mqt_check_imports(void)
+{
+    struct gaps gaps = {(uintptr_t)mqt_find_next("PMPI_Comm_rank"),
+                        !&mqt_wraps_mpi4 && mqt_find_next("PMPI_Isendrecv"),
+                        !&mqt_wraps_large_counts && mqt_find_next("PMPI_Send_c")};
+    if ((gaps.mpi4 || gaps.large) && dl_iterate_phdr(imports_missing_call, &gaps))
+        mqt_process->bypassed = true;
+}
+
+const struct mqt_module *mqt_modules(void)
+{
+    return __atomic_load_n(&modules, __ATOMIC_ACQUIRE);
+}
+
+const struct mqt_module *mqt_known_module(uintptr_t address)
+{
+    const struct mqt_module *module = mqt_modules();
+    while (module && address - module->start >= module->size)
+        module = module->next;
+    return module;
+}
+
+static const struct mqt_module *add_module(uintptr_t address)
+{
+    enum { PAGE = 4096 };
+    struct search search = {
+        .address = address, .mpi = (uintptr_t)mqt_find_next("PMPI_Comm_rank"), .path = ""};
+    if (!dl_iterate_phdr(find_segment, &search))
+        search.module = (struct mqt_module){.start = address - address % PAGE, .size = PAGE};
+    else if (search.module.owner == MQT_USER)
+        mqt_check_imports(); /* It may have been loaded since MPI_Init. */
+    char *real = realpath(search.path, NULL);
+    const char *path = real ? real : search.path;
+    size_t length = strlen(path) + 1;
+    mqt_lock();
+    struct mqt_module *module = mqt_allocate(1, sizeof *module + length);
+    if (module) {
+        *module = search.module;
+        module->next = modules;
+        memcpy(module->path, path, length);
+        __atomic_store_n(&modules, module, __ATOMIC_RELEASE);
+    }
+    mqt_unlock();
+    free(real);
+    return module;
+}
+
+const struct mqt_module *mqt_module_of(uintptr_t address)
+{
+    const struct mqt_module *module = mqt_known_module(address);
+    if (!module) {
+        int error = errno;
+        module = add_module(address);
+        errno = error;
+    }
+    return module;
+}

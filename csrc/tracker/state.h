@@ -1,0 +1,158 @@
+/* The tracker's records: what layout.h publishes, followed by what only the tracker needs.
+ *
+ * A rank can be stopped at any instruction, so a record is filled in before it is published, and changes
+ * that span several stores lie between `mqt_begin` and `mqt_end`. The lock is never held across a call of
+ * the MPI, which may hold a lock of its own while it runs the user's callback. */
+#ifndef MPIQUEUES_TRACKER_STATE_H
+#define MPIQUEUES_TRACKER_STATE_H
+
+#include "layout.h"
+#include "table.h"
+
+/* Shared data is declared hidden so that it is reached without the global offset table. */
+#define MQT_SHARED extern __attribute__((visibility("hidden")))
+#define MQT_EXPORT __attribute__((visibility("default")))
+#define MQT_RARELY(condition) __builtin_expect(!!(condition), 0)
+
+/* Readers see a stopped process, so only the compiler's order matters. */
+#define MQT_PUBLISH(place, value)                                                                            \
+    (__atomic_signal_fence(__ATOMIC_SEQ_CST), (place) = (value), __atomic_signal_fence(__ATOMIC_SEQ_CST))
+
+enum { MQT_RECENT = 32, MQT_HISTORY = 64, MQT_DEPTH = 8 };
+
+/* An argument of an MPI call. If it is an int, the upper half may hold anything. */
+typedef uintptr_t mqt_word;
+
+struct mqt_chunk {
+    MQT_MEMBERS(MQT_CHUNK)
+};
+
+struct mqt_process {
+    MQT_MEMBERS(MQT_PROCESS)
+};
+
+struct mqt_run {
+    MQT_MEMBERS(MQT_RUN)
+};
+
+struct mqt_group {
+    MQT_MEMBERS(MQT_GROUP_RECORD)
+    uint64_t references, hash;
+    struct mqt_run items[];
+};
+
+struct mqt_envelope {
+    MQT_MEMBERS(MQT_ENVELOPE)
+};
+
+struct mqt_peer {
+    MQT_MEMBERS(MQT_PEER)
+};
+
+struct mqt_collective {
+    MQT_MEMBERS(MQT_COLLECTIVE_RECORD)
+};
+
+struct mqt_communicator {
+    MQT_MEMBERS(MQT_COMMUNICATOR)
+    int32_t peer_count; /* The size of the group that messages go to. */
+    bool remembered;    /* Freed, and still listed as one of the latest. */
+    uint64_t order;
+    struct mqt_table peer_table;
+    struct mqt_group *access, *exposure; /* A window's latest epochs. */
+    struct mqt_communicator *spare;
+};
+
+struct mqt_operation {
+    MQT_MEMBERS(MQT_OPERATION)
+    bool cancelling;
+    bool claimed;   /* A Wait or Test is at work on it. */
+    bool displaced; /* Meanwhile, another request was given its handle. */
+    bool paired;    /* The receive of MPI_Isendrecv, whose status some MPIs leave unset. */
+    uint64_t envelope;
+    struct mqt_peer *destination;
+    struct mqt_operation *next; /* The other half of a send and receive, or the next spare one. */
+};
+
+struct mqt_handle {
+    MQT_MEMBERS(MQT_HANDLE)
+    struct mqt_handle *spare;
+};
+
+struct mqt_call {
+    MQT_MEMBERS(MQT_CALL)
+    bool failed; /* As a poll. */
+    int claim_count;
+    struct mqt_operation *operation; /* What it started, until that ends or has a request. */
+    struct mqt_thread *thread;
+    struct mqt_call *outer;
+    uintptr_t frame;
+    uint64_t status[4]; /* Stands in for one that the program ignores. */
+    /* Kept from call to call. */
+    struct mqt_operation **claims;
+    void *statuses;
+    size_t claim_capacity, status_capacity;
+};
+
+struct mqt_thread {
+    MQT_MEMBERS(MQT_THREAD)
+    uint64_t stamp;
+    struct mqt_call *inside;
+    uintptr_t user_start, user_size; /* The code that called last, if it was the user's. */
+    struct mqt_path *paths;
+    /* Outermost calls alternate between the first two, so a failed poll stays whole until it is replaced. */
+    struct mqt_call calls[MQT_DEPTH];
+};
+
+extern MQT_EXPORT struct mqt_root mpiqueues_tracker;
+MQT_SHARED struct mqt_process *mqt_process;
+MQT_SHARED bool mqt_threaded;
+MQT_SHARED int mqt_locked;
+MQT_SHARED unsigned mqt_changes; /* Tells a dump that another thread was at work. */
+
+/* Makes the process record and the tables that describe the state, once. False if there is no memory. */
+bool mqt_create_state(void);
+void mqt_wait_for_lock(void);
+
+static inline uint64_t mqt_address(const void *pointer)
+{
+    return (uintptr_t)pointer;
+}
+
+static inline void *mqt_pointer(uint64_t address)
+{
+    return (void *)(uintptr_t)address;
+}
+
+static inline void mqt_lock(void)
+{
+    if (mqt_threaded && __atomic_exchange_n(&mqt_locked, 1, __ATOMIC_ACQUIRE))
+        mqt_wait_for_lock();
+}
+
+static inline void mqt_unlock(void)
+{
+    __atomic_store_n(&mqt_locked, 0, __ATOMIC_RELEASE);
+}
+
+static inline void mqt_begin(struct mqt_communicator *comm)
+{
+    MQT_PUBLISH(comm->updating, true);
+}
+
+static inline void mqt_end(struct mqt_communicator *comm)
+{
+    mqt_changes++;
+    MQT_PUBLISH(comm->updating, false);
+}
+
+/* SplitMix64's step. The diagnosis computes the same for tags. */
+static inline uint64_t mqt_mix(uint64_t z)
+{
+    z += 0x9E3779B97F4A7C15u;
+    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9u;
+    z = (z ^ z >> 27) * 0x94D049BB133111EBu;
+    return z ^ z >> 31;
+}
+
+#endif

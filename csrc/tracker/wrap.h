@@ -1,0 +1,89 @@
+/* Turns the rows of calls.def into MPI_X and PMPI_X. The file that includes this first defines
+ * WRAP_MPI3, WRAP_MPI4 and WRAP_LARGE, each as KEEP or SKIP.
+ *
+ * Both names are wrapped because language bindings call either. */
+#include "calls.h"
+#include "collectives.h"
+#include "communicators.h"
+#include "handles.h"
+#include "lifecycle.h"
+#include "messages.h"
+#include "requests.h"
+#include "windows.h"
+
+/* clang-format off */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+
+#define KEEP(...) __VA_ARGS__
+#define SKIP(...)
+
+/* A parameter is a word unless a TYPE_ macro has its name. */
+#define TYPE_count(T) , T
+#define TYPE_count2(T) , T
+#define TYPE_offset(T) , int64_t
+#define SECOND(first, second, ...) second
+#define CHOOSE(...) SECOND(__VA_ARGS__, mqt_word, )
+#define D1(T, name) CHOOSE(TYPE_##name(T)) name
+#define D2(T, name, ...) D1(T, name), D1(T, __VA_ARGS__)
+#define D3(T, name, ...) D1(T, name), D2(T, __VA_ARGS__)
+#define D4(T, name, ...) D1(T, name), D3(T, __VA_ARGS__)
+#define D5(T, name, ...) D1(T, name), D4(T, __VA_ARGS__)
+#define D6(T, name, ...) D1(T, name), D5(T, __VA_ARGS__)
+#define D7(T, name, ...) D1(T, name), D6(T, __VA_ARGS__)
+#define D8(T, name, ...) D1(T, name), D7(T, __VA_ARGS__)
+#define D9(T, name, ...) D1(T, name), D8(T, __VA_ARGS__)
+#define D10(T, name, ...) D1(T, name), D9(T, __VA_ARGS__)
+#define D11(T, name, ...) D1(T, name), D10(T, __VA_ARGS__)
+#define D12(T, name, ...) D1(T, name), D11(T, __VA_ARGS__)
+#define THIRTEENTH(a, b, c, d, e, f, g, h, i, j, k, l, m, ...) m
+#define DECLARE(T, ...) THIRTEENTH(__VA_ARGS__, D12, D11, D10, D9, D8, D7, D6, D5, D4, D3, D2, D1, )(T, __VA_ARGS__)
+
+#define FORWARD(declared, passed) ((int (*) declared)next) passed
+#define ORIGIN enum mqt_door door, uintptr_t caller, uintptr_t frame
+#define HERE(door) door, (uintptr_t)__builtin_return_address(0), (uintptr_t)__builtin_frame_address(0)
+
+#define TRACK(name, declared, passed, before, after) \
+    mqt_code next = mqt_next(MQT_##name, door); \
+    struct mqt_call *call = mqt_enter(MQT_##name, door, caller, frame); \
+    if (!call) \
+        return FORWARD(declared, passed); \
+    before; \
+    uint64_t stamp = mqt_publish(call); \
+    int result = FORWARD(declared, passed); \
+    if (mqt_resume(call, stamp)) { \
+        after; \
+        mqt_leave(call, result); \
+    } \
+    return result;
+
+#define WATCH(name, when, declared, passed, before, after) \
+    mqt_code next = mqt_next(MQT_##name, door); \
+    (void)caller, (void)frame; \
+    if (when) \
+        before; \
+    int result = FORWARD(declared, passed); \
+    if (when) \
+        after; \
+    return result;
+
+#define DOORS(name, T, parameters, ...) \
+    static int wrap_##name(DECLARE(T, LIST parameters), ORIGIN) { __VA_ARGS__ } \
+    MQT_EXPORT int MPI_##name(DECLARE(T, LIST parameters)) { return wrap_##name(LIST parameters, HERE(MQT_MPI)); } \
+    MQT_EXPORT int PMPI_##name(DECLARE(T, LIST parameters)) { return wrap_##name(LIST parameters, HERE(MQT_PMPI)); }
+
+#define DEFINE_CALL(name, T, parameters, ...) \
+    DOORS(name, T, parameters, TRACK(name, (DECLARE(T, LIST parameters)), parameters, __VA_ARGS__))
+#define DEFINE_NOTE(name, T, parameters, ...) \
+    DOORS(name, T, parameters, WATCH(name, mqt_active, (DECLARE(T, LIST parameters)), parameters, __VA_ARGS__))
+#define DEFINE_ALWAYS(name, T, parameters, ...) \
+    DOORS(name, T, parameters, WATCH(name, true, (DECLARE(T, LIST parameters)), parameters, __VA_ARGS__))
+#define DEFINE_CALL0(name, T, parameters, ...) \
+    static int wrap_##name(ORIGIN) { TRACK(name, (void), (), __VA_ARGS__) } \
+    MQT_EXPORT int MPI_##name(void) { return wrap_##name(HERE(MQT_MPI)); } \
+    MQT_EXPORT int PMPI_##name(void) { return wrap_##name(HERE(MQT_PMPI)); }
+
+#define ROW(level, kind, ...) WRAP_##level(DEFINE_##kind(__VA_ARGS__))
+#include "calls.def"
+
+/* NOLINTEND(bugprone-macro-parentheses) */
+/* clang-format on */

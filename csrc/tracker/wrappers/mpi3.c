@@ -1,0 +1,5 @@
+/* The wrappers that every variant of the library has. */
+#define WRAP_MPI3 KEEP
+#define WRAP_MPI4 SKIP
+#define WRAP_LARGE SKIP
+#include "../wrap.h"

@@ -1,0 +1,235 @@
+#include "communicators.h"
+#include "groups.h"
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static uint64_t peer_group(const struct communicator *comm)
+{
+    return comm->remote_group ? comm->remote_group : comm->group;
+}
+
+bool tracker_put_communicator(const struct tracker *tracker, const struct communicator *comm)
+{
+    struct mq_facts *facts = tracker->facts;
+    int32_t size = tracker_group_size(tracker, comm->group);
+    mq_put_text(facts, "name", comm->name);
+    mq_put_unsigned(facts, "id", comm->id);
+    /* Once the MPI has let go of it, the handle may be another's. */
+    if (!comm->freed || comm->operations)
+        mq_put_unsigned(facts, "handle", comm->handle);
+    if (comm->context) {
+        char text[sizeof "0123456789abcdef"];
+        (void)snprintf(text, sizeof text, "%" PRIx64, comm->context);
+        mq_put_text(facts, "context", text);
+    }
+    mq_put_flag(facts, "freed", comm->freed);
+    mq_put_flag(facts, "inter", comm->remote_group);
+    if (comm->rank < 0 || comm->rank >= size)
+        return false;
+    mq_put_number(facts, "rank", comm->rank);
+    mq_put_number(facts, "size", size);
+    return tracker_put_group(tracker, "group", comm->group) &&
+           (!comm->remote_group || tracker_put_group(tracker, "remote_group", comm->remote_group));
+}
+
+static bool put_peer(const struct tracker *tracker, const struct peer *peer)
+{
+    struct mq_facts *facts = tracker->facts;
+    uint64_t length = tracker->process.recent_length;
+    mq_put_object(facts, NULL);
+    mq_put_number(facts, "peer", peer->rank);
+    mq_put_unsigned(facts, "sent", peer->sent);
+    mq_put_unsigned(facts, "received", peer->received);
+    mq_put_unsigned(facts, "sent_digest", peer->sent_digest);
+    mq_put_unsigned(facts, "received_digest", peer->received_digest);
+    if (peer->sent) {
+        mq_put_number(facts, "lowest_tag", peer->lowest_tag);
+        mq_put_number(facts, "highest_tag", peer->highest_tag);
+    }
+    mq_put_list(facts, "recent");
+    for (uint64_t i = peer->written > length ? peer->written - length : 0; i < peer->written; i++) {
+        struct envelope envelope;
+        if (!LOAD(tracker, envelope, peer->recent, i % length, &envelope))
+            return false;
+        if (envelope.tag < 0)
+            continue;
+        mq_put_object(facts, NULL);
+        mq_put_number(facts, "tag", envelope.tag);
+        if (envelope.bytes >= 0)
+            mq_put_number(facts, "bytes", envelope.bytes);
+        tracker_put_site(tracker, envelope.site);
+        mq_put_end(facts);
+    }
+    mq_put_end(facts);
+    mq_put_end(facts);
+    return !facts->full;
+}
+
+static int by_rank(const void *left, const void *right)
+{
+    const struct peer *a = left, *b = right;
+    return (a->rank > b->rank) - (a->rank < b->rank);
+}
+
+bool tracker_put_traffic(const struct tracker *tracker, const struct communicator *comm)
+{
+    enum { MOST_PEERS = 1 << 20 };
+    int32_t size = tracker_group_size(tracker, peer_group(comm));
+    size_t first = tracker->facts->count, count = 0, capacity = 0;
+    struct peer *peers = NULL;
+    bool sound = size >= 0;
+    for (uint64_t address = comm->peers; sound && address;) {
+        struct peer *more =
+            mq_grow(peers, count, &capacity, sizeof *peers, size < MOST_PEERS ? (size_t)size : MOST_PEERS);
+        peers = more ? more : peers;
+        sound = more && LOAD(tracker, peer, address, 0, &peers[count]);
+        address = sound ? peers[count++].next : 0;
+    }
+    if (count)
+        qsort(peers, count, sizeof *peers, by_rank);
+    mq_put_list(tracker->facts, "traffic");
+    for (size_t i = 0; sound && i < count; i++)
+        sound = peers[i].rank > (i ? peers[i - 1].rank : -1) && peers[i].rank < size &&
+                peers[i].sent <= peers[i].written &&
+                ((!peers[i].sent && !peers[i].received) || put_peer(tracker, &peers[i]));
+    mq_put_end(tracker->facts);
+    if (!sound)
+        tracker->facts->count = first;
+    free(peers);
+    return sound;
+}
+
+/* `active` is its operation, if it still has one. */
+static bool put_collective(const struct tracker *tracker, const struct collective *collective,
+                           const struct operation *active)
+{
+    struct mq_facts *facts = tracker->facts;
+    mqt_name name;
+    if (!tracker_name(tracker, collective->function, name))
+        return false;
+    /* A large-count form matches the plain one on another rank. */
+    size_t length = strlen(name);
+    if (length > 2 && strcmp(name + length - 2, "_c") == 0)
+        name[length - 2] = '\0';
+    mq_put_object(facts, NULL);
+    mq_put_text(facts, "function", name);
+    mq_put_unsigned(facts, "sequence", collective->sequence);
+    if (collective->root >= 0)
+        mq_put_number(facts, "root", collective->root);
+    if (tracker_name(tracker, collective->reduction, name))
+        mq_put_text(facts, "operation", name);
+    if (collective->bytes >= 0)
+        mq_put_number(facts, "bytes", collective->bytes);
+    if (active) {
+        mq_put_flag(facts, "active", true);
+        mq_put_flag(facts, "waited_on", tracker_is_awaited(tracker->snapshot, active));
+        if (active->request)
+            mq_put_unsigned(facts, "request", active->request);
+    }
+    tracker_put_site(tracker, collective->site);
+    mq_put_end(facts);
+    return !facts->full;
+}
+
+/* Puts the history after `*done` up to `last`, as far back as it goes. */
+static bool put_history(const struct tracker *tracker, const struct communicator *comm, uint64_t *done,
+                        uint64_t last)
+{
+    uint64_t length = tracker->process.history_length;
+    if (comm->collective_count > length && *done < comm->collective_count - length)
+        *done = comm->collective_count - length;
+    for (; *done < last; ++*done) {
+        struct collective past;
+        if (!LOAD(tracker, collective, comm->history, (*done + 1) % length, &past))
+            return false;
+        /* Otherwise a call that was refused has written over it. */
+        if (past.sequence == *done + 1 && !put_collective(tracker, &past, NULL))
+            return false;
+    }
+    return true;
+}
+
+bool tracker_put_collectives(const struct tracker *tracker, const struct seen_communicator *seen)
+{
+    const struct communicator *comm = &seen->comm;
+    size_t first = tracker->facts->count;
+    uint64_t done = 0;
+    bool sound = true;
+    mq_put_unsigned(tracker->facts, "collective_count", comm->collective_count);
+    mq_put_list(tracker->facts, "collectives");
+    for (size_t i = seen->first; sound && i < seen->end; i++) {
+        const struct operation *active = &tracker->snapshot->operations[i];
+        if (active->kind != MQT_COLLECTIVE || active->state != MQT_PENDING)
+            continue;
+        struct collective collective = {active->sequence, active->function, active->reduction,
+                                        active->peer,     active->count,    active->site};
+        sound = active->sequence && active->sequence <= comm->collective_count &&
+                put_history(tracker, comm, &done, active->sequence - 1) &&
+                put_collective(tracker, &collective, active);
+        done = done > active->sequence ? done : active->sequence;
+    }
+    sound = sound && put_history(tracker, comm, &done, comm->collective_count);
+    mq_put_end(tracker->facts);
+    if (!sound)
+        tracker->facts->count = first;
+    return sound;
+}
+
+bool tracker_put_envelope(const struct tracker *tracker, const struct communicator *comm, int32_t peer,
+                          int32_t tag)
+{
+    struct mq_facts *facts = tracker->facts;
+    if (peer < MQT_ANY || tag < MQT_ANY || peer >= tracker_group_size(tracker, peer_group(comm)))
+        return false;
+    if (peer == MQT_ANY) {
+        mq_put_text(facts, "peer", "any");
+        mq_put_text(facts, "world_peer", "any");
+    } else {
+        int32_t world = tracker_world_rank(tracker, peer_group(comm), peer);
+        mq_put_number(facts, "peer", peer);
+        if (world >= 0)
+            mq_put_number(facts, "world_peer", world);
+    }
+    if (tag == MQT_ANY)
+        mq_put_text(facts, "tag", "any");
+    else
+        mq_put_number(facts, "tag", tag);
+    return true;
+}
+
+bool tracker_put_operation(const struct tracker *tracker, const struct communicator *comm,
+                           const struct operation *operation)
+{
+    static const char *const states[] = {"inactive", "pending", "matched", "complete", "cancelled"};
+    static const char *const modes[] = {"standard", "synchronous", "buffered", "ready"};
+    struct mq_facts *facts = tracker->facts;
+    int64_t bytes = 0;
+    if (operation->state > MQT_CANCELLED || operation->mode > MQT_READY ||
+        !tracker_put_envelope(tracker, comm, operation->peer, operation->tag))
+        return false;
+    if (operation->count >= 0)
+        mq_put_number(facts, "count", operation->count);
+    if (operation->datatype_size >= 0)
+        mq_put_number(facts, "datatype_size", operation->datatype_size);
+    if (!operation->count || (operation->count > 0 && operation->datatype_size >= 0 &&
+                              !__builtin_mul_overflow(operation->count, operation->datatype_size, &bytes)))
+        mq_put_number(facts, "bytes", bytes);
+    if (*operation->datatype)
+        mq_put_text(facts, "datatype", operation->datatype);
+    mq_put_unsigned(facts, "buffer", operation->buffer);
+    if (operation->request)
+        mq_put_unsigned(facts, "request", operation->request);
+    if (!operation->doubtful)
+        mq_put_text(facts, "state", states[operation->state]);
+    if (operation->persistent)
+        mq_put_flag(facts, "persistent", true);
+    if (operation->kind == MQT_SEND)
+        mq_put_text(facts, "mode", modes[operation->mode]);
+    if (operation->state == MQT_PENDING)
+        mq_put_unsigned(facts, "sequence", operation->sequence);
+    mq_put_flag(facts, "waited_on", tracker_is_awaited(tracker->snapshot, operation));
+    tracker_put_site(tracker, operation->site);
+    return true;
+}

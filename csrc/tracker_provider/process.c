@@ -1,0 +1,111 @@
+/* Decide whether the tracker has queues for this process, and say what its threads are doing. */
+#include "process.h"
+#include "groups.h"
+#include "snapshot.h"
+#include <stdlib.h>
+#include <string.h>
+
+const char provider_version[] = "mpiqueues: the tracker, for any MPI";
+
+int provider_open(struct mq_provider *provider)
+{
+    uint64_t root = mq_symbol(&provider->reader, "mpiqueues_tracker");
+    if (!root)
+        return mq_refuse(
+            provider, MQSX_ABSENT,
+            "this process is not being tracked; start the job as `mpirun ... mpiqueues track PROGRAM`");
+    struct tracker *tracker = provider->state = calloc(1, sizeof *tracker);
+    if (!tracker)
+        return mq_refuse(provider, MQSX_NO_MEMORY, "out of memory");
+    *tracker = (struct tracker){.provider = provider, .reader = &provider->reader, .facts = &provider->facts};
+    int code = tracker_read_root(tracker, root);
+    const struct process *process = &tracker->process;
+    if (code != MQS_OK)
+        return code;
+    if (process->unknown_abi)
+        return mq_refuse(provider, MQSX_UNSUPPORTED,
+                         "the tracker does not know this MPI's binary interface, so it lets every call pass; "
+                         "link the program with the libmpi of Open MPI or of the MPICH family");
+    if (process->phase == MQT_NOT_INITIALIZED && process->sessions)
+        return mq_refuse(
+            provider, MQSX_UNSUPPORTED,
+            "the program uses MPI sessions, and the tracker starts only with MPI_Init; call that as well");
+    if (process->phase == MQT_NOT_INITIALIZED)
+        return mq_refuse(provider, MQSX_PHASE,
+                         "this process has not called MPI_Init, so there are no queues; let it run further, "
+                         "or attach to a rank");
+    if (process->phase == MQT_INITIALIZING)
+        return mq_refuse(provider, MQSX_PHASE,
+                         "the rank is still in MPI_Init, so there are no queues; if it stays there, check "
+                         "that every rank has started");
+    return MQS_OK;
+}
+
+void provider_close(struct mq_provider *provider)
+{
+    tracker_forget(provider->state);
+    free(provider->state);
+}
+
+/* Returns whether the thread is in MPI_Finalize. */
+static bool put_activity(const struct tracker *tracker, const struct seen_thread *seen)
+{
+    struct mq_facts *facts = tracker->facts;
+    const struct call *call = &seen->call;
+    mqt_name function;
+    if (!tracker_name(tracker, call->function, function))
+        return false;
+    mq_put_object(facts, NULL);
+    mq_put_text(facts, "function", function);
+    mq_put_number(facts, "thread", seen->thread.id);
+    tracker_put_site(tracker, call->site);
+    if (call->polling) {
+        mq_put_flag(facts, "polling", true);
+        mq_put_unsigned(facts, "polls", seen->thread.polls);
+    }
+    if (call->target >= 0)
+        mq_put_number(facts, "target", call->target);
+    bool lost = call->targets && !tracker_put_group(tracker, "targets", call->targets);
+    mq_put_flag(facts, "untracked", call->untracked || lost);
+    mq_put_end(facts);
+    return strcmp(function, "MPI_Finalize") == 0;
+}
+
+void tracker_put_process(struct tracker *tracker)
+{
+    static const char *const phases[] = {"not-initialized", "initializing", "running", "finalizing",
+                                         "finalized"};
+    static const char *const levels[] = {"single", "funneled", "serialized", "multiple"};
+    struct mq_facts *facts = tracker->facts;
+    const struct process *process = &tracker->process;
+    uint32_t phase = process->phase;
+    /* Sessions may be at work before MPI_Init and after MPI_Finalize. */
+    bool in_session = process->sessions && (phase == MQT_NOT_INITIALIZED || phase == MQT_FINALIZED);
+    if (!tracker->readable || process->unknown_abi || in_session)
+        return;
+    mq_put_flag(facts, "tracked", true);
+    if (*process->host)
+        mq_put_text(facts, "host", process->host);
+    if (*process->mpi)
+        mq_put_text(facts, "mpi", process->mpi);
+    if (phase >= MQT_RUNNING && process->world_rank >= 0 && process->world_rank < process->world_size &&
+        process->world_size <= MQSX_MAX_RANKS) {
+        mq_put_number(facts, "world_rank", process->world_rank);
+        mq_put_number(facts, "world_size", process->world_size);
+    }
+    if (phase >= MQT_RUNNING && !process->sessions &&
+        (uint32_t)process->thread_level < sizeof levels / sizeof *levels)
+        mq_put_text(facts, "thread_level", levels[process->thread_level]);
+    const struct snapshot *snapshot = tracker->started ? tracker_snapshot(tracker) : NULL;
+    if (snapshot && snapshot->all_threads) {
+        mq_put_unsigned(facts, "progress", snapshot->progress);
+        mq_put_list(facts, "activities");
+        /* MPICH also runs the callbacks of MPI_COMM_WORLD's attributes, later, and lets them communicate. */
+        for (size_t i = 0; i < snapshot->thread_count; i++)
+            if (!put_activity(tracker, &snapshot->threads[i]) && phase == MQT_FINALIZING &&
+                !snapshot->threads[i].call.polling)
+                phase = MQT_RUNNING;
+        mq_put_end(facts);
+    }
+    mq_put_text(facts, "phase", phases[phase]);
+}
