@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import platform
 import shlex
 from glob import glob
 
@@ -65,8 +66,13 @@ class Build(build_ext):
         ])  # fmt: skip
 
 
+MODULES = [module("_host", HOST + sources("host/isolate", "host/peek", "host/module"), ["dl"])]
+if platform.machine() == "x86_64":
+    MODULES.append(module("_direct", sources("direct/*"), ["dw", "elf", "dl", "pthread"]))
+    MODULES[-1].optional = True  # Without libdw, `mpiqueues show` reads ranks through gdb and says so.
+
 setup(
-    ext_modules=[module("_host", HOST + sources("host/isolate", "host/peek", "host/module"), ["dl"])],
+    ext_modules=MODULES,
     cmdclass={"build_ext": Build},
     options={"bdist_wheel": {"py_limited_api": "cp39"}},
 )

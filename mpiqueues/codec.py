@@ -100,8 +100,9 @@ def _decoder(kind: Any) -> Decoder:
 
 def _record_decoder(cls: Any) -> Decoder:
     fields = dataclasses.fields(cls)
-    plain = {f.name: _plain_types(f.type) for f in fields}
-    decoders = {f.name: _decoder(f.type) for f in fields}
+    kinds: dict[str, Any] = {f.name: f.type for f in fields}
+    plain = {name: _plain_types(kind) for name, kind in kinds.items()}
+    decoders = {name: _decoder(kind) for name, kind in kinds.items()}
     factories = [(f.name, f.default_factory) for f in fields if f.default_factory is not dataclasses.MISSING]
     required = [f.name for f in fields if f.default is f.default_factory]
 
@@ -168,9 +169,7 @@ def loads(text: str | bytes, origin: str) -> model.Snapshot:
                 raise BadFile(f"{origin} was written by a later mpiqueues; upgrade this one to read it")
             return decode(model.Snapshot, data)
     except (ValueError, RecursionError) as error:
-        raise BadFile(
-            f"{origin} is not a whole mpiqueues snapshot ({error}); save it again with --json"
-        ) from None
+        raise BadFile(f"{origin} is not a whole mpiqueues snapshot ({error}); save it again with --json") from None
 
 
 def load(path: str) -> model.Snapshot:

@@ -3,7 +3,7 @@
 `None` always means unknown. A queue is a tuple, or `None` with its reason under `unknown`.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, Optional, Union
 
@@ -49,6 +49,7 @@ class Thread:
     call: Optional[Call] = None
     state: Optional[str] = None  # The kernel's letter, just before the look.
     run_time: Optional[int] = None  # Nanoseconds on a CPU.
+    python: tuple[Frame, ...] = ()  # The interpreter's own stack, innermost first.
 
 
 @dataclass(frozen=True)
@@ -164,6 +165,15 @@ class Communicator:
     def queue(self, name: QueueName) -> Optional[tuple[Operation, ...]]:
         return self.sends if name == "sends" else self.receives if name == "receives" else self.unexpected
 
+    def with_operations(self, change: Callable[[QueueName, Operation], Operation]) -> "Communicator":
+        """A copy with each operation of each known queue changed."""
+        copy = object.__new__(Communicator)
+        copy.__dict__.update(self.__dict__)
+        for name in QUEUES:
+            if operations := self.queue(name):
+                copy.__dict__[name] = tuple(change(name, operation) for operation in operations)
+        return copy
+
     @property
     def label(self) -> str:
         return self.name or f"communicator {self.id}"
@@ -190,6 +200,7 @@ class Change:
     seconds: float
     progressed: bool
     ran: bool  # Its threads in MPI had the CPU in between, or slept by choice.
+    polled: bool = False  # The tracker counted more polls that failed.
 
 
 @dataclass(frozen=True)
@@ -240,6 +251,7 @@ class Wait:
     what: str
     any: bool = False  # One of the peers would do.
     in_cycle: bool = False
+    but: Optional[str] = None  # What nearly satisfies the wait.
 
 
 @dataclass(frozen=True)

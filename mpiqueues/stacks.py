@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from .model import Call, Frame
 
@@ -16,6 +16,7 @@ MPI_NAME = re.compile(
 MPI_MODULE = re.compile(
     r"lib(p?mpi|mpich|open-pal|open-rte|mca_|pmix|uc[pstmc]\.|uct_|fabric|psm|pmi|sharp|hcoll|.*-fi\.so)|mca_\w+\.so"
 )
+MPI_LIBRARY = re.compile(r"lib(mpi|mpich|mpi_cray|mpi_ibm|mpi_gnu\w*|mpi_intel)\.so")
 SYSTEM_MODULE = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|event\w*)[.-]|ld-|linux-vdso|\[vdso")
 LIBRARY_FOLDERS = ("/usr/lib", "/lib/", "/lib64/")
 LIBRARY_MODULE = re.compile(
@@ -43,6 +44,17 @@ def _module_kind(module: str | None) -> str:
         return "system"
     is_library = LIBRARY_MODULE.match(name) or (module or "").startswith(LIBRARY_FOLDERS)
     return "library" if is_library else "user"
+
+
+@functools.lru_cache(maxsize=4096)
+def is_mpi_module(path: str | bytes) -> bool:
+    return _module_kind(os.fsdecode(path)) == "mpi"
+
+
+@functools.lru_cache(maxsize=4096)
+def is_mpi_library(path: str) -> bool:
+    """Whether this is the MPI's main library, and not a binding or a component."""
+    return bool(MPI_LIBRARY.match(os.path.basename(path)))
 
 
 def is_system(frame: Frame) -> bool:
@@ -73,6 +85,20 @@ def mpi_depth(frames: Sequence[Frame]) -> int:
         elif not is_system(frame) and (depth or is_users(frame)) and frame.module is not None:
             break
     return depth
+
+
+def with_callee(frames: tuple[Frame, ...], callee: Callable[[int], str | None]) -> tuple[Frame, ...]:
+    """Put back an MPI function that left the stack by ending in a jump.
+
+    `callee` names the function that the frame at an index called, from its call instruction.
+    """
+    depth = mpi_depth(frames)
+    if not 0 < depth < len(frames) or c_spelling(frames[depth - 1].function) or is_system(frames[depth]):
+        return frames
+    name = callee(depth)
+    return (
+        (*frames[:depth], Frame(name, module=frames[depth - 1].module), *frames[depth:]) if c_spelling(name) else frames
+    )
 
 
 def call_of(frames: Sequence[Frame]) -> Call | None:

@@ -18,22 +18,41 @@ static void print(const char *format, ...)
 
 static char *error_string(int code)
 {
-    static char ok[] = "no error", none[] = "no information", end[] = "end of list", other[] = "unknown error";
+    static char ok[] = "no error", none[] = "no information", end[] = "end of list",
+                other[] = "unknown error";
     char *const known[] = {ok, none, end};
     return code >= MQS_OK && code <= MQS_END_OF_LIST ? known[code] : other;
 }
 
-static void put_image_info(mqs_image *image, void *info) { image->info = info; }
+static void put_image_info(mqs_image *image, void *info)
+{
+    image->info = info;
+}
 
-static void *get_image_info(mqs_image *image) { return image->info; }
+static void *get_image_info(mqs_image *image)
+{
+    return image->info;
+}
 
-static void put_process_info(mqs_process *process, void *info) { process->info = info; }
+static void put_process_info(mqs_process *process, void *info)
+{
+    process->info = info;
+}
 
-static void *get_process_info(mqs_process *process) { return process->info; }
+static void *get_process_info(mqs_process *process)
+{
+    return process->info;
+}
 
-static void type_sizes(mqs_process *process, mqs_type_sizes *sizes) { *sizes = process->abi.sizes; }
+static void type_sizes(mqs_process *process, mqs_type_sizes *sizes)
+{
+    *sizes = process->abi.sizes;
+}
 
-static bool is_name(const char *name) { return name && *name && strnlen(name, MQ_MAX_NAME) < MQ_MAX_NAME; }
+static bool is_name(const char *name)
+{
+    return name && *name && strnlen(name, MQ_MAX_NAME) < MQ_MAX_NAME;
+}
 
 static int find_symbol(mqs_image *image, const char *name, mqs_address *address)
 {
@@ -93,11 +112,20 @@ static int field_offset(mqs_type *type, const char *name)
     return -1;
 }
 
-static int size_of(mqs_type *type) { return type ? (int)strtol(type->layout, NULL, 10) : 0; }
+static int size_of(mqs_type *type)
+{
+    return type ? (int)strtol(type->layout, NULL, 10) : 0;
+}
 
-static int global_rank(mqs_process *process) { return process->world_rank; }
+static int global_rank(mqs_process *process)
+{
+    return process->world_rank;
+}
 
-static mqs_image *image_of(mqs_process *process) { return &process->image; }
+static mqs_image *image_of(mqs_process *process)
+{
+    return &process->image;
+}
 
 static int fetch(mqs_process *process, mqs_address address, int size, void *bytes)
 {

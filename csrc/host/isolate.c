@@ -52,8 +52,9 @@ static bool transfer(struct link *link, short direction, const void *bytes, size
         if (wait && !wait_until_ready(link, direction))
             return false;
         char *rest = (char *)bytes + done;
-        ssize_t count = direction == POLLIN ? recv(link->socket, rest, size - done, MSG_DONTWAIT)
-                                            : send(link->socket, rest, size - done, MSG_DONTWAIT | MSG_NOSIGNAL);
+        ssize_t count = direction == POLLIN
+                            ? recv(link->socket, rest, size - done, MSG_DONTWAIT)
+                            : send(link->socket, rest, size - done, MSG_DONTWAIT | MSG_NOSIGNAL);
         if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR))
             return false;
         done += count > 0 ? (size_t)count : 0;
@@ -85,7 +86,8 @@ static void serve(struct link *link, struct mq_reply *reply)
     while (transfer(link, POLLIN, &request, sizeof request)) {
         if (!answer(link->target, &request, reply))
             link->ending = MQ_GARBLED;
-        if (link->ending != MQ_EXITED || !transfer(link, POLLOUT, reply, sizeof reply->size + (size_t)reply->size))
+        if (link->ending != MQ_EXITED ||
+            !transfer(link, POLLOUT, reply, sizeof reply->size + (size_t)reply->size))
             return;
     }
 }
@@ -111,7 +113,8 @@ static int spawn(const struct mq_isolation *isolation, int socket, int report_fi
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
 
     char *const arguments[] = {(char *)isolation->worker, NULL};
     int error = high_socket < 0 || high_report < 0
@@ -136,8 +139,8 @@ static int reap(pid_t pid)
 }
 
 enum mq_ending mq_walk_isolated(const struct mq_isolation *isolation, const struct mq_plan *plan,
-                                const mqsx_question *questions, const struct mq_target *target, int report_file,
-                                int *detail)
+                                const mqsx_question *questions, const struct mq_target *target,
+                                int report_file, int *detail)
 {
     int ends[2];
     pid_t pid = 0;
@@ -147,7 +150,8 @@ enum mq_ending mq_walk_isolated(const struct mq_isolation *isolation, const stru
         free(reply);
         return MQ_NOT_STARTED;
     }
-    struct link link = {ends[0], target, isolation->seconds, now() + TARGET_PATIENCE * isolation->seconds, MQ_EXITED};
+    struct link link = {ends[0], target, isolation->seconds, now() + TARGET_PATIENCE * isolation->seconds,
+                        MQ_EXITED};
     *detail = spawn(isolation, ends[1], report_file, &pid);
     close(ends[1]);
     if (*detail) {

@@ -14,7 +14,7 @@ enum mq_ending { MQ_EXITED, MQ_SIGNALLED, MQ_TIMED_OUT, MQ_GARBLED, MQ_CANCELLED
 
 /* The worker is gone on return. `detail` gets its exit status, its signal, or errno. */
 enum mq_ending mq_walk_isolated(const struct mq_isolation *isolation, const struct mq_plan *plan,
-                                const mqsx_question *questions, const struct mq_target *target, int report_file,
-                                int *detail);
+                                const mqsx_question *questions, const struct mq_target *target,
+                                int report_file, int *detail);
 
 #endif

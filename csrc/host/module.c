@@ -34,14 +34,16 @@ static PyObject *call_with_name(void *target, const char *method, const char *na
 {
     if (cancelled(target))
         return NULL;
-    return PyObject_CallMethod(target, method, "(N)", PyUnicode_DecodeLatin1(name, (Py_ssize_t)strlen(name), NULL));
+    return PyObject_CallMethod(target, method, "(N)",
+                               PyUnicode_DecodeLatin1(name, (Py_ssize_t)strlen(name), NULL));
 }
 
 static bool target_read(void *target, uint64_t address, size_t size, void *bytes)
 {
     if (cancelled(target))
         return false;
-    PyObject *result = PyObject_CallMethod(target, "read", "Kn", (unsigned long long)address, (Py_ssize_t)size);
+    PyObject *result =
+        PyObject_CallMethod(target, "read", "Kn", (unsigned long long)address, (Py_ssize_t)size);
     return take_bytes(result, bytes, size) == size;
 }
 
@@ -82,9 +84,9 @@ static PyObject *walk(PyObject *self, PyObject *arguments)
     const char *library;
     int report_file, show_prints, detail = 0;
     memset(&plan, 0, sizeof plan);
-    if (!PyArg_ParseTuple(arguments, "OO&yiippSiydp", &object, parse_abi, &plan.abi, &library, &plan.world_rank,
-                          &plan.block_size, &plan.use_extension, &plan.list_queues, &packed, &report_file,
-                          &isolation.worker, &isolation.seconds, &show_prints))
+    if (!PyArg_ParseTuple(arguments, "OO&yiippSiydp", &object, parse_abi, &plan.abi, &library,
+                          &plan.world_rank, &plan.block_size, &plan.use_extension, &plan.list_queues, &packed,
+                          &report_file, &isolation.worker, &isolation.seconds, &show_prints))
         return NULL;
     if (plan.block_size < 0 || plan.block_size > MQ_MAX_TRANSFER || (plan.block_size & (plan.block_size - 1)))
         return PyErr_Format(PyExc_ValueError, "bad block size %d", plan.block_size);
@@ -135,7 +137,10 @@ static PyMethodDef methods[] = {
 };
 
 static struct PyModuleDef module = {
-    PyModuleDef_HEAD_INIT, .m_name = "mpiqueues._host", .m_doc = "The MQS host.", .m_methods = methods,
+    PyModuleDef_HEAD_INIT,
+    .m_name = "mpiqueues._host",
+    .m_doc = "The MQS host.",
+    .m_methods = methods,
 };
 
 __attribute__((visibility("default"))) PyMODINIT_FUNC PyInit__host(void)

@@ -27,8 +27,8 @@ static void emit_string(struct mq_cache *cache, uint64_t address, mq_string_sink
         }
 }
 
-void mq_peek_strings(const struct mq_target *target, const struct mq_abi *abi, const char *symbol, int indirection,
-                     mq_string_sink *sink, void *context)
+void mq_peek_strings(const struct mq_target *target, const struct mq_abi *abi, const char *symbol,
+                     int indirection, mq_string_sink *sink, void *context)
 {
     struct mq_cache cache = {.target = target, .block_size = BLOCK_SIZE};
     uint64_t address;

@@ -8,7 +8,7 @@ typedef void mq_string_sink(void *context, const char *text);
 
 /* Follows `indirection` pointers from a symbol: 0 for a char[], 1 for a char *, and 2 for a
  * null-terminated char **. Strings that are empty, unreadable or too long are passed over. */
-void mq_peek_strings(const struct mq_target *target, const struct mq_abi *abi, const char *symbol, int indirection,
-                     mq_string_sink *sink, void *context);
+void mq_peek_strings(const struct mq_target *target, const struct mq_abi *abi, const char *symbol,
+                     int indirection, mq_string_sink *sink, void *context);
 
 #endif

@@ -44,9 +44,9 @@ static bool load(struct walk *walk)
     void *handle = dlopen(walk->plan->library, RTLD_NOW | RTLD_LOCAL);
     if (!handle)
         return refuse_to_load(walk, "%s", dlerror());
-#define RESOLVE(required, result, name, parameters) \
-    *(void **)&library->name = dlsym(handle, #name); \
-    if ((required) && !library->name) \
+#define RESOLVE(required, result, name, parameters)                                                          \
+    *(void **)&library->name = dlsym(handle, #name);                                                         \
+    if ((required) && !library->name)                                                                        \
         return refuse_to_load(walk, "it is not an MQS library: it has no %s", #name);
     MQS_ENTRY_POINTS(RESOLVE)
     MQSX_ENTRY_POINTS(RESOLVE)
@@ -58,8 +58,8 @@ static bool load(struct walk *walk)
         return refuse_to_load(walk, "it speaks MQS version %d, not %d", version, MQS_COMPATIBILITY);
     int width = library->mqs_dll_taddr_width ? library->mqs_dll_taddr_width() : (int)sizeof(mqs_address);
     if (width != (int)sizeof(mqs_address) || width < walk->plan->abi.sizes.pointer_size)
-        return refuse_to_load(walk, "its addresses have %d bytes; this host's have %zu and the target's %d", width,
-                              sizeof(mqs_address), walk->plan->abi.sizes.pointer_size);
+        return refuse_to_load(walk, "its addresses have %d bytes; this host's have %zu and the target's %d",
+                              width, sizeof(mqs_address), walk->plan->abi.sizes.pointer_size);
     library->mqs_setup_basic_callbacks(&mq_basic_callbacks);
     const char *name = library->mqs_version_string ? library->mqs_version_string() : NULL;
     mq_report_begin(&walk->report, "library");
@@ -76,7 +76,8 @@ static void end_with_result(struct walk *walk, int code)
     if (code >= MQS_FIRST_USER_CODE && walk->library.mqs_dll_error_string)
         mq_report_text(&walk->report, "error", walk->library.mqs_dll_error_string(code), MAX_MESSAGE);
     if (walk->process.faults)
-        mq_report_fact(&walk->report, &(mqsx_fact){"fault", MQSX_UNSIGNED, (int64_t)walk->process.fault_address, NULL});
+        mq_report_fact(&walk->report,
+                       &(mqsx_fact){"fault", MQSX_UNSIGNED, (int64_t)walk->process.fault_address, NULL});
     walk->process.faults = 0;
     mq_report_end(&walk->report);
 }
@@ -96,7 +97,8 @@ static bool succeeded(struct walk *walk, const char *stage, int code, char *cons
 static bool describe(struct walk *walk, const mqsx_question *question)
 {
     return walk->library.mqsx_describe &&
-           walk->library.mqsx_describe(&walk->process, MQSX_VERSION, question, mq_report_fact, &walk->report) == MQS_OK;
+           walk->library.mqsx_describe(&walk->process, MQSX_VERSION, question, mq_report_fact,
+                                       &walk->report) == MQS_OK;
 }
 
 static void report_operation(struct walk *walk, const mqs_operation *operation)
@@ -173,7 +175,8 @@ static int walk_communicator(struct walk *walk)
         return code;
     mq_report_begin(&walk->report, "communicator");
     if (!describe(walk, &question)) {
-        mq_report_fact(&walk->report, &(mqsx_fact){"id", MQSX_UNSIGNED, (int64_t)communicator.unique_id, NULL});
+        mq_report_fact(&walk->report,
+                       &(mqsx_fact){"id", MQSX_UNSIGNED, (int64_t)communicator.unique_id, NULL});
         mq_report_number(&walk->report, "rank", communicator.rank);
         mq_report_number(&walk->report, "size", communicator.size);
         mq_report_text(&walk->report, "name", communicator.name, MQS_NAME_SIZE);

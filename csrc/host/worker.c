@@ -16,7 +16,8 @@ static size_t ask(const struct mq_request *request, void *answer)
 {
     uint64_t size;
     if (!mq_write_all(MQ_WORKER_SOCKET, request, sizeof *request) ||
-        !mq_read_all(MQ_WORKER_SOCKET, &size, sizeof size) || !mq_read_all(MQ_WORKER_SOCKET, answer, (size_t)size))
+        !mq_read_all(MQ_WORKER_SOCKET, &size, sizeof size) ||
+        !mq_read_all(MQ_WORKER_SOCKET, answer, (size_t)size))
         _exit(EXIT_FAILURE);
     return (size_t)size;
 }
@@ -31,7 +32,8 @@ static size_t ask_by_name(uint32_t kind, const char *name, void *answer)
 static bool remote_read(void *context, uint64_t address, size_t size, void *bytes)
 {
     (void)context;
-    return ask(&(struct mq_request){.kind = MQ_WIRE_READ, .size = (uint32_t)size, .address = address}, bytes) != 0;
+    return ask(&(struct mq_request){.kind = MQ_WIRE_READ, .size = (uint32_t)size, .address = address},
+               bytes) != 0;
 }
 
 static bool remote_symbol(void *context, const char *name, uint64_t *address)

@@ -72,24 +72,24 @@ typedef struct {
 } mqs_process_callbacks;
 
 /* Every entry point, as X(required, result, name, parameters). */
-#define MQS_ENTRY_POINTS(X) \
-    X(1, void, mqs_setup_basic_callbacks, (const mqs_basic_callbacks *callbacks)) \
-    X(1, int, mqs_version_compatibility, (void)) \
-    X(0, char *, mqs_version_string, (void)) \
-    X(0, int, mqs_dll_taddr_width, (void)) \
-    X(0, char *, mqs_dll_error_string, (int code)) \
-    X(1, int, mqs_setup_image, (mqs_image *image, const mqs_image_callbacks *callbacks)) \
-    X(1, int, mqs_image_has_queues, (mqs_image *image, char **message)) \
-    X(0, void, mqs_destroy_image_info, (void *info)) \
-    X(1, int, mqs_setup_process, (mqs_process *process, const mqs_process_callbacks *callbacks)) \
-    X(1, int, mqs_process_has_queues, (mqs_process *process, char **message)) \
-    X(0, void, mqs_destroy_process_info, (void *info)) \
-    X(1, int, mqs_update_communicator_list, (mqs_process *process)) \
-    X(1, int, mqs_setup_communicator_iterator, (mqs_process *process)) \
-    X(1, int, mqs_get_communicator, (mqs_process *process, mqs_communicator *communicator)) \
-    X(0, int, mqs_get_comm_group, (mqs_process *process, int *world_ranks)) \
-    X(1, int, mqs_next_communicator, (mqs_process *process)) \
-    X(1, int, mqs_setup_operation_iterator, (mqs_process *process, int queue)) \
-    X(1, int, mqs_next_operation, (mqs_process *process, mqs_operation *operation))
+#define MQS_ENTRY_POINTS(X)                                                                                  \
+    X(1, void, mqs_setup_basic_callbacks, (const mqs_basic_callbacks *callbacks))                            \
+    X(1, int, mqs_version_compatibility, (void))                                                             \
+    X(0, char *, mqs_version_string, (void))                                                                 \
+    X(0, int, mqs_dll_taddr_width, (void))                                                                   \
+    X(0, char *, mqs_dll_error_string, (int code))                                                           \
+    X(1, int, mqs_setup_image, (mqs_image * image, const mqs_image_callbacks *callbacks))                    \
+    X(1, int, mqs_image_has_queues, (mqs_image * image, char **message))                                     \
+    X(0, void, mqs_destroy_image_info, (void *info))                                                         \
+    X(1, int, mqs_setup_process, (mqs_process * process, const mqs_process_callbacks *callbacks))            \
+    X(1, int, mqs_process_has_queues, (mqs_process * process, char **message))                               \
+    X(0, void, mqs_destroy_process_info, (void *info))                                                       \
+    X(1, int, mqs_update_communicator_list, (mqs_process * process))                                         \
+    X(1, int, mqs_setup_communicator_iterator, (mqs_process * process))                                      \
+    X(1, int, mqs_get_communicator, (mqs_process * process, mqs_communicator * communicator))                \
+    X(0, int, mqs_get_comm_group, (mqs_process * process, int *world_ranks))                                 \
+    X(1, int, mqs_next_communicator, (mqs_process * process))                                                \
+    X(1, int, mqs_setup_operation_iterator, (mqs_process * process, int queue))                              \
+    X(1, int, mqs_next_operation, (mqs_process * process, mqs_operation * operation))
 
 #endif

@@ -51,7 +51,8 @@ typedef struct {
 typedef void mqsx_sink(void *context, const mqsx_fact *fact);
 
 /* Returns MQS_NO_INFORMATION for a version or a subject that the provider does not know. */
-#define MQSX_ENTRY_POINTS(X) \
-    X(0, int, mqsx_describe, (mqs_process *process, int version, const mqsx_question *question, mqsx_sink *sink, void *context))
+#define MQSX_ENTRY_POINTS(X)                                                                                 \
+    X(0, int, mqsx_describe,                                                                                 \
+      (mqs_process * process, int version, const mqsx_question *question, mqsx_sink *sink, void *context))
 
 #endif

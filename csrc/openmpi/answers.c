@@ -7,9 +7,15 @@
 #include "requests.h"
 #include <string.h>
 
-static void put_communicator(const struct ompi *ompi, uint64_t comm) { ompi_put_communicator(ompi, comm, NULL); }
+static void put_communicator(const struct ompi *ompi, uint64_t comm)
+{
+    ompi_put_communicator(ompi, comm, NULL);
+}
 
-static void put_datatype(const struct ompi *ompi, uint64_t datatype) { ompi_put_datatype(ompi, datatype); }
+static void put_datatype(const struct ompi *ompi, uint64_t datatype)
+{
+    ompi_put_datatype(ompi, datatype);
+}
 
 static void put_group(const struct ompi *ompi, uint64_t group)
 {
@@ -19,7 +25,8 @@ static void put_group(const struct ompi *ompi, uint64_t group)
 
 static void put_request(const struct ompi *ompi, uint64_t address)
 {
-    static const char *const kinds[] = {"point-to-point", "file", "generalized", "one-sided", "collective", "finished", "no-op", "communicator", "partitioned"};
+    static const char *const kinds[] = {"point-to-point", "file",  "generalized",  "one-sided",  "collective",
+                                        "finished",       "no-op", "communicator", "partitioned"};
     struct mq_facts *facts = &ompi->provider->facts;
     struct ompi_request request;
     char name[OMPI_NAME_SIZE + 1];
@@ -33,8 +40,10 @@ static void put_request(const struct ompi *ompi, uint64_t address)
         ompi_put_request(ompi, &request);
     } else if (kind < sizeof kinds / sizeof *kinds) {
         mq_put_text(facts, "kind", kinds[kind]);
-        mq_put_text(facts, "state", request.state == OMPI_INACTIVE ? "inactive"
-                                    : ompi_word(ompi, address, ompi->request.complete) == 1 ? "complete" : "pending");
+        mq_put_text(facts, "state",
+                    request.state == OMPI_INACTIVE                          ? "inactive"
+                    : ompi_word(ompi, address, ompi->request.complete) == 1 ? "complete"
+                                                                            : "pending");
     } else {
         mq_put_text(facts, "handle_state", "invalid");
     }
@@ -47,7 +56,8 @@ static const struct handle_kind {
 } handle_kinds[] = {
     {"MPI_Comm", "ompi_mpi_comm_null", "ompi_comm_f_to_c_table", CLASS_COMMUNICATOR, put_communicator},
     {"MPI_Request", "ompi_request_null", "ompi_request_f_to_c_table", CLASS_REQUEST, put_request},
-    {"MPI_Datatype", "ompi_mpi_datatype_null", "ompi_datatype_f_to_c_table", CLASS_BASE_DATATYPE, put_datatype},
+    {"MPI_Datatype", "ompi_mpi_datatype_null", "ompi_datatype_f_to_c_table", CLASS_BASE_DATATYPE,
+     put_datatype},
     {"MPI_Group", "ompi_mpi_group_null", "ompi_group_f_to_c_table", CLASS_GROUP, put_group},
     /* The second argument picks the table of context indices, which the vendor library uses as ids. */
     {"communicator-id", "ompi_mpi_comm_null", "ompi_mpi_communicators", CLASS_COMMUNICATOR, put_communicator},
@@ -56,7 +66,8 @@ static const struct handle_kind {
 static void put_handle(const struct ompi *ompi, const struct handle_kind *kind, uint64_t value, bool is_index)
 {
     struct mq_facts *facts = &ompi->provider->facts;
-    uint64_t object = is_index ? ompi_array_item(ompi, mq_symbol(ompi->reader, kind->table), (int32_t)value) : value;
+    uint64_t object =
+        is_index ? ompi_array_item(ompi, mq_symbol(ompi->reader, kind->table), (int32_t)value) : value;
     if (object && object == mq_symbol(ompi->reader, kind->null))
         mq_put_text(facts, "handle_state", "null");
     else if (!ompi_is_a(ompi, object, kind->class))

@@ -43,17 +43,20 @@ static void put_topology(const struct ompi *ompi, uint64_t comm)
         int32_t rank = ompi_int(ompi, comm, ompi->comm.rank);
         uint64_t index = ompi_word(ompi, body, word) + 4 * (uint64_t)rank;
         if (rank >= 0 && rank < ompi_int(ompi, body, 0))
-            put_ints(ompi, "neighbours", ompi_word(ompi, body, 2 * word), rank ? ompi_int(ompi, index, -4) : 0, ompi_int(ompi, index, 0));
+            put_ints(ompi, "neighbours", ompi_word(ompi, body, 2 * word),
+                     rank ? ompi_int(ompi, index, -4) : 0, ompi_int(ompi, index, 0));
     } else { /* Sources and destinations, each followed by its weights, then the two counts. */
         put_ints(ompi, "sources", ompi_word(ompi, body, 0), 0, ompi_int(ompi, body, 4 * word));
-        put_ints(ompi, "destinations", ompi_word(ompi, body, 2 * word), 0, ompi_int(ompi, body, 4 * word + 4));
+        put_ints(ompi, "destinations", ompi_word(ompi, body, 2 * word), 0,
+                 ompi_int(ompi, body, 4 * word + 4));
     }
     mq_put_end(facts);
 }
 
 char *ompi_communicator_name(const struct ompi *ompi, uint64_t comm, char name[OMPI_NAME_SIZE + 1])
 {
-    uint64_t text = ompi->comm.name_is_pointer ? ompi_word(ompi, comm, ompi->comm.name) : comm + (uint64_t)ompi->comm.name;
+    uint64_t text = ompi->comm.name_is_pointer ? ompi_word(ompi, comm, ompi->comm.name)
+                                               : comm + (uint64_t)ompi->comm.name;
     name[0] = '\0';
     return text ? mq_read_text(ompi->reader, text, name, OMPI_NAME_SIZE + 1) : name;
 }
@@ -84,7 +87,8 @@ void ompi_put_communicator(const struct ompi *ompi, uint64_t comm, struct ompi_s
     mq_put_unsigned(facts, "handle", comm);
     /* All members agreed on the context id. From version 5 the index may differ among them. */
     if (ompi->major >= 5)
-        (void)snprintf(text, sizeof text, "%" PRIx64 ".%" PRIx64, ompi_unsigned(ompi, comm, ompi->comm.context, 8),
+        (void)snprintf(text, sizeof text, "%" PRIx64 ".%" PRIx64,
+                       ompi_unsigned(ompi, comm, ompi->comm.context, 8),
                        ompi_unsigned(ompi, comm, ompi->comm.context + 8, 8));
     else
         (void)snprintf(text, sizeof text, "%" PRIx32, (uint32_t)index);
@@ -97,7 +101,8 @@ void ompi_put_communicator(const struct ompi *ompi, uint64_t comm, struct ompi_s
     put_topology(ompi, comm);
 }
 
-bool ompi_put_peer(const struct ompi *ompi, uint64_t comm, int32_t peer, const char *key, const char *world_key)
+bool ompi_put_peer(const struct ompi *ompi, uint64_t comm, int32_t peer, const char *key,
+                   const char *world_key)
 {
     struct mq_facts *facts = &ompi->provider->facts;
     if (peer == OMPI_ANY) {

@@ -5,7 +5,8 @@
 
 /* Each item must point back to the one before it. That catches a half-made update, and it means that
  * no item is visited twice, since the way back from it is unique. */
-static bool walk_links(const struct ompi *ompi, uint64_t head, ompi_visitor *visit, void *context, uint64_t *count)
+static bool walk_links(const struct ompi *ompi, uint64_t head, ompi_visitor *visit, void *context,
+                       uint64_t *count)
 {
     int next = ompi->classes[CLASS_OBJECT].size, previous = next + ompi->reader->word;
     for (uint64_t item = head; *count < MAX_ITEMS; ++*count) {
@@ -25,7 +26,8 @@ bool ompi_walk_list(const struct ompi *ompi, uint64_t list, ompi_visitor *visit,
 {
     int sentinel = ompi->classes[CLASS_OBJECT].size, length = sentinel + ompi->classes[CLASS_LIST_ITEM].size;
     uint64_t count = 0;
-    return ompi_is(ompi, list, CLASS_LIST) && walk_links(ompi, list + (uint64_t)sentinel, visit, context, &count) &&
+    return ompi_is(ompi, list, CLASS_LIST) &&
+           walk_links(ompi, list + (uint64_t)sentinel, visit, context, &count) &&
            count == ompi_word(ompi, list, length);
 }
 
@@ -57,14 +59,22 @@ static bool walk_chunk(void *context, uint64_t chunk)
     return true;
 }
 
-bool ompi_walk_pool(const struct ompi *ompi, uint64_t pool, enum ompi_class class, ompi_visitor *visit, void *context)
+bool ompi_walk_pool(const struct ompi *ompi, uint64_t pool, enum ompi_class class, ompi_visitor *visit,
+                    void *context)
 {
-    uint64_t size = ompi_word(ompi, pool, ompi->pool.item_size), alignment = ompi_word(ompi, pool, ompi->pool.alignment);
-    if (!ompi_is(ompi, pool, CLASS_POOL) || size < (uint64_t)ompi->classes[class].size || size > MAX_ITEM_SIZE ||
-        !alignment || alignment > MAX_ITEM_SIZE || (alignment & (alignment - 1)))
+    uint64_t size = ompi_word(ompi, pool, ompi->pool.item_size),
+             alignment = ompi_word(ompi, pool, ompi->pool.alignment);
+    if (!ompi_is(ompi, pool, CLASS_POOL) || size < (uint64_t)ompi->classes[class].size ||
+        size > MAX_ITEM_SIZE || !alignment || alignment > MAX_ITEM_SIZE || (alignment & (alignment - 1)))
         return false;
     struct pool_walk walk = {
-        ompi, class, alignment, (size + alignment - 1) & ~(alignment - 1), ompi_word(ompi, pool, ompi->pool.allocated), visit, context,
+        ompi,
+        class,
+        alignment,
+        (size + alignment - 1) & ~(alignment - 1),
+        ompi_word(ompi, pool, ompi->pool.allocated),
+        visit,
+        context,
     };
     return ompi_walk_list(ompi, pool + (uint64_t)ompi->pool.chunks, walk_chunk, &walk) && walk.left == 0;
 }
@@ -79,5 +89,6 @@ uint64_t ompi_array_item(const struct ompi *ompi, uint64_t array, int64_t index)
 {
     if (index < 0 || index >= ompi_array_size(ompi, array))
         return 0;
-    return mq_read_word(ompi->reader, ompi_word(ompi, array, ompi->array.items) + (uint64_t)(index * ompi->reader->word));
+    return mq_read_word(ompi->reader,
+                        ompi_word(ompi, array, ompi->array.items) + (uint64_t)(index * ompi->reader->word));
 }

@@ -12,7 +12,8 @@ bool ompi_walk_list(const struct ompi *ompi, uint64_t list, ompi_visitor *visit,
 /* A ring of list items that has no sentinel. */
 bool ompi_walk_ring(const struct ompi *ompi, uint64_t first, ompi_visitor *visit, void *context);
 /* Every item of a free list, in use or not. */
-bool ompi_walk_pool(const struct ompi *ompi, uint64_t pool, enum ompi_class class, ompi_visitor *visit, void *context);
+bool ompi_walk_pool(const struct ompi *ompi, uint64_t pool, enum ompi_class class, ompi_visitor *visit,
+                    void *context);
 
 /* The number of slots in a pointer array, or -1 if it is not one. */
 int32_t ompi_array_size(const struct ompi *ompi, uint64_t array);

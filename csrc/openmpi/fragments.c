@@ -19,11 +19,12 @@ bool ompi_put_fragment(const struct ompi *ompi, uint64_t comm, int32_t peer, uin
     uint64_t message = ompi_word(ompi, fragment, ompi->fragment.segment);
     uint64_t length = ompi_unsigned(ompi, fragment, ompi->fragment.segment + 8, 8);
     if (type < EAGER || type > GET || ompi_int(ompi, header, SOURCE) != peer || tag == OMPI_ANY ||
-        length < EAGER_DATA || ompi_unsigned(ompi, message, 0, 1) != type || ompi_int(ompi, message, TAG) != tag ||
-        !ompi_put_peer(ompi, comm, peer, "peer", "world_peer"))
+        length < EAGER_DATA || ompi_unsigned(ompi, message, 0, 1) != type ||
+        ompi_int(ompi, message, TAG) != tag || !ompi_put_peer(ompi, comm, peer, "peer", "world_peer"))
         return false;
     ompi_put_tag(ompi, tag);
-    mq_put_unsigned(facts, "bytes", type == EAGER ? length - EAGER_DATA : ompi_unsigned(ompi, header, LENGTH, 8));
+    mq_put_unsigned(facts, "bytes",
+                    type == EAGER ? length - EAGER_DATA : ompi_unsigned(ompi, header, LENGTH, 8));
     mq_put_text(facts, "protocol", type == EAGER ? "eager" : "rendezvous");
     mq_put_unsigned(facts, "sequence", ompi_unsigned(ompi, header, SEQUENCE, 2));
     if (type == EAGER)

@@ -64,7 +64,8 @@ int32_t ompi_world_rank(const struct ompi *ompi, uint64_t group, int32_t member)
     for (int depth = 0; depth < MAX_NESTING && rank >= 0 && rank < ompi_group_size(ompi, group); depth++) {
         int32_t flags = ompi_int(ompi, group, ompi->group.flags);
         if (flags & DENSE)
-            return rank_of_proc(ompi, ompi_word(ompi, ompi_word(ompi, group, ompi->group.procs), (int)rank * ompi->reader->word));
+            return rank_of_proc(ompi, ompi_word(ompi, ompi_word(ompi, group, ompi->group.procs),
+                                                (int)rank * ompi->reader->word));
         rank = rank_in_parent(ompi, group, flags, rank);
         group = ompi_word(ompi, group, ompi->group.parent);
     }

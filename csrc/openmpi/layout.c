@@ -26,14 +26,20 @@ static int member(struct cursor *cursor, const char *name, int size, int alignme
     return offset;
 }
 
-static int int_member(struct cursor *cursor, const char *name) { return member(cursor, name, 4, 4); }
+static int int_member(struct cursor *cursor, const char *name)
+{
+    return member(cursor, name, 4, 4);
+}
 
 static int word_member(struct cursor *cursor, const char *name)
 {
     return member(cursor, name, cursor->ompi->reader->word, cursor->ompi->reader->word);
 }
 
-static int wide_member(struct cursor *cursor, const char *name) { return member(cursor, name, 8, cursor->ompi->wide); }
+static int wide_member(struct cursor *cursor, const char *name)
+{
+    return member(cursor, name, 8, cursor->ompi->wide);
+}
 
 static int object_member(struct cursor *cursor, const char *name, enum ompi_class class)
 {
@@ -106,7 +112,8 @@ static const char *find_classes(struct ompi *ompi)
 }
 
 /* The first member from `offset` on that is, or points to, an object of a class; else 0. */
-static int search(const struct ompi *ompi, uint64_t object, int offset, int end, enum ompi_class class, bool pointer)
+static int search(const struct ompi *ompi, uint64_t object, int offset, int end, enum ompi_class class,
+                  bool pointer)
 {
     for (offset = ompi_align(offset, ompi->reader->word); offset < end; offset += ompi->reader->word)
         if (ompi_is(ompi, pointer ? ompi_word(ompi, object, offset) : object + (uint64_t)offset, class))
@@ -160,7 +167,8 @@ static bool find_communicator(struct ompi *ompi)
     uint64_t self = mq_symbol(ompi->reader, "ompi_mpi_comm_self");
     uint64_t null = mq_symbol(ompi->reader, "ompi_mpi_comm_null");
     uint64_t group = ompi_word(ompi, ompi->world, ompi->comm.group);
-    return ompi_is(ompi, group, CLASS_GROUP) && ompi_word(ompi, ompi->world, ompi->comm.remote_group) == group &&
+    return ompi_is(ompi, group, CLASS_GROUP) &&
+           ompi_word(ompi, ompi->world, ompi->comm.remote_group) == group &&
            ompi_int(ompi, self, ompi->comm.index) == 1 && ompi_int(ompi, null, ompi->comm.index) == 2 &&
            ompi_int(ompi, null, ompi->comm.rank) == -2 && (!c.type || fills(&c, CLASS_COMMUNICATOR));
 }
@@ -232,8 +240,8 @@ static bool find_pml_request(struct ompi *ompi)
     ompi->pml_request.bytes = word_member(&send, "req_bytes_packed");
     ompi->pml_request.mode = int_member(&send, "req_send_mode");
     /* The last member is 64 bits wide, so with the right alignment no padding follows it. */
-    return c.offset == SIZE(PML_REQUEST) && fills(&send, CLASS_PML_SEND) && SIZE(PML_REQUEST) % ompi->wide == 0 &&
-           SIZE(PML_SEND) % ompi->wide == 0;
+    return c.offset == SIZE(PML_REQUEST) && fills(&send, CLASS_PML_SEND) &&
+           SIZE(PML_REQUEST) % ompi->wide == 0 && SIZE(PML_SEND) % ompi->wide == 0;
 }
 
 const char *ompi_find_layout(struct ompi *ompi)
@@ -241,12 +249,12 @@ const char *ompi_find_layout(struct ompi *ompi)
     const char *missing = find_classes(ompi);
     if (missing)
         return missing;
+    ompi->wide = 8;
     if (!find_array(ompi))
         return "opal_pointer_array_t";
     if (!find_request(ompi))
         return "ompi_request_t";
     /* Some 32-bit machines align 64-bit integers to 8 bytes, others to 4. */
-    ompi->wide = 8;
     if (!find_pml_request(ompi) && (ompi->wide = ompi->reader->word, !find_pml_request(ompi)))
         return "mca_pml_base_request_t";
     if (!find_communicator(ompi))

@@ -9,42 +9,42 @@
 #include "provider.h"
 
 /* As X(NAME, the class descriptor's symbol without "_t_class"). */
-#define OMPI_CLASSES(X) \
-    X(OBJECT, opal_object) \
-    X(LIST_ITEM, opal_list_item) \
-    X(LIST, opal_list) \
-    X(MUTEX, opal_mutex) \
-    X(POOL, opal_free_list) \
-    X(POOL_ITEM, opal_free_list_item) \
-    X(LIFO, opal_lifo) \
-    X(ARRAY, opal_pointer_array) \
-    X(SUBSCRIBER, opal_infosubscriber) \
-    X(CONVERTOR, opal_convertor) \
-    X(BASE_DATATYPE, opal_datatype) \
-    X(DATATYPE, ompi_datatype) \
-    X(COMMUNICATOR, ompi_communicator) \
-    X(GROUP, ompi_group) \
-    X(PROC, ompi_proc) \
-    X(REQUEST, ompi_request) \
-    X(PML_REQUEST, mca_pml_base_request) \
-    X(PML_SEND, mca_pml_base_send_request) \
-    X(GENERALIZED_REQUEST, ompi_grequest) \
-    X(TOPOLOGY, mca_topo_base_module) \
-    X(CART, mca_topo_base_comm_cart_2_2_0) \
-    X(GRAPH, mca_topo_base_comm_graph_2_2_0) \
-    X(DIST_GRAPH, mca_topo_base_comm_dist_graph_2_2_0) \
-    X(OB1_COMM, mca_pml_ob1_comm) \
-    X(OB1_PEER, mca_pml_ob1_comm_proc) \
-    X(OB1_FRAGMENT, mca_pml_ob1_recv_frag) \
-    X(OB1_SEND, mca_pml_ob1_send_request) \
-    X(OB1_RECEIVE, mca_pml_ob1_recv_request) \
+#define OMPI_CLASSES(X)                                                                                      \
+    X(OBJECT, opal_object)                                                                                   \
+    X(LIST_ITEM, opal_list_item)                                                                             \
+    X(LIST, opal_list)                                                                                       \
+    X(MUTEX, opal_mutex)                                                                                     \
+    X(POOL, opal_free_list)                                                                                  \
+    X(POOL_ITEM, opal_free_list_item)                                                                        \
+    X(LIFO, opal_lifo)                                                                                       \
+    X(ARRAY, opal_pointer_array)                                                                             \
+    X(SUBSCRIBER, opal_infosubscriber)                                                                       \
+    X(CONVERTOR, opal_convertor)                                                                             \
+    X(BASE_DATATYPE, opal_datatype)                                                                          \
+    X(DATATYPE, ompi_datatype)                                                                               \
+    X(COMMUNICATOR, ompi_communicator)                                                                       \
+    X(GROUP, ompi_group)                                                                                     \
+    X(PROC, ompi_proc)                                                                                       \
+    X(REQUEST, ompi_request)                                                                                 \
+    X(PML_REQUEST, mca_pml_base_request)                                                                     \
+    X(PML_SEND, mca_pml_base_send_request)                                                                   \
+    X(GENERALIZED_REQUEST, ompi_grequest)                                                                    \
+    X(TOPOLOGY, mca_topo_base_module)                                                                        \
+    X(CART, mca_topo_base_comm_cart_2_2_0)                                                                   \
+    X(GRAPH, mca_topo_base_comm_graph_2_2_0)                                                                 \
+    X(DIST_GRAPH, mca_topo_base_comm_dist_graph_2_2_0)                                                       \
+    X(OB1_COMM, mca_pml_ob1_comm)                                                                            \
+    X(OB1_PEER, mca_pml_ob1_comm_proc)                                                                       \
+    X(OB1_FRAGMENT, mca_pml_ob1_recv_frag)                                                                   \
+    X(OB1_SEND, mca_pml_ob1_send_request)                                                                    \
+    X(OB1_RECEIVE, mca_pml_ob1_recv_request)                                                                 \
     X(NBC_REQUEST, ompi_coll_libnbc_request)
 
 enum ompi_class {
 #define ENUMERATE(name, symbol) CLASS_##name,
     OMPI_CLASSES(ENUMERATE)
 #undef ENUMERATE
-    CLASS_COUNT
+        CLASS_COUNT
 };
 
 enum { OMPI_ANY = -1, OMPI_NAME_SIZE = 64 };
@@ -63,22 +63,46 @@ struct ompi {
         uint64_t address; /* 0 if the process has no such class. */
         int size;
     } classes[CLASS_COUNT];
-    struct { int size, items; } array;
-    struct { int allocated, item_size, alignment, chunks; } pool;
+    struct {
+        int size, items;
+    } array;
+    struct {
+        int allocated, item_size, alignment, chunks;
+    } pool;
     struct {
         bool name_is_pointer;
         int name, context, index, rank, flags, assertions, group, remote_group, topology, pml;
     } comm;
-    struct { int size, procs, flags, parent, sparse; } group;
-    struct { int size, name; } datatype;
-    struct { int source, tag, error, cancelled, bytes, size; } status;
-    struct { int kind, status, complete, state, persistent; } request;
-    struct { int complete, freed, kind, comm, datatype, buffer, count, peer, tag, sequence, bytes, mode; } pml_request;
-    struct { int posted, wild, peers, peer_count; } ob1_comm;
-    struct { int expected, sent, out_of_order, receives, unexpected; } ob1_peer;
-    struct { int header, range, segment; } fragment;
-    struct { int receiver, delivered; } ob1_send; /* 0 where the structure is not one that we know. */
-    struct { int received; } ob1_receive;         /* Likewise. */
+    struct {
+        int size, procs, flags, parent, sparse;
+    } group;
+    struct {
+        int size, name;
+    } datatype;
+    struct {
+        int source, tag, error, cancelled, bytes, size;
+    } status;
+    struct {
+        int kind, status, complete, state, persistent;
+    } request;
+    struct {
+        int complete, freed, kind, comm, datatype, buffer, count, peer, tag, sequence, bytes, mode;
+    } pml_request;
+    struct {
+        int posted, wild, peers, peer_count;
+    } ob1_comm;
+    struct {
+        int expected, sent, out_of_order, receives, unexpected;
+    } ob1_peer;
+    struct {
+        int header, range, segment;
+    } fragment;
+    struct {
+        int receiver, delivered;
+    } ob1_send; /* 0 where the structure is not one that we know. */
+    struct {
+        int received;
+    } ob1_receive; /* Likewise. */
 };
 
 /* Each returns null, or the name of the structure that is not as expected. */

@@ -20,13 +20,15 @@ static void read_pml_name(struct ompi *ompi)
     enum { FRAMEWORK = 40, NAME = 84 };
     char framework[8];
     uint64_t component = mq_symbol(ompi->reader, "mca_pml_base_selected_component");
-    if (component && strcmp(mq_read_text(ompi->reader, component + FRAMEWORK, framework, sizeof framework), "pml") == 0)
+    if (component &&
+        strcmp(mq_read_text(ompi->reader, component + FRAMEWORK, framework, sizeof framework), "pml") == 0)
         mq_read_text(ompi->reader, component + NAME, ompi->pml, sizeof ompi->pml);
 }
 
 static bool is_supported(const struct ompi *ompi)
 {
-    return (ompi->major == 3 && ompi->minor == 1) || (ompi->major == 4 && ompi->minor <= 1) || (ompi->major == 5 && ompi->minor == 0);
+    return (ompi->major == 3 && ompi->minor == 1) || (ompi->major == 4 && ompi->minor <= 1) ||
+           (ompi->major == 5 && ompi->minor == 0);
 }
 
 static int check_phase(struct ompi *ompi)
@@ -37,21 +39,29 @@ static int check_phase(struct ompi *ompi)
     ompi->state = mq_read_int(ompi->reader, state);
     if (ompi->reader->faults != faults || ompi->state < NOT_INITIALIZED || ompi->state > FINALIZED) {
         ompi->state = -1;
-        return mq_refuse(ompi->provider, MQSX_LAYOUT, "Open MPI's own state cannot be read: the memory is missing or corrupt");
+        return mq_refuse(ompi->provider, MQSX_LAYOUT,
+                         "Open MPI's own state cannot be read: the memory is missing or corrupt");
     }
     if (ompi->state == NOT_INITIALIZED)
-        return mq_refuse(ompi->provider, MQSX_PHASE, "the program has not called MPI_Init yet, so there are no queues; let it run further");
+        return mq_refuse(
+            ompi->provider, MQSX_PHASE,
+            "the program has not called MPI_Init yet, so there are no queues; let it run further");
     if (ompi->state == INITIALIZING)
-        return mq_refuse(ompi->provider, MQSX_PHASE, "the rank is still in MPI_Init, so there are no queues; if it stays there, check that every rank has started");
+        return mq_refuse(ompi->provider, MQSX_PHASE,
+                         "the rank is still in MPI_Init, so there are no queues; if it stays there, check "
+                         "that every rank has started");
     if (ompi->state == FINALIZED)
-        return mq_refuse(ompi->provider, MQSX_PHASE, "MPI_Finalize has returned, so the queues are gone; look at a rank that has not finalized");
+        return mq_refuse(
+            ompi->provider, MQSX_PHASE,
+            "MPI_Finalize has returned, so the queues are gone; look at a rank that has not finalized");
     return MQS_OK;
 }
 
 int provider_open(struct mq_provider *provider)
 {
     struct mq_reader *reader = &provider->reader;
-    uint64_t version = mq_symbol(reader, "ompi_version_string"), world = mq_symbol(reader, "ompi_mpi_comm_world");
+    uint64_t version = mq_symbol(reader, "ompi_version_string"),
+             world = mq_symbol(reader, "ompi_mpi_comm_world");
     if (!version || !world)
         return mq_refuse(provider, MQSX_ABSENT, "this process does not use Open MPI");
     struct ompi *ompi = provider->state = calloc(1, sizeof *ompi);
@@ -67,26 +77,39 @@ int provider_open(struct mq_provider *provider)
     read_pml_name(ompi);
     const char *odd = is_supported(ompi) ? ompi_find_layout(ompi) : NULL;
     if (*ompi->pml && strcmp(ompi->pml, "ob1") != 0)
-        return mq_refuse(provider, MQSX_TRANSPORT,
-                         "Open MPI is using its \"%s\" PML, which keeps the queues where no debugger can see them; " TRACK
-                         ", or with `--mca pml ob1`", ompi->pml);
+        return mq_refuse(
+            provider, MQSX_TRANSPORT,
+            "Open MPI is using its \"%s\" PML, which keeps the queues where no debugger can see them; " TRACK
+            ", or with `--mca pml ob1`",
+            ompi->pml);
     if (!is_supported(ompi))
-        return mq_refuse(provider, MQSX_UNSUPPORTED, "Open MPI %s is not a version that mpiqueues can read by itself (3.1, 4.0, 4.1, 5.0); " TRACK, ompi->version);
+        return mq_refuse(
+            provider, MQSX_UNSUPPORTED,
+            "Open MPI %s is not a version that mpiqueues can read by itself (3.1, 4.0, 4.1, 5.0); " TRACK,
+            ompi->version);
     if (!odd)
         odd = ompi_find_ob1_layout(ompi);
     if (odd && ompi->state > RUNNING)
-        return mq_refuse(provider, MQSX_PHASE, "MPI_Finalize has taken the queues apart; look at a rank that has not finalized");
+        return mq_refuse(provider, MQSX_PHASE,
+                         "MPI_Finalize has taken the queues apart; look at a rank that has not finalized");
     if (odd)
-        return mq_refuse(provider, MQSX_LAYOUT, "%s in this Open MPI %s is not as expected: an unusual build, or corrupt memory; " TRACK, odd, ompi->version);
+        return mq_refuse(
+            provider, MQSX_LAYOUT,
+            "%s in this Open MPI %s is not as expected: an unusual build, or corrupt memory; " TRACK, odd,
+            ompi->version);
     return MQS_OK;
 }
 
-void provider_close(struct mq_provider *provider) { free(provider->state); }
+void provider_close(struct mq_provider *provider)
+{
+    free(provider->state);
+}
 
 void ompi_put_process(const struct ompi *ompi)
 {
     /* Until the attribute callbacks are over, the user's code may still communicate. */
-    static const char *const phases[] = {"not-initialized", "initializing", "running", "running", "finalizing", "finalized"};
+    static const char *const phases[] = {"not-initialized", "initializing", "running",
+                                         "running",         "finalizing",   "finalized"};
     static const char *const levels[] = {"single", "funneled", "serialized", "multiple"};
     struct mq_facts *facts = &ompi->provider->facts;
     char name[64];
@@ -115,17 +138,21 @@ void ompi_put_install(const struct ompi *ompi)
     struct mq_facts *facts = &ompi->provider->facts;
     mq_put_text(facts, "version", ompi->version);
     mq_put_text(facts, "pml", ompi->pml);
-    mq_put_text(facts, "bindir", mq_read_text(ompi->reader, ompi_word(ompi, folders, BINDIR * ompi->reader->word), path, sizeof path));
-    mq_put_text(facts, "includedir", mq_read_text(ompi->reader, ompi_word(ompi, folders, INCLUDEDIR * ompi->reader->word), path, sizeof path));
+    mq_put_text(
+        facts, "bindir",
+        mq_read_text(ompi->reader, ompi_word(ompi, folders, BINDIR * ompi->reader->word), path, sizeof path));
+    mq_put_text(facts, "includedir",
+                mq_read_text(ompi->reader, ompi_word(ompi, folders, INCLUDEDIR * ompi->reader->word), path,
+                             sizeof path));
 }
 
 void ompi_put_class_sizes(const struct ompi *ompi)
 {
-#define PUT(name, symbol) \
-    { \
-        uint64_t descriptor = mq_symbol(ompi->reader, #symbol "_t_class"); \
-        if (descriptor) \
-            mq_put_number(&ompi->provider->facts, #symbol "_t", ompi_class_size(ompi, descriptor)); \
+#define PUT(name, symbol)                                                                                    \
+    {                                                                                                        \
+        uint64_t descriptor = mq_symbol(ompi->reader, #symbol "_t_class");                                   \
+        if (descriptor)                                                                                      \
+            mq_put_number(&ompi->provider->facts, #symbol "_t", ompi_class_size(ompi, descriptor));          \
     }
     OMPI_CLASSES(PUT)
 #undef PUT

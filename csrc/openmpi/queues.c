@@ -16,10 +16,10 @@ static const char torn[] = "the rank stopped in the middle of an update, or its 
                            "let it run and look again";
 
 struct slot {
-    uint64_t comm;        /* 0 if no communicator has this index. */
-    size_t number;        /* Among the provider's communicators. */
-    int64_t requests;     /* Each holds a reference to the communicator. */
-    int64_t unlisted;     /* Unmatched receives in the pool, less those found in the lists. */
+    uint64_t comm;    /* 0 if no communicator has this index. */
+    size_t number;    /* Among the provider's communicators. */
+    int64_t requests; /* Each holds a reference to the communicator. */
+    int64_t unlisted; /* Unmatched receives in the pool, less those found in the lists. */
     size_t freed_fact;
 };
 
@@ -55,10 +55,12 @@ static bool add_request(struct reading *reading, const struct slot *slot, struct
     uint64_t matching = ompi_word(ompi, slot->comm, ompi->comm.pml);
     int64_t order = INT64_MAX;
     if (request->state == OMPI_ACTIVE && queue == MQS_RECEIVES) {
-        order = -(int64_t)((uint32_t)ompi_int(ompi, matching, ompi->ob1_comm.posted) - (uint32_t)request->sequence);
+        order = -(int64_t)((uint32_t)ompi_int(ompi, matching, ompi->ob1_comm.posted) -
+                           (uint32_t)request->sequence);
     } else if (request->state == OMPI_ACTIVE && request->peer >= 0) {
         uint64_t peers = ompi_word(ompi, matching, ompi->ob1_comm.peers);
-        uint64_t record = mq_read_word(ompi->reader, peers + (uint64_t)request->peer * (uint64_t)ompi->reader->word);
+        uint64_t record =
+            mq_read_word(ompi->reader, peers + (uint64_t)request->peer * (uint64_t)ompi->reader->word);
         uint16_t age = (uint16_t)((uint32_t)ompi_int(ompi, record, ompi->ob1_peer.sent) - request->sequence);
         order = (int64_t)request->peer * 65536 - age;
     }
@@ -92,7 +94,8 @@ static bool add_fragment(struct reading *reading, uint64_t fragment, const char 
     mq_put_flag(facts, "waited_on", false);
     if (reading->out_of_order)
         mq_put_flag(facts, "out_of_order", true);
-    return mq_add_operation(reading->ompi->provider, first, reading->slot->number, MQS_UNEXPECTED, reading->peer);
+    return mq_add_operation(reading->ompi->provider, first, reading->slot->number, MQS_UNEXPECTED,
+                            reading->peer);
 }
 
 static bool visit_fragment(void *context, uint64_t fragment)
@@ -114,9 +117,11 @@ static void read_peer(struct reading *reading, uint64_t record)
     bool known = ompi_is(ompi, record, CLASS_OB1_PEER);
     if (!known || !ompi_walk_list(ompi, record + (uint64_t)ompi->ob1_peer.receives, visit_posted, reading))
         mark(reading, reading->slot, MQS_RECEIVES);
-    bool whole = known && ompi_walk_list(ompi, record + (uint64_t)ompi->ob1_peer.unexpected, visit_fragment, reading);
+    bool whole =
+        known && ompi_walk_list(ompi, record + (uint64_t)ompi->ob1_peer.unexpected, visit_fragment, reading);
     reading->out_of_order = true;
-    whole &= known && ompi_walk_ring(ompi, ompi_word(ompi, record, ompi->ob1_peer.out_of_order), visit_run, reading);
+    whole &= known &&
+             ompi_walk_ring(ompi, ompi_word(ompi, record, ompi->ob1_peer.out_of_order), visit_run, reading);
     reading->out_of_order = false;
     if (!whole)
         mark(reading, reading->slot, MQS_UNEXPECTED);
@@ -240,7 +245,8 @@ static bool visit_pooled(void *context, uint64_t item)
         reading->peer = ompi_int(ompi, item, ompi->request.status + ompi->status.source);
         if (!add_fragment(reading, ompi_word(ompi, item, ompi->pml_request.buffer), "matched"))
             mark(reading, slot, MQS_UNEXPECTED);
-    } else if (request.kind == OMPI_SEND || request.state != OMPI_ACTIVE || request.matched || request.complete) {
+    } else if (request.kind == OMPI_SEND || request.state != OMPI_ACTIVE || request.matched ||
+               request.complete) {
         add_request(reading, slot, &request);
     } else if (request.kind != OMPI_IMPROBE) {
         slot->unlisted++;
@@ -253,7 +259,8 @@ static void read_pool(struct reading *reading, const char *symbol, enum ompi_cla
     const struct ompi *ompi = reading->ompi;
     reading->queue = queue;
     reading->stray = false;
-    if (!ompi_walk_pool(ompi, mq_symbol(ompi->reader, symbol), class, visit_pooled, reading) || reading->stray)
+    if (!ompi_walk_pool(ompi, mq_symbol(ompi->reader, symbol), class, visit_pooled, reading) ||
+        reading->stray)
         mq_mark_all(ompi->provider, queue, torn);
 }
 

@@ -7,9 +7,15 @@ enum { REQUEST_PML = 0, COMPLETED = 1, FIRST_COLLECTIVE_TAG = -10 };
 static const char *collective_of(const struct ompi *ompi, int32_t tag)
 {
     static const char *const names[] = {
-        "MPI_Allgather", "MPI_Allgatherv", "MPI_Allreduce", "MPI_Alltoall", "MPI_Alltoallv", "MPI_Alltoallw",
-        "MPI_Barrier", "MPI_Bcast", "MPI_Exscan", "MPI_Gather", "MPI_Gatherv", "MPI_Reduce", "MPI_Reduce_scatter",
-        "MPI_Reduce_scatter_block", "MPI_Scan", "MPI_Scatter", "MPI_Scatterv",
+        "MPI_Allgather",      "MPI_Allgatherv",
+        "MPI_Allreduce",      "MPI_Alltoall",
+        "MPI_Alltoallv",      "MPI_Alltoallw",
+        "MPI_Barrier",        "MPI_Bcast",
+        "MPI_Exscan",         "MPI_Gather",
+        "MPI_Gatherv",        "MPI_Reduce",
+        "MPI_Reduce_scatter", "MPI_Reduce_scatter_block",
+        "MPI_Scan",           "MPI_Scatter",
+        "MPI_Scatterv",
     };
     enum { COUNT = sizeof names / sizeof *names, ADDED_IN_4 = 13, NEIGHBOUR_TAGS = 1025 };
     const int32_t first_neighbour_tag = -(INT_MAX / 2);
@@ -59,7 +65,8 @@ int64_t ompi_put_datatype(const struct ompi *ompi, uint64_t datatype)
 bool ompi_load_request(const struct ompi *ompi, uint64_t address, struct ompi_request *request)
 {
     uint64_t faults = ompi->reader->faults;
-    *request = (struct ompi_request){.address = address, .state = ompi_int(ompi, address, ompi->request.state)};
+    *request =
+        (struct ompi_request){.address = address, .state = ompi_int(ompi, address, ompi->request.state)};
     if (!ompi_is(ompi, address, CLASS_OB1_RECEIVE) && !ompi_is(ompi, address, CLASS_OB1_SEND))
         return false;
     if (request->state == OMPI_INVALID)
@@ -78,9 +85,10 @@ bool ompi_load_request(const struct ompi *ompi, uint64_t address, struct ompi_re
     request->sequence = ompi_unsigned(ompi, address, ompi->pml_request.sequence, 8);
     request->matched = request->kind != OMPI_SEND && request->state == OMPI_ACTIVE &&
                        ompi_int(ompi, address, ompi->request.status + ompi->status.tag) != OMPI_ANY;
-    return ompi->reader->faults == faults && request->state > OMPI_INVALID && request->state <= OMPI_CANCELLED &&
-           ompi_int(ompi, address, ompi->request.kind) == REQUEST_PML && request->kind >= OMPI_SEND &&
-           request->kind <= OMPI_MPROBE && ompi_is(ompi, request->comm, CLASS_COMMUNICATOR);
+    return ompi->reader->faults == faults && request->state > OMPI_INVALID &&
+           request->state <= OMPI_CANCELLED && ompi_int(ompi, address, ompi->request.kind) == REQUEST_PML &&
+           request->kind >= OMPI_SEND && request->kind <= OMPI_MPROBE &&
+           ompi_is(ompi, request->comm, CLASS_COMMUNICATOR);
 }
 
 static const char *state_of(const struct ompi *ompi, const struct ompi_request *request)
@@ -121,10 +129,13 @@ static void put_receive(const struct ompi *ompi, const struct ompi_request *requ
         mq_put_number(facts, "sequence", (uint32_t)request->sequence);
     if (!request->matched)
         return;
-    ompi_put_peer(ompi, request->comm, ompi_int(ompi, status, ompi->status.source), "actual_peer", "actual_world_peer");
+    ompi_put_peer(ompi, request->comm, ompi_int(ompi, status, ompi->status.source), "actual_peer",
+                  "actual_world_peer");
     mq_put_number(facts, "actual_tag", ompi_int(ompi, status, ompi->status.tag));
     /* Until the end the status has no length; the first member after the base request has. */
-    mq_put_unsigned(facts, "actual_bytes", request->complete ? ompi_word(ompi, status, ompi->status.bytes)
+    mq_put_unsigned(facts, "actual_bytes",
+                    request->complete
+                        ? ompi_word(ompi, status, ompi->status.bytes)
                         : ompi_word(ompi, request->address, ompi->classes[CLASS_PML_REQUEST].size));
     if (ompi->ob1_receive.received && !request->complete)
         mq_put_unsigned(facts, "transferred", ompi_word(ompi, request->address, ompi->ob1_receive.received));

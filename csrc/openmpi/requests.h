@@ -14,7 +14,7 @@ struct ompi_request {
     bool complete;  /* As the user sees it. */
     bool delivered; /* A buffered send is complete before this. */
     bool has_waiter;
-    bool matched;   /* For a receive or a probe. */
+    bool matched; /* For a receive or a probe. */
 };
 
 /* False if it is not a point-to-point request of ob1's kind. Only `state` is set for one not in use. */

@@ -33,8 +33,8 @@ void ompi_find_awaited(const struct ompi *ompi, struct ompi_awaited *awaited)
     /* The list of active requests follows the component's pool of them. */
     for (int offset = 0; component && offset < MAX_COMPONENT_SIZE; offset += ompi->reader->word)
         if (ompi_is(ompi, component + (uint64_t)offset, CLASS_POOL)) {
-            ompi_walk_list(ompi, component + (uint64_t)(offset + ompi->classes[CLASS_POOL].size), note_collective,
-                           &(struct search){ompi, awaited});
+            ompi_walk_list(ompi, component + (uint64_t)(offset + ompi->classes[CLASS_POOL].size),
+                           note_collective, &(struct search){ompi, awaited});
             return;
         }
 }
@@ -65,6 +65,6 @@ bool ompi_has_hidden_requests(const struct ompi *ompi)
     uint64_t partitioned = mq_symbol(ompi->reader, "mca_part_persist_list_t_class");
     int initialised = 4 * ompi->reader->word;
     return (generalized && ompi_int(ompi, generalized, initialised)) ||
-           (partitioned && ompi_int(ompi, partitioned, initialised)) || has_handles(ompi, "ompi_mpi_windows") ||
-           has_handles(ompi, "ompi_file_f_to_c_table");
+           (partitioned && ompi_int(ompi, partitioned, initialised)) ||
+           has_handles(ompi, "ompi_mpi_windows") || has_handles(ompi, "ompi_file_f_to_c_table");
 }

@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define DECLARE(required, result, name, parameters) __attribute__((visibility("default"))) result name parameters;
+#define DECLARE(required, result, name, parameters)                                                          \
+    __attribute__((visibility("default"))) result name parameters;
 MQS_ENTRY_POINTS(DECLARE)
 MQSX_ENTRY_POINTS(DECLARE)
 
@@ -23,13 +24,25 @@ struct session {
 static const mqs_basic_callbacks *basic;
 static const char *const queue_names[MQS_QUEUES] = {"sends", "receives", "unexpected"};
 
-void mqs_setup_basic_callbacks(const mqs_basic_callbacks *callbacks) { basic = callbacks; }
+void mqs_setup_basic_callbacks(const mqs_basic_callbacks *callbacks)
+{
+    basic = callbacks;
+}
 
-int mqs_version_compatibility(void) { return MQS_COMPATIBILITY; }
+int mqs_version_compatibility(void)
+{
+    return MQS_COMPATIBILITY;
+}
 
-char *mqs_version_string(void) { return (char *)provider_version; }
+char *mqs_version_string(void)
+{
+    return (char *)provider_version;
+}
 
-int mqs_dll_taddr_width(void) { return sizeof(mqs_address); }
+int mqs_dll_taddr_width(void)
+{
+    return sizeof(mqs_address);
+}
 
 char *mqs_dll_error_string(int code)
 {
@@ -54,7 +67,10 @@ int mqs_image_has_queues(mqs_image *image, char **message)
     return MQS_OK;
 }
 
-void mqs_destroy_image_info(void *info) { basic->release(info); }
+void mqs_destroy_image_info(void *info)
+{
+    basic->release(info);
+}
 
 int mqs_setup_process(mqs_process *process, const mqs_process_callbacks *callbacks)
 {
@@ -65,7 +81,8 @@ int mqs_setup_process(mqs_process *process, const mqs_process_callbacks *callbac
     const struct image_info *info = basic->get_image_info(image);
     mqs_type_sizes sizes[2] = {{0}}; /* Room for hosts that write Open MPI's longer form. */
     info->callbacks->type_sizes(process, sizes);
-    session->provider.reader = (struct mq_reader){process, image, info->callbacks, callbacks, sizes->pointer_size == 4 ? 4 : 8, 0, 0};
+    session->provider.reader = (struct mq_reader){
+        process, image, info->callbacks, callbacks, sizes->pointer_size == 4 ? 4 : 8, 0, 0};
     session->opened = MQS_NO_INFORMATION;
     basic->put_process_info(process, session);
     return MQS_OK;
@@ -123,14 +140,17 @@ int mqs_update_communicator_list(mqs_process *process)
             mq_mark_all(provider, queue, provider->incomplete);
     }
     if (provider->operation_count)
-        qsort(provider->operations, provider->operation_count, sizeof *provider->operations, compare_operations);
+        qsort(provider->operations, provider->operation_count, sizeof *provider->operations,
+              compare_operations);
     return MQS_OK;
 }
 
 static const struct mq_communicator *current(const struct session *session)
 {
     const struct mq_provider *provider = &session->provider;
-    return session->communicator < provider->communicator_count ? &provider->communicators[session->communicator] : NULL;
+    return session->communicator < provider->communicator_count
+               ? &provider->communicators[session->communicator]
+               : NULL;
 }
 
 int mqs_setup_communicator_iterator(mqs_process *process)
@@ -159,8 +179,10 @@ int mqs_get_communicator(mqs_process *process, mqs_communicator *communicator)
 int mqs_get_comm_group(mqs_process *process, int *world_ranks)
 {
     const struct session *session = basic->get_process_info(process);
-    return current(session) && mq_standard_group(&session->provider.facts, current(session)->facts, world_ranks)
-               ? MQS_OK : MQS_NO_INFORMATION;
+    return current(session) &&
+                   mq_standard_group(&session->provider.facts, current(session)->facts, world_ranks)
+               ? MQS_OK
+               : MQS_NO_INFORMATION;
 }
 
 int mqs_setup_operation_iterator(mqs_process *process, int queue)
@@ -186,11 +208,13 @@ int mqs_next_operation(mqs_process *process, mqs_operation *operation)
 {
     struct session *session = basic->get_process_info(process);
     const struct mq_provider *provider = &session->provider;
-    const struct mq_operation *next =
-        session->next_operation < provider->operation_count ? &provider->operations[session->next_operation] : NULL;
+    const struct mq_operation *next = session->next_operation < provider->operation_count
+                                          ? &provider->operations[session->next_operation]
+                                          : NULL;
     if (!next || next->communicator != session->communicator || next->queue != session->queue) {
         /* An error is the only way that MQS has to say that a list is not whole. */
-        return current(session) && current(session)->incomplete[session->queue] ? MQSX_LAYOUT : MQS_END_OF_LIST;
+        return current(session) && current(session)->incomplete[session->queue] ? MQSX_LAYOUT
+                                                                                : MQS_END_OF_LIST;
     }
     session->operation = next;
     session->next_operation++;
@@ -207,7 +231,8 @@ static void replay(const struct mq_facts *facts, struct mq_span span, mqsx_sink 
     }
 }
 
-static void tell_reasons(const char *key, const char *const *names, const char *const *reasons, int count, mqsx_sink *sink, void *context)
+static void tell_reasons(const char *key, const char *const *names, const char *const *reasons, int count,
+                         mqsx_sink *sink, void *context)
 {
     sink(context, &(mqsx_fact){key, MQSX_OBJECT, 0, NULL});
     for (int i = 0; i < count; i++)
@@ -217,7 +242,8 @@ static void tell_reasons(const char *key, const char *const *names, const char *
 }
 
 /* The answer goes on a tape of its own, so that it needs no room on the snapshot's. */
-static bool answer(struct mq_provider *provider, const mqsx_question *question, mqsx_sink *sink, void *context)
+static bool answer(struct mq_provider *provider, const mqsx_question *question, mqsx_sink *sink,
+                   void *context)
 {
     struct mq_facts snapshot = provider->facts;
     provider->facts = (struct mq_facts){0};
@@ -229,7 +255,8 @@ static bool answer(struct mq_provider *provider, const mqsx_question *question, 
     return answered;
 }
 
-int mqsx_describe(mqs_process *process, int version, const mqsx_question *question, mqsx_sink *sink, void *context)
+int mqsx_describe(mqs_process *process, int version, const mqsx_question *question, mqsx_sink *sink,
+                  void *context)
 {
     struct session *session = basic->get_process_info(process);
     struct mq_provider *provider = &session->provider;
@@ -244,7 +271,8 @@ int mqsx_describe(mqs_process *process, int version, const mqsx_question *questi
     } else if (!provider->state || !answer(provider, question, sink, context)) {
         return MQS_NO_INFORMATION;
     } else if (strcmp(question->subject, "process") == 0) {
-        tell_reasons("incomplete", (const char *const[]){"communicators"}, &provider->incomplete, 1, sink, context);
+        tell_reasons("incomplete", (const char *const[]){"communicators"}, &provider->incomplete, 1, sink,
+                     context);
     }
     return MQS_OK;
 }

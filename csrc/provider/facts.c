@@ -28,7 +28,8 @@ void *mq_grow(void *items, size_t count, size_t *capacity, size_t item_size, siz
 
 static void put(struct mq_facts *facts, const char *key, int kind, int64_t number)
 {
-    struct mq_stored_fact *items = mq_grow(facts->items, facts->count, &facts->capacity, sizeof *items, MAX_FACTS);
+    struct mq_stored_fact *items =
+        mq_grow(facts->items, facts->count, &facts->capacity, sizeof *items, MAX_FACTS);
     if (!items) {
         facts->full = true;
         return;
@@ -37,17 +38,35 @@ static void put(struct mq_facts *facts, const char *key, int kind, int64_t numbe
     items[facts->count++] = (struct mq_stored_fact){key, number, kind};
 }
 
-void mq_put_number(struct mq_facts *facts, const char *key, int64_t number) { put(facts, key, MQSX_NUMBER, number); }
+void mq_put_number(struct mq_facts *facts, const char *key, int64_t number)
+{
+    put(facts, key, MQSX_NUMBER, number);
+}
 
-void mq_put_unsigned(struct mq_facts *facts, const char *key, uint64_t number) { put(facts, key, MQSX_UNSIGNED, (int64_t)number); }
+void mq_put_unsigned(struct mq_facts *facts, const char *key, uint64_t number)
+{
+    put(facts, key, MQSX_UNSIGNED, (int64_t)number);
+}
 
-void mq_put_flag(struct mq_facts *facts, const char *key, bool flag) { put(facts, key, MQSX_FLAG, flag); }
+void mq_put_flag(struct mq_facts *facts, const char *key, bool flag)
+{
+    put(facts, key, MQSX_FLAG, flag);
+}
 
-void mq_put_object(struct mq_facts *facts, const char *key) { put(facts, key, MQSX_OBJECT, 0); }
+void mq_put_object(struct mq_facts *facts, const char *key)
+{
+    put(facts, key, MQSX_OBJECT, 0);
+}
 
-void mq_put_list(struct mq_facts *facts, const char *key) { put(facts, key, MQSX_LIST, 0); }
+void mq_put_list(struct mq_facts *facts, const char *key)
+{
+    put(facts, key, MQSX_LIST, 0);
+}
 
-void mq_put_end(struct mq_facts *facts) { put(facts, NULL, MQSX_END, 0); }
+void mq_put_end(struct mq_facts *facts)
+{
+    put(facts, NULL, MQSX_END, 0);
+}
 
 void mq_put_text(struct mq_facts *facts, const char *key, const char *text)
 {

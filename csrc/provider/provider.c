@@ -7,7 +7,8 @@ int mq_refuse(struct mq_provider *provider, int code, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(provider->refusal, sizeof provider->refusal, format, arguments); /* NOLINT(clang-analyzer-valist.*) */
+    (void)vsnprintf(provider->refusal, sizeof provider->refusal, format,
+                    arguments); /* NOLINT(clang-analyzer-valist.*) */
     va_end(arguments);
     /* Hosts take this as a printf format, and it may quote the target. */
     for (char *percent = provider->refusal; (percent = strchr(percent, '%'));)
@@ -17,19 +18,23 @@ int mq_refuse(struct mq_provider *provider, int code, const char *format, ...)
 
 bool mq_add_communicator(struct mq_provider *provider, size_t first_fact)
 {
-    struct mq_communicator *all = mq_grow(provider->communicators, provider->communicator_count,
-                                          &provider->communicator_capacity, sizeof *all, MQSX_MAX_COMMUNICATORS);
+    struct mq_communicator *all =
+        mq_grow(provider->communicators, provider->communicator_count, &provider->communicator_capacity,
+                sizeof *all, MQSX_MAX_COMMUNICATORS);
     if (all)
         provider->communicators = all;
     if (!all || provider->facts.full) {
-        provider->incomplete = "there are more communicators than the limit of 100,000, or than memory allows";
+        provider->incomplete =
+            "there are more communicators than the limit of 100,000, or than memory allows";
         return false;
     }
-    all[provider->communicator_count++] = (struct mq_communicator){.facts = {first_fact, provider->facts.count}};
+    all[provider->communicator_count++] =
+        (struct mq_communicator){.facts = {first_fact, provider->facts.count}};
     return true;
 }
 
-bool mq_add_operation(struct mq_provider *provider, size_t first_fact, size_t communicator, int queue, int64_t order)
+bool mq_add_operation(struct mq_provider *provider, size_t first_fact, size_t communicator, int queue,
+                      int64_t order)
 {
     struct mq_operation *all = mq_grow(provider->operations, provider->operation_count,
                                        &provider->operation_capacity, sizeof *all, MQSX_MAX_OPERATIONS);
@@ -41,7 +46,8 @@ bool mq_add_operation(struct mq_provider *provider, size_t first_fact, size_t co
         provider->facts.count = first_fact;
         return false;
     }
-    all[provider->operation_count++] = (struct mq_operation){{first_fact, provider->facts.count}, communicator, queue, order};
+    all[provider->operation_count++] =
+        (struct mq_operation){{first_fact, provider->facts.count}, communicator, queue, order};
     return true;
 }
 

@@ -42,12 +42,14 @@ bool provider_answer(struct mq_provider *provider, const mqsx_question *question
 void provider_close(struct mq_provider *provider);
 
 /* Notes why there are no queues, as cause and remedy, and returns `code`. */
-__attribute__((format(printf, 3, 4))) int mq_refuse(struct mq_provider *provider, int code, const char *format, ...);
+__attribute__((format(printf, 3, 4))) int mq_refuse(struct mq_provider *provider, int code,
+                                                    const char *format, ...);
 
 /* Each takes the facts put since `first_fact`, and at the limit marks the snapshot and returns false. */
 bool mq_add_communicator(struct mq_provider *provider, size_t first_fact);
 /* Within a queue, operations are listed by `order`, then as they were added. */
-bool mq_add_operation(struct mq_provider *provider, size_t first_fact, size_t communicator, int queue, int64_t order);
+bool mq_add_operation(struct mq_provider *provider, size_t first_fact, size_t communicator, int queue,
+                      int64_t order);
 /* Marks a queue as read in part, on every communicator. */
 void mq_mark_all(struct mq_provider *provider, int queue, const char *reason);
 

@@ -1,7 +1,10 @@
 #include "reader.h"
 #include <string.h>
 
-bool mq_exhausted(const struct mq_reader *reader) { return reader->reads >= MQ_MAX_READS; }
+bool mq_exhausted(const struct mq_reader *reader)
+{
+    return reader->reads >= MQ_MAX_READS;
+}
 
 bool mq_read(struct mq_reader *reader, uint64_t address, size_t size, void *bytes)
 {
@@ -29,9 +32,15 @@ uint64_t mq_read_unsigned(struct mq_reader *reader, uint64_t address, int size)
     return size == 1 ? value.u8 : size == 2 ? value.u16 : size == 4 ? value.u32 : value.u64;
 }
 
-int32_t mq_read_int(struct mq_reader *reader, uint64_t address) { return (int32_t)mq_read_unsigned(reader, address, 4); }
+int32_t mq_read_int(struct mq_reader *reader, uint64_t address)
+{
+    return (int32_t)mq_read_unsigned(reader, address, 4);
+}
 
-uint64_t mq_read_word(struct mq_reader *reader, uint64_t address) { return mq_read_unsigned(reader, address, reader->word); }
+uint64_t mq_read_word(struct mq_reader *reader, uint64_t address)
+{
+    return mq_read_unsigned(reader, address, reader->word);
+}
 
 char *mq_read_text(struct mq_reader *reader, uint64_t address, char *text, size_t size)
 {

@@ -30,8 +30,8 @@ uint64_t mq_read_word(struct mq_reader *reader, uint64_t address);
 char *mq_read_text(struct mq_reader *reader, uint64_t address, char *text, size_t size);
 bool mq_exhausted(const struct mq_reader *reader);
 
-uint64_t mq_symbol(struct mq_reader *reader, const char *name);                /* 0 if absent */
+uint64_t mq_symbol(struct mq_reader *reader, const char *name);                     /* 0 if absent */
 int mq_field_offset(struct mq_reader *reader, const char *type, const char *field); /* -1 if absent */
-int mq_type_size(struct mq_reader *reader, const char *type);                  /* 0 if absent */
+int mq_type_size(struct mq_reader *reader, const char *type);                       /* 0 if absent */
 
 #endif

@@ -23,7 +23,8 @@ static const char *text(const struct mq_facts *facts, struct mq_span span, const
     return find(facts, span, key, &fact) && fact.text ? fact.text : "";
 }
 
-void mq_standard_communicator(const struct mq_facts *facts, struct mq_span span, mqs_communicator *communicator)
+void mq_standard_communicator(const struct mq_facts *facts, struct mq_span span,
+                              mqs_communicator *communicator)
 {
     communicator->unique_id = (mqs_address)number(facts, span, "id", 0);
     communicator->rank = number(facts, span, "rank", -1);
@@ -35,7 +36,8 @@ bool mq_standard_group(const struct mq_facts *facts, struct mq_span span, int *w
 {
     enum { FACTS_IN_A_TRIPLE = 5 };
     mqs_word size = number(facts, span, "size", 0), filled = 0;
-    for (size_t index = mq_facts_find(facts, span, "group") + 1; index + FACTS_IN_A_TRIPLE < span.end; index += FACTS_IN_A_TRIPLE) {
+    for (size_t index = mq_facts_find(facts, span, "group") + 1; index + FACTS_IN_A_TRIPLE < span.end;
+         index += FACTS_IN_A_TRIPLE) {
         mqsx_fact opening, first, last, stride;
         mq_facts_get(facts, index, &opening);
         mq_facts_get(facts, index + 1, &first);
@@ -49,11 +51,13 @@ bool mq_standard_group(const struct mq_facts *facts, struct mq_span span, int *w
     return filled == size;
 }
 
-void mq_standard_operation(const struct mq_facts *facts, struct mq_span span, int queue, mqs_operation *operation)
+void mq_standard_operation(const struct mq_facts *facts, struct mq_span span, int queue,
+                           mqs_operation *operation)
 {
     const char *state = text(facts, span, "state");
-    operation->status = strcmp(state, "matched") == 0 ? MQS_MATCHED
-                        : !*state || strcmp(state, "pending") == 0 ? MQS_PENDING : MQS_COMPLETE;
+    operation->status = strcmp(state, "matched") == 0              ? MQS_MATCHED
+                        : !*state || strcmp(state, "pending") == 0 ? MQS_PENDING
+                                                                   : MQS_COMPLETE;
     operation->peer = number(facts, span, "peer", -1);
     operation->world_peer = number(facts, span, "world_peer", -1);
     operation->tag_is_wild = *text(facts, span, "tag") != '\0';
@@ -71,7 +75,8 @@ void mq_standard_operation(const struct mq_facts *facts, struct mq_span span, in
                    number(facts, span, "probe", 0) ? " (probe)" : "");
     const char *datatype = text(facts, span, "datatype"), *collective = text(facts, span, "collective");
     if (*datatype)
-        (void)snprintf(operation->text[line++], MQS_NAME_SIZE, "Data: %ld x %.32s", number(facts, span, "count", 0), datatype);
+        (void)snprintf(operation->text[line++], MQS_NAME_SIZE, "Data: %ld x %.32s",
+                       number(facts, span, "count", 0), datatype);
     if (*collective)
         (void)snprintf(operation->text[line], MQS_NAME_SIZE, "Part of: %.48s", collective);
 }

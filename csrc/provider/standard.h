@@ -4,9 +4,11 @@
 
 #include "facts.h"
 
-void mq_standard_communicator(const struct mq_facts *facts, struct mq_span span, mqs_communicator *communicator);
+void mq_standard_communicator(const struct mq_facts *facts, struct mq_span span,
+                              mqs_communicator *communicator);
 /* `world_ranks` has room for the communicator's size. */
 bool mq_standard_group(const struct mq_facts *facts, struct mq_span span, int *world_ranks);
-void mq_standard_operation(const struct mq_facts *facts, struct mq_span span, int queue, mqs_operation *operation);
+void mq_standard_operation(const struct mq_facts *facts, struct mq_span span, int queue,
+                           mqs_operation *operation);
 
 #endif

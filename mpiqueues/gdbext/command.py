@@ -68,9 +68,7 @@ def current_style() -> Style:
     colours = dict(DEFAULT_COLOURS)
     for name in colours:
         with contextlib.suppress(RuntimeError):
-            colour, intensity = (
-                str(gdb.parameter(f"style {name} {part}")) for part in ("foreground", "intensity")
-            )
+            colour, intensity = (str(gdb.parameter(f"style {name} {part}")) for part in ("foreground", "intensity"))
             codes = [str(30 + COLOURS.index(colour))] if colour in COLOURS else []
             colours[name] = ";".join(codes + {"bold": ["1"], "dim": ["2"]}.get(intensity, []))
     return Style(colours)

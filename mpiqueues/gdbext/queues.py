@@ -49,9 +49,7 @@ def _look(arguments: argparse.Namespace) -> list[Process]:
     selection = Selection(arguments.comm, tuple(arguments.queue or QUEUES), arguments.peer, arguments.tag)
     selected = [selection.apply(process) for process in found]
     if arguments.comm and any(p.communicators for p in found) and not any(p.communicators for p in selected):
-        raise Error(
-            f"no communicator has the name or id {arguments.comm!r}; `info mpi-queues --all` lists them"
-        )
+        raise Error(f"no communicator has the name or id {arguments.comm!r}; `info mpi-queues --all` lists them")
     return selected
 
 

@@ -22,7 +22,7 @@ SETTINGS: dict[str, tuple[int, Any, str, str]] = {
     ),
     "timeout": (gdb.PARAM_UINTEGER, 10, "the seconds that an MQS library may take", "It may be \"unlimited\"."),
     "cache": (gdb.PARAM_BOOLEAN, True, "whether target memory is read a page at a time", "Pages last for one command."),
-    "debug": (gdb.PARAM_BOOLEAN, False, "whether to show tracebacks and an MQS library's own prints", "For bug reports."),
+    "debug": (gdb.PARAM_BOOLEAN, False, "whether to show tracebacks and MQS libraries' prints", "For bug reports."),
 }  # fmt: skip
 _parameters: dict[str, gdb.Parameter] = {}
 

@@ -10,13 +10,13 @@ from collections.abc import Iterator
 
 import gdb
 
+from .. import stacks
 from ..errors import NoProcess
 from ..model import Frame, Thread
 from ..reading import cores
 from ..reading.target import Abi, Identity, Library, environment_in_memory, pack_layout, rank_and_size
 
 MOST_FRAMES = 200
-MPI_LIBRARY = re.compile(r"lib(mpi|mpich|mpi_cray|mpi_ibm|mpi_gnu\w*)\.so")
 MAPPING = re.compile(
     r"^\s*(0x[0-9a-f]+)\s+0x[0-9a-f]+\s+0x[0-9a-f]+\s+0x0+\s+(?:[rwxps-]{4}\s+)?(/.*?)\s*$", re.MULTILINE
 )
@@ -98,25 +98,34 @@ def _stack() -> Iterator[Frame]:
             frame = frame.older()
 
 
+def _callee(return_address: int) -> str | None:
+    """A direct call takes 4 bytes on most machines, 5 on x86, and 6 on s390 or through x86's GOT."""
+    with contextlib.suppress(gdb.error):
+        architecture = gdb.newest_frame().architecture()
+        for length in (5, 4, 6):
+            (instruction,) = architecture.disassemble(return_address - length)
+            if instruction["length"] == length and (name := re.search(r"<(\w+)(@[\w.]+)?>$", str(instruction["asm"]))):
+                return name[1]
+    return None
+
+
+def _whole_stack() -> tuple[Frame, ...]:
+    frames = tuple(_stack())
+    return stacks.with_callee(frames, lambda index: _callee(frames[index].address or 6))
+
+
 class GdbTarget:
     """Use it within `in_c`. It lasts for one look, so nothing that it remembers can go stale."""
 
     def __init__(self) -> None:
         self._inferior = gdb.selected_inferior()
         if not self._inferior.threads():
-            raise NoProcess(
-                "there is no process; `attach PID` to a rank, or load its core with `core-file FILE`"
-            )
+            raise NoProcess("there is no process; `attach PID` to a rank, or load its core with `core-file FILE`")
         if any(thread.is_running() for thread in self._inferior.threads()):
             raise NoProcess("the process is running, so its queues are changing; stop it with `interrupt -a`")
         self._symbols: dict[str, int | None] = {}
-        sizes = [
-            int(gdb.parse_and_eval(f"sizeof({name})"))
-            for name in ("short", "int", "long", "long long", "void *")
-        ]
-        self.abi = Abi(
-            sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], "big endian" in output_of("show endian")
-        )
+        sizes = [int(gdb.parse_and_eval(f"sizeof({name})")) for name in ("short", "int", "long", "long long", "void *")]
+        self.abi = Abi(sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], "big endian" in output_of("show endian"))
 
     def read(self, address: int, size: int) -> bytes | None:
         if address + size > 1 << 8 * self.abi.pointer:
@@ -148,7 +157,7 @@ class GdbTarget:
         with keeping_selection():
             for thread in sorted(self._inferior.threads(), key=lambda thread: thread.num):
                 thread.switch()
-                result.append(Thread(thread.ptid[1] or thread.ptid[2], tuple(_stack())))
+                result.append(Thread(thread.ptid[1] or thread.ptid[2], _whole_stack()))
         return tuple(result)
 
     def place(self, return_address: int) -> Frame:
@@ -156,14 +165,12 @@ class GdbTarget:
         where = gdb.find_pc_line(address)
         file = where.symtab.filename if where.symtab and where.line else None
         symbol = re.match(r"(.+?)(?: \+ \d+)? in section ", output_of(f"info symbol {address:#x}"))
-        return Frame(
-            symbol and symbol[1], file, where.line if file else None, _module(address), return_address
-        )
+        return Frame(symbol and symbol[1], file, where.line if file else None, _module(address), return_address)
 
     def _mpi_library(self) -> Library | None:
         for objfile in self._inferior.progspace.objfiles():
             path = objfile.username or ""
-            if MPI_LIBRARY.match(os.path.basename(path)) and objfile.owner is None:
+            if stacks.is_mpi_library(path) and objfile.owner is None:
                 return Library(path, objfile.build_id)
         return None
 
@@ -172,10 +179,8 @@ class GdbTarget:
             core = re.search(r"core dump file:\s+`(.*)', file type", output_of("info target"))
             if core and (truncated := cores.truncation(core[1])):
                 return truncated
-        for address, path in (
-            MAPPING.findall(output_of("info proc mappings")) if connection != "remote" else ()
-        ):
-            if MPI_LIBRARY.match(os.path.basename(path)):
+        for address, path in MAPPING.findall(output_of("info proc mappings")) if connection != "remote" else ():
+            if stacks.is_mpi_library(path):
                 if library is None:
                     return cores.not_installed(path, present=False)
                 if cores.differs(self, int(address, 16), library.path):

@@ -38,7 +38,7 @@ def _gap(queue: Queue, walk: Walk) -> str | None:
 def communicator(facts: Facts, queues: list[Queue], walk: Walk, translate: Translator | None) -> Communicator:
     result = codec.decode(Communicator, facts)
     unknown, incomplete = dict(result.unknown), dict(result.incomplete)
-    lists = {}
+    lists: dict[str, object] = {}
     for index, name in enumerate(QUEUES):
         queue = queues[index] if index < len(queues) else Queue()
         if not queue.operations and queue.end and queue.end.get("code") == host.NO_INFORMATION:

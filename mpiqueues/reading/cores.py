@@ -1,13 +1,16 @@
-"""Notice a core file that is cut short, and a library that is not the one that a target ran."""
+"""What a core file's headers say: its program, whether it is cut short, and which libraries it ran."""
 
 from __future__ import annotations
 
 import os
 import struct
+from collections.abc import Iterator
 
 from .target import Memory
 
-PT_LOAD, PT_NOTE, ET_CORE, PN_XNUM = 1, 4, 4, 0xFFFF
+PT_LOAD, PT_NOTE, ET_CORE = 1, 4, 4
+NT_AUXV, NT_FILE, AT_ENTRY = 6, 0x46494C45, 9
+MOST_NOTE_BYTES = 256 << 20
 
 
 def _header(path: str) -> tuple[str, bool, bytes] | None:
@@ -26,24 +29,57 @@ def is_core(path: str) -> bool:
     return header is not None and struct.unpack_from(header[0] + "H", header[2], 16)[0] == ET_CORE
 
 
-def truncation(path: str) -> str | None:
-    """Says so if the file ends before its last segment does."""
+def _segments(path: str) -> list[tuple[int, int, int]]:
+    """Each segment's kind, offset and length in the file. A table that is itself cut short stands for them."""
     header = _header(path)
     if header is None:
-        return None
+        return []
     order, wide, head = header
     (start,) = struct.unpack_from(order + ("Q" if wide else "I"), head, 32 if wide else 28)
     (count,) = struct.unpack_from(order + "H", head, 56 if wide else 44)
     entry = struct.Struct(order + ("I4xQ16xQ16x" if wide else "II8xI12x"))
-    size = os.path.getsize(path)
-    needed = start + count * entry.size
-    if needed <= size and count != PN_XNUM:
-        with open(path, "rb") as file:
-            file.seek(start)
-            segments = entry.iter_unpack(file.read(count * entry.size))
-        needed = max(
-            (offset + length for kind, offset, length in segments if kind in (PT_LOAD, PT_NOTE)), default=0
-        )
+    if start + count * entry.size > os.path.getsize(path):
+        return [(PT_LOAD, start, count * entry.size)]
+    with open(path, "rb") as file:
+        file.seek(start)
+        return list(entry.iter_unpack(file.read(count * entry.size)))
+
+
+def _notes(path: str, order: str) -> Iterator[tuple[int, bytes]]:
+    for kind, offset, length in _segments(path):
+        if kind == PT_NOTE and offset + length <= os.path.getsize(path):
+            with open(path, "rb") as file:
+                file.seek(offset)
+                data, at = file.read(min(length, MOST_NOTE_BYTES)), 0
+            while at + 12 <= len(data):
+                name_size, size, note = struct.unpack_from(order + "III", data, at)
+                at += 12 + (name_size + 3 & ~3)
+                yield note, data[at : at + size]
+                at += size + 3 & ~3
+
+
+def program(path: str) -> str | None:
+    """The file that a core has mapped where its process started to run."""
+    header = _header(path)
+    if header is None:
+        return None
+    order, word = header[0], "Q" if header[1] else "I"
+    notes, size = dict(_notes(path, order)), struct.calcsize(word)
+    try:
+        entry = dict(struct.iter_unpack(order + 2 * word, notes[NT_AUXV]))[AT_ENTRY]
+        (count,) = struct.unpack_from(order + word, notes[NT_FILE])
+        end = (2 + 3 * count) * size
+        spans = struct.iter_unpack(order + 3 * word, notes[NT_FILE][2 * size : end])
+        names = notes[NT_FILE][end:].split(b"\0")
+        return next((os.fsdecode(name) for (low, high, _), name in zip(spans, names) if low <= entry < high), None)
+    except (KeyError, struct.error):
+        return None
+
+
+def truncation(path: str) -> str | None:
+    """Says so if the file ends before its last segment does."""
+    ends = [offset + length for kind, offset, length in _segments(path) if kind in (PT_LOAD, PT_NOTE)]
+    needed, size = max(ends, default=0), os.path.getsize(path) if ends else 0
     if needed <= size:
         return None
     return (

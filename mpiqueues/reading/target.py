@@ -54,7 +54,7 @@ class Target(Memory, Protocol):
     def identity(self) -> Identity: ...
 
     def threads(self) -> tuple[Thread, ...]:
-        """The main thread first."""
+        """The main thread first. A look asks for this last, so a paused process may then run on."""
 
     def place(self, return_address: int) -> Frame:
         """Where the call was made that returns to this address."""

@@ -5,15 +5,13 @@ from __future__ import annotations
 import os
 import re
 
-
 from .. import _host, codec, ranks
 from ..errors import TRACK_REMEDY, NoQueues
-from ..model import QUEUES, Process, QueueName
+from ..model import Process, QueueName
 from . import assemble, host, layouts, trust
 from .host import Facts, Walk
 from .options import Options
 from .target import Memory, Target
-
 
 STATES = {0: "pending", 1: "matched", 2: "complete"}
 OPEN_MPI_REQUEST = re.compile(r"(?:Send:|Receive:|Unknown type of request) 0x([0-9a-f]{1,16})")
@@ -30,9 +28,7 @@ def _locate(target: Target, options: Options) -> str:
     named = _host.strings(target, target.abi, "mpimsgq_dll_locations", 2)
     named += _host.strings(target, target.abi, "MPIR_dll_name", 0)
     if not named:
-        raise NoQueues(
-            f"this MPI was built with no MQS library, so it shows its queues to no debugger; {TRACK_REMEDY}"
-        )
+        raise NoQueues(f"this MPI was built with no MQS library, so it shows its queues to no debugger; {TRACK_REMEDY}")
     present = [path for path in named if os.path.isabs(path) and os.path.isfile(path)]
     if not present:
         raise NoQueues(
@@ -140,10 +136,7 @@ def _standard(walk: Walk) -> Process:
     for comm in process.communicators or ():
         if comm.name == "MPI_COMM_WORLD":
             process = codec.replace(process, world_rank=comm.rank, world_size=comm.size)
-            comm = codec.replace(comm, **{
-                name: tuple(codec.replace(op, world_peer=op.peer) for op in queue)
-                for name in QUEUES if (queue := comm.queue(name))
-            })  # fmt: skip
+            comm = comm.with_operations(lambda _, op: codec.replace(op, world_peer=op.peer))
         communicators.append(comm)
     return codec.replace(process, communicators=tuple(communicators))
 

@@ -34,19 +34,14 @@ def settle(process: Process) -> Process:
     marked = any(op.waited_on for _, _, op in process.operations())
     # Until it polls, a call may not have posted its request yet, and the latest is then an earlier call's.
     polling = any(
-        (frame.function or "").endswith(POLLING)
-        for thread in process.threads
-        if thread.call
-        for frame in thread.frames
+        (frame.function or "").endswith(POLLING) for thread in process.threads if thread.call for frame in thread.frames
     )
 
     candidates: dict[QueueName, list[Operation]] = {queue: [] for queue in queues}
     for comm in process.communicators if queues else ():
         sent = {traffic.peer: traffic.sent for traffic in comm.traffic or ()}
         for queue in queues:
-            candidates[queue] += [
-                op for op in comm.queue(queue) or () if _could_be_the_calls(comm, queue, op, sent)
-            ]
+            candidates[queue] += [op for op in comm.queue(queue) or () if _could_be_the_calls(comm, queue, op, sent)]
     possible = {id(op) for ops in candidates.values() for op in ops}
 
     def verdict(queue: QueueName, op: Operation) -> bool | None:
@@ -62,10 +57,7 @@ def settle(process: Process) -> Process:
             return True
         return None if function and op.internal else False
 
-    return codec.replace(process, communicators=tuple(
-        codec.replace(comm, **{
-            name: tuple(op if op.waited_on is not None else codec.replace(op, waited_on=verdict(name, op)) for op in ops)
-            for name in ("sends", "receives") if (ops := comm.queue(name))
-        })
-        for comm in process.communicators
-    ))  # fmt: skip
+    def settled(queue: QueueName, op: Operation) -> Operation:
+        return op if op.waited_on is not None else codec.replace(op, waited_on=verdict(queue, op))
+
+    return codec.replace(process, communicators=tuple(c.with_operations(settled) for c in process.communicators))

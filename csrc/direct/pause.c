@@ -1,0 +1,164 @@
+#include "pause.h"
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#define MAX_THREADS 65536
+
+static bool is_known(const struct mq_pause *pause, pid_t id)
+{
+    for (size_t i = 0; i < pause->count; i++)
+        if (pause->threads[i].id == id)
+            return true;
+    return false;
+}
+
+static int seize(struct mq_pause *pause, pid_t id)
+{
+    struct mq_thread *threads =
+        pause->count < MAX_THREADS ? realloc(pause->threads, (pause->count + 1) * sizeof *threads) : NULL;
+    if (!threads)
+        return ENOMEM;
+    pause->threads = threads;
+    bool seized = ptrace(PTRACE_SEIZE, id, NULL, NULL) == 0 && ptrace(PTRACE_INTERRUPT, id, NULL, NULL) == 0;
+    if (!seized && id == pause->pid)
+        return errno;
+    /* Another thread may just be exiting. */
+    threads[pause->count++] = (struct mq_thread){.id = id, .gone = !seized};
+    return 0;
+}
+
+static int seize_new_threads(struct mq_pause *pause)
+{
+    char path[64];
+    (void)snprintf(path, sizeof path, "/proc/%d/task", (int)pause->pid);
+    DIR *folder = opendir(path);
+    if (!folder)
+        return ESRCH;
+    int error = 0;
+    for (struct dirent *entry; !error && (entry = readdir(folder));) {
+        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (id > 0 && !is_known(pause, id))
+            error = seize(pause, id);
+    }
+    closedir(folder);
+    return error;
+}
+
+static void notice_stop(struct mq_thread *thread)
+{
+    siginfo_t info = {0};
+    struct user_regs_struct r;
+    /* WNOWAIT leaves a signal that was being delivered with the thread, in case we are killed. */
+    if (waitid(P_PID, (id_t)thread->id, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL) != 0)
+        thread->gone = errno != EINTR;
+    if (!info.si_pid)
+        return;
+    thread->stopped = info.si_code == CLD_TRAPPED && ptrace(PTRACE_GETREGS, thread->id, NULL, &r) == 0;
+    thread->gone = !thread->stopped;
+    if (thread->gone)
+        return;
+    thread->signal = info.si_status >> 8 ? 0 : info.si_status;
+    const uint64_t registers[MQ_REGISTERS] = {
+        r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8,
+        r.r9,  r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip,
+    };
+    memcpy(thread->registers, registers, sizeof registers);
+}
+
+static int wait_for_stops(struct mq_pause *pause)
+{
+    long nap = 10000;
+    for (size_t i = 0; i < pause->count;) {
+        struct mq_thread *thread = &pause->threads[i];
+        if (!thread->stopped && !thread->gone)
+            notice_stop(thread);
+        if (thread->stopped || thread->gone) {
+            i++;
+            continue;
+        }
+        if (pause->seconds <= 0)
+            return ETIMEDOUT;
+        nanosleep(&(struct timespec){0, nap}, NULL);
+        pause->seconds -= (double)nap / 1e9;
+        nap = nap < 1000000 ? nap * 2 : nap;
+    }
+    return pause->threads[0].gone ? ESRCH : 0;
+}
+
+static void wait_for(sem_t *semaphore)
+{
+    while (sem_wait(semaphore) != 0) {
+    }
+}
+
+static void *trace(void *argument)
+{
+    struct mq_pause *pause = argument;
+    pause->error = seize(pause, pause->pid);
+    /* A thread may start another before it stops. */
+    for (size_t seen = 0; !pause->error && seen < pause->count;) {
+        seen = pause->count;
+        pause->error = seize_new_threads(pause);
+        if (!pause->error)
+            pause->error = wait_for_stops(pause);
+    }
+    sem_post(&pause->held);
+    wait_for(&pause->released);
+    /* The main thread, which is the one likely to spin, goes last, or it would take our CPU. */
+    for (size_t i = pause->count; i--;)
+        if (pause->threads[i].stopped)
+            ptrace(PTRACE_DETACH, pause->threads[i].id, NULL, (long)pause->threads[i].signal);
+    return NULL;
+}
+
+int mq_pause(struct mq_pause *pause, pid_t pid, double seconds)
+{
+    sigset_t all, suspending;
+    *pause = (struct mq_pause){.pid = pid, .seconds = seconds};
+    sem_init(&pause->held, 0, 0);
+    sem_init(&pause->released, 0, 0);
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &pause->mask);
+    int error = pthread_create(&pause->tracer, NULL, trace, pause);
+    /* Ctrl-Z must wait, or the rank would stay stopped for as long as we do. */
+    suspending = pause->mask;
+    if (!error) {
+        sigaddset(&suspending, SIGTSTP);
+        sigaddset(&suspending, SIGTTIN);
+        sigaddset(&suspending, SIGTTOU);
+    }
+    pthread_sigmask(SIG_SETMASK, &suspending, NULL);
+    if (error)
+        return error;
+    wait_for(&pause->held);
+    if (pause->error)
+        mq_resume(pause);
+    return pause->error;
+}
+
+void mq_resume(struct mq_pause *pause)
+{
+    sem_post(&pause->released);
+    pthread_join(pause->tracer, NULL);
+    pthread_sigmask(SIG_SETMASK, &pause->mask, NULL);
+    sem_destroy(&pause->held);
+    sem_destroy(&pause->released);
+    free(pause->threads);
+    pause->threads = NULL;
+    pause->count = 0;
+}
+
+bool mq_read_process(pid_t pid, uint64_t address, size_t size, void *bytes)
+{
+    struct iovec local = {bytes, size},
+                 remote = {(void *)(uintptr_t)address, size}; /* NOLINT(performance-*) */
+    return process_vm_readv(pid, &local, 1, &remote, 1, 0) == (ssize_t)size;
+}

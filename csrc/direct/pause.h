@@ -1,0 +1,43 @@
+/* Hold every thread of a live process still, in a way that cannot leave it stopped.
+ *
+ * PTRACE_SEIZE sends no signal, so when the tracer ends, however it ends, the kernel lets the process
+ * run on, or leaves it stopped if it already was. The tracer is a thread of its own: a thread in
+ * uninterruptible sleep cannot be detached from, but it is let go when its tracer exits. */
+#ifndef MPIQUEUES_PAUSE_H
+#define MPIQUEUES_PAUSE_H
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* In DWARF's numbering for x86-64, where the last is the instruction pointer. */
+enum { MQ_FRAME_POINTER = 6, MQ_STACK_POINTER = 7, MQ_PROGRAM_COUNTER = 16, MQ_REGISTERS };
+
+struct mq_thread {
+    pid_t id;
+    bool stopped, gone;
+    int signal; /* One that was on its way in, and is handed back. */
+    uint64_t registers[MQ_REGISTERS];
+};
+
+struct mq_pause {
+    pid_t pid;
+    double seconds;
+    int error;
+    struct mq_thread *threads;
+    size_t count;
+    pthread_t tracer;
+    sem_t held, released;
+    sigset_t mask;
+};
+
+/* Returns 0, or an errno with nothing held: ETIMEDOUT if a thread did not stop in time.
+ * `pause` must stay where it is until `mq_resume`, which the same thread must call. */
+int mq_pause(struct mq_pause *pause, pid_t pid, double seconds);
+void mq_resume(struct mq_pause *pause);
+
+bool mq_read_process(pid_t pid, uint64_t address, size_t size, void *bytes);
+
+#endif

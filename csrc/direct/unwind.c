@@ -1,0 +1,164 @@
+#include "unwind.h"
+#include <dwarf.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define STACK_DEPTH 16
+#define PAGE 4096
+
+struct state {
+    pid_t pid;
+    uint64_t registers[MQ_REGISTERS], cfa;
+    uint64_t page_address;
+    unsigned char page[PAGE];
+};
+
+static bool load(struct state *state, uint64_t address, uint64_t *value)
+{
+    uint64_t offset = address % PAGE;
+    if (offset > PAGE - sizeof *value)
+        return mq_read_process(state->pid, address, sizeof *value, value);
+    if (state->page_address != address - offset || !state->page_address)
+        state->page_address =
+            mq_read_process(state->pid, address - offset, PAGE, state->page) ? address - offset : 0;
+    memcpy(value, state->page + offset, sizeof *value);
+    return state->page_address != 0;
+}
+
+static bool push(const struct state *state, const Dwarf_Op *op, uint64_t *value)
+{
+    if (op->atom >= DW_OP_lit0 && op->atom <= DW_OP_lit31)
+        *value = op->atom - DW_OP_lit0;
+    else if (op->atom >= DW_OP_const1u && op->atom <= DW_OP_consts)
+        *value = op->number;
+    else if (op->atom >= DW_OP_breg0 && op->atom < DW_OP_breg0 + MQ_REGISTERS)
+        *value = state->registers[op->atom - DW_OP_breg0] + op->number;
+    else if ((op->atom == DW_OP_bregx || op->atom == DW_OP_regx) && op->number < MQ_REGISTERS)
+        *value = state->registers[op->number] + (op->atom == DW_OP_bregx ? op->number2 : 0);
+    else if (op->atom == DW_OP_call_frame_cfa)
+        *value = state->cfa;
+    else
+        return false;
+    return true;
+}
+
+static bool combine(uint8_t atom, uint64_t *left, uint64_t right)
+{
+    if (atom == DW_OP_plus)
+        *left += right;
+    else if (atom == DW_OP_minus)
+        *left -= right;
+    else if (atom == DW_OP_and)
+        *left &= right;
+    else if (atom == DW_OP_ge)
+        *left = (int64_t)*left >= (int64_t)right;
+    else if (atom == DW_OP_shl)
+        *left <<= right % 64;
+    else
+        return false;
+    return true;
+}
+
+/* The operations that compilers, linkers (for the PLT) and signal trampolines use. */
+static bool evaluate(struct state *state, const Dwarf_Op *ops, size_t count, bool is_location,
+                     uint64_t *result)
+{
+    uint64_t stack[STACK_DEPTH] = {0};
+    int top = -1;
+    for (const Dwarf_Op *op = ops; op < ops + count; op++) {
+        if (op->atom == DW_OP_stack_value || op->atom == DW_OP_regx)
+            is_location = false;
+        if (op->atom == DW_OP_stack_value)
+            continue;
+        if (top + 1 < STACK_DEPTH && push(state, op, &stack[top + 1]))
+            top++;
+        else if (top >= 0 && op->atom == DW_OP_plus_uconst)
+            stack[top] += op->number;
+        else if (top >= 1 && combine(op->atom, &stack[top - 1], stack[top]))
+            top--;
+        else if (top < 0 || op->atom != DW_OP_deref || !load(state, stack[top], &stack[top]))
+            return false;
+    }
+    if (top < 0)
+        return false;
+    *result = stack[top];
+    return !is_location || load(state, stack[top], result);
+}
+
+static bool step(struct state *state, Dwarf_Frame *frame)
+{
+    Dwarf_Op own[3], *ops;
+    size_t count;
+    uint64_t caller[MQ_REGISTERS];
+    if (dwarf_frame_cfa(frame, &ops, &count) != 0 || !evaluate(state, ops, count, false, &state->cfa))
+        return false;
+    for (int number = 0; number < MQ_REGISTERS; number++) {
+        caller[number] = number == MQ_STACK_POINTER ? state->cfa : state->registers[number];
+        bool restored = dwarf_frame_register(frame, number, own, &ops, &count) == 0 && count &&
+                        evaluate(state, ops, count, true, &caller[number]);
+        if (!restored && number == MQ_PROGRAM_COUNTER)
+            return false;
+    }
+    memcpy(state->registers, caller, sizeof caller);
+    return true;
+}
+
+static bool step_by_frame_pointer(struct state *state)
+{
+    uint64_t *registers = state->registers, base = registers[MQ_FRAME_POINTER];
+    if (base < registers[MQ_STACK_POINTER])
+        return false;
+    registers[MQ_STACK_POINTER] = base + 16;
+    return load(state, base, &registers[MQ_FRAME_POINTER]) &&
+           load(state, base + 8, &registers[MQ_PROGRAM_COUNTER]);
+}
+
+size_t mq_unwind(pid_t pid, const struct mq_thread *thread, mq_image_finder *find, void *context,
+                 uint64_t *addresses, size_t most)
+{
+    struct state state = {.pid = pid};
+    memcpy(state.registers, thread->registers, sizeof state.registers);
+    size_t count = 0;
+    for (bool exact = true, more = true; more && count < most && state.registers[MQ_PROGRAM_COUNTER];) {
+        uint64_t address = state.registers[MQ_PROGRAM_COUNTER] - !exact, bias = 0;
+        struct mq_image *image = find(context, address, &bias);
+        Dwarf_Frame *frame = NULL;
+        if (!image && count)
+            break;
+        addresses[count++] = address;
+        exact = false;
+        if (image && image->cfi && dwarf_cfi_addrframe(image->cfi, address - bias, &frame) == 0) {
+            dwarf_frame_info(frame, NULL, NULL, &exact); /* Above a signal frame is no return address. */
+            more = step(&state, frame);
+            free(frame);
+        } else {
+            more = step_by_frame_pointer(&state);
+        }
+    }
+    return count;
+}
+
+static uint64_t relative(const unsigned char *displacement, uint64_t end)
+{
+    int32_t value;
+    memcpy(&value, displacement, sizeof value);
+    return end + (uint64_t)(int64_t)value;
+}
+
+uint64_t mq_callee(pid_t pid, uint64_t return_address)
+{
+    unsigned char call[6], stub[16];
+    uint64_t slot = 0, function = 0;
+    if (!mq_read_process(pid, return_address - sizeof call, sizeof call, call))
+        return 0;
+    uint64_t target = relative(call + 2, return_address);
+    if (call[0] == 0xff && call[1] == 0x15) { /* call *slot(%rip) */
+        slot = target;
+    } else if (call[1] == 0xe8 && mq_read_process(pid, target, sizeof stub, stub)) { /* call function@plt */
+        size_t at = memcmp(stub, "\xf3\x0f\x1e\xfa", 4) == 0 ? 4 : 0;                /* endbr64 */
+        at += stub[at] == 0xf2;                                                      /* bnd */
+        if (stub[at] == 0xff && stub[at + 1] == 0x25)                                /* jmp *slot(%rip) */
+            slot = relative(stub + at + 2, target + at + 6);
+    }
+    return slot && mq_read_process(pid, slot, sizeof function, &function) ? function : 0;
+}

@@ -1,0 +1,207 @@
+"""Find the MPI jobs on this machine, from the variables that every launcher gives its ranks."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from ..errors import NoProcess
+from ..reading.target import rank_and_size
+from . import procfs
+
+MPI_MAPPED = re.compile(rb"/lib(mpi|mpich|mpi_\w+)\.so")
+LAUNCHERS = (
+    "mpirun",
+    "mpiexec",
+    "orterun",
+    "orted",
+    "prterun",
+    "prted",
+    "prte",
+    "hydra_",
+    "srun",
+    "slurmstepd",
+)
+LOCAL_SIZE_VARIABLES = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS")
+
+
+class Rank(NamedTuple):
+    pid: int
+    started: int
+    world_rank: int | None
+    world_size: int | None
+
+
+class Job(NamedTuple):
+    key: str  # The same on every node of the job.
+    ranks: tuple[Rank, ...]
+    launcher: int
+    slurm_step: str | None = None
+    all_local: bool = False  # Then a rank that has no process here has ended.
+
+    @property
+    def size(self) -> int:
+        return max(rank.world_size or len(self.ranks) for rank in self.ranks)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether no rank of it runs on another node."""
+        return self.all_local or len(self.ranks) >= self.size
+
+    def describe(self) -> str:
+        return f"{self.launcher:>8}  {self.size} ranks of {' '.join(procfs.command(self.ranks[0].pid))[:80]}"
+
+
+class Table:
+    """The processes at one moment."""
+
+    def __init__(self) -> None:
+        self.stats = {pid: stat for pid in procfs.pids() if (stat := procfs.stat(pid))}
+        self._environments: dict[int, dict[str, str]] = {}
+
+    def environment(self, pid: int) -> dict[str, str]:
+        if pid not in self._environments:
+            self._environments[pid] = procfs.environment(pid)
+        return self._environments[pid]
+
+    def lineage(self, pid: int) -> Iterator[int]:
+        """The process, then its ancestors."""
+        for _ in range(len(self.stats)):
+            if pid not in self.stats:
+                return
+            yield pid
+            pid = self.stats[pid].parent
+
+    def is_launcher(self, pid: int) -> bool:
+        return self.stats[pid].name.startswith(LAUNCHERS)
+
+
+def uses_mpi(pid: int) -> bool:
+    return bool(MPI_MAPPED.search(procfs.read(f"{pid}/maps")))
+
+
+def _slurm_step(environment: Mapping[str, str]) -> str | None:
+    job, step = environment.get("SLURM_JOB_ID"), environment.get("SLURM_STEP_ID", "")
+    return f"{job}.{step}" if job and step.isdigit() and int(step) < 1 << 31 else None
+
+
+def _identify(table: Table, pid: int) -> tuple[str, int] | None:
+    """The key of the job that a process belongs to, and its launcher."""
+    environment = table.environment(pid)
+    rank = rank_and_size(environment)[0]
+    if rank is None or table.is_launcher(pid):
+        return None
+    ancestors = list(table.lineage(pid))[1:] or [pid]
+    # Wrapper scripts have the rank's variables too; the launcher is above them.
+    parent = next(
+        (a for a in ancestors if table.is_launcher(a) or rank_and_size(table.environment(a))[0] != rank),
+        ancestors[0],
+    )
+    name = table.stats[parent].name
+    if name.startswith("hydra_"):
+        words = procfs.command(parent)
+        port = [words[i + 1] for i, word in enumerate(words[:-1]) if word in ("--control-port", "--upstream-port")]
+        above = table.stats[parent].parent
+        return f"hydra-{port[0] if port else above}", above if above in table.stats and table.is_launcher(
+            above
+        ) else parent
+    if name != "slurmstepd" and (
+        namespace := environment.get("PMIX_NAMESPACE") or environment.get("OMPI_MCA_ess_base_jobid")
+    ):
+        return f"pmix-{namespace}", parent
+    if step := _slurm_step(environment):
+        return f"slurm-{step}", parent
+    if "PMI_RANK" in environment or "PMIX_RANK" in environment:
+        return f"local-{os.uname().nodename}-{parent}", parent
+    return None  # A batch script, to which Slurm gives a rank too.
+
+
+def _choose(table: Table, pids: list[int]) -> int:
+    """Among a rank's wrappers, itself and its children: the outermost that has MPI, else the innermost."""
+    if len(pids) == 1:
+        return pids[0]
+    by_depth = sorted(pids, key=lambda pid: sum(1 for _ in table.lineage(pid)))
+    # A program linked statically maps no MPI library, but it has the runtime's threads.
+    return next(filter(uses_mpi, by_depth), None) or max(reversed(by_depth), key=lambda pid: table.stats[pid].threads)
+
+
+def jobs(table: Table) -> list[Job]:
+    found: dict[str, dict[int, list[int]]] = {}
+    launchers: dict[str, int] = {}
+    ours = set(table.lineage(os.getpid()))  # A collector that srun starts is a "rank" too.
+    for pid in table.stats:
+        if pid not in ours and (identity := _identify(table, pid)):
+            found.setdefault(identity[0], {}).setdefault(rank_and_size(table.environment(pid))[0] or 0, []).append(pid)
+            launchers.setdefault(*identity)
+    result = []
+    for key, by_rank in found.items():
+        pids = [_choose(table, candidates) for _, candidates in sorted(by_rank.items())]
+        ranks = tuple(Rank(pid, table.stats[pid].started, *rank_and_size(table.environment(pid))) for pid in pids)
+        environment = table.environment(pids[0])
+        all_local = str(ranks[0].world_size) in map(environment.get, LOCAL_SIZE_VARIABLES) or (
+            key.startswith("slurm-") and environment.get("SLURM_STEP_NUM_NODES") == "1"
+        )
+        if not key.startswith("slurm-") or any(uses_mpi(pid) or table.stats[pid].threads > 1 for pid in pids):
+            step = _slurm_step(environment) or environment.get("SLURM_JOB_ID")
+            result.append(Job(key, ranks, launchers[key], step, all_local))
+    return result
+
+
+def own_jobs(table: Table) -> list[Job]:
+    return [job for job in jobs(table) if procfs.owner(job.ranks[0].pid) == os.geteuid()]
+
+
+def launcher_under(table: Table, pid: int) -> int | None:
+    """The oldest launcher at or under a process."""
+    found = [
+        p for p, stat in table.stats.items() if table.is_launcher(p) and stat.state != "Z" and pid in table.lineage(p)
+    ]
+    return min(found, key=lambda p: (table.stats[p].started, p), default=None)
+
+
+def under(table: Table, pid: int) -> list[Job]:
+    """The jobs that a process is a rank of, or has started, or whose rank started it."""
+    lineage = set(table.lineage(pid))
+    found = [
+        job for job in jobs(table) if any(rank.pid in lineage or pid in table.lineage(rank.pid) for rank in job.ranks)
+    ]
+    if not found and pid in table.stats and uses_mpi(pid):  # Started with no launcher.
+        return [Job(f"single-{pid}", (Rank(pid, table.stats[pid].started, None, None),), pid, None, True)]
+    return found
+
+
+def only(found: list[Job]) -> Job:
+    if len(found) > 1:
+        listing = "\n".join(job.describe() for job in found)
+        raise NoProcess(f"there are {len(found)} MPI jobs; choose one with `mpiqueues show PID`:\n{listing}")
+    return found[0]
+
+
+def why_none(table: Table, pid: int) -> NoProcess:
+    if pid not in table.stats or table.stats[pid].state == "Z":
+        return NoProcess(f"there is no process {pid}; run `mpiqueues show` alone to find your job")
+    if not procfs.read(f"{pid}/maps") and procfs.read(f"{pid}/cmdline"):
+        return NoProcess(procfs.why_forbidden(pid))
+    return NoProcess(
+        f"process {pid} ({table.stats[pid].name}) is not an MPI rank, and has none under it on this machine; "
+        "give the pid of mpirun or of a rank, or use --hosts or --slurm"
+    )
+
+
+def key_of_launcher(pid: int) -> str | None:
+    """For a launcher with no rank on its own node: the key that its job has on the others.
+
+    It is on the command lines of the ssh processes that started the launcher's daemons.
+    """
+    table = Table()
+    for child in (p for p, stat in table.stats.items() if stat.parent == pid):
+        line = " ".join(procfs.command(child))
+        if found := re.search(r"--(?:control|upstream)-port (\S+)", line):
+            return f"hydra-{found[1]}"
+        if found := re.search(r"ess_base_jobid \"?(\d+)", line):  # The ranks' job follows the daemons'.
+            return f"pmix-{int(found[1]) + 1}"
+        if found := re.search(r"ess_base_nspace \"?([^\s\"]+)@0", line):
+            return f"pmix-{found[1]}@1"
+    return None

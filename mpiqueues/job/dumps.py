@@ -1,0 +1,60 @@
+"""Ranks from the files that the tracker writes on a signal. Two rounds of them are two looks."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+
+from ..diagnosis import change
+from ..errors import BadFile
+from ..model import Frame, Process
+from ..reading import dump
+from ..reading.look import look
+from ..reading.options import Options
+from ..reading.target import Target
+
+CLOCK_SKEW = 0.5  # Seconds by which the clocks of two nodes may differ.
+ONE_ROUND = "the folder does not hold two separate rounds of dumps; signal all ranks again, a second or more later"
+
+
+class WithLines:
+    """A dump, with its call sites looked up in the program's files if those are here."""
+
+    def __init__(self, target: Target) -> None:
+        self.abi, self.identity, self.threads = target.abi, target.identity, target.threads
+        self.read, self.symbol, self.layout = target.read, target.symbol, target.layout
+        self._target = target
+
+    def place(self, return_address: int) -> Frame:
+        frame = self._target.place(return_address)
+        with contextlib.suppress(ImportError):  # Without libdw there are only addresses.
+            from . import images
+
+            if frame.module and frame.address and (image := images.load(frame.module, frame.module, [frame.module])):
+                return image.place(frame.address - 1)
+        return frame
+
+
+def load(paths: Sequence[str], problems: list[str]) -> list[Process]:
+    options = Options("tracker")
+    options = options._replace(hosting=options.hosting._replace(isolate_ours=False))
+    by_rank: dict[int | None, list[tuple[float, Process]]] = {}
+    for path in paths:
+        try:
+            target = dump.load(path)
+        except BadFile as error:
+            problems.append(str(error))
+            continue
+        process = look(WithLines(target), options)
+        by_rank.setdefault(process.world_rank, []).append((target.wall_time, process))
+    # A folder may still hold an earlier run's files, of which the latest process's count.
+    rounds = [sorted(looks, key=lambda entry: entry[0]) for looks in by_rank.values()]
+    rounds = [[e for e in looks if (e[1].host, e[1].pid) == (looks[-1][1].host, looks[-1][1].pid)] for looks in rounds]
+    latest = [looks[-1][1] for looks in rounds]
+    if rounds and all(len(looks) > 1 for looks in rounds):
+        seconds = min(looks[-1][0] for looks in rounds) - max(looks[-2][0] for looks in rounds)
+        seconds -= CLOCK_SKEW if len({process.host for process in latest}) > 1 else 0
+        if seconds > 0:
+            return change.compare([looks[-2][1] for looks in rounds], latest, seconds)
+    problems += [ONE_ROUND] if rounds else []
+    return latest

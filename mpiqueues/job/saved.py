@@ -1,0 +1,94 @@
+"""A job from files: cores, recordings, the tracker's dumps, and saved JSON."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+
+from .. import codec
+from ..errors import BadFile, Error
+from ..model import Process, Snapshot
+from ..reading import cores, recording
+from ..reading.look import look
+from ..reading.options import Options
+
+DUMP_SUFFIX = ".mqdump"
+ADVICE = "give the files that a job left, or a process id"
+
+
+def _kind(path: str) -> str | None:
+    if not os.path.isfile(path):  # A pipe can be read only once, and only JSON comes through one.
+        return "json"
+    try:
+        with open(path, "rb") as file:
+            head = file.read(256)
+    except OSError as error:
+        raise BadFile(f"cannot read {path}: {error.strerror}; check its permissions") from None
+    if path.endswith(DUMP_SUFFIX):
+        return "dump"
+    if head.startswith(recording.MAGIC):
+        return "recording"
+    if head.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{"):
+        return "json"
+    return "core" if cores.is_core(path) else None
+
+
+def expand(targets: Sequence[str]) -> list[str]:
+    """A folder stands for the dumps in it, or failing those its cores and recordings, or else its JSON."""
+    paths = []
+    for target in targets:
+        if not os.path.exists(target):
+            raise BadFile(f"{target} is neither a process id nor a file; check the name")
+        if not os.path.isdir(target):
+            paths.append(target)
+            continue
+        inside = [path for name in sorted(os.listdir(target)) if os.path.isfile(path := os.path.join(target, name))]
+        kinds = {path: _kind(path) for path in inside}
+        choices = (
+            [p for p in inside if kinds[p] in wanted] for wanted in (("dump",), ("core", "recording"), ("json",))
+        )
+        paths += next(filter(None, choices), [])
+        if not any(kinds.values()):
+            raise BadFile(f"the folder {target} holds no dumps, cores, recordings or JSON; {ADVICE}")
+    return list(dict.fromkeys(paths))
+
+
+def _load(path: str, program: str | None, options: Options) -> Snapshot:
+    kind = _kind(path)
+    if kind == "json":
+        return codec.load(path)
+    if kind == "recording":
+        return Snapshot(processes=(look(recording.load(path), options),))
+    if kind is None:
+        raise BadFile(f"{path} is not a core, a recording or saved JSON; {ADVICE}")
+    from . import through_gdb
+
+    try:
+        return Snapshot(processes=(through_gdb.look_at_core(path, program, options),))
+    except Error as error:
+        raise BadFile(f"{path}: {error}") from None
+
+
+def load(paths: Sequence[str], program: str | None, options: Options, progress: Callable[[], None]) -> Snapshot:
+    """A file that cannot be read is named among the problems, and the rest still are read."""
+    processes: list[Process] = []
+    problems: list[str] = []
+    dumps = [path for path in paths if path.endswith(DUMP_SUFFIX)]
+    if dumps:
+        from . import dumps as dump_reader
+
+        processes += dump_reader.load(dumps, problems)
+    for path in paths:
+        try:
+            if not path.endswith(DUMP_SUFFIX):
+                snapshot = _load(path, program, options)
+                problems += snapshot.problems
+                for process in snapshot.processes:
+                    if process.world_rank is None and process.communicators is None:
+                        problems.append(f"{path}: {process.unknown.get('communicators')}")
+                    else:
+                        processes.append(process)
+        except BadFile as error:
+            problems.append(str(error))
+        progress()
+    return Snapshot(processes=tuple(processes), problems=tuple(problems))
