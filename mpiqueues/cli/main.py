@@ -13,12 +13,19 @@ from ..errors import Error
 
 # Each is a module here, with `configure(parser)` and `run(arguments)`. Only the one in use is imported.
 COMMANDS = {
+    "show": "look at a whole job and say why it is hung",
     "track": "run a rank with the tracker loaded, for queues on any MPI",
+    "watch": "run a job, and end it with a report if it deadlocks",
     "doctor": "check what works with this gdb, these MPIs and a process",
     "gdbinit": "print the path of the file that loads the gdb commands",
     "provider": "print the path of one of our MQS libraries, for other debuggers",
+    "completion": "print a completion script for bash or zsh",
+    "collect": "look once at this node's ranks, on behalf of `show` on another node",
 }
 EXAMPLES = """examples:
+  mpiqueues show                           why is my job hung?
+  mpirun -n 4 mpiqueues track ./app        queues on MPICH, Intel MPI or UCX
+  mpiqueues watch --timeout 60 -- mpirun -n 4 ./app
   gdb -p PID -x "$(mpiqueues gdbinit)" -ex 'info mpi-queues'
 """
 

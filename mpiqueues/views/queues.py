@@ -56,9 +56,18 @@ def _data(op: Operation) -> str:
 def _likeness(op: Operation) -> tuple[object, ...]:
     """Operations that differ in no more than peer, tag and address fold into one row."""
     return (
-        op.bytes, op.count, op.datatype, op.state, op.probe, op.collective, op.site, op.peer == "any",
-        op.tag == "any", op.peer == op.world_peer, *_notes(op),
-    )  # fmt: skip
+        op.bytes,
+        op.count,
+        op.datatype,
+        op.state,
+        op.probe,
+        op.collective,
+        op.site,
+        op.peer == "any",
+        op.tag == "any",
+        op.peer == op.world_peer,
+        *_notes(op),
+    )
 
 
 def _spread(values: Sequence[object]) -> str:
@@ -71,9 +80,7 @@ def _spread(values: Sequence[object]) -> str:
 def _row(queue: QueueName, run: Sequence[Operation], everything: bool) -> list[Cell]:
     op = run[0]
     label = "probe" if op.probe else LABELS[queue]
-    peer = (
-        _peer(op) if all(other.peer == op.peer for other in run) else _spread([other.peer for other in run])
-    )
+    peer = _peer(op) if all(other.peer == op.peer for other in run) else _spread([other.peer for other in run])
     return [
         (label if len(run) == 1 else f"{len(run)} x {label}", ""),
         (peer, ""),
@@ -139,10 +146,10 @@ def _gaps(process: Process, queues: Sequence[QueueName], style: Style) -> Iterat
         for word, reasons in (("unknown", comm.unknown), ("incomplete", comm.incomplete)):
             for name in (name for name in queues if name in reasons):
                 where.setdefault((name, word, reasons[name]), []).append(comm.label)
-    for (name, word, reason), labels in where.items():
+    for (queue, word, reason), labels in where.items():
         which = ", ".join(labels[:3]) + (f" and {len(labels) - 3} more" if len(labels) > 3 else "")
         scope = "" if len(labels) == len(communicators) else f" on {which}"
-        noun = "Unexpected messages" if name == "unexpected" else name.capitalize()
+        noun = "Unexpected messages" if queue == "unexpected" else queue.capitalize()
         yield f"{noun}{style(scope)}: {style(word, 'highlight')}: {style(reason)}"
     if process.incomplete.get("communicators", FILTERED) != FILTERED:
         yield f"Communicators: {style('incomplete', 'highlight')}: {style(process.incomplete['communicators'])}"
@@ -153,7 +160,7 @@ def headline(process: Process, style: Style) -> str:
     who = "Process" if process.world_rank is None else f"Rank {process.world_rank}"
     if process.world_rank is not None and process.world_size:
         who += f" of {process.world_size}"
-    where = " on ".join(filter(None, (process.pid and f"pid {process.pid}", process.host)))
+    where = " on ".join(filter(None, (f"pid {process.pid}" if process.pid else None, process.host)))
     if process.call:
         doing = f"in {style.call(process.call)}"
     elif any(thread.frames for thread in process.threads) or process.tracked:
@@ -193,8 +200,6 @@ def render(
     quiet = len(process.communicators) - len(busy)
     filtered = process.incomplete.get("communicators") == FILTERED
     nothing = "nothing selected" if filtered else "nothing listed"
-    rest = (
-        f"{plural(quiet, 'other communicator' if busy else 'communicator')} with {nothing}. " if quiet else ""
-    )
+    rest = f"{plural(quiet, 'other communicator' if busy else 'communicator')} with {nothing}. " if quiet else ""
     source = process.source + (" and tracker" if process.tracked and process.source != "tracker" else "")
     yield style(f"{rest}Source: {source}{f' ({process.mpi})' if process.mpi else ''}.", "metadata")

@@ -32,7 +32,7 @@ class Selection(NamedTuple):
         communicators = []
         for comm in filter(self._has_communicator, process.communicators):
             hidden = {name: "left out by --queue" for name in QUEUES if name not in self.queues}
-            queues = {
+            queues: dict[str, object] = {
                 name: None if ops is None or name in hidden else tuple(filter(self._has_operation, ops))
                 for name in QUEUES
                 for ops in [comm.queue(name)]

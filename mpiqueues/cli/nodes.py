@@ -1,0 +1,57 @@
+"""The arguments for jobs on many nodes."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING
+
+from . import options
+
+if TYPE_CHECKING:
+    from ..cluster.gather import Gatherer, Settings
+
+
+def add_choices(group: argparse._ArgumentGroup) -> None:
+    where = group.add_mutually_exclusive_group()
+    where.add_argument("--slurm", metavar="JOBID[.STEP]", help="reach the job's nodes through srun")
+    where.add_argument("--hosts", metavar="NODESET", help="reach these hosts through ssh")
+    where.add_argument("--hostfile", metavar="FILE", help="likewise, from an Open MPI, Hydra or PBS host file")
+    group.add_argument("--job", metavar="KEY", help="which job, where the nodes have several")
+
+
+def add_settings(group: argparse._ArgumentGroup) -> None:
+    add = group.add_argument
+    add("--fanout", type=int, default=64, metavar="N", help="connections at a time (default 64)")
+    add(
+        "--node-timeout",
+        type=options.seconds,
+        default=30,
+        metavar="SECONDS",
+        help="for a node to answer (default 30)",
+    )
+    add("--remote-command", metavar="PATH", help="mpiqueues on the nodes (default: the same path as here)")
+
+
+def settings(arguments: argparse.Namespace) -> Settings:
+    from ..cluster.gather import (
+        Settings,
+    )  # The cluster code is slow to import, and one node needs none of it.
+
+    return Settings(
+        arguments.fanout,
+        arguments.node_timeout,
+        arguments.remote_command,
+        getattr(arguments, "source", "auto"),
+    )
+
+
+def named(arguments: argparse.Namespace) -> Gatherer:
+    from ..cluster import gather, hosts
+
+    if arguments.slurm:
+        return gather.through_slurm(arguments.slurm, settings(arguments), arguments.job)
+    if arguments.hostfile:
+        return gather.through_ssh(hosts.from_file(arguments.hostfile), settings(arguments), arguments.job)
+    from ..cluster import ssh
+
+    return gather.through_ssh(ssh.expand(arguments.hosts), settings(arguments), arguments.job)

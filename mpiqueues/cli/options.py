@@ -1,0 +1,32 @@
+"""Arguments and outputs that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+import math
+
+from .. import codec, files
+from ..model import Snapshot
+
+
+def seconds(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < 1e9:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds, such as 0.5 or 60")
+    return value
+
+
+def save(snapshot: Snapshot, json: str | None = None, html: str | None = None, dot: str | None = None) -> None:
+    if json:
+        files.write(json, codec.dumps(snapshot) + "\n")
+    if html:
+        from ..views.html import page
+
+        files.write(html, page(snapshot))
+    if dot:
+        from ..views import waitgraph
+
+        files.write(dot, waitgraph.dot(snapshot))

@@ -1,0 +1,50 @@
+"""Colour and a progress bar, where there is a terminal to show them."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Iterable
+from typing import Any, TextIO
+
+from ..views.style import DEFAULT_COLOURS, PLAIN, Style
+
+QUIET_SECONDS = 1.0
+
+
+def style_for(stream: TextIO) -> Style:
+    wanted = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return Style(DEFAULT_COLOURS) if wanted else PLAIN
+
+
+def write(stream: TextIO, lines: Iterable[str]) -> None:
+    text = "".join(line + "\n" for line in lines)
+    stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
+    stream.flush()
+
+
+class Progress:
+    """Call it for each step. It appears only once the work has proved long, which also spares the import."""
+
+    def __init__(self, what: str, total: int, quiet_seconds: float = 0) -> None:
+        self._what, self._total, self._done = what, total, 0
+        self._due = time.monotonic() + QUIET_SECONDS + quiet_seconds
+        self._bar: Any = None
+
+    def __enter__(self) -> Progress:
+        return self
+
+    def __call__(self) -> None:
+        self._done += 1
+        if self._bar is not None:
+            self._bar.update()
+        elif time.monotonic() > self._due and sys.stderr.isatty():
+            from tqdm import tqdm
+
+            tqdm.monitor_interval = 0  # Its thread would take a Ctrl-Z that must wait while a rank is paused.
+            self._bar = tqdm(desc=self._what, total=self._total, initial=self._done, unit="", leave=False)
+
+    def __exit__(self, *details: object) -> None:
+        if self._bar is not None:
+            self._bar.close()

@@ -1,0 +1,143 @@
+"""Look at one job on many nodes, in rounds: a round ends everywhere before the next begins."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+from .. import codec
+from ..diagnosis import change
+from ..errors import Error, NoProcess
+from ..job import discover, ending, procfs
+from ..job.collect import Collector
+from ..job.discover import Job
+from ..model import Snapshot
+from ..reading.options import Options
+from . import hosts
+from .reply import Inbox, Reply
+
+CORE_SECONDS = 600
+
+
+class Engine(Protocol):
+    nodes: list[str]
+    seconds: float
+
+    def run(self, nodes: Sequence[str], command: Sequence[str], progress: Callable[[], None]) -> dict[str, Inbox]: ...
+
+
+class Settings(NamedTuple):
+    fanout: int = 64
+    seconds: float = 30
+    remote_command: str | None = None
+    source: str = "auto"
+
+
+def _own_command() -> list[str]:
+    """Clusters share their software, so the nodes most likely have it where we do."""
+    if os.path.basename(sys.argv[0]) == "mpiqueues" and os.access(sys.argv[0], os.X_OK):
+        return [os.path.abspath(sys.argv[0])]
+    return [sys.executable, "-m", "mpiqueues"]
+
+
+class Gatherer:
+    def __init__(self, engine: Engine, settings: Settings, key: str | None, step: str | None = None) -> None:
+        self.engine, self._key, self._step = engine, key, step
+        self._command = [settings.remote_command] if settings.remote_command else _own_command()
+        self._command += ["collect", f"--source={settings.source}", *([f"--step={step}"] if step else [])]
+        self.progress: Callable[[], None] = lambda: None
+        self._options = Options(settings.source)
+        self.local: Job | None = None  # Read without the engine, since a node cannot always ssh to itself.
+
+    def _ask(self, nodes: Sequence[str], *flags: str) -> tuple[dict[str, Reply], list[str]]:
+        """The replies, and a line for each kind of trouble."""
+        command = [*self._command, *([f"--job={self._key}"] if self._key else []), *flags]
+        replies: dict[str, Reply] = {}
+        troubles: dict[str, list[str]] = {}
+        for node, inbox in self.engine.run(nodes, command, self.progress).items() if nodes else ():
+            try:
+                replies[node] = inbox.reply()
+            except Error as error:
+                troubles.setdefault(
+                    str(error).replace(node, "it") if len(troubles) < 20 else "other trouble", []
+                ).append(node)
+        return replies, [
+            f"{', '.join(names[:8])}{f' and {len(names) - 8} more' if names[8:] else ''} could not be read: {trouble}"
+            for trouble, names in troubles.items()
+        ]
+
+    def _round(self, nodes: Sequence[str]) -> tuple[Snapshot, list[str]]:
+        replies, problems = self._ask(nodes)
+        jobs = {key: text for reply in replies.values() for key, text in reply.jobs.items()}
+        if len(jobs) > 1:
+            listing = "\n".join(f"  {key}  {text}" for key, text in jobs.items())
+            raise NoProcess(f"there are {len(jobs)} MPI jobs on those nodes; choose one with --job KEY:\n{listing}")
+        self._key = self._key or next(iter(jobs), None)
+        found = [process for reply in replies.values() for process in reply.processes]
+        found += Collector(self.local, self._options).once() if self.local else []
+        # A node may be listed under two names.
+        unique = {(process.host, process.pid, process.world_rank): process for process in found}
+        return Snapshot(processes=tuple(unique.values()), problems=tuple(problems)), [
+            n for n, r in replies.items() if r.processes
+        ]
+
+    def once(self) -> Snapshot:
+        return self._round(self.engine.nodes)[0]
+
+    def save_cores(self, folder: str) -> None:
+        if self.local:
+            ending.save_cores(self.local, folder)
+        self.engine.seconds += CORE_SECONDS
+        if problems := self._ask(self.engine.nodes, f"--cores={folder}")[1]:
+            raise Error(f"some cores were not saved: {problems[0]}")
+
+    def end(self) -> list[str]:
+        """Kill the ranks that outlived their launcher, and return what went wrong. Slurm sees to that itself."""
+        return self._ask(self.engine.nodes, "--end")[1] if self._key and not self._step else []
+
+    def twice(self, interval: float) -> Snapshot:
+        first, busy = self._round(self.engine.nodes)
+        if not first.processes and not first.problems:
+            raise NoProcess("you have no such MPI job on those nodes; check that it is running, and that it is yours")
+        ended = time.monotonic()
+        time.sleep(interval)
+        seconds = time.monotonic() - ended
+        second = self._round(busy)[0]
+        processes = tuple(change.compare(first.processes, second.processes, seconds))
+        return codec.replace(second, processes=processes, problems=first.problems + second.problems)
+
+
+def through_slurm(name: str, settings: Settings, key: str | None = None) -> Gatherer:
+    from .slurm import Slurm
+
+    engine = Slurm(name, settings.fanout, settings.seconds)
+    return Gatherer(engine, settings, key, engine.step)
+
+
+def through_ssh(nodes: Sequence[str], settings: Settings, key: str | None) -> Gatherer:
+    from .ssh import Ssh
+
+    return Gatherer(Ssh(nodes, settings.fanout, settings.seconds), settings, key)
+
+
+def for_launcher(launcher: int, job: Job | None, settings: Settings) -> Gatherer | None:
+    """For the ranks that a launcher has on other nodes, if it shows where. `job` is its part here, if any."""
+    from . import slurm
+
+    key = job.key if job else discover.key_of_launcher(launcher)
+    if job is None and procfs.command(launcher)[0].endswith("srun"):
+        step = slurm.step_under(discover.Table(), launcher)  # None while it waits for its nodes.
+    else:
+        step = job.slurm_step if job else procfs.environment(launcher).get("SLURM_JOB_ID")
+    if step:  # The ranks that mpirun starts on its own node belong to no step.
+        return through_slurm(step if not key or key.startswith("slurm-") else step.partition(".")[0], settings, key)
+    here = os.uname().nodename
+    nodes = [node for node in hosts.of_launcher(launcher) if node not in (here, here.partition(".")[0], "localhost")]
+    if not nodes or not key:  # Without the key, another job on those nodes could be taken for it.
+        return None
+    gatherer = through_ssh(nodes, settings, key)
+    gatherer.local = job
+    return gatherer

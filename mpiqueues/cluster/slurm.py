@@ -1,0 +1,138 @@
+"""Run a command once on each node of a Slurm job, inside its allocation."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import select
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from ..errors import Error
+from ..job.discover import Table
+from . import hosts, reply
+from .reply import Inbox
+
+JOB = re.compile(r"(\d+(?:_\d+|\+\d+)?)(?:\.(\d+))?", re.ASCII)
+LONGEST_LINE = 1 << 16
+# One task a node that claims nothing of the job's, and whose failure or slowness does not end the others.
+BESIDE_THE_JOB = (
+    "--overlap", "--ntasks-per-node=1", "--mpi=none", "--cpu-bind=none", "--mem=0", "--gres=none", "--wait=0",
+    "--kill-on-bad-exit=0", "--chdir=/", "--job-name=mpiqueues", "--quiet",
+)  # fmt: skip
+
+
+def _environment() -> dict[str, str]:
+    """Inside a job, Slurm's variables would give the collectors the job's own shape."""
+    ours = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTER_NAME", "SLURM_JWT")
+    return {k: v for k, v in os.environ.items() if k in ours or not k.startswith(("SLURM_", "SRUN_", "SQUEUE_", "PMI"))}
+
+
+def _ask(*command: str) -> str:
+    try:
+        result = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=60,
+            env=_environment(), check=False,
+        )  # fmt: skip
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise Error(
+            f"cannot run {command[0]} ({error}); run this where Slurm's commands work, or use --hosts"
+        ) from None
+    if result.returncode:
+        raise Error(
+            f"{command[0]} failed: {' '.join((result.stderr or result.stdout).split())}; check the job with squeue"
+        )
+    return result.stdout
+
+
+def step_under(table: Table, pid: int) -> str | None:
+    """The step that an srun at or under this process runs. Its ranks are slurmstepd's children, not its own."""
+    sruns = {str(p) for p, stat in table.stats.items() if stat.name == "srun" and pid in table.lineage(p)}
+    here = os.uname().nodename.partition(".")[0]
+    with contextlib.suppress(Error):
+        for line in _ask("scontrol", "--oneliner", "show", "steps").splitlines() if sruns else ():
+            found = re.search(r"StepId=(\d+\.\d+) .*SrunHost:Pid=([^:\s]+):(\d+)", line)
+            if found and found[3] in sruns and found[2].partition(".")[0] == here:
+                return found[1]
+    return None
+
+
+class Slurm:
+    def __init__(self, name: str, fanout: int, seconds: float) -> None:
+        match = JOB.fullmatch(name)
+        if not match:
+            raise Error(f"{name!r} is not a Slurm job; write JOBID or JOBID.STEP, as squeue -s shows them")
+        # An array task has an id of its own, which is the one that its ranks know.
+        fields = _ask("squeue", "--noheader", f"--jobs={match[1]}", "--format=%A %T %N").split()
+        if len(fields) < 3 or fields[1] != "RUNNING":
+            state = fields[1].lower() if fields[1:] else "not running"
+            raise Error(f"Slurm job {match[1]} is {state}; look at it while it runs")
+        self._job, self._fanout, self.seconds = fields[0], max(fanout, 1), seconds
+        self.step = f"{self._job}.{match[2]}" if match[2] else self._job
+        self.nodes = hosts.checked(_ask("scontrol", "show", "hostnames", fields[2]).split())
+
+    def _srun(
+        self,
+        nodes: Sequence[str],
+        command: Sequence[str],
+        inboxes: dict[str, Inbox],
+        progress: Callable[[], None],
+    ) -> bool:
+        """Returns whether it ended in time."""
+        with tempfile.NamedTemporaryFile("w", prefix="mpiqueues-") as node_file:  # A long list outgrows an argument.
+            print(*nodes, sep="\n", file=node_file, flush=True)
+            where = [f"--jobid={self._job}", f"--nodelist={node_file.name}", f"--nodes={len(nodes)}"]
+            srun = subprocess.Popen(
+                ["srun", *where, f"--ntasks={len(nodes)}", *BESIDE_THE_JOB, *command],
+                stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=_environment(),
+                bufsize=0,
+            )  # fmt: skip
+            deadline, rest, complaint, in_time = time.monotonic() + self.seconds, b"", "", False
+            try:
+                while (
+                    srun.stdout
+                    and (left := deadline - time.monotonic()) > 0
+                    and select.select([srun.stdout], [], [], left)[0]
+                ):
+                    data = srun.stdout.read(LONGEST_LINE)
+                    *lines, rest = (rest[-LONGEST_LINE:] + data).split(b"\n")
+                    for line in lines:
+                        found = reply.split(line)
+                        if found and found[0] in inboxes and inboxes[found[0]].count(len(line)):
+                            inboxes[found[0]].take(found[1])
+                            if found[1] == reply.END:
+                                progress()
+                        elif not found:
+                            complaint = complaint or line.decode(errors="replace").strip()
+                    if in_time := not data:
+                        break
+            finally:
+                _end(srun)
+        late = f"it did not answer in {self.seconds:g} s; raise --node-timeout if it is only slow"
+        for node in nodes:
+            inboxes[node].fail(complaint if in_time else complaint or late)
+        return in_time
+
+    def run(self, nodes: Sequence[str], command: Sequence[str], progress: Callable[[], None]) -> dict[str, Inbox]:
+        inboxes = {node: Inbox() for node in nodes}
+        self._srun(nodes, command, inboxes, progress)
+        # One node that is down can fail or hold up the whole step. The others then get a step each.
+        again = [node for node in nodes if not inboxes[node].complete] if len(nodes) > 1 else []
+        inboxes.update({node: Inbox() for node in again})
+        with ThreadPoolExecutor(self._fanout) as pool:
+            list(pool.map(lambda node: self._srun([node], command, {node: inboxes[node]}, progress), again))
+        return inboxes
+
+
+def _end(srun: subprocess.Popen[bytes]) -> None:
+    """SIGTERM makes srun end its step."""
+    with srun:
+        for number, seconds in ((signal.SIGTERM, 0.2), (signal.SIGKILL, 2)):
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                srun.wait(seconds)
+            srun.send_signal(number)  # It does nothing once srun has ended.

@@ -1,0 +1,149 @@
+"""One self-contained page. Text from a target enters it only through `_text`."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import math
+import os
+import textwrap
+from collections.abc import Iterable, Iterator
+from html import escape
+
+from .. import ranks
+from ..model import Diagnosis, Snapshot
+from . import merged, queues, report, waitgraph
+from .style import PLAIN, safe
+
+BOX_WIDTH, BOX_HEIGHT, COLUMNS = 270, 84, 40
+MOST_LINES = 200_000  # Of queues, past which long queues are folded so that a browser can still open it.
+
+
+def _text(text: str) -> str:
+    return escape(safe(text))
+
+
+def _asset(name: str) -> str:
+    with open(os.path.join(os.path.dirname(__file__), name), encoding="utf-8") as file:
+        return file.read()
+
+
+def _section(heading: str, body: str) -> str:
+    return f"<section><h2>{heading}</h2>{body}</section>" if body else ""
+
+
+def _list(items: Iterable[str]) -> str:
+    body = "".join(f"<li>{item}</li>" for item in items)
+    return f"<ul>{body}</ul>" if body else ""
+
+
+def _arrow(start: tuple[float, float], end: tuple[float, float]) -> str:
+    """From the edge of one box to the edge of another, bent so that the way back does not cover it."""
+    (x0, y0), (x1, y1) = start, end
+    if start == end:
+        x, y = x0 + BOX_WIDTH / 2, y0
+        return f"M{x:.0f},{y - 18:.0f} C{x + 55:.0f},{y - 45:.0f} {x + 55:.0f},{y + 45:.0f} {x + 4:.0f},{y + 18:.0f}"
+    dx, dy = x1 - x0, y1 - y0
+    length = math.hypot(dx, dy)
+    inside = min((BOX_WIDTH / 2 + 6) / max(abs(dx), 1), (BOX_HEIGHT / 2 + 6) / max(abs(dy), 1))
+    nx, ny = 10 * dy / length, -10 * dx / length
+    return (
+        f"M{x0 + dx * inside + nx:.0f},{y0 + dy * inside + ny:.0f} "
+        f"Q{x0 + dx / 2 + 2.5 * nx:.0f},{y0 + dy / 2 + 2.5 * ny:.0f} "
+        f"{x1 - dx * inside + nx:.0f},{y1 - dy * inside + ny:.0f}"
+    )
+
+
+def _graph(snapshot: Snapshot) -> str:
+    """Boxes stand on an ellipse, which suits the cycles that matter here and needs no layout engine."""
+    boxes, arrows = waitgraph.build(snapshot)
+    if not boxes:
+        return ""
+    count = len(boxes)
+    across = 0 if count == 1 else 200 if count == 2 else max(280, 52 * count)
+    down = 0 if count <= 2 else max(120, 24 * count)
+    width, height = 2 * across + BOX_WIDTH + 120, 2 * down + BOX_HEIGHT + 20
+    angles = [math.pi + 2 * math.pi * i / count for i in range(count)]
+    centres = [(width / 2 + across * math.cos(a), height / 2 + down * math.sin(a)) for a in angles]
+    parts = [f'<svg role="img" aria-label="Wait-for graph" viewBox="0 0 {width} {height}" width="{width}"><defs>']
+    for name in ("edge", "cycle"):
+        parts.append(
+            f'<marker id="{name}-head" viewBox="0 0 10 10" refX="8" refY="5" markerWidth="11" markerHeight="11" '
+            f'markerUnits="userSpaceOnUse" orient="auto"><path class="{name}-head" d="M0,0 L10,5 L0,10 z"/></marker>'
+        )
+    parts.append("</defs>")
+    for arrow in arrows:
+        name = "cycle" if arrow.in_cycle else "edge"
+        path = _arrow(centres[arrow.start], centres[arrow.end])
+        parts.append(f'<path class="{name}{" any" * arrow.any}" d="{path}" marker-end="url(#{name}-head)"/>')
+    for box, (x, y) in zip(boxes, centres):
+        left, top = x - BOX_WIDTH / 2, y - BOX_HEIGHT / 2
+        lines = [
+            textwrap.shorten(box.title, COLUMNS - 6),
+            *textwrap.wrap(safe(box.text), COLUMNS, max_lines=3, placeholder=" ..."),
+        ]
+        parts.append(f'<g class="{box.status}"><title>{_text(f"{box.title}: {box.text}")}</title>')
+        parts.append(f'<rect x="{left:.0f}" y="{top:.0f}" width="{BOX_WIDTH}" height="{BOX_HEIGHT}" rx="8"/>')
+        parts += [
+            f'<text x="{left + 12:.0f}" y="{top + 22 + 17 * i:.0f}">{_text(line)}</text>'
+            for i, line in enumerate(lines)
+        ]
+        parts.append("</g>")
+    legend = (
+        "An arrow points to the ranks that are waited for. Red arrows form a cycle; of dashed ones, any one would do."
+    )
+    return f'<div class="graph">{"".join(parts)}</svg></div><p class="quiet">{legend}</p>'
+
+
+def _waits(diagnosis: Diagnosis) -> str:
+    rows = (
+        f"<tr><th>{ranks.phrase_ranges(wait.ranks)}</th><td>{_text(wait.what)}"
+        + (f'<br><span class="but">but {_text(wait.but)}</span>' if wait.but else "")
+        + "</td></tr>"
+        for wait in diagnosis.waits[:1000]
+    )
+    return f"<table>{''.join(rows)}</table>" if diagnosis.waits else ""
+
+
+def _preformatted(lines: Iterable[str]) -> str:
+    body = "".join(f"<span>{_text(line)}\n</span>" for line in lines)
+    return f"<pre>{body}</pre>" if body else ""
+
+
+def _ranks(snapshot: Snapshot) -> Iterator[str]:
+    everything = sum(1 for process in snapshot.processes for _ in process.operations()) <= MOST_LINES
+    yield '<input id="search" type="search" aria-label="Search the queues" '
+    yield 'placeholder="Search: a rank, host, tag, communicator or file">'
+    yield '<p id="found" class="quiet" aria-live="polite"></p>'
+    for process in snapshot.processes:
+        headline, *lines = queues.render(process, PLAIN, everything)
+        is_open = " open" if len(snapshot.processes) <= 4 else ""
+        body = _preformatted(filter(None, lines))
+        yield f"<details{is_open}><summary>{_text(headline)}</summary>{body}</details>"
+
+
+def page(snapshot: Snapshot) -> str:
+    diagnosis = snapshot.diagnosis or Diagnosis("unknown")
+    script = _asset("page.js")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+    return "\n".join(
+        [
+            '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">',
+            f'<meta http-equiv="Content-Security-Policy" content="{policy}">',
+            '<meta name="viewport" content="width=device-width, initial-scale=1">',
+            f"<title>mpiqueues: {_text(diagnosis.summary)}</title><style>{_asset('page.css')}</style></head><body>",
+            f'<header class="{diagnosis.verdict}"><h1>{_text(diagnosis.summary)}</h1>{_waits(diagnosis)}</header>',
+            f'<p class="quiet">{_text(report.overview(snapshot))}</p>',
+            _section(
+                "Findings, root cause first",
+                _list(f"<b>{_text(f.kind)}</b> {_text(f.message)}" for f in diagnosis.findings),
+            ),
+            _section("What limits the verdict", _list(map(_text, diagnosis.limits))),
+            _section("Who waits for whom", _graph(snapshot)),
+            _section("Stacks", _preformatted(line[2:] for line in merged.render(snapshot.processes, PLAIN, True))),
+            _section("Notes", _list(map(_text, report.remarks(snapshot)))),
+            _section("Queues", "\n".join(_ranks(snapshot))),
+            f"<script>{script}</script></body></html>\n",
+        ]
+    )

@@ -1,0 +1,74 @@
+"""A whole job and its diagnosis as text: the answer first, then the evidence."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from .. import ranks
+from ..model import Diagnosis, Snapshot
+from . import merged, queues
+from .style import Style, plural
+
+MOST_WAITS = 12
+
+
+def _waits(diagnosis: Diagnosis, style: Style, everything: bool) -> Iterator[str]:
+    shown = diagnosis.waits if everything else diagnosis.waits[:MOST_WAITS]
+    labels = [ranks.phrase_ranges(wait.ranks) for wait in shown]
+    width = min(max(map(len, labels), default=0), 24)
+    for label, wait in zip(labels, shown):
+        function, _, rest = wait.what.partition(" ")
+        yield f"  {label:<{width}}  {style(function, 'function')} {style(rest)}"
+        if wait.but:
+            yield f"  {'':<{width}}  {style('but ' + wait.but, 'highlight')}"
+    if rest_ := diagnosis.waits[len(shown) :]:
+        yield f"  ... and {plural(sum(ranks.count(wait.ranks) for wait in rest_), 'more rank')} (--all shows them)"
+
+
+def remarks(snapshot: Snapshot) -> Iterator[str]:
+    """Each note and each reason for missing queues once, with the ranks that it holds for."""
+    where: dict[str, list[int]] = {}
+    for process in snapshot.processes:
+        unknown = process.unknown.get("communicators") if process.threads else None
+        for text in (*process.notes, *([f"queues unknown: {unknown}"] if unknown else [])):
+            where.setdefault(text, []).append(process.world_rank or 0)
+    for text, members in list(where.items())[:8]:
+        yield text if len(members) == len(snapshot.processes) else f"{ranks.phrase(members)}: {text}"
+    yield from snapshot.problems
+
+
+def overview(snapshot: Snapshot) -> str:
+    processes = snapshot.processes
+    hosts = {process.host for process in processes} - {None}
+    text = plural(len(processes), "rank") + (f" on {plural(len(hosts), 'host')}" if len(hosts) > 1 else "")
+    text += "".join(f", {mpi}" for mpi in sorted({process.mpi or "" for process in processes} - {""}))
+    text += f"; source: {', '.join(sorted({process.source for process in processes}))}"
+    seconds = [process.change.seconds for process in processes if process.change]
+    text += f"; two looks {min(seconds):.2g} s apart" if seconds else "; one look"
+    pause = max((process.pause or 0 for process in processes), default=0)
+    return text + (f"; longest pause of a rank {1000 * pause:.1f} ms." if pause else ".")
+
+
+def render(snapshot: Snapshot, style: Style, everything: bool = False) -> Iterator[str]:
+    diagnosis = snapshot.diagnosis or Diagnosis("unknown")
+    title, _, rest = diagnosis.summary.partition(":")
+    yield style(f"{title}:", {"deadlock": "highlight", "running": "good"}.get(diagnosis.verdict, "title")) + style(
+        rest, "title"
+    )
+    yield from _waits(diagnosis, style, everything)
+    sections = {
+        "Findings, root cause first": [
+            f"  {style(f.kind, 'variable')}: {style(f.message)}" for f in diagnosis.findings
+        ],
+        "What limits the verdict": [f"  {style(limit)}" for limit in diagnosis.limits],
+        "Stacks": list(merged.render(snapshot.processes, style, everything)),
+        "Notes": [f"  {style(remark)}" for remark in remarks(snapshot)],
+    }
+    for heading, lines in sections.items():
+        if lines:
+            yield from ("", style(heading, "title"), *lines)
+    for process in snapshot.processes if everything else ():
+        yield ""
+        yield from queues.render(process, style)
+    yield ""
+    yield style(overview(snapshot), "metadata")
