@@ -1,0 +1,185 @@
+"""Run a job. If it deadlocks, say why, save a report, and end it.
+
+A slow or computing job is never ended. A stall that is not a proved deadlock is
+reported once, and ended only with --stall-timeout.
+
+exit status: the job's own; 3 if it was ended for a deadlock, 5 for a stall
+
+examples:
+  mpiqueues watch --timeout 60 -- mpirun -n 8 ./app
+  mpiqueues watch --track --output hang.json -- srun ./app
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import signal
+import sys
+import time
+
+from ..errors import Error
+from ..views import report
+from ..views.style import safe
+from ..watchdog import child
+from ..watchdog.judge import Judge
+from ..watchdog.subject import Subject
+from . import nodes, options, terminal
+
+DEADLOCKED, STALLED = 3, 5
+SHORTEST_PERIOD = 0.5
+LOOKS_PER_TIMEOUT = 4
+REST_PER_LOOK = 250  # Between looks at a healthy job, rest this many times what a look cost.
+
+
+def _signal(text: str) -> signal.Signals:
+    with contextlib.suppress(KeyError, ValueError):
+        number = (
+            signal.Signals(int(text)) if text.isdigit() else signal.Signals["SIG" + text.upper().removeprefix("SIG")]
+        )
+        if number not in (signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD):
+            return number
+    raise argparse.ArgumentTypeError(f"{text!r} is not a signal that can be caught; try USR1")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--timeout",
+        type=options.seconds,
+        default=60,
+        metavar="SECONDS",
+        help="end a job deadlocked this long (default 60)",
+    )
+    add(
+        "--stall-timeout",
+        type=options.seconds,
+        metavar="SECONDS",
+        help="also end one whose ranks wait and none communicates for this long",
+    )
+    add("--output", metavar="FILE", help="the JSON report, with a page beside it (default mpiqueues-ID.json)")
+    add("--cores", metavar="DIR", help="save each rank's core here before ending the job")
+    add("--track", action="store_true", help="load the tracker into the ranks, for MPICH, Intel MPI or UCX")
+    add(
+        "--signal",
+        type=_signal,
+        default=signal.SIGUSR1,
+        metavar="NAME",
+        help="report at once on this signal (default USR1)",
+    )
+    nodes.add_settings(parser.add_argument_group("jobs on many nodes"))
+    add("command", nargs=argparse.REMAINDER, metavar="-- LAUNCHER...")
+
+
+class Watch:
+    def __init__(self, arguments: argparse.Namespace, launcher: child.Child, output: str) -> None:
+        self._arguments, self._launcher, self._output = arguments, launcher, output
+        self._subject = Subject(launcher.pid, nodes.settings(arguments))
+        self._judge = Judge()
+        self._said: set[str] = set()
+        self._stall_reported = False
+        self._cost = 0.0
+
+    @staticmethod
+    def _say(*lines: str) -> None:
+        with contextlib.suppress(OSError):
+            terminal.write(sys.stderr, lines)
+
+    def _warn(self, text: str) -> None:
+        if text not in self._said and len(self._said) < 20:
+            self._said.add(text)
+            self._say(f"mpiqueues: {safe(text)}")
+
+    def _report(self, occasion: str) -> None:
+        self._say(f"mpiqueues: {occasion}", *report.render(self._judge.report, terminal.style_for(sys.stderr)))
+        page = self._output.removesuffix(".json") + ".html"
+        try:
+            options.save(self._judge.report, json=self._output, html=page)
+            self._say(safe(f"mpiqueues: saved {self._output} and {page}"))
+        except Error as error:
+            self._warn(str(error))
+
+    def _look(self) -> None:
+        """Whatever goes wrong with a look, the job must go on."""
+        began, spent, key = time.monotonic(), time.process_time(), self._subject.key
+        try:
+            look = self._subject.look()
+            if key != self._subject.key:
+                self._judge = Judge()
+            self._judge.take(look, began, time.monotonic())
+        except Exception as error:
+            self._judge = Judge()
+            self._warn(f"cannot look at the job: {error}")
+            return
+        self._cost = max([time.process_time() - spent, *(process.pause or 0 for process in look.processes)])
+        unread = (p.unknown.get("communicators") for p in look.processes if p.condition == "forbidden")
+        for text in (*look.problems, *unread):
+            self._warn(f"a deadlock may go unnoticed: {text}")
+
+    def _end(self, occasion: str, status: int) -> int:
+        self._report(occasion)
+        try:
+            if self._arguments.cores:
+                self._subject.save_cores(self._arguments.cores)
+        except (Error, OSError) as error:
+            self._warn(str(error))
+        for problem in self._subject.end():
+            self._warn(problem)
+        return status
+
+    def _pause(self) -> float:
+        """Until the next look."""
+        timeout, stall_timeout = self._arguments.timeout, self._arguments.stall_timeout
+        shortest = timeout if stall_timeout is None else min(timeout, stall_timeout)
+        period: float = shortest / LOOKS_PER_TIMEOUT
+        if self._judge.deadlocked_for:
+            period = min(period, timeout - self._judge.deadlocked_for)
+        elif self._judge.report.diagnosis and self._judge.report.diagnosis.verdict == "running":
+            period = max(period, min(shortest, REST_PER_LOOK * self._cost))
+        return max(period, SHORTEST_PERIOD)
+
+    def _act(self) -> int | None:
+        judge, timeout, stall_timeout = self._judge, self._arguments.timeout, self._arguments.stall_timeout
+        if judge.deadlocked_for and judge.deadlocked_for >= timeout:
+            return self._end(f"the job has been deadlocked for {judge.deadlocked_for:.0f} s; ending it", DEADLOCKED)
+        if not judge.stalled_for:
+            self._stall_reported = False
+            return None
+        quiet = f"no rank has been seen to communicate for {judge.stalled_for:.0f} s"
+        if stall_timeout is not None and judge.stalled_for >= stall_timeout and not judge.deadlocked_for:
+            if judge.can_see_progress:
+                return self._end(f"{quiet}; ending the job, as --stall-timeout asks", STALLED)
+            self._warn(
+                "--stall-timeout cannot tell this job's progress from a stall, so it will not end it; add --track"
+            )
+        if judge.stalled_for >= timeout and not judge.deadlocked_for and not self._stall_reported:
+            self._stall_reported = True
+            self._report(f"{quiet}, but no deadlock is proved; the job goes on")
+        return None
+
+    def run(self) -> int:
+        while (event := self._launcher.wait(self._pause())) != child.ENDED:
+            self._look()
+            if event == child.ASKED:
+                time.sleep(SHORTEST_PERIOD)
+                self._look()
+                self._report("the job now, as asked")
+            if self._launcher.status is None and (status := self._act()) is not None:
+                return status
+        return child.exit_status(self._launcher.status or 0)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    command = arguments.command[arguments.command[:1] == ["--"] :]
+    if not command:
+        arguments.parser.error("give the launcher's command, as in: mpiqueues watch -- mpirun -n 4 ./app")
+    output = arguments.output or f"mpiqueues-{os.environ.get('SLURM_JOB_ID') or os.getpid()}.json"
+    if arguments.output and (os.path.isdir(output) or not os.access(os.path.dirname(os.path.abspath(output)), os.W_OK)):
+        raise Error(f"the report could not be written to {output}; choose a file in a writable folder")
+    environment = dict(os.environ)
+    if arguments.track:
+        from ..watchdog import tracking
+
+        command, environment = tracking.prepare(command)
+    return Watch(arguments, child.Child(command, environment, arguments.signal), output).run()

@@ -1,0 +1,1 @@
+"""Run a job, look at it now and then, and end it only if it is deadlocked."""

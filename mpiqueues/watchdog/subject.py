@@ -1,0 +1,65 @@
+"""The job that a launcher has started, wherever its ranks are."""
+
+from __future__ import annotations
+
+import os
+import signal
+
+from ..cluster import gather
+from ..errors import Error
+from ..job import discover, ending
+from ..job.collect import Collector
+from ..model import Snapshot
+from ..reading.options import Options
+
+GRACE_SECONDS = 10
+
+
+class Subject:
+    """The command may be a script that starts one job after another, so each look finds the job anew."""
+
+    def __init__(self, pid: int, settings: gather.Settings) -> None:
+        self._pid, self._settings = pid, settings
+        self._job: discover.Job | None = None
+        self._gatherer: gather.Gatherer | None = None
+        self._launcher = pid
+        self.key: object = None  # Changes when the job does.
+
+    def _find(self) -> None:
+        table = discover.Table()
+        # Only what the command started: `watch` may itself be running inside another job's rank.
+        jobs = [job for job in discover.under(table, self._pid) if self._pid in table.lineage(job.ranks[0].pid)]
+        if len(jobs) > 1:
+            raise Error("the command runs several MPI jobs at once; put `mpiqueues watch` before each launcher")
+        self._job = job = jobs[0] if jobs else None
+        launcher = job.launcher if job else discover.launcher_under(table, self._pid)
+        key = (launcher, job)
+        if launcher is None or (job and job.is_whole):
+            self._gatherer = None
+        elif key != self.key or not self._gatherer:
+            self._gatherer = gather.for_launcher(launcher, job, self._settings)
+        self.key, self._launcher = key, launcher or self._pid
+
+    def look(self) -> Snapshot:
+        self._find()
+        if self._gatherer:
+            return self._gatherer.once()
+        return Snapshot(processes=tuple(Collector(self._job, Options()).once()) if self._job else ())
+
+    def save_cores(self, folder: str) -> None:
+        if self._gatherer:
+            self._gatherer.save_cores(os.path.abspath(folder))
+        elif self._job:
+            ending.save_cores(self._job, folder)
+
+    def end(self) -> list[str]:
+        """Ask the launcher first, since it can clean up; then see to the rest. Returns what went wrong."""
+        table = discover.Table()
+        everything = ending.descendants(table, [self._pid])
+        tops = [known for known in everything if known[0] in (self._pid, self._launcher)]
+        ending.send(tops, signal.SIGTERM)
+        ending.wait(tops, GRACE_SECONDS)
+        alive = [pid for pid, _ in ending.wait(everything, 0)]
+        left = ending.kill(everything | ending.descendants(discover.Table(), alive))
+        problems = [f"process {pid} would not end; it may be in uninterruptible sleep" for pid, _ in left]
+        return problems + (self._gatherer.end() if self._gatherer else [])
