@@ -10,9 +10,7 @@ from .errors import BadFile, Error
 
 
 def read(path: str, limit: int) -> bytes:
-    too_large = BadFile(
-        f"{path} is larger than the limit of {limit >> 20} MB; check that it is the right file"
-    )
+    too_large = BadFile(f"{path} is larger than the limit of {limit >> 20} MB; check that it is the right file")
     try:
         with open(path, "rb") as file:
             if os.fstat(file.fileno()).st_size > limit:

@@ -11,26 +11,20 @@ def _load_mpiqueues(path):  # type: ignore[no-untyped-def]
 
     if sys.version_info < (3, 9):  # noqa: UP036
         old = sys.version.split()[0]
-        sys.stderr.write(
-            "mpiqueues needs Python 3.9 or later, and this gdb has " + old + "; use a newer gdb\n"
-        )
+        sys.stderr.write("mpiqueues needs Python 3.9 or later, and this gdb has " + old + "; use a newer gdb\n")
         return
     import importlib.util
 
     # gdb's Python is rarely the one that pip ran, so the rest of site-packages stays off its path.
     if "mpiqueues" not in sys.modules:
-        spec = importlib.util.spec_from_file_location(
-            "mpiqueues", os.path.join(os.path.dirname(path), "__init__.py")
-        )
+        spec = importlib.util.spec_from_file_location("mpiqueues", os.path.join(os.path.dirname(path), "__init__.py"))
         assert spec and spec.loader
         sys.modules["mpiqueues"] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules["mpiqueues"])
     try:
         importlib.import_module("mpiqueues._host")
     except ImportError as error:
-        sys.stderr.write(
-            "mpiqueues cannot load its C extension (" + str(error) + "); build it with `pip install`\n"
-        )
+        sys.stderr.write("mpiqueues cannot load its C extension (" + str(error) + "); build it with `pip install`\n")
         return
     importlib.import_module("mpiqueues.gdbext").register()
 

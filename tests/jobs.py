@@ -75,7 +75,7 @@ def build(mpi, source, *flags):
     folder = Path(SCRATCH.name) / hashlib.sha1(repr((mpi.name, source, flags)).encode()).hexdigest()[:10]
     folder.mkdir(exist_ok=True)
     compiler = mpi.tool({".c": "mpicc", ".cc": "mpicxx"}.get(source.suffix, "mpif90"))
-    command = [compiler, "-g", "-w", "-pthread", str(source), *flags, "-o", source.stem]
+    command = [compiler, "-g", "-O0", "-w", "-pthread", str(source), *flags, "-o", source.stem]
     subprocess.run(command, check=True, env=mpi.env, cwd=folder)
     return str(folder / source.stem)
 
@@ -182,9 +182,7 @@ def scripted(mpi, size, script, **options):
 
 def run(*command, timeout=120, **options):
     command = [str(word) for word in command]
-    return subprocess.run(
-        command, capture_output=True, text=True, errors="replace", timeout=timeout, **options
-    )
+    return subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=timeout, **options)
 
 
 def gdb(target, *commands, **options):

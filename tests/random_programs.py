@@ -58,10 +58,7 @@ def _communicators(generator, size, lines):
     comms = [Comm("MPI_COMM_WORLD", 0, list(range(size)))]
     for number in range(1, generator.randint(2, 4)):
         split = generator.random() < 0.6
-        places = {
-            rank: (generator.randrange(2), generator.randrange(9)) if split else (0, 0)
-            for rank in range(size)
-        }
+        places = {rank: (generator.randrange(2), generator.randrange(9)) if split else (0, 0) for rank in range(size)}
         lines += (
             [f"{rank} split {number} 0 {c} {key}" for rank, (c, key) in places.items()]
             if split
@@ -106,11 +103,7 @@ def generate(seed):
             call = "issend" if message.synchronous else "isend"
             lines.append(f"{comm.members[source]} {call} {comm.number} {destination} {message.tag} {length}")
             for receive in comm.receives[destination]:
-                if (
-                    not receive.message
-                    and receive.source in (source, "any")
-                    and receive.tag in (message.tag, "any")
-                ):
+                if not receive.message and receive.source in (source, "any") and receive.tag in (message.tag, "any"):
                     receive.message, message.received = message, True
                     break
     lines += ["* dup 9 0", "* ready", f"* recv 9 -1 {LAST_TAG} 0"]

@@ -7,6 +7,7 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 from .. import __version__
 from ..errors import Error
@@ -30,6 +31,10 @@ EXAMPLES = """examples:
 """
 
 
+def load(name: str) -> ModuleType:
+    return importlib.import_module(f"{__package__}.{name}")
+
+
 def build_parser(commands: Sequence[str]) -> argparse.ArgumentParser:
     """Only `commands` get their arguments."""
     formatter = argparse.RawDescriptionHelpFormatter
@@ -44,7 +49,7 @@ def build_parser(commands: Sequence[str]) -> argparse.ArgumentParser:
     for name, summary in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=summary, formatter_class=formatter)
         if name in commands:
-            module = importlib.import_module(f"{__package__}.{name}")
+            module = load(name)
             subparser.description = module.__doc__
             subparser.set_defaults(run=module.run, parser=subparser)
             module.configure(subparser)

@@ -21,7 +21,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from .. import codec
-from ..diagnosis import report_on
+from ..diagnosis import report_on, require_ranks
 from ..errors import Error, NoProcess
 from ..job import discover
 from ..job.collect import Collector
@@ -118,11 +118,7 @@ def _look(arguments: argparse.Namespace) -> Snapshot:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    snapshot = _look(arguments)
-    if not any(process.threads or process.communicators is not None for process in snapshot.processes):
-        reasons = [*snapshot.problems, *(p.unknown.get("communicators", "") for p in snapshot.processes)]
-        raise Error(f"no rank could be read: {reasons[0] if reasons else 'there are none'}")
-    snapshot = report_on(snapshot)
+    snapshot = report_on(require_ranks(_look(arguments)))
     if arguments.json:
         terminal.write(sys.stdout, [codec.dumps(snapshot)])
     else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from .. import codec, ranks
-from ..errors import TRACK_REMEDY
+from ..errors import TRACK_REMEDY, Error
 from ..model import Diagnosis, Finding, Process, Snapshot, Verdict
 from . import blockages as doubts
 from . import calls, collective_findings, findings, graph, waits
@@ -157,3 +157,11 @@ def report_on(snapshot: Snapshot) -> Snapshot:
     """The snapshot with its ranks in order, and their diagnosis."""
     ordered = sorted(snapshot.processes, key=lambda process: (process.world_rank is None, process.world_rank or 0))
     return codec.replace(snapshot, processes=tuple(ordered), diagnosis=diagnose(ordered))
+
+
+def require_ranks(snapshot: Snapshot) -> Snapshot:
+    """Raises `Error`, with the first reason, if not one rank could be read."""
+    if any(p.world_rank is not None and (p.threads or p.communicators is not None) for p in snapshot.processes):
+        return snapshot
+    reasons = [*snapshot.problems, *(process.unknown.get("communicators") for process in snapshot.processes)]
+    raise Error(f"no rank could be read: {next(filter(None, reasons), 'there are none')}")

@@ -18,7 +18,7 @@ __all__ = ["processes", "register"]
 @functools.cache
 def register() -> None:
     """Add the commands and settings to gdb, once."""
-    from . import queues, record, settings
+    from . import diagnosis, functions, objects, printers, queues, record, settings, values
 
-    for module in (settings, queues, record):
+    for module in (settings, queues, record, diagnosis, values, printers, objects, functions):
         module.register()

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import gdb
 
 from ..errors import NoProcess
 from ..model import Process
 from ..reading.look import look
+from ..reading.target import Target
 from . import settings, target
 
 
@@ -17,17 +20,21 @@ def processes(source: str = "auto", dll: str | None = None, all_inferiors: bool 
     `mpiqueues.errors.Error` if there is nothing to look at.
     """
     options = settings.options(source, dll)
+    return each_inferior(lambda selected: look(selected, options), all_inferiors)
+
+
+def each_inferior(read: Callable[[Target], Process], all_inferiors: bool) -> list[Process]:
     live = [inferior for inferior in gdb.inferiors() if inferior.threads()] if all_inferiors else []
     if not live:
         with target.selected() as selected:
-            return [look(selected, options)]
+            return [read(selected)]
     result = []
     with target.keeping_selection():
         for inferior in live:
             min(inferior.threads(), key=lambda thread: thread.num).switch()
             try:
                 with target.selected() as selected:
-                    result.append(look(selected, options))
+                    result.append(read(selected))
             except NoProcess as error:
                 result.append(Process(pid=inferior.pid, unknown={"communicators": str(error)}))
     return sorted(result, key=lambda process: (process.world_rank is None, process.world_rank))

@@ -6,9 +6,10 @@ import argparse
 import contextlib
 import os
 import re
+import textwrap
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 import gdb
 
@@ -17,6 +18,7 @@ from ..errors import Error
 from ..views.style import DEFAULT_COLOURS, PLAIN, Style, safe
 from . import settings
 
+T = TypeVar("T")
 COLOURS = ("black", "red", "green", "yellow", "blue", "magenta", "cyan", "white")
 
 
@@ -60,8 +62,10 @@ def plain_errors() -> Iterator[None]:
         raise gdb.GdbError(safe(message[:1].upper() + message[1:]).rstrip(".") + ".") from None
 
 
-def current_style() -> Style:
+def current_style(output_file: str | None) -> Style:
     """Follows `set style`."""
+    if output_file:
+        return PLAIN
     with contextlib.suppress(RuntimeError):
         if not (gdb.parameter("style enabled") and os.isatty(1)) or os.environ.get("TERM", "dumb") == "dumb":
             return PLAIN
@@ -83,6 +87,13 @@ def emit(lines: Iterable[str], path: str | None = None) -> None:
         gdb.write(text)
     except UnicodeError:  # gdb's character set is ASCII under LANG=C.
         gdb.write(text.encode("ascii", "backslashreplace").decode())
+
+
+def helpful(cls: type[T]) -> type[T]:
+    """gdb before 13 prints a docstring with its indentation."""
+    first, _, rest = (cls.__doc__ or "").partition("\n")
+    cls.__doc__ = f"{first}\n{textwrap.dedent(rest)}".rstrip()
+    return cls
 
 
 class Command(gdb.Command):

@@ -14,9 +14,9 @@ from ..errors import Error, NoQueues
 from ..model import QUEUES, Process, Snapshot, Wild
 from ..reading.look import look
 from ..reading.options import SOURCES
+from ..reading.target import Target
 from ..views import queues
 from ..views.select import Selection
-from ..views.style import PLAIN
 from . import api, command, settings
 
 
@@ -36,19 +36,29 @@ def _add_selection(parser: command.Parser) -> None:
     parser.add_argument("--queue", choices=QUEUES, action="append")
     parser.add_argument("--peer", type=_number_or_any)
     parser.add_argument("--tag", type=_number_or_any)
+    parser.add_argument("--payload", type=int)
+    parser.add_argument("--datatype", type=str.upper)
 
 
 def _look(arguments: argparse.Namespace) -> list[Process]:
+    options = settings.options(arguments.source, arguments.dll)
+    selection = Selection(arguments.comm, tuple(arguments.queue or QUEUES), arguments.peer, arguments.tag)
+
+    def read(target: Target) -> Process:
+        process = selection.apply(look(target, options))
+        if arguments.payload is None and not arguments.datatype:
+            return process
+        from ..values.elements import with_payloads
+
+        return with_payloads(process, target, 8 if arguments.payload is None else arguments.payload, arguments.datatype)
+
     if arguments.recording:
         from ..reading import recording
 
-        saved = recording.load(os.path.expanduser(arguments.recording))
-        found = [look(saved, settings.options(arguments.source, arguments.dll))]
+        selected = [read(recording.load(os.path.expanduser(arguments.recording)))]
     else:
-        found = api.processes(arguments.source, arguments.dll, arguments.all_inferiors)
-    selection = Selection(arguments.comm, tuple(arguments.queue or QUEUES), arguments.peer, arguments.tag)
-    selected = [selection.apply(process) for process in found]
-    if arguments.comm and any(p.communicators for p in found) and not any(p.communicators for p in selected):
+        selected = api.each_inferior(read, arguments.all_inferiors)
+    if any(p.communicators is not None for p in selected) and not any(p.communicators for p in selected):
         raise Error(f"no communicator has the name or id {arguments.comm!r}; `info mpi-queues --all` lists them")
     return selected
 
@@ -58,6 +68,7 @@ def require_queues(processes: list[Process]) -> None:
         raise NoQueues(f"queues unknown: {processes[0].unknown['communicators']}")
 
 
+@command.helpful
 class InfoMpiQueues(command.Command):
     """Show the MPI message queues of the selected inferior.
     Usage: info mpi-queues [OPTION]...
@@ -70,6 +81,8 @@ class InfoMpiQueues(command.Command):
       --queue QUEUE       Only sends, receives or unexpected.  May be repeated.
       --peer RANK|any     Only what could involve this rank of the communicator.
       --tag TAG|any       Only what could carry this tag.
+      --payload COUNT     Show the first elements of sends and unexpected messages.
+      --datatype NAME     Show unexpected messages as this type, not as bytes.
       --all-inferiors     Look at every inferior that has a process.
       --json              Print JSON.
       --output FILE       Write to FILE.
@@ -88,7 +101,7 @@ class InfoMpiQueues(command.Command):
 
     def run(self, arguments: argparse.Namespace) -> None:
         processes = _look(arguments)
-        style = PLAIN if arguments.output else command.current_style()
+        style = command.current_style(arguments.output)
         lines: list[str] = []
         if arguments.json:
             lines.append(codec.dumps(Snapshot(processes=tuple(processes))))

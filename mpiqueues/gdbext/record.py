@@ -11,6 +11,7 @@ from ..views.style import safe
 from . import command, settings, target
 
 
+@command.helpful
 class MpiRecord(command.Command):
     """Save what is needed to show this inferior's MPI queues, in one small file.
     Usage: mpi-record [--source SOURCE] FILE

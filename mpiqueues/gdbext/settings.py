@@ -66,7 +66,7 @@ def options(source: str = "auto", dll: str | None = None) -> Options:
         raise Error(f"--dll names a vendor library, so it cannot go with --source {source}; drop one of them")
     hosting = Hosting(value("timeout") or 1e9, value("debug"), 4096 if value("cache") else 0)
     dll = dll or (value("dll") if source in ("auto", "vendor") else None)
-    return Options(source, dll or None, tuple(value("safe-path").split(":")), hosting)
+    return Options(source, dll or None, tuple(value("safe-path").split(":")), hosting=hosting)
 
 
 def register() -> None:

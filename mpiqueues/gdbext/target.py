@@ -33,6 +33,9 @@ def output_of(command: str) -> str:
 @contextlib.contextmanager
 def in_c() -> Iterator[None]:
     """In a Fortran frame, C expressions fail or silently give wrong addresses."""
+    if re.search(r'[" ]c(\+\+)?"', output_of("show language")):
+        yield
+        return
     language = gdb.parameter("language")
     gdb.execute("set language c", to_string=True)
     try:
@@ -117,11 +120,13 @@ def _whole_stack() -> tuple[Frame, ...]:
 class GdbTarget:
     """Use it within `in_c`. It lasts for one look, so nothing that it remembers can go stale."""
 
-    def __init__(self) -> None:
+    def __init__(self, quick: bool = False) -> None:
+        """A `quick` one leaves the threads alone, as it must while gdb weighs a breakpoint's condition."""
+        self._quick = quick
         self._inferior = gdb.selected_inferior()
         if not self._inferior.threads():
             raise NoProcess("there is no process; `attach PID` to a rank, or load its core with `core-file FILE`")
-        if any(thread.is_running() for thread in self._inferior.threads()):
+        if not quick and any(thread.is_running() for thread in self._inferior.threads()):
             raise NoProcess("the process is running, so its queues are changing; stop it with `interrupt -a`")
         self._symbols: dict[str, int | None] = {}
         sizes = [int(gdb.parse_and_eval(f"sizeof({name})")) for name in ("short", "int", "long", "long long", "void *")]
@@ -153,6 +158,8 @@ class GdbTarget:
         return None
 
     def threads(self) -> tuple[Thread, ...]:
+        if self._quick:
+            return ()
         result = []
         with keeping_selection():
             for thread in sorted(self._inferior.threads(), key=lambda thread: thread.num):
@@ -202,7 +209,9 @@ class GdbTarget:
                 owned = same_files and os.stat(f"/proc/{pid}").st_uid == os.geteuid()
         rank, size = rank_and_size(environment_in_memory(self, self.abi))
         host = os.uname().nodename if connection == "native" else None
-        return Identity(pid, host, rank, size, library, owned, self._damage(connection, library))
+        return Identity(
+            pid, host, rank, size, library, owned, None if self._quick else self._damage(connection, library)
+        )
 
 
 @contextlib.contextmanager

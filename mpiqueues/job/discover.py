@@ -168,7 +168,7 @@ def under(table: Table, pid: int) -> list[Job]:
         job for job in jobs(table) if any(rank.pid in lineage or pid in table.lineage(rank.pid) for rank in job.ranks)
     ]
     if not found and pid in table.stats and uses_mpi(pid):  # Started with no launcher.
-        return [Job(f"single-{pid}", (Rank(pid, table.stats[pid].started, None, None),), pid, None, True)]
+        return [Job(f"single-{pid}", (Rank(pid, table.stats[pid].started, 0, 1),), pid, None, True)]
     return found
 
 

@@ -20,9 +20,7 @@ HEADERS = """ompi_config.h ompi/communicator/communicator.h ompi/group/group.h o
     opal/class/opal_free_list.h opal/class/opal_hash_table.h""".split()  # noqa: SIM905
 ELSEWHERE = "or run this once on a machine that has them and shares your home folder, or use --source auto"
 ENTRY = re.compile(r" *<(\d+)><([0-9a-f]+)>: Abbrev Number: \d+(?: \(DW_TAG_(\w+)\))?")
-ATTRIBUTE = re.compile(
-    r" *<[0-9a-f]+> +DW_AT_(name|type|byte_size|data_member_location) *: (?:.*[:)] )?(\S+)"
-)
+ATTRIBUTE = re.compile(r" *<[0-9a-f]+> +DW_AT_(name|type|byte_size|data_member_location) *: (?:.*[:)] )?(\S+)")
 
 
 class Entry:
@@ -37,13 +35,17 @@ class Entry:
 def _run(command: Sequence[str], source: str = "") -> str:
     try:
         result = subprocess.run(
-            command, input=source, capture_output=True, text=True, errors="replace", timeout=120, check=False,
+            command,
+            input=source,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=120,
+            check=False,
             env={**os.environ, "LC_ALL": "C"},
-        )  # fmt: skip
+        )
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise MissingTypes(
-            f"cannot rebuild this stripped Open MPI's types: {error}; use --source auto"
-        ) from None
+        raise MissingTypes(f"cannot rebuild this stripped Open MPI's types: {error}; use --source auto") from None
     if result.returncode:
         cause = next((line for line in result.stderr.splitlines() if "error" in line), result.stderr[:200])
         raise MissingTypes(
@@ -108,9 +110,7 @@ def _flags(install: Facts, identity: Identity, safe_path: Sequence[str]) -> list
         if os.path.isabs(wrapper) and os.access(wrapper, os.X_OK):
             trust.require(os.path.dirname(wrapper), "compiler wrapper's folder", identity, safe_path)
             trust.require(wrapper, "compiler wrapper", identity, safe_path)
-            return flags + [
-                flag for flag in shlex.split(_run([wrapper, "--showme:compile"])) if flag.startswith("-I")
-            ]
+            return flags + [flag for flag in shlex.split(_run([wrapper, "--showme:compile"])) if flag.startswith("-I")]
     return flags
 
 

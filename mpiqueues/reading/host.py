@@ -101,7 +101,9 @@ def _describe_ending(ending: int, detail: int, hosting: Hosting) -> str:
         cause = "damaged its host"
     else:
         cause = f"exited with status {detail}" if detail else "stopped before the end"
-    return f"the MQS library {cause}; the rank's memory may be corrupt or half-written, so try again or another --source"
+    return (
+        f"the MQS library {cause}; the rank's memory may be corrupt or half-written, so try again or another --source"
+    )
 
 
 def _scratch_file() -> BinaryIO:
@@ -157,9 +159,7 @@ def walk(
     return result
 
 
-def ask(
-    provider: str, memory: Memory, abi: Abi, hosting: Hosting, questions: Sequence[Question]
-) -> list[Facts]:
+def ask(provider: str, memory: Memory, abi: Abi, hosting: Hosting, questions: Sequence[Question]) -> list[Facts]:
     """One answer for each question to one of our providers; an empty one where it has none."""
     result = walk(paths.provider(provider), memory, abi, hosting, questions=questions, list_queues=False)
     return result.answers + [{}] * (len(questions) - len(result.answers))

@@ -17,9 +17,7 @@ NOT_MPI = "this is not an MPI program: no MPI library is loaded in it (yet); att
 
 def _walk_open_mpi(target: Target, options: Options, list_queues: bool) -> Walk:
     def run(memory: Memory) -> Walk:
-        return host.walk(
-            paths.provider("openmpi"), memory, target.abi, options.hosting, list_queues=list_queues
-        )
+        return host.walk(paths.provider("openmpi"), memory, target.abi, options.hosting, list_queues=list_queues)
 
     walk = run(target)
     if walk.code == host.LAYOUT:  # The class descriptors were not enough; the headers may be.
@@ -33,11 +31,7 @@ def _queues(target: Target, options: Options, source: str, ours: Walk, tracked: 
         return codec.replace(assemble.process(ours), source="openmpi")
     if source == "tracker" or (source == "auto" and tracked and tracked.code != host.ABSENT):
         return tracker.process(tracked)
-    if (
-        ours.code == host.ABSENT
-        and not options.dll
-        and not any(map(target.symbol, ("PMPI_Init", "MPI_Init")))
-    ):
+    if ours.code == host.ABSENT and not options.dll and not any(map(target.symbol, ("PMPI_Init", "MPI_Init"))):
         raise NoQueues(NOT_MPI)
     try:
         process = codec.replace(vendor.read(target, options, ours), source="vendor")
@@ -55,10 +49,10 @@ def look(target: Target, options: Options) -> Process:
     identity = target.identity
     source = "vendor" if options.dll else options.source
     with codec.bulk():
-        ours = _walk_open_mpi(target, options, list_queues=source in ("auto", "openmpi"))
+        ours = _walk_open_mpi(target, options, list_queues=options.list_queues and source in ("auto", "openmpi"))
         tracked = tracker.walk(target, options) if source in ("auto", "tracker") else None
         try:
-            process = _queues(target, options, source, ours, tracked)
+            process = _queues(target, options, source, ours, tracked) if options.list_queues else Process()
         except NoQueues as error:
             process = Process(unknown={"communicators": identity.damage or str(error)})
         else:
@@ -74,12 +68,8 @@ def look(target: Target, options: Options) -> Process:
             for name in ("pid", "host", "world_rank", "world_size", "job", "mpi", "phase", "thread_level")
             if getattr(process, name) is None
         }
-        threads = tuple(
-            codec.replace(thread, call=stacks.call_of(thread.frames)) for thread in target.threads()
-        )
-        calls = sorted(
-            (thread.call for thread in threads if thread.call), key=lambda call: call.function is None
-        )
+        threads = tuple(codec.replace(thread, call=stacks.call_of(thread.frames)) for thread in target.threads())
+        calls = sorted((thread.call for thread in threads if thread.call), key=lambda call: call.function is None)
         process = codec.replace(process, threads=threads, call=calls[0] if calls else None, **missing)
         if process.source != "tracker" and ours.code != host.ABSENT:
             process = waiting.settle(process)

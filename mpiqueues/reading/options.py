@@ -13,4 +13,5 @@ class Options(NamedTuple):
     source: str = "auto"
     dll: str | None = None  # Implies the source "vendor".
     safe_path: tuple[str, ...] = ()
+    list_queues: bool = True  # Without, only the rank and the stacks are read.
     hosting: Hosting = Hosting()

@@ -81,9 +81,7 @@ class Recorder:
 def _read(blocks: dict[int, bytes], block: int, address: int, size: int) -> bytes | None:
     offset = address % block
     try:
-        return b"".join(blocks[a] for a in range(address - offset, address + size, block))[
-            offset : offset + size
-        ]
+        return b"".join(blocks[a] for a in range(address - offset, address + size, block))[offset : offset + size]
     except KeyError:
         return None
 
@@ -115,9 +113,7 @@ class Recording:
             **numbers,
         )
         self._threads = tuple(codec.decode(Thread, thread) for thread in header["threads"])
-        self._places = {
-            int(address): codec.decode(Frame, frame) for address, frame in header["places"].items()
-        }
+        self._places = {int(address): codec.decode(Frame, frame) for address, frame in header["places"].items()}
         self.symbols: dict[str, int] = {name: _typed(a, int) for name, a in header["symbols"].items()}
         self.layouts: dict[str, bytes] = {name: text.encode() for name, text in header["layouts"].items()}
         self.block: int = _typed(header["block"], int)
@@ -164,9 +160,7 @@ def unpack(data: bytes, origin: str) -> Recording:
         inflater = zlib.decompressobj()
         body = inflater.decompress(rest, MAX_BYTES)
         if not inflater.eof:
-            raise ValueError(
-                f"it is over {MAX_BYTES >> 20} MB" if len(body) == MAX_BYTES else "it is cut short"
-            )
+            raise ValueError(f"it is over {MAX_BYTES >> 20} MB" if len(body) == MAX_BYTES else "it is cut short")
         return Recording(body)
     except (zlib.error, ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         raise BadFile(f"the recording {origin} is damaged ({error}); copy or record it again") from None

@@ -35,9 +35,7 @@ def open_to_others(path: str) -> str | None:
     lineage = list(_lineage(path))
     for index, (part, status) in enumerate(lineage):
         # In a sticky folder such as /tmp, only the owner of an entry can replace it.
-        guarded = (
-            index and status.st_mode & stat.S_ISVTX and lineage[index - 1][1].st_uid in (0, os.geteuid())
-        )
+        guarded = index and status.st_mode & stat.S_ISVTX and lineage[index - 1][1].st_uid in (0, os.geteuid())
         if status.st_mode & stat.S_IWOTH and not guarded:
             return part
     return None

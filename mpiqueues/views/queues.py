@@ -25,7 +25,7 @@ def _peer(op: Operation) -> str:
     return _known(op.peer) + (f" (world {op.world_peer})" if differs else "")
 
 
-def _notes(op: Operation) -> Iterator[str]:
+def notes_on(op: Operation) -> Iterator[str]:
     if op.waited_on:
         yield "waited on"
     if op.mode not in (None, "standard"):
@@ -46,7 +46,7 @@ def _notes(op: Operation) -> Iterator[str]:
         yield op.payload
 
 
-def _data(op: Operation) -> str:
+def data_of(op: Operation) -> str:
     if op.count is None:
         return ""
     size = f" of {op.datatype_size} bytes" if op.datatype == "derived" else ""
@@ -66,7 +66,7 @@ def _likeness(op: Operation) -> tuple[object, ...]:
         op.peer == "any",
         op.tag == "any",
         op.peer == op.world_peer,
-        *_notes(op),
+        *notes_on(op),
     )
 
 
@@ -86,12 +86,12 @@ def _row(queue: QueueName, run: Sequence[Operation], everything: bool) -> list[C
         (peer, ""),
         (op.collective, "function") if op.collective else (_spread([other.tag for other in run]), ""),
         ("" if op.probe else _known(op.bytes), ""),
-        (_data(op), ""),
+        (data_of(op), ""),
         (op.state or "unknown", ""),
         (PLAIN.place(op.site) or op.site.function or "" if op.site else "", "filename"),
         (f"{op.request:#x}" if everything and op.request else "", "address"),
         (f"{op.buffer:#x}" if everything and op.buffer else "", "address"),
-        (", ".join(_notes(op)), ""),
+        (", ".join(notes_on(op)), ""),
     ]
 
 

@@ -43,7 +43,8 @@ static int construct(const char *command, const int *a, const char *text)
     else if (IS("graph"))
         MPI_Graph_create(MPI_COMM_WORLD, size, index, edges, 0, &comms[a[0]]);
     else if (IS("dist_graph"))
-        MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, 1, &previous, in, 1, &next, in, MPI_INFO_NULL, 0, &comms[a[0]]);
+        MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, 1, &previous, in, 1, &next, in, MPI_INFO_NULL, 0,
+                                       &comms[a[0]]);
     else if (IS("name"))
         MPI_Comm_set_name(comms[a[0]], text + 1);
     else if (IS("free"))
@@ -79,7 +80,8 @@ static int communicate(const char *command, const int *a)
         MPI_Irecv(calloc(a[3], 64), a[3], vector, SOURCE, TAG, comms[a[0]], &requests[count++]);
         MPI_Type_free(&vector);
     } else if (IS("sendrecv")) /* To a[1] with tag a[2], from a[4] with tag a[5]. */
-        MPI_Sendrecv(in, a[3], MPI_BYTE, a[1], a[2], out, a[3], MPI_BYTE, a[4], a[5], comms[a[0]], MPI_STATUS_IGNORE);
+        MPI_Sendrecv(in, a[3], MPI_BYTE, a[1], a[2], out, a[3], MPI_BYTE, a[4], a[5], comms[a[0]],
+                     MPI_STATUS_IGNORE);
     else if (IS("probe"))
         MPI_Probe(SOURCE, TAG, comms[a[0]], MPI_STATUS_IGNORE);
     else if (IS("mprobe"))
@@ -163,7 +165,8 @@ int main(int argc, char **argv)
             continue;
         while (given < 64 && sscanf(line + used, "%d%n", &a[given], &step) == 1)
             given++, used += step;
-        if (!construct(command, a, line + used) && !communicate(command, a) && !complete(command, a, given) && !control(command))
+        if (!construct(command, a, line + used) && !communicate(command, a) && !complete(command, a, given) &&
+            !control(command))
             return MPI_Abort(MPI_COMM_WORLD, 2);
     }
     MPI_Finalized(&flag);

@@ -1,0 +1,83 @@
+"""`info mpi-diagnosis`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import time
+
+import gdb
+
+from .. import codec
+from ..model import Process, Snapshot
+from ..reading.options import SOURCES
+from . import api, command, settings
+
+
+def _with_run_times(process: Process) -> Process:
+    from ..job import procfs
+
+    if process.pid is None or process.host != os.uname().nodename:
+        return process
+    threads = tuple(codec.replace(t, run_time=procfs.run_time(process.pid, t.id)) for t in process.threads)
+    return codec.replace(process, threads=threads)
+
+
+@command.helpful
+class InfoMpiDiagnosis(command.Command):
+    """Say why an MPI job is hung, from all inferiors or from files.
+    Usage: info mpi-diagnosis [--json] [--all] [--output FILE] [FILE]...
+
+    With no FILE, each inferior is a rank.  A proof takes two looks with all ranks
+    running in between: use this command, then `set schedule-multiple on`,
+    `continue` and Ctrl-C, then this command again.
+
+    A FILE is saved JSON, a recording or a core, as for `mpiqueues show`."""
+
+    def __init__(self) -> None:
+        super().__init__("info mpi-diagnosis")
+        self.parser.add_argument("--source", choices=SOURCES, default="auto")
+        self.parser.add_argument("--json", action="store_true")
+        self.parser.add_argument("--all", action="store_true")
+        self.parser.add_argument("--output", metavar="FILE")
+        self.parser.add_argument("files", metavar="FILE", nargs="*")
+        self._latest: list[Process] = []
+        self._earlier: list[Process] = []
+        self._resumed: float | None = None
+        self._ran_for = 0.0
+        gdb.events.cont.connect(self._on_resume)
+        gdb.events.stop.connect(self._on_stop)
+
+    def _on_resume(self, event: object) -> None:
+        if self._latest:
+            self._earlier, self._latest, self._ran_for = self._latest, [], 0.0
+        self._resumed = self._resumed or time.monotonic()
+
+    def _on_stop(self, event: object) -> None:
+        self._ran_for += time.monotonic() - (self._resumed or time.monotonic())
+        self._resumed = None
+
+    def _look(self, source: str) -> Snapshot:
+        from ..diagnosis import change
+
+        self._latest = [_with_run_times(process) for process in api.processes(source, all_inferiors=True)]
+        return Snapshot(processes=tuple(change.compare(self._earlier, self._latest, self._ran_for)))
+
+    def run(self, arguments: argparse.Namespace) -> None:
+        from ..diagnosis import report_on, require_ranks
+        from ..job import saved
+        from ..views import report
+
+        if arguments.files:
+            paths = saved.expand([os.path.expanduser(path) for path in arguments.files])
+            snapshot = saved.load(paths, None, settings.options(arguments.source), lambda: None)
+        else:
+            snapshot = self._look(arguments.source)
+        snapshot = report_on(require_ranks(snapshot))
+        style = command.current_style(arguments.output)
+        lines = [codec.dumps(snapshot)] if arguments.json else report.render(snapshot, style, arguments.all)
+        command.emit(lines, arguments.output)
+
+
+def register() -> None:
+    InfoMpiDiagnosis()
