@@ -17,10 +17,10 @@ static bool has_exit_key;
 /* An error handler that throws or jumps leaves its calls on record, as does a cancelled thread. */
 static void abandon_below(struct mqt_thread *thread, uintptr_t frame)
 {
-    for (struct mqt_call *call; (call = thread->inside) && call->frame <= frame;) {
+    for (struct mqt_call *call; (call = thread->inside) && call->floor <= frame;) {
         thread->inside = call->outer;
         MQT_PUBLISH(thread->call, mqt_address(call->outer));
-        call->frame = 0;
+        call->floor = 0;
         mqt_abandon(call);
     }
 }
@@ -73,7 +73,7 @@ static bool is_the_programs(const struct mqt_call *outer, enum mqt_door door, en
 }
 
 static inline struct mqt_call *open_call(struct mqt_thread *thread, struct mqt_call *call,
-                                         enum mqt_function function, uintptr_t site, uintptr_t frame)
+                                         enum mqt_function function, uintptr_t site, uintptr_t floor)
 {
     call->function = function;
     call->polling = call->untracked = call->stranger = call->failed = false;
@@ -85,7 +85,7 @@ static inline struct mqt_call *open_call(struct mqt_thread *thread, struct mqt_c
     call->operation = NULL;
     call->thread = thread;
     call->outer = thread->inside;
-    call->frame = frame;
+    call->floor = floor;
     return thread->inside = call;
 }
 
@@ -95,7 +95,8 @@ static inline struct mqt_call *outermost(struct mqt_thread *thread)
 }
 
 __attribute__((noinline)) static struct mqt_call *enter_slowly(enum mqt_function function, enum mqt_door door,
-                                                               uintptr_t caller, uintptr_t frame)
+                                                               uintptr_t caller, uintptr_t frame,
+                                                               uintptr_t floor)
 {
     if (!mqt_active && !mqt_prepare(function))
         return NULL;
@@ -120,14 +121,15 @@ __attribute__((noinline)) static struct mqt_call *enter_slowly(enum mqt_function
         caller = mqt_user_site(thread, caller, frame);
     }
     struct mqt_call *call = !outer ? outermost(thread) : outer->outer ? outer + 1 : &thread->calls[2];
-    return open_call(thread, call, function, caller, frame);
+    return open_call(thread, call, function, caller, floor);
 }
 
 struct mqt_call *mqt_enter(enum mqt_function function, enum mqt_door door, uintptr_t caller, uintptr_t frame)
 {
     struct mqt_thread *thread = mqt_self;
+    uintptr_t floor = (uintptr_t)__builtin_dwarf_cfa();
     if (MQT_RARELY(!thread || !mqt_active || thread->inside ||
                    caller - thread->user_start >= thread->user_size))
-        return enter_slowly(function, door, caller, frame);
-    return open_call(thread, outermost(thread), function, caller, frame);
+        return enter_slowly(function, door, caller, frame, floor);
+    return open_call(thread, outermost(thread), function, caller, floor);
 }

@@ -24,7 +24,7 @@ static inline uint64_t mqt_publish(struct mqt_call *call)
 /* False if the call was given up for lost while it was in the MPI. */
 static inline bool mqt_resume(struct mqt_call *call, uint64_t stamp)
 {
-    if (MQT_RARELY(call->stamp != stamp || !call->frame))
+    if (MQT_RARELY(call->stamp != stamp || !call->floor))
         return false;
     if (!call->polling)
         MQT_PUBLISH(call->thread->call, mqt_address(call->outer));

@@ -67,7 +67,7 @@ void *mqt_find_in_mpi(const char *name)
         return NULL;
     /* A program may hold its own copy of a library's variable, and that copy is then the one in use. */
     void *copy = look_up(RTLD_DEFAULT, name);
-    return copy && !same_module(copy, (void *)look_up) ? copy : address;
+    return copy ? copy : address;
 }
 
 const char *mqt_mpi_path(void)

@@ -86,7 +86,7 @@ struct mqt_call {
     struct mqt_operation *operation; /* What it started, until that ends or has a request. */
     struct mqt_thread *thread;
     struct mqt_call *outer;
-    uintptr_t frame;
+    uintptr_t floor;    /* The wrapper's stack pointer. Calls within this one lie below it. */
     uint64_t status[4]; /* Stands in for one that the program ignores. */
     /* Kept from call to call. */
     struct mqt_operation **claims;

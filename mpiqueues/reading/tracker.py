@@ -22,9 +22,7 @@ def walk(target: Target, options: Options) -> Walk | None:
     if target.symbol(STATE_SYMBOL) is None:
         return None
     result = host.walk(paths.provider("tracker"), target, target.abi, options.hosting)
-    place = functools.cache(
-        lambda address: {k: v for k, v in vars(target.place(address)).items() if v is not None}
-    )
+    place = functools.cache(lambda address: {k: v for k, v in vars(target.place(address)).items() if v is not None})
 
     def resolve(records: Any) -> None:
         for record in records:
@@ -73,9 +71,7 @@ def _merge_communicator(comm: Communicator, twin: Communicator | None) -> Commun
     if twin is None:
         return comm
     queues = {
-        name: _with_sites(ops, twin.queue(name) or ())
-        for name in ("sends", "receives")
-        if (ops := comm.queue(name))
+        name: _with_sites(ops, twin.queue(name) or ()) for name in ("sends", "receives") if (ops := comm.queue(name))
     }
     return codec.replace(comm, collectives=twin.collectives, collective_count=twin.collective_count, **queues)
 
@@ -83,12 +79,17 @@ def _merge_communicator(comm: Communicator, twin: Communicator | None) -> Commun
 def merge(base: Process, tracked: Walk) -> Process:
     """Add call sites, collectives and what is waited for. Open MPI's handles are its objects' addresses."""
     facts = codec.decode(Process, tracked.process)
-    changes: dict[str, Any] = {"tracked": True, "progress": facts.progress, "activities": facts.activities}
+    changes: dict[str, Any] = {name: getattr(facts, name) for name in ("tracked", "progress", "activities")}
     if base.source == "openmpi" and tracked.communicators:
-        twins = {comm.handle: comm for comm in process(tracked).communicators or ()}
-        changes["communicators"] = tuple(
-            _merge_communicator(c, twins.get(c.handle)) for c in base.communicators or ()
-        )
+        twins = {comm.handle: comm for comm in process(tracked).communicators or () if comm.handle}
+        merged = [_merge_communicator(c, twins.pop(c.handle, None)) for c in base.communicators or ()]
+        # Only the tracker lists windows and files. Its ids could clash with Open MPI's.
+        merged += [
+            codec.replace(twin, id=None)
+            for twin in twins.values()
+            if not twin.freed and twin.name.startswith(("window", "file "))
+        ]
+        changes["communicators"] = tuple(merged)
     return codec.replace(base, **changes)
 
 

@@ -35,9 +35,7 @@ class Elf:
         return struct.unpack_from(self._order + form, self._data, offset)
 
     def _text(self, offset: int) -> str:
-        return os.fsdecode(
-            self._data[offset : max(self._data.find(b"\0", offset, offset + _LONGEST_TEXT), 0)]
-        )
+        return os.fsdecode(self._data[offset : max(self._data.find(b"\0", offset, offset + _LONGEST_TEXT), 0)])
 
     def _offset(self, address: int) -> int:
         for kind, offset, start, size in self._segments:
@@ -61,9 +59,7 @@ class Elf:
 
     def _section(self, index: int) -> tuple[int, ...]:
         """Type, offset, size and link."""
-        return self._unpack(
-            "4xI16xQQI" if self._wide else "4xI8xIII", self._sections_at + index * self._section_size
-        )
+        return self._unpack("4xI16xQQI" if self._wide else "4xI8xIII", self._sections_at + index * self._section_size)
 
     def _defined_in(self, table: bytes, name_offset: int) -> bool:
         size, section_at = (24, 6) if self._wide else (16, 14)
@@ -74,7 +70,7 @@ class Elf:
         return place >= 0
 
     def defines(self, name: str) -> bool:
-        """Whether a symbol table has a definition of it. Searches bytes, since a loop over symbols is slow."""
+        """Searches the bytes of the symbol tables, since a loop over their entries is slow."""
         wanted = name.encode() + b"\0"
         try:
             for kind, offset, size, link in map(self._section, range(self._section_count)):

@@ -77,9 +77,7 @@ def _output(command: Sequence[str]) -> str:
     import subprocess  # Slow to import, and not needed for a compiled program.
 
     try:
-        result = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS, check=True
-        )
+        result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS, check=True)
     except (OSError, subprocess.SubprocessError):
         return ""
     return os.fsdecode(result.stdout).strip()
@@ -101,6 +99,4 @@ def of_compiler(mpicc: str) -> Elf:
         for library in map(elf.load, _candidates(f"lib{name}.so", folders)):
             if library and is_mpi(library):
                 return library
-    raise Error(
-        f"`{mpicc} -show` names no shared MPI library; give --mpicc the C compiler wrapper of the program's MPI"
-    )
+    raise Error(f"`{mpicc} -show` names no shared MPI library; give --mpicc the mpicc of the program's MPI")

@@ -22,24 +22,16 @@ def _check(program: Elf) -> None:
     """Refuse an MPI program whose calls a preloaded library would never see."""
     path, status = program.path, os.stat(program.path)
     if libraries.is_mpi(program):
-        raise Error(
-            f"{path} has its MPI linked statically, so its calls cannot be tracked; link it with a shared libmpi"
-        )
+        raise Error(f"{path} has its MPI linked statically, so it cannot be tracked; link it with a shared libmpi")
     if not program.interpreter and not program.needed:
-        raise Error(
-            f"{path} is linked statically, so the tracker cannot be loaded into it; link it dynamically"
-        )
+        raise Error(f"{path} is linked statically, so the tracker cannot be loaded into it; link it dynamically")
     tracker = elf.load(paths.built(MPI3))
     if tracker and tracker.machine != program.machine:
-        raise Error(
-            f"{path} is for another architecture than this mpiqueues; install one that is built for it"
-        )
+        raise Error(f"{path} is for another architecture than this mpiqueues; install one that is built for it")
     if (status.st_mode & stat.S_ISUID and status.st_uid != os.getuid()) or (
         status.st_mode & stat.S_ISGID and status.st_gid != os.getgid()
     ):
-        raise Error(
-            f"{path} is set-user-ID or set-group-ID, so it ignores LD_PRELOAD; track a plain copy of it"
-        )
+        raise Error(f"{path} is set-user-ID or set-group-ID, so it ignores LD_PRELOAD; track a plain copy of it")
 
 
 def _interpreter(script: str) -> str | None:
@@ -49,9 +41,7 @@ def _interpreter(script: str) -> str | None:
     except OSError:
         return None
     words = os.fsdecode(line[2:]).split() if line.startswith(b"#!") else []
-    return next(
-        (libraries.which(word) for word in words if libraries.PYTHON.fullmatch(os.path.basename(word))), None
-    )
+    return next((libraries.which(word) for word in words if libraries.PYTHON.fullmatch(os.path.basename(word))), None)
 
 
 def _mpi_of(path: str) -> Elf | None:
@@ -69,9 +59,7 @@ def _check_first(argv: Sequence[str]) -> None:
     if first is None and "/" in argv[0] and os.path.exists(argv[0]):
         raise Error(f"{argv[0]} cannot be executed; check that it is a program, and its permissions")
     if first is None:
-        hint = (
-            f"write ./{argv[0]}" if os.path.isfile(argv[0]) else "check its name, and that every node has it"
-        )
+        hint = f"write ./{argv[0]}" if os.path.isfile(argv[0]) else "check its name, and that every node has it"
         raise Error(f"there is no program {argv[0]}; {hint}")
     # It may be a launcher, which is free to be static, if a later word is a program.
     program = elf.load(first)

@@ -1,0 +1,161 @@
+"""The tracker's state as data: in dumps, at every instruction, and when it is damaged."""
+
+import functools
+import json
+import os
+import random
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+import jobs
+from jobs import communicator, eventually, rows
+from mpiqueues import codec
+from mpiqueues.errors import BadFile
+from mpiqueues.model import Process
+from mpiqueues.reading import dump
+from mpiqueues.reading.host import Hosting
+from mpiqueues.reading.look import look
+from mpiqueues.reading.options import Options
+from test_tracker import STATES, counts, digest, each_mpi, members, state
+
+OPTIONS = Options("tracker", hosting=Hosting(isolate_ours=False))
+STEP = """
+import gdb
+from mpiqueues import codec
+from mpiqueues.gdbext import target
+from mpiqueues.reading import host, options, tracker
+settings = options.Options("tracker", hosting=host.Hosting(isolate_ours=False))
+gdb.execute("break *exchange", to_string=True)
+gdb.execute("run", to_string=True)
+end = gdb.newest_frame().older().pc()
+while gdb.newest_frame().pc() != end:
+    with target.selected() as selected:
+        print("state", codec.dumps(tracker.process(tracker.walk(selected, settings))))
+    gdb.execute("stepi", to_string=True)
+"""
+
+
+@functools.cache
+def on_stub(*flags):
+    folder = jobs.ROOT / "csrc" / "tracker"
+    sources = [path for path in folder.glob("*.c") if path.name != "loader.c"]
+    program = os.path.join(jobs.SCRATCH.name, "track_foreign" + "".join(flags))
+    command = ["gcc", "-std=gnu11", "-D_GNU_SOURCE", "-g", "-O2", "-pthread", f"-I{folder}", *flags, "-o", program]
+    subprocess.run([*command, jobs.PROGRAMS / "track_foreign.c", *sources, folder / "wrappers/mpi3.c"], check=True)
+    return program
+
+
+def take_dump(pid, folder, number, sent=signal.SIGUSR2):
+    path = Path(folder) / f"{os.uname().nodename}.{pid}.{number}.mqdump"
+    os.kill(pid, sent)
+    eventually(path.exists)
+    return path
+
+
+@pytest.fixture(scope="module")
+def sample(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dumps")
+    with jobs.started([on_stub()], 1, {"MPIQUEUES_DUMP": str(folder)}) as job:
+        return take_dump(job.pids[0], folder, 1).read_bytes()
+
+
+def test_the_stub_program(sample):
+    process = look(dump.unpack(sample, "sample"), OPTIONS)
+    world, half = communicator(process), communicator(process, "half")
+    assert (process.world_rank, process.world_size, process.call.function) == (0, 4, "MPI_Recv")
+    assert rows(world.sends, "peer", "tag", "bytes") == [(2, 9, 24)]
+    assert rows(world.receives, "peer", "tag", "bytes") == [(1, 7, 40), ("any", "any", 16), (3, 8, 4)]
+    assert counts(world) == [(1, 0, 1), (2, 2, 0)]
+    assert members(half.group) == [2, 0] and rows(half.receives, "peer", "world_peer", "tag") == [(0, 2, 11)]
+
+
+def test_an_unknown_abi_passes_through():
+    with jobs.started([on_stub("-DSTANDARD_ABI")], 1, {}) as job:
+        process = jobs.look(job.pids[0])
+    assert "binary interface" in process.unknown["communicators"]
+    assert (process.tracked, process.phase) == (False, None)
+
+
+def test_every_instruction_shows_a_true_state_or_says_that_it_is_torn(tmp_path):
+    (tmp_path / "step.py").write_text(STEP)
+    output = jobs.gdb([on_stub()], f"source {tmp_path / 'step.py'}").stdout
+    seen = []
+    for line in dict.fromkeys(line for line in output.split("\n") if line.startswith("state ")):
+        process = codec.decode(Process, json.loads(line[6:]))
+        world = communicator(process)
+        assert rows(communicator(process, "half").receives, "tag") == [(11,)]
+        if world.traffic is None:
+            assert "middle of an update" in world.incomplete["receives"]
+            continue
+        traffic = {t.peer: t for t in world.traffic}
+        sent, received = [5] + [op.tag for op in world.sends], [6] * (1 in traffic)
+        assert (traffic[2].sent, traffic[2].sent_digest) == (len(sent), digest(sent))
+        assert [envelope.tag for envelope in traffic[2].recent] == sent
+        assert not received or (traffic[1].received, traffic[1].received_digest) == (1, digest(received))
+        pending = [op.tag for op in world.receives if op.state == "pending"]
+        assert pending == [7, "any", *[6] * (world.posted - 2 - len(received))]
+        seen.append((len(sent), world.posted, len(received)))
+    assert list(dict.fromkeys(seen)) == [(1, 2, 0), (2, 2, 0), (2, 3, 0), (2, 3, 1)]
+
+
+def test_damaged_state_never_stops_the_provider(sample):
+    generator = random.Random(1)
+    used = [place for place in range(sample.index(b"memory "), len(sample)) if sample[place]]
+    # Most of a dump is the tables of names, which are slow to matter.
+    numbers = [place for place in used if not sample[place - 1 : place + 2].replace(b"_", b"a").isalpha()]
+    for _ in range(400):
+        data = bytearray(sample)
+        for place in generator.sample(numbers, 3):
+            data[place + generator.randrange(4) * (place + 4 < len(data))] = generator.choice([0, 1, 0x7F, 0xFF])
+        try:
+            target = dump.unpack(bytes(data), "sample")
+        except BadFile:
+            continue
+        process = look(target, OPTIONS._replace(hosting=Hosting()))
+        assert "MQS library" not in str((process.unknown, process.incomplete))
+
+
+def test_damaged_files_are_refused(sample):
+    for size in [*range(200), *range(200, len(sample), 997), len(sample) - 1]:
+        with pytest.raises(BadFile):
+            dump.unpack(sample[:size], "sample")
+    with pytest.raises(BadFile, match="later mpiqueues"):
+        dump.unpack(sample.replace(b"dump 1", b"dump 2", 1), "sample")
+    later = sample.replace(b"mpiqueues state\0\1", b"mpiqueues state\0\2")
+    assert "version 2" in look(dump.unpack(later, "sample"), OPTIONS).unknown["communicators"]
+
+
+@each_mpi
+def test_dumps(mpi, tmp_path):
+    start = time.time()
+    with state(mpi, 2, "operations", "--dump", str(tmp_path), "--dump-signal", "URG") as job:
+        pid = job.pids[0]
+        live = eventually(lambda: bool((p := jobs.look(pid, "--source tracker")).activities) and p)
+        paths = [take_dump(pid, tmp_path, number, signal.SIGURG) for number in (1, 2, 3)]
+        eventually(lambda: sorted(tmp_path.iterdir()) == paths[1:])
+        assert jobs.state(pid)
+    older, newer = (dump.load(str(path)) for path in paths[1:])
+    assert start < older.wall_time < newer.wall_time < time.time()
+    assert older.monotonic_time < newer.monotonic_time < time.monotonic()
+    assert newer.threads()[0].id == pid and newer.threads()[0].run_time > older.threads()[0].run_time
+    process = look(newer, OPTIONS)
+    assert (process.pid, process.world_rank, process.progress) == (pid, 0, live.progress)
+    fields = ("peer", "tag", "bytes", "state", "request", "waited_on")
+    assert rows(communicator(process).receives, *fields) == rows(communicator(live).receives, *fields)
+    site = process.activities[0].site
+    place = jobs.run("addr2line", "-e", site.module, hex(site.address - 1)).stdout
+    assert f"{STATES}:{jobs.line_of(STATES, '/* the wait */')}" in place
+
+
+def test_a_dump_that_cannot_be_written_harms_nothing(tmp_path):
+    limited = ["sh", "-c", f"ulimit -f 8; exec {on_stub()}"]
+    with jobs.started(limited, 1, {"MPIQUEUES_DUMP": str(tmp_path)}) as job:
+        pid, before = job.pids[0], 0
+        os.utime(tmp_path, (before, before))
+        os.kill(pid, signal.SIGUSR2)
+        eventually(lambda: tmp_path.stat().st_mtime != before and not any(tmp_path.iterdir()))
+        assert jobs.state(pid)
