@@ -5,12 +5,13 @@ import re
 import shutil
 
 import pytest
+from test_tracker import STATES, each_mpi
+
+from mpiqueues import paths, tracking
+from mpiqueues.tracking import elf, variants
 
 import jobs
 from jobs import MPICH, MPIQUEUES
-from mpiqueues import paths, tracking
-from mpiqueues.tracking import elf, variants
-from test_tracker import STATES, each_mpi
 
 TRACKER = jobs.ROOT / "csrc" / "tracker"
 DEBIAN_OPENMPI = jobs.Mpi("openmpi")

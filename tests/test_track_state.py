@@ -10,9 +10,8 @@ import time
 from pathlib import Path
 
 import pytest
+from test_tracker import STATES, counts, digest, each_mpi, members, state
 
-import jobs
-from jobs import communicator, eventually, rows
 from mpiqueues import codec
 from mpiqueues.errors import BadFile
 from mpiqueues.model import Process
@@ -20,7 +19,9 @@ from mpiqueues.reading import dump
 from mpiqueues.reading.host import Hosting
 from mpiqueues.reading.look import look
 from mpiqueues.reading.options import Options
-from test_tracker import STATES, counts, digest, each_mpi, members, state
+
+import jobs
+from jobs import communicator, eventually, rows
 
 OPTIONS = Options("tracker", hosting=Hosting(isolate_ours=False))
 STEP = """

@@ -55,23 +55,23 @@ bool mqt_detect_abi(void);
 /* Such as "MPICH 4.0.2". */
 void mqt_describe_mpi(mqt_name description);
 
-static inline mqt_word mqt_handle(mqt_word argument)
+MQT_INLINE mqt_word mqt_handle(mqt_word argument)
 {
     return argument & mqt_abi.handle_mask;
 }
 
-static inline mqt_word mqt_handle_at(mqt_word array, int index)
+MQT_INLINE mqt_word mqt_handle_at(mqt_word array, int index)
 {
     return mqt_abi.integer_handles ? ((const uint32_t *)array)[index] : ((const mqt_word *)array)[index];
 }
 
-static inline int mqt_int_at(mqt_word array, int index)
+MQT_INLINE int mqt_int_at(mqt_word array, int index)
 {
     return ((const int *)array)[index];
 }
 
 /* Whether an error is about an argument, so that the call did nothing. */
-static inline bool mqt_rejected(int result)
+MQT_INLINE bool mqt_rejected(int result)
 {
     int class = result & mqt_abi.class_mask;
     return class >= 1 && class <= mqt_abi.last_argument_error;

@@ -17,10 +17,10 @@ static bool has_exit_key;
 /* An error handler that throws or jumps leaves its calls on record, as does a cancelled thread. */
 static void abandon_below(struct mqt_thread *thread, uintptr_t frame)
 {
-    for (struct mqt_call *call; (call = thread->inside) && call->floor <= frame;) {
+    for (struct mqt_call *call; (call = thread->inside) && call->floor < frame;) {
         thread->inside = call->outer;
         MQT_PUBLISH(thread->call, mqt_address(call->outer));
-        call->floor = 0;
+        call->stamp = ++thread->stamp;
         mqt_abandon(call);
     }
 }
@@ -47,6 +47,8 @@ static struct mqt_thread *adopt_thread(void)
     has_exit_key = has_exit_key || pthread_key_create(&exit_key, retire_thread) == 0;
     mqt_scan(MQT_THREADS, sizeof *thread, find_vacant, &thread);
     thread = thread ? thread : mqt_extend(MQT_THREADS, sizeof *thread);
+    for (int i = 0; thread && i < MQT_DEPTH; i++)
+        thread->calls[i].thread = thread;
     if (thread)
         MQT_PUBLISH(thread->id, (int32_t)syscall(SYS_gettid));
     if (thread && has_exit_key)
@@ -72,31 +74,8 @@ static bool is_the_programs(const struct mqt_call *outer, enum mqt_door door, en
     return owner == MQT_BINDING;
 }
 
-static inline struct mqt_call *open_call(struct mqt_thread *thread, struct mqt_call *call,
-                                         enum mqt_function function, uintptr_t site, uintptr_t floor)
-{
-    call->function = function;
-    call->polling = call->untracked = call->stranger = call->failed = false;
-    call->target = MQT_NONE;
-    call->probed = call->targets = 0;
-    call->site = site;
-    call->stamp = ++thread->stamp;
-    call->claim_count = 0;
-    call->operation = NULL;
-    call->thread = thread;
-    call->outer = thread->inside;
-    call->floor = floor;
-    return thread->inside = call;
-}
-
-static inline struct mqt_call *outermost(struct mqt_thread *thread)
-{
-    return &thread->calls[thread->call == mqt_address(thread->calls)];
-}
-
-__attribute__((noinline)) static struct mqt_call *enter_slowly(enum mqt_function function, enum mqt_door door,
-                                                               uintptr_t caller, uintptr_t frame,
-                                                               uintptr_t floor)
+struct mqt_call *mqt_enter_slowly(enum mqt_function function, enum mqt_door door, uintptr_t caller,
+                                  uintptr_t frame, uintptr_t floor)
 {
     if (!mqt_active && !mqt_prepare(function))
         return NULL;
@@ -120,16 +99,6 @@ __attribute__((noinline)) static struct mqt_call *enter_slowly(enum mqt_function
     } else {
         caller = mqt_user_site(thread, caller, frame);
     }
-    struct mqt_call *call = !outer ? outermost(thread) : outer->outer ? outer + 1 : &thread->calls[2];
-    return open_call(thread, call, function, caller, floor);
-}
-
-struct mqt_call *mqt_enter(enum mqt_function function, enum mqt_door door, uintptr_t caller, uintptr_t frame)
-{
-    struct mqt_thread *thread = mqt_self;
-    uintptr_t floor = (uintptr_t)__builtin_dwarf_cfa();
-    if (MQT_RARELY(!thread || !mqt_active || thread->inside ||
-                   caller - thread->user_start >= thread->user_size))
-        return enter_slowly(function, door, caller, frame, floor);
-    return open_call(thread, outermost(thread), function, caller, floor);
+    struct mqt_call *call = !outer ? mqt_outermost(thread) : outer->outer ? outer + 1 : &thread->calls[2];
+    return mqt_open_call(thread, call, function, caller, floor);
 }

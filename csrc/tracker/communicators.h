@@ -7,9 +7,9 @@
 MQT_SHARED struct mqt_table mqt_communicators[MQT_SPACES];
 
 /* Under the lock. A file's handle is a pointer in every MPI. */
-static inline struct mqt_communicator *mqt_find(enum mqt_space space, mqt_word argument)
+MQT_INLINE struct mqt_communicator *mqt_find(enum mqt_space space, mqt_word argument)
 {
-    return mqt_get(&mqt_communicators[space], space == MQT_FILE ? argument : mqt_handle(argument));
+    return mqt_recall(&mqt_communicators[space], space == MQT_FILE ? argument : mqt_handle(argument));
 }
 
 /* Under the lock: recycles one that was freed, if nothing needs it any more. */

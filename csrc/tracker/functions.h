@@ -36,7 +36,7 @@ MQT_SHARED mqt_code mqt_resolved[MQT_FUNCTION_COUNT][2];
 mqt_code mqt_resolve(enum mqt_function function, enum mqt_door door);
 
 /* The next definition of the same name. If there is none, a function that says so and returns an error. */
-static inline mqt_code mqt_next(enum mqt_function function, enum mqt_door door)
+MQT_INLINE mqt_code mqt_next(enum mqt_function function, enum mqt_door door)
 {
     mqt_code code = __atomic_load_n(&mqt_resolved[function][door], __ATOMIC_RELAXED);
     return MQT_RARELY(!code) ? mqt_resolve(function, door) : code;

@@ -7,6 +7,7 @@
 struct mqt_table mqt_handles;
 
 static struct mqt_handle *spare;
+static uint64_t serial;
 
 /* Asking about a bad handle would raise its error on another communicator, where it may be fatal.
  * These are the checks that the MPIs make themselves. */
@@ -39,6 +40,7 @@ static const struct mqt_handle *remember(enum mqt_handle_kind kind, const struct
         return NULL;
     spare = record->spare;
     *record = *facts;
+    record->serial = ++serial;
     MQT_PUBLISH(record->kind, kind);
     return record;
 }

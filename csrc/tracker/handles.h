@@ -9,9 +9,9 @@ MQT_SHARED struct mqt_table mqt_handles;
 const struct mqt_handle *mqt_learn(enum mqt_handle_kind kind, mqt_word handle);
 
 /* Null for a handle that is plainly invalid. Call it under the lock, which it may let go of meanwhile. */
-static inline const struct mqt_handle *mqt_look_up(enum mqt_handle_kind kind, mqt_word argument)
+MQT_INLINE const struct mqt_handle *mqt_look_up(enum mqt_handle_kind kind, mqt_word argument)
 {
-    const struct mqt_handle *known = mqt_get(&mqt_handles, mqt_handle(argument));
+    const struct mqt_handle *known = mqt_recall(&mqt_handles, mqt_handle(argument));
     return MQT_RARELY(!known || known->kind != kind) ? mqt_learn(kind, mqt_handle(argument)) : known;
 }
 

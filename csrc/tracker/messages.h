@@ -3,8 +3,10 @@
 #ifndef MPIQUEUES_TRACKER_MESSAGES_H
 #define MPIQUEUES_TRACKER_MESSAGES_H
 
-#include "abi.h"
+#include "calls.h"
+#include "handles.h"
 #include "operations.h"
+#include <string.h>
 
 /* The arguments that describe one message, in MPI's order. */
 struct mqt_message {
@@ -15,9 +17,6 @@ struct mqt_message {
     mqt_word comm;
 };
 
-void mqt_send(struct mqt_call *call, enum mqt_form form, enum mqt_mode mode,
-              const struct mqt_message *message);
-void mqt_receive(struct mqt_call *call, enum mqt_form form, const struct mqt_message *message);
 void mqt_exchange(struct mqt_call *call, enum mqt_form form, const struct mqt_message *out,
                   const struct mqt_message *in);
 
@@ -29,15 +28,79 @@ void mqt_receive_matched(struct mqt_call *call, enum mqt_form form, mqt_word buf
                          mqt_word type, mqt_word message);
 
 /* The status to pass on: the call's own if the program ignores it. */
-static inline mqt_word mqt_real_status(struct mqt_call *call, mqt_word status)
+MQT_INLINE mqt_word mqt_real_status(struct mqt_call *call, mqt_word status)
 {
     return status == mqt_abi.status_ignore ? (mqt_word)call->status : status;
 }
 
 /* The same, but only if the call's receive has a wildcard. */
-static inline mqt_word mqt_receive_status(struct mqt_call *call, mqt_word status)
+MQT_INLINE mqt_word mqt_receive_status(struct mqt_call *call, mqt_word status)
 {
     return call->operation && mqt_needs_status(call->operation) ? mqt_real_status(call, status) : status;
+}
+
+MQT_INLINE void mqt_set_data(struct mqt_operation *operation, mqt_word buffer, int64_t count,
+                             const struct mqt_handle *type)
+{
+    static const struct mqt_handle unknown = {.size = MQT_NONE, .serial = UINT64_MAX};
+    type = MQT_RARELY(!type) ? &unknown : type;
+    operation->buffer = buffer;
+    operation->count = count;
+    /* A record is mostly used again for the same datatype. */
+    if (MQT_RARELY(operation->datatype_serial != type->serial)) {
+        operation->datatype_serial = type->serial;
+        operation->datatype_size = type->size;
+        memcpy(operation->datatype, type->name, sizeof type->name);
+    }
+}
+
+MQT_INLINE bool mqt_is_valid(const struct mqt_communicator *comm, bool wildcards, int peer, int tag)
+{
+    return comm && ((peer >= 0 && peer < comm->peer_count) || (wildcards && peer == mqt_abi.any_source)) &&
+           (tag >= 0 || (wildcards && tag == MQT_ANY_TAG));
+}
+
+MQT_INLINE void mqt_post(struct mqt_call *call, enum mqt_kind kind, enum mqt_form form, enum mqt_mode mode,
+                         const struct mqt_message *message)
+{
+    if (MQT_RARELY(message->peer == mqt_abi.proc_null))
+        return;
+    const struct mqt_handle *type = mqt_look_up(MQT_DATATYPE, message->type);
+    struct mqt_communicator *comm = mqt_find(MQT_COMM, message->comm);
+    bool valid = mqt_is_valid(comm, kind == MQT_RECEIVE, message->peer, message->tag) && message->count >= 0;
+    struct mqt_operation *operation = valid ? mqt_new_operation(comm, call->site) : NULL;
+    if (MQT_RARELY(!operation)) {
+        mqt_estrange(call);
+        return;
+    }
+    mqt_set_data(operation, message->buffer, message->count, type);
+    operation->peer = message->peer < 0 ? MQT_ANY : message->peer;
+    operation->tag = message->tag;
+    operation->mode = mode;
+    operation->persistent = form == MQT_PERSISTENT;
+    operation->next = call->operation;
+    call->operation = operation;
+    if (form == MQT_BLOCKING)
+        mqt_await(call, operation);
+    if (form == MQT_PERSISTENT)
+        MQT_PUBLISH(operation->kind, kind);
+    else
+        mqt_start(operation, kind);
+}
+
+static inline void mqt_send(struct mqt_call *call, enum mqt_form form, enum mqt_mode mode,
+                            const struct mqt_message *message)
+{
+    mqt_lock();
+    mqt_post(call, MQT_SEND, form, mode, message);
+    mqt_unlock();
+}
+
+static inline void mqt_receive(struct mqt_call *call, enum mqt_form form, const struct mqt_message *message)
+{
+    mqt_lock();
+    mqt_post(call, MQT_RECEIVE, form, MQT_STANDARD, message);
+    mqt_unlock();
 }
 
 #endif

@@ -30,7 +30,6 @@ static const struct mqt_module *modules;
 struct search {
     uintptr_t address, mpi;
     struct mqt_module module;
-    const char *path;
 };
 
 struct gaps {
@@ -76,7 +75,7 @@ static int find_segment(struct dl_phdr_info *info, size_t size, void *context)
     search->module.size = segment->p_memsz;
     search->module.bias = info->dlpi_addr;
     search->module.owner = owner_of(info, search->mpi);
-    search->path = *info->dlpi_name ? info->dlpi_name : "/proc/self/exe";
+    search->module.path = *info->dlpi_name ? info->dlpi_name : "/proc/self/exe";
     return 1;
 }
 
@@ -140,21 +139,20 @@ const struct mqt_module *mqt_known_module(uintptr_t address)
 static const struct mqt_module *add_module(uintptr_t address)
 {
     enum { PAGE = 4096 };
-    struct search search = {
-        .address = address, .mpi = (uintptr_t)mqt_find_next("PMPI_Comm_rank"), .path = ""};
+    struct search search = {.address = address, .mpi = (uintptr_t)mqt_find_next("PMPI_Comm_rank")};
     if (!dl_iterate_phdr(find_segment, &search))
-        search.module = (struct mqt_module){.start = address - address % PAGE, .size = PAGE};
+        search.module = (struct mqt_module){.start = address - address % PAGE, .size = PAGE, .path = ""};
     else if (search.module.owner == MQT_USER)
         mqt_check_imports(); /* It may have been loaded since MPI_Init. */
-    char *real = realpath(search.path, NULL);
-    const char *path = real ? real : search.path;
+    char *real = realpath(search.module.path, NULL);
+    const char *path = real ? real : search.module.path;
     size_t length = strlen(path) + 1;
     mqt_lock();
     struct mqt_module *module = mqt_allocate(1, sizeof *module + length);
     if (module) {
         *module = search.module;
         module->next = modules;
-        memcpy(module->path, path, length);
+        module->path = memcpy(module + 1, path, length);
         __atomic_store_n(&modules, module, __ATOMIC_RELEASE);
     }
     mqt_unlock();

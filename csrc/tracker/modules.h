@@ -11,7 +11,7 @@ struct mqt_module {
     const struct mqt_module *next;
     uintptr_t start, size, bias;
     enum mqt_owner owner;
-    char path[];
+    const char *path;
 };
 
 /* Those met so far, which hold every call site. The list only grows, so a signal handler may walk it. */

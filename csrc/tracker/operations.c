@@ -1,41 +1,8 @@
 #include "operations.h"
-#include "abi.h"
-#include "communicators.h"
-#include "memory.h"
 
-static struct mqt_operation *spare;
+struct mqt_operation *mqt_spare_operations;
 
-struct mqt_operation *mqt_new_operation(struct mqt_communicator *comm, uint64_t site)
-{
-    struct mqt_operation *operation = spare ? spare : mqt_extend(MQT_OPERATIONS, sizeof *operation);
-    if (!operation)
-        return NULL;
-    spare = operation->next;
-    operation->state = MQT_INACTIVE;
-    operation->persistent = operation->doubtful = false;
-    operation->communicator = mqt_address(comm);
-    operation->request = operation->waiter = 0;
-    operation->site = site;
-    operation->cancelling = operation->claimed = operation->displaced = operation->paired = false;
-    operation->next = NULL;
-    if (comm) {
-        operation->order = comm->order++;
-        comm->operations++;
-    }
-    return operation;
-}
-
-void mqt_free_operation(struct mqt_operation *operation)
-{
-    struct mqt_communicator *comm = mqt_communicator_of(operation);
-    MQT_PUBLISH(operation->kind, 0);
-    operation->next = spare;
-    spare = operation;
-    if (comm && --comm->operations == 0 && comm->freed)
-        mqt_collect(comm);
-}
-
-__attribute__((noinline)) static struct mqt_peer *add_peer(struct mqt_communicator *comm, int rank)
+struct mqt_peer *mqt_add_peer(struct mqt_communicator *comm, int rank)
 {
     struct mqt_peer *peer = mqt_allocate(1, sizeof *peer);
     if (!peer || !mqt_put(&comm->peer_table, (uint32_t)rank, peer))
@@ -46,58 +13,13 @@ __attribute__((noinline)) static struct mqt_peer *add_peer(struct mqt_communicat
     return peer;
 }
 
-static inline struct mqt_peer *peer_of(struct mqt_communicator *comm, int rank)
+void mqt_count_status(struct mqt_communicator *comm, mqt_word status)
 {
-    struct mqt_peer *peer = mqt_get(&comm->peer_table, (uint32_t)rank);
-    return peer ? peer : add_peer(comm, rank);
-}
-
-static inline void count_sent(struct mqt_communicator *comm, struct mqt_operation *send)
-{
-    struct mqt_peer *peer = send->destination = peer_of(comm, send->peer);
-    if (MQT_RARELY(peer && !peer->recent))
-        peer->recent = mqt_address(mqt_allocate(MQT_RECENT, sizeof(struct mqt_envelope)));
-    if (MQT_RARELY(!peer || !peer->recent)) {
-        send->destination = NULL;
-        return;
-    }
-    int64_t bytes;
-    if (send->datatype_size < 0 || __builtin_mul_overflow(send->count, send->datatype_size, &bytes))
-        bytes = MQT_NONE;
-    struct mqt_envelope *recent = mqt_pointer(peer->recent);
-    send->envelope = peer->written++;
-    recent[send->envelope % MQT_RECENT] = (struct mqt_envelope){send->tag, bytes, send->site};
-    send->sequence = ++peer->sent;
-    peer->sent_digest += mqt_mix((uint32_t)send->tag);
-    if (send->tag < peer->lowest_tag)
-        peer->lowest_tag = send->tag;
-    if (send->tag > peer->highest_tag)
-        peer->highest_tag = send->tag;
-}
-
-void mqt_count_received(struct mqt_communicator *comm, int source, int tag)
-{
-    struct mqt_peer *peer =
-        source >= 0 && source < comm->peer_count && tag >= 0 ? peer_of(comm, source) : NULL;
-    if (MQT_RARELY(!peer)) {
-        comm->flaws |= MQT_MISCOUNTED;
-        return;
-    }
-    peer->received++;
-    peer->received_digest += mqt_mix((uint32_t)tag);
-}
-
-void mqt_start(struct mqt_operation *operation, enum mqt_kind kind)
-{
-    struct mqt_communicator *comm = mqt_communicator_of(operation);
-    mqt_begin(comm);
-    if (kind == MQT_SEND)
-        count_sent(comm, operation);
+    int source = mqt_int_at(status, mqt_abi.source_index), tag = mqt_int_at(status, mqt_abi.tag_index);
+    if (source >= 0 && source < comm->peer_count && tag >= 0)
+        mqt_count_received(comm, source, tag);
     else
-        operation->sequence = comm->posted++;
-    operation->state = MQT_PENDING;
-    MQT_PUBLISH(operation->kind, kind);
-    mqt_end(comm);
+        comm->flaws |= MQT_MISCOUNTED;
 }
 
 static void renumber(void *record, void *context)
@@ -139,7 +61,7 @@ void mqt_undo(struct mqt_operation *operation)
 }
 
 /* Returns the state that it ends in. */
-__attribute__((noinline)) static enum mqt_state read_outcome(struct mqt_operation *operation, mqt_word status)
+static enum mqt_state read_outcome(struct mqt_operation *operation, mqt_word status)
 {
     struct mqt_communicator *comm = mqt_communicator_of(operation);
     if (!status || operation->paired) {
@@ -149,8 +71,7 @@ __attribute__((noinline)) static enum mqt_state read_outcome(struct mqt_operatio
             withdraw(operation);
         return MQT_CANCELLED;
     } else if (operation->kind == MQT_RECEIVE) {
-        mqt_count_received(comm, mqt_int_at(status, mqt_abi.source_index),
-                           mqt_int_at(status, mqt_abi.tag_index));
+        mqt_count_status(comm, status);
     }
     return MQT_COMPLETE;
 }

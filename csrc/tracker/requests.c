@@ -1,27 +1,8 @@
 #include "requests.h"
-#include "abi.h"
-#include "calls.h"
-#include "memory.h"
-#include "operations.h"
 
-enum { MOST_SHARED = 8 };
-
-static struct mqt_table requests;
-/* Handles that were seen to stand for several sends at once. */
-static mqt_word shared[MOST_SHARED];
-static int shared_count;
-
-/* MPIs save an allocation by giving one handle to all requests that are complete from the start. */
-static inline bool is_born_complete(mqt_word handle)
-{
-    enum { BUILT_IN = 1 };
-    if (mqt_abi.integer_handles ? handle >> 30 == BUILT_IN : handle == mqt_abi.empty_request)
-        return true;
-    for (int i = 0; i < shared_count; i++)
-        if (shared[i] == handle)
-            return true;
-    return false;
-}
+struct mqt_table mqt_requests;
+mqt_word mqt_shared[MQT_MOST_SHARED];
+int mqt_shared_count;
 
 static void add_flaws(const struct mqt_operation *operation, unsigned flaws)
 {
@@ -29,24 +10,24 @@ static void add_flaws(const struct mqt_operation *operation, unsigned flaws)
         mqt_communicator_of(operation)->flaws |= flaws;
 }
 
-static inline void discard(struct mqt_operation *operation)
+static void discard(struct mqt_operation *operation)
 {
     if (operation->request)
-        mqt_remove(&requests, operation->request, operation);
+        mqt_remove(&mqt_requests, operation->request, operation);
     for (struct mqt_operation *next; operation; operation = next) {
         next = operation->next;
         mqt_free_operation(operation);
     }
 }
 
-static inline void complete(struct mqt_operation *operation, mqt_word status)
+static void complete(struct mqt_operation *operation, mqt_word status)
 {
     for (; operation; operation = operation->next)
         mqt_complete(operation, status);
 }
 
 /* Its request has been waited for. */
-static inline void retire(struct mqt_operation *operation)
+static void retire(struct mqt_operation *operation)
 {
     if (!operation->persistent) {
         discard(operation);
@@ -67,42 +48,40 @@ static void fail(struct mqt_operation *first, int result)
     }
 }
 
-void mqt_finish(struct mqt_call *call, int result, mqt_word status)
+void mqt_finish_slowly(struct mqt_call *call, int result, mqt_word status)
 {
     struct mqt_operation *operation = call->operation;
     if (!operation)
         return;
-    mqt_lock();
     if (MQT_RARELY(result != 0))
         fail(operation, result);
     else
         complete(operation, status);
     discard(operation);
-    mqt_unlock();
 }
 
 /* `old` has a handle that the MPI has handed out again, and no Wait or Test can have freed it. */
 static void resolve_clash(struct mqt_operation *old, bool both_sends)
 {
-    if (both_sends && shared_count < MOST_SHARED && !is_born_complete(old->request))
-        shared[shared_count++] = old->request;
+    if (both_sends && mqt_shared_count < MQT_MOST_SHARED && !mqt_is_born_complete(old->request))
+        mqt_shared[mqt_shared_count++] = old->request;
     else if (old->kind == MQT_RECEIVE) /* It ended in a call that the tracker did not see. */
         add_flaws(old, MQT_MISCOUNTED);
     discard(old);
 }
 
-static inline void bind(struct mqt_operation *operation, mqt_word handle)
+static void bind(struct mqt_operation *operation, mqt_word handle)
 {
-    struct mqt_operation *old = mqt_get(&requests, handle);
+    struct mqt_operation *old = mqt_get(&mqt_requests, handle);
     if (MQT_RARELY(old) && old->claimed)
         old->displaced = true;
     else if (MQT_RARELY(old))
         resolve_clash(old, old->kind == MQT_SEND && operation->kind == MQT_SEND && !old->persistent &&
                                !operation->persistent);
-    if (is_born_complete(handle)) {
+    if (mqt_is_born_complete(handle)) {
         complete(operation, 0);
         discard(operation);
-    } else if (!mqt_put(&requests, handle, operation)) {
+    } else if (!mqt_put(&mqt_requests, handle, operation)) {
         discard(operation);
     } else {
         for (; operation; operation = operation->next)
@@ -110,10 +89,9 @@ static inline void bind(struct mqt_operation *operation, mqt_word handle)
     }
 }
 
-void mqt_issue(struct mqt_call *call, int result, enum mqt_form form, mqt_word request)
+void mqt_issue_slowly(struct mqt_call *call, int result, enum mqt_form form, mqt_word request)
 {
     struct mqt_operation *operation = call->operation;
-    mqt_lock();
     if (MQT_RARELY(!operation) && result == 0 && !call->untracked) {
         /* Known, so that a wait for it does not seem to be for something that is not followed. */
         operation = mqt_new_operation(NULL, call->site);
@@ -128,7 +106,6 @@ void mqt_issue(struct mqt_call *call, int result, enum mqt_form form, mqt_word r
         fail(operation, result);
         discard(operation);
     }
-    mqt_unlock();
 }
 
 void mqt_abandon(struct mqt_call *call)
@@ -157,26 +134,36 @@ static void *reserve(void *block, size_t *capacity, size_t count, size_t size)
     return block;
 }
 
-/* Fills `call->claims` with the operation of each request, or null. */
-static inline void claim(struct mqt_call *call, int count, mqt_word handles)
+/* Fills `call->claims` with the operation of each request, or null, and with `await` marks them as waited
+ * for. Returns whether any needs a status. */
+MQT_INLINE bool claim(struct mqt_call *call, int count, mqt_word handles, bool await)
 {
+    bool needs_status = false;
     if (count <= 0 || !handles)
-        return;
-    call->claims = reserve(call->claims, &call->claim_capacity, (size_t)count, sizeof(void *));
+        return false;
+    if (MQT_RARELY((size_t)count > call->claim_capacity))
+        call->claims = reserve(call->claims, &call->claim_capacity, (size_t)count, sizeof(void *));
     if (!call->claims)
-        return;
+        return false;
     call->claim_count = count;
     for (int i = 0; i < count; i++) {
         mqt_word handle = mqt_handle_at(handles, i);
-        struct mqt_operation *operation = handle == mqt_abi.null_request ? NULL : mqt_get(&requests, handle);
-        if (operation && operation->claimed)
-            operation = NULL;
-        if (operation)
-            operation->claimed = true;
-        else if (handle != mqt_abi.null_request && !is_born_complete(handle))
+        call->claims[i] = NULL;
+        if (handle == mqt_abi.null_request || mqt_is_born_complete(handle))
+            continue;
+        struct mqt_operation *operation = mqt_get(&mqt_requests, handle);
+        if (MQT_RARELY(!operation || operation->claimed)) {
             call->untracked = true;
-        call->claims[i] = operation;
+            continue;
+        }
+        operation->claimed = true;
+        for (call->claims[i] = operation; operation; operation = operation->next) {
+            needs_status |= mqt_needs_status(operation);
+            if (await)
+                mqt_await(call, operation);
+        }
     }
+    return needs_status;
 }
 
 static inline void release_claims(struct mqt_call *call)
@@ -193,7 +180,7 @@ static inline void release_claims(struct mqt_call *call)
 void mqt_start_requests(struct mqt_call *call, int count, mqt_word handles)
 {
     mqt_lock();
-    claim(call, count, handles);
+    claim(call, count, handles, false);
     for (int i = 0; i < call->claim_count; i++) {
         struct mqt_operation *operation = call->claims[i];
         if (operation && operation->kind != MQT_NOTHING && operation->state == MQT_INACTIVE) {
@@ -228,7 +215,7 @@ void mqt_started_requests(struct mqt_call *call, int result)
 void mqt_cancel(mqt_word request)
 {
     mqt_lock();
-    struct mqt_operation *operation = request ? mqt_get(&requests, mqt_handle_at(request, 0)) : NULL;
+    struct mqt_operation *operation = request ? mqt_get(&mqt_requests, mqt_handle_at(request, 0)) : NULL;
     for (; operation; operation = operation->next)
         if (operation->state == MQT_PENDING && operation->kind != MQT_COLLECTIVE)
             operation->doubtful = operation->cancelling = true;
@@ -238,7 +225,7 @@ void mqt_cancel(mqt_word request)
 void mqt_free_request(struct mqt_call *call, mqt_word request)
 {
     mqt_lock();
-    claim(call, 1, request);
+    claim(call, 1, request, false);
     mqt_unlock();
 }
 
@@ -263,19 +250,12 @@ void mqt_freed_request(struct mqt_call *call, int result)
 mqt_word mqt_wait(struct mqt_call *call, bool polling, int count, mqt_word handles, int status_count,
                   mqt_word statuses)
 {
-    /* Another thread may yet cancel one of them. */
-    bool needs_status = mqt_threaded;
     call->polling = polling;
     mqt_lock();
-    claim(call, count, handles);
-    for (int i = 0; i < call->claim_count; i++)
-        for (struct mqt_operation *operation = call->claims[i]; operation; operation = operation->next) {
-            needs_status |= mqt_needs_status(operation);
-            /* A poll in a callback would leave its marks to the call that it is within. */
-            if (!polling || !call->outer)
-                mqt_await(call, operation);
-        }
-    if (needs_status && statuses == mqt_abi.status_ignore && call->claim_count) {
+    /* A poll in a callback would leave its marks to the call that it is within. */
+    bool needs_status = claim(call, count, handles, !polling || !call->outer);
+    /* Another thread may yet cancel one of them. */
+    if ((needs_status || mqt_threaded) && statuses == mqt_abi.status_ignore && call->claim_count) {
         call->statuses =
             reserve(call->statuses, &call->status_capacity, (size_t)status_count, mqt_abi.status_size);
         statuses = call->statuses ? (mqt_word)call->statuses : statuses;
@@ -289,14 +269,19 @@ static inline mqt_word status_at(mqt_word statuses, int index)
     return statuses == mqt_abi.status_ignore ? 0 : statuses + (size_t)index * mqt_abi.status_size;
 }
 
-static inline void report(struct mqt_call *call, int index, mqt_word status)
+MQT_INLINE void report(struct mqt_call *call, int index, mqt_word status)
 {
     struct mqt_operation *operation = index >= 0 && index < call->claim_count ? call->claims[index] : NULL;
     if (!operation)
         return;
+    mqt_word handle = operation->request;
     call->claims[index] = NULL;
-    complete(operation, status);
-    retire(operation);
+    if (mqt_end_simply(operation)) {
+        mqt_remove(&mqt_requests, handle, operation);
+    } else {
+        complete(operation, status);
+        retire(operation);
+    }
 }
 
 /* After an error, only the handles say reliably which requests are over. */

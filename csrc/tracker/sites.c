@@ -12,7 +12,7 @@ enum { BUCKETS = 64, WAYS = 4, MOST_STEPS = 4, MOST_FRAMES = 32, FARTHEST = 4096
 struct mqt_path {
     uintptr_t caller;
     int steps;
-    uint16_t offsets[MOST_STEPS];    /* From the wrapper's frame. The last slot holds the site. */
+    uint16_t offsets[MOST_STEPS];    /* From `frame`. The last slot holds the site. */
     uintptr_t addresses[MOST_STEPS]; /* What the slots held. */
 };
 

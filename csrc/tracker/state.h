@@ -12,7 +12,6 @@
 /* Shared data is declared hidden so that it is reached without the global offset table. */
 #define MQT_SHARED extern __attribute__((visibility("hidden")))
 #define MQT_EXPORT __attribute__((visibility("default")))
-#define MQT_RARELY(condition) __builtin_expect(!!(condition), 0)
 
 /* Readers see a stopped process, so only the compiler's order matters. */
 #define MQT_PUBLISH(place, value)                                                                            \
@@ -69,13 +68,14 @@ struct mqt_operation {
     bool claimed;   /* A Wait or Test is at work on it. */
     bool displaced; /* Meanwhile, another request was given its handle. */
     bool paired;    /* The receive of MPI_Isendrecv, whose status some MPIs leave unset. */
-    uint64_t envelope;
+    uint64_t envelope, datatype_serial;
     struct mqt_peer *destination;
     struct mqt_operation *next; /* The other half of a send and receive, or the next spare one. */
 };
 
 struct mqt_handle {
     MQT_MEMBERS(MQT_HANDLE)
+    uint64_t serial; /* From 1, and never used again. */
     struct mqt_handle *spare;
 };
 
@@ -86,7 +86,7 @@ struct mqt_call {
     struct mqt_operation *operation; /* What it started, until that ends or has a request. */
     struct mqt_thread *thread;
     struct mqt_call *outer;
-    uintptr_t floor;    /* The wrapper's stack pointer. Calls within this one lie below it. */
+    uintptr_t floor;    /* Calls within this one lie below it on the stack. */
     uint64_t status[4]; /* Stands in for one that the program ignores. */
     /* Kept from call to call. */
     struct mqt_operation **claims;
@@ -114,40 +114,40 @@ MQT_SHARED unsigned mqt_changes; /* Tells a dump that another thread was at work
 bool mqt_create_state(void);
 void mqt_wait_for_lock(void);
 
-static inline uint64_t mqt_address(const void *pointer)
+MQT_INLINE uint64_t mqt_address(const void *pointer)
 {
     return (uintptr_t)pointer;
 }
 
-static inline void *mqt_pointer(uint64_t address)
+MQT_INLINE void *mqt_pointer(uint64_t address)
 {
     return (void *)(uintptr_t)address;
 }
 
-static inline void mqt_lock(void)
+MQT_INLINE void mqt_lock(void)
 {
     if (mqt_threaded && __atomic_exchange_n(&mqt_locked, 1, __ATOMIC_ACQUIRE))
         mqt_wait_for_lock();
 }
 
-static inline void mqt_unlock(void)
+MQT_INLINE void mqt_unlock(void)
 {
     __atomic_store_n(&mqt_locked, 0, __ATOMIC_RELEASE);
 }
 
-static inline void mqt_begin(struct mqt_communicator *comm)
+MQT_INLINE void mqt_begin(struct mqt_communicator *comm)
 {
     MQT_PUBLISH(comm->updating, true);
 }
 
-static inline void mqt_end(struct mqt_communicator *comm)
+MQT_INLINE void mqt_end(struct mqt_communicator *comm)
 {
     mqt_changes++;
     MQT_PUBLISH(comm->updating, false);
 }
 
 /* SplitMix64's step. The diagnosis computes the same for tags. */
-static inline uint64_t mqt_mix(uint64_t z)
+MQT_INLINE uint64_t mqt_mix(uint64_t z)
 {
     z += 0x9E3779B97F4A7C15u;
     z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9u;

@@ -6,6 +6,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* For the path that every message takes, where the calls would cost as much as the work. */
+#define MQT_INLINE static inline __attribute__((always_inline))
+#define MQT_RARELY(condition) __builtin_expect(!!(condition), 0)
+
 struct mqt_slot {
     uint64_t key;
     void *value; /* Null in an empty slot. */
@@ -14,6 +18,7 @@ struct mqt_slot {
 struct mqt_table {
     struct mqt_slot *slots;
     uint32_t mask, count;
+    struct mqt_slot last; /* What `mqt_recall` last found. */
 };
 
 static inline uint32_t mqt_home(const struct mqt_table *table, uint64_t key)
@@ -37,8 +42,43 @@ static inline void *mqt_get(const struct mqt_table *table, uint64_t key)
 
 /* Replaces what the key had. False if there is no memory. */
 bool mqt_put(struct mqt_table *table, uint64_t key, void *value);
-/* Only if the key still has this value: MPI may have given the handle to another thread's object. */
-void mqt_remove(struct mqt_table *table, uint64_t key, const void *value);
 void mqt_clear(struct mqt_table *table);
+
+/* `mqt_get` for a table that is mostly asked the same again. */
+MQT_INLINE void *mqt_recall(struct mqt_table *table, uint64_t key)
+{
+    if (MQT_RARELY(table->last.key != key || !table->last.value))
+        table->last = (struct mqt_slot){key, mqt_get(table, key)};
+    return table->last.value;
+}
+
+bool mqt_grow(struct mqt_table *table);
+void mqt_close_gap(struct mqt_table *table, uint32_t gap);
+
+/* The key's slot, with room to fill it. Null if there is no memory. */
+MQT_INLINE struct mqt_slot *mqt_reserve(struct mqt_table *table, uint64_t key)
+{
+    return MQT_RARELY(table->count >= table->mask / 2) && !mqt_grow(table) ? NULL : mqt_slot(table, key);
+}
+
+MQT_INLINE void mqt_fill(struct mqt_table *table, struct mqt_slot *slot, uint64_t key, void *value)
+{
+    table->count += !slot->value;
+    table->last.value = NULL;
+    *slot = (struct mqt_slot){key, value};
+}
+
+/* Only if the key still has this value: MPI may have given the handle to another thread's object. */
+MQT_INLINE void mqt_remove(struct mqt_table *table, uint64_t key, const void *value)
+{
+    struct mqt_slot *slot = table->slots ? mqt_slot(table, key) : NULL;
+    if (MQT_RARELY(!slot || slot->value != value))
+        return;
+    uint32_t index = (uint32_t)(slot - table->slots);
+    slot->value = table->last.value = NULL;
+    table->count--;
+    if (MQT_RARELY(table->slots[(index + 1) & table->mask].value))
+        mqt_close_gap(table, index);
+}
 
 #endif

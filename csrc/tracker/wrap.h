@@ -40,12 +40,13 @@
 
 #define FORWARD(declared, passed) ((int (*) declared)next) passed
 #define ORIGIN enum mqt_door door, uintptr_t caller, uintptr_t frame
-#define HERE(door) door, (uintptr_t)__builtin_return_address(0), (uintptr_t)__builtin_frame_address(0)
+#define HERE(door) door, (uintptr_t)__builtin_return_address(0), (uintptr_t)__builtin_dwarf_cfa()
 
 #define TRACK(name, declared, passed, before, after) \
     mqt_code next = mqt_next(MQT_##name, door); \
-    struct mqt_call *call = mqt_enter(MQT_##name, door, caller, frame); \
-    if (!call) \
+    uint64_t margin[8]; \
+    struct mqt_call *call = mqt_enter(MQT_##name, door, caller, frame, (uintptr_t)margin); \
+    if (MQT_RARELY(!call)) \
         return FORWARD(declared, passed); \
     before; \
     uint64_t stamp = mqt_publish(call); \
@@ -66,17 +67,19 @@
         after; \
     return result;
 
-#define DOORS(name, T, parameters, ...) \
+#define DOORS(speed, name, T, parameters, ...) \
     static int wrap_##name(DECLARE(T, LIST parameters), ORIGIN) { __VA_ARGS__ } \
-    MQT_EXPORT int MPI_##name(DECLARE(T, LIST parameters)) { return wrap_##name(LIST parameters, HERE(MQT_MPI)); } \
-    MQT_EXPORT int PMPI_##name(DECLARE(T, LIST parameters)) { return wrap_##name(LIST parameters, HERE(MQT_PMPI)); }
+    MQT_EXPORT speed int MPI_##name(DECLARE(T, LIST parameters)) { return wrap_##name(LIST parameters, HERE(MQT_MPI)); } \
+    MQT_EXPORT speed int PMPI_##name(DECLARE(T, LIST parameters)) { return wrap_##name(LIST parameters, HERE(MQT_PMPI)); }
 
 #define DEFINE_CALL(name, T, parameters, ...) \
-    DOORS(name, T, parameters, TRACK(name, (DECLARE(T, LIST parameters)), parameters, __VA_ARGS__))
+    DOORS(, name, T, parameters, TRACK(name, (DECLARE(T, LIST parameters)), parameters, __VA_ARGS__))
+#define DEFINE_HOT(name, T, parameters, ...) \
+    DOORS(__attribute__((flatten)), name, T, parameters, TRACK(name, (DECLARE(T, LIST parameters)), parameters, __VA_ARGS__))
 #define DEFINE_NOTE(name, T, parameters, ...) \
-    DOORS(name, T, parameters, WATCH(name, mqt_active, (DECLARE(T, LIST parameters)), parameters, __VA_ARGS__))
+    DOORS(, name, T, parameters, WATCH(name, mqt_active, (DECLARE(T, LIST parameters)), parameters, __VA_ARGS__))
 #define DEFINE_ALWAYS(name, T, parameters, ...) \
-    DOORS(name, T, parameters, WATCH(name, true, (DECLARE(T, LIST parameters)), parameters, __VA_ARGS__))
+    DOORS(, name, T, parameters, WATCH(name, true, (DECLARE(T, LIST parameters)), parameters, __VA_ARGS__))
 #define DEFINE_CALL0(name, T, parameters, ...) \
     static int wrap_##name(ORIGIN) { TRACK(name, (void), (), __VA_ARGS__) } \
     MQT_EXPORT int MPI_##name(void) { return wrap_##name(HERE(MQT_MPI)); } \

@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import codec, paths, stacks
 from ..errors import TRACK_REMEDY, NoQueues
-from ..model import Call, Communicator, Frame, Operation, Process
+from ..model import QUEUES, Call, Communicator, Frame, Operation, Process
 from . import assemble, host
 from .host import Walk
 from .options import Options
@@ -52,7 +52,7 @@ def _with_sites(operations: tuple[Operation, ...], known: tuple[Operation, ...])
     def enrich(op: Operation) -> Operation:
         if op.internal:
             return op
-        twin = by_request.get(op.request) or next(
+        twin = by_request.get(op.request or 0) or next(
             (
                 k
                 for k in blocking
@@ -70,9 +70,7 @@ def _with_sites(operations: tuple[Operation, ...], known: tuple[Operation, ...])
 def _merge_communicator(comm: Communicator, twin: Communicator | None) -> Communicator:
     if twin is None:
         return comm
-    queues = {
-        name: _with_sites(ops, twin.queue(name) or ()) for name in ("sends", "receives") if (ops := comm.queue(name))
-    }
+    queues = {name: _with_sites(ops, twin.queue(name) or ()) for name in QUEUES[:2] if (ops := comm.queue(name))}
     return codec.replace(comm, collectives=twin.collectives, collective_count=twin.collective_count, **queues)
 
 
@@ -82,7 +80,7 @@ def merge(base: Process, tracked: Walk) -> Process:
     changes: dict[str, Any] = {name: getattr(facts, name) for name in ("tracked", "progress", "activities")}
     if base.source == "openmpi" and tracked.communicators:
         twins = {comm.handle: comm for comm in process(tracked).communicators or () if comm.handle}
-        merged = [_merge_communicator(c, twins.pop(c.handle, None)) for c in base.communicators or ()]
+        merged = [_merge_communicator(c, twins.pop(c.handle or 0, None)) for c in base.communicators or ()]
         # Only the tracker lists windows and files. Its ids could clash with Open MPI's.
         merged += [
             codec.replace(twin, id=None)

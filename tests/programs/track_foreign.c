@@ -47,7 +47,12 @@ static int type_size(word type, int64_t *size) { return *size = type >> 8 & 0xff
 
 static int get_name(word handle, char *name, int *length)
 {
-    *length = sprintf(name, "%s", handle == WORLD ? "MPI_COMM_WORLD" : handle == SELF ? "MPI_COMM_SELF" : handle == INT ? "MPI_INT" : handle == DOUBLE ? "MPI_DOUBLE" : "");
+    *length = sprintf(name, "%s",
+                      handle == WORLD    ? "MPI_COMM_WORLD"
+                      : handle == SELF   ? "MPI_COMM_SELF"
+                      : handle == INT    ? "MPI_INT"
+                      : handle == DOUBLE ? "MPI_DOUBLE"
+                                         : "");
     return 0;
 }
 
@@ -97,11 +102,23 @@ void *mqt_find_next(const char *name)
         const char *name;
         void *code;
     } stubs[] = {
-        {"Query_thread", query_thread}, {"Get_library_version", get_version}, {"Comm_rank", comm_rank},
-        {"Comm_test_inter", test_inter}, {"Comm_group", comm_group}, {"Comm_get_name", get_name},
-        {"Comm_get_parent", get_parent}, {"Group_size", group_size}, {"Group_translate_ranks", translate},
-        {"Type_size_x", type_size}, {"Type_get_name", get_name}, {"Comm_split", split}, {"Isend", start},
-        {"Irecv", start}, {"Recv", receive}, {"Isendrecv", NULL}, {"Send_c", NULL},
+        {"Query_thread", query_thread},
+        {"Get_library_version", get_version},
+        {"Comm_rank", comm_rank},
+        {"Comm_test_inter", test_inter},
+        {"Comm_group", comm_group},
+        {"Comm_get_name", get_name},
+        {"Comm_get_parent", get_parent},
+        {"Group_size", group_size},
+        {"Group_translate_ranks", translate},
+        {"Type_size_x", type_size},
+        {"Type_get_name", get_name},
+        {"Comm_split", split},
+        {"Isend", start},
+        {"Irecv", start},
+        {"Recv", receive},
+        {"Isendrecv", NULL},
+        {"Send_c", NULL},
     };
     for (size_t i = 0; i < sizeof stubs / sizeof *stubs; i++)
         if (strcmp(strchr(name, '_') + 1, stubs[i].name) == 0)

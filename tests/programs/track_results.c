@@ -41,7 +41,8 @@ static int post(int count)
 static void messages(void)
 {
     MPI_Message message;
-    SHOW(MPI_Sendrecv(out, 2, MPI_INT, 1 - rank, 4, in, 8, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, statuses));
+    SHOW(MPI_Sendrecv(out, 2, MPI_INT, 1 - rank, 4, in, 8, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD,
+                      statuses));
     SHOW(MPI_Sendrecv_replace(in, 3, MPI_INT, 1 - rank, 5, MPI_ANY_SOURCE, 5, WORLD, MPI_STATUS_IGNORE));
     SHOW(MPI_Recv(in, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, statuses));
     SHOW(post(8) || MPI_Waitall(2, pair, MPI_STATUSES_IGNORE));
@@ -49,8 +50,10 @@ static void messages(void)
     SHOW(MPI_Waitany(2, pair, &flag, statuses));
     SHOW(MPI_Testsome(2, pair, &flag, in, statuses));
     SHOW(MPI_Waitall(0, NULL, MPI_STATUSES_IGNORE));
-    SHOW(MPI_Mprobe(MPI_PROC_NULL, 0, WORLD, &message, statuses) || MPI_Mrecv(in, 1, MPI_INT, &message, statuses + 1));
-    SHOW(MPI_Irecv(in, 1, MPI_INT, 0, 77, WORLD, &request) || MPI_Cancel(&request) || MPI_Wait(&request, statuses) || MPI_Test_cancelled(statuses, &flag));
+    SHOW(MPI_Mprobe(MPI_PROC_NULL, 0, WORLD, &message, statuses) ||
+         MPI_Mrecv(in, 1, MPI_INT, &message, statuses + 1));
+    SHOW(MPI_Irecv(in, 1, MPI_INT, 0, 77, WORLD, &request) || MPI_Cancel(&request) ||
+         MPI_Wait(&request, statuses) || MPI_Test_cancelled(statuses, &flag));
     AWAIT(MPI_Send_init(out, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, &request) || MPI_Start(&request));
     SHOW(MPI_Request_free(&request));
 }

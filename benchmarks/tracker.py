@@ -1,0 +1,87 @@
+"""What the tracker costs, beside the same calls untracked in the same process. Needs two idle cores.
+
+python benchmarks/tracker.py [--mpi openmpi mpich PREFIX...] [--messages 100000000]
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+TRACK = [sys.executable, "-m", "mpiqueues", "track"]
+ENVIRONMENT = {
+    **os.environ,
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "OMPI_MCA_mpi_yield_when_idle": "0",  # Yielding would slow the baseline and flatter the tracker.
+    "OMPI_CC": "gcc",
+    "MPICH_CC": "gcc",
+}
+MOST_NANOSECONDS = 30
+MOST_PERCENT = {"ping-pong": 10, "halo": 1}
+MOST_KILOBYTES = 256
+
+
+def tool(mpi: str, name: str) -> str:
+    return f"{mpi}/bin/{name}" if "/" in mpi else f"{name}.{mpi}"
+
+
+def measure(mpi: str, ranks: int, *command: str) -> list[tuple[str, float, float]]:
+    launch = [tool(mpi, "mpirun"), "-n", str(ranks), *TRACK, *command]
+    output = subprocess.run(launch, env=ENVIRONMENT, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return [(name, float(a), float(b)) for name, a, b in map(str.split, output.splitlines())]
+
+
+def report(label: str, figures: str, met: bool) -> bool:
+    print(f"  {label:<42}{figures}{'' if met else '  over the target'}", flush=True)
+    return met
+
+
+def start_time(program: str) -> float:
+    """`true` stands in for a launcher, so the program is inspected but not run."""
+    times = []
+    for _ in range(10):
+        start = time.perf_counter()
+        subprocess.run([*TRACK, "true", program], check=True)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def benchmark(mpi: str, folder: str, messages: int) -> bool:
+    program, source = f"{folder}/tracker", str(Path(__file__).with_suffix(".c"))
+    subprocess.run([tool(mpi, "mpicc"), "-O2", "-g", "-w", source, "-ldl", "-o", program], env=ENVIRONMENT, check=True)
+    print(mpi)
+    met = True
+    for level in ("single", "multiple"):
+        for name, plain, tracked in measure(mpi, 1, program, level):
+            figures = f"{plain:9.1f} ns {tracked - plain:+7.1f} ns a call"
+            met &= report(f"{name}, thread {level}", figures, tracked - plain <= MOST_NANOSECONDS)
+    for name, plain, tracked in measure(mpi, 2, program, "single"):
+        percent = 100 * (tracked / plain - 1)
+        met &= report(name, f"{plain:9.1f} ns {percent:+7.1f} %", percent <= MOST_PERCENT[name])
+    for _, early, late in measure(mpi, 1, program, "single", str(messages)):
+        figures = f"{early:9.0f} kB {late - early:+7.0f} kB"
+        met &= report(f"memory over {messages:,} messages", figures, late - early <= MOST_KILOBYTES)
+    report("start of a rank", f"{1000 * start_time(program):9.0f} ms", True)
+    return met
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--mpi", nargs="+", default=["openmpi", "mpich"], help="Debian's names, or prefixes")
+    parser.add_argument("--messages", type=int, default=100_000_000)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        results = [benchmark(mpi, folder, arguments.messages) for mpi in arguments.mpi]
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
