@@ -62,8 +62,9 @@ class Build(build_ext):
             *(["-shared"] if output.endswith(".so") else []),
             *files,
             *shlex.split(os.environ.get("LDFLAGS", "")),
-            *("-pthread", "-ldl", "-o", output),
+            *("-pthread", "-ldl", "-o", f"{output}.new"),
         ])  # fmt: skip
+        os.replace(f"{output}.new", output)  # A running job may have the old one mapped.
 
 
 MODULES = [module("_host", HOST + sources("host/isolate", "host/peek", "host/module"), ["dl"])]

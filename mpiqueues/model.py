@@ -176,7 +176,8 @@ class Communicator:
 
     @property
     def label(self) -> str:
-        return self.name or f"communicator {self.id}"
+        is_address = self.id is not None and self.id >= 1 << 24
+        return self.name or (f"communicator {self.id:#x}" if is_address else f"communicator {self.id}")
 
 
 @dataclass(frozen=True)

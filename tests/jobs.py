@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import hashlib
-import json
 import os
 import signal
 import subprocess
@@ -14,6 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mpiqueues import codec, paths
+from mpiqueues.job import discover, procfs
+from mpiqueues.job.collect import Collector
+from mpiqueues.reading.options import Options
 
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = ROOT / "tests" / "programs"
@@ -31,6 +33,7 @@ SMALL_MACHINE = {
     "MPICH_CC": "gcc",
     "MPICH_FC": "gfortran",
 }
+OVER_TCP = {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
 FORCE_UCX = {
     "OMPI_MCA_pml": "ucx",
     "OMPI_MCA_pml_ucx_tls": "any",
@@ -93,6 +96,17 @@ def state(pid):
     except OSError:
         return ""
     return "" if letter == "Z" else letter
+
+
+def proc(pid, name):
+    """A file of /proc, or "" once the process is gone."""
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/{name}").read_text(errors="replace")
+    return ""
+
+
+def command_line(pid):
+    return proc(pid, "cmdline").rstrip("\0").replace("\0", " ")
 
 
 def eventually(check, seconds=60):
@@ -200,9 +214,19 @@ def look(target, flags="", *before):
     result = gdb(target, *before, f"info mpi-queues --json {flags}")
     lines = [line for line in result.stdout.split("\n") if line.startswith('{"schema"')]
     assert lines, result.stderr
-    json.loads(lines[0])
     (process,) = codec.loads(lines[0], "gdb's output").processes
     return process
+
+
+def direct_reader(pid, options=None):
+    """A function that looks at one rank without gdb, which is a hundred times faster."""
+    rank = discover.Rank(pid, procfs.stat(pid).started, None, None)
+    collector = Collector(discover.Job("test", (rank,), pid), options or Options())
+    return lambda: collector.once()[0]
+
+
+def look_directly(pid, options=None):
+    return direct_reader(pid, options)()
 
 
 def take_core(pid, folder):

@@ -117,6 +117,14 @@ def _whole_stack() -> tuple[Frame, ...]:
     return stacks.with_callee(frames, lambda index: _callee(frames[index].address or 6))
 
 
+def _rejected_core() -> str | None:
+    """`gcore` writes the list of threads last, so gdb does not even open a core of its own that is cut short."""
+    with contextlib.suppress(OSError), open("/proc/self/cmdline", "rb") as file:
+        words = (os.fsdecode(word).rpartition("--core=")[2] for word in file.read().split(b"\0"))
+        return next(filter(None, (cores.truncation(w) for w in words if os.path.isfile(w) and cores.is_core(w))), None)
+    return None
+
+
 class GdbTarget:
     """Use it within `in_c`. It lasts for one look, so nothing that it remembers can go stale."""
 
@@ -125,7 +133,7 @@ class GdbTarget:
         self._quick = quick
         self._inferior = gdb.selected_inferior()
         if not self._inferior.threads():
-            raise NoProcess("there is no process; `attach PID` to a rank, or load its core with `core-file FILE`")
+            raise NoProcess(_rejected_core() or "there is no process; `attach PID` to a rank, or load its core with `core-file FILE`")
         if not quick and any(thread.is_running() for thread in self._inferior.threads()):
             raise NoProcess("the process is running, so its queues are changing; stop it with `interrupt -a`")
         self._symbols: dict[str, int | None] = {}

@@ -19,7 +19,7 @@ subroutine middle()
   call old_style(MPI_STATUS_IGNORE)
 end subroutine
 
-program values
+program handles
   use mpi_f08
   implicit none
   type(MPI_Status) :: status

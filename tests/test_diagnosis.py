@@ -1,0 +1,174 @@
+"""The diagnosis as a pure function, against brute force and against each rule of the proof."""
+
+import random
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mpiqueues import ranks
+from mpiqueues.codec import replace
+from mpiqueues.diagnosis import change, diagnose, digests
+from mpiqueues.errors import Error
+from mpiqueues.model import Call, Change, Frame, Process, Thread
+
+import simulation
+from simulation import State, World
+
+
+@pytest.mark.parametrize("source", ["openmpi", "tracker"])
+def test_the_verdict_agrees_with_brute_force(source):
+    tally = Counter()
+    for seed in range(3000):
+        world, state = simulation.case(seed, source)
+        truth = world.stuck(state)
+        diagnosis = diagnose([world.process(state, rank, source) for rank in range(world.size)])
+        assert set(diagnosis.stuck) <= truth, (seed, world.programs, state)
+        assert (diagnosis.verdict == "deadlock") == bool(diagnosis.stuck)
+        if truth and not world.moves(state):
+            tally["deadlocks"] += 1
+            tally["proved"] += set(diagnosis.stuck) == truth
+        tally["live"] += not truth
+    assert tally["deadlocks"] > 500 and tally["live"] > 500
+    # The tracker cannot see which of several requests has already completed, so it proves a little less.
+    assert tally["proved"] >= tally["deadlocks"] * (1 if source == "openmpi" else 0.85), tally
+
+
+def receiving(*peers):
+    """Rank i waits for a message from peers[i]; None computes."""
+    world = World([[("isend", 0, 0, False)] if peer is None else [("irecv", peer, 7), ("waitall",)] for peer in peers])
+    state = State(tuple(int(peer is not None) for peer in peers))
+    return [world.process(state, rank, "openmpi") for rank in range(len(peers))]
+
+
+def kinds(diagnosis):
+    return [finding.kind for finding in diagnosis.findings]
+
+
+LIBC = Frame("start_thread", module="/lib/libc.so.6")
+USERS = Thread(2, (Frame("sleep", module=LIBC.module), Frame("helper", module="/home/app"), LIBC))
+RUNTIME = Thread(3, (Frame("poll", module=LIBC.module), Frame(module="/usr/lib/libpmix.so.2"), LIBC))
+IDLE_WORKER = Thread(4, (Frame(module="/usr/lib/libgomp.so.1"), LIBC))
+CUT_SHORT = Thread(5, (Frame(module="/usr/lib/libgomp.so.1"),))
+
+
+def with_threads(process, level, *threads):
+    return replace(process, thread_level=level, threads=(*process.threads, *threads))
+
+
+def with_world(process, **changes):
+    return replace(process, communicators=(replace(process.communicators[0], **changes),))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "limit"),
+    [
+        (lambda p: replace(p, change=None), "only once"),
+        (lambda p: replace(p, change=Change(1, False, ran=False)), "did not get the CPU"),
+        (lambda p: with_threads(p, "multiple", USERS), "another thread"),
+        (lambda p: with_threads(p, None, CUT_SHORT), "another thread"),
+        (lambda p: replace(p, call=Call("MPI_Testall")), "polling"),
+        (lambda p: with_world(p, incomplete={"receives": "torn"}), "only in part"),
+        (lambda p: with_world(p, traffic=None), "cannot be counted"),
+        (lambda p: with_world(p, context="another"), "cannot be counted"),
+        (lambda p: replace(p, call=Call("MPI_Waitany"), hidden_requests=True), "no queue shows"),
+    ],
+)
+def test_each_missing_part_of_the_proof_is_named(spoil, limit):
+    first, second = receiving(1, 0)
+    diagnosis = diagnose([first, spoil(second)])
+    assert (diagnosis.verdict, diagnosis.stuck) == ("waiting", ())
+    assert limit in " ".join(diagnosis.limits)
+
+
+@pytest.mark.parametrize(("level", "threads"), [("multiple", (RUNTIME, IDLE_WORKER)), ("serialized", (USERS,))])
+def test_threads_that_cannot_call_mpi_do_not_count(level, threads):
+    assert diagnose([with_threads(process, level, *threads) for process in receiving(1, 0)]).stuck == (0, 1)
+
+
+def test_a_message_that_never_arrives_is_the_transports_fault():
+    world = World([[("isend", 1, 7, False), ("irecv", 1, 7), ("waitall",)], [("irecv", 0, 7), ("waitall",)]])
+    state = State((2, 1), flying=((0, 0),))
+    processes = [replace(world.process(state, rank, "openmpi"), host=f"node{rank}") for rank in (0, 1)]
+    diagnosis = diagnose(processes)
+    assert (diagnosis.verdict, kinds(diagnosis)) == ("waiting", ["transfer-stalled"])
+    assert "between node1 and node0" in diagnosis.findings[0].message
+
+
+def test_a_message_from_or_to_the_wrong_rank():
+    wait = [("irecv", 1, 7), ("waitall",)]
+    for programs, places, sent in (
+        ([wait, [], [("isend", 0, 7, False)]], (1, 0, 1), (2, 0)),
+        ([wait, [("isend", 2, 7, False)], []], (1, 1, 0), (1, 0)),
+    ):
+        world, state = World(programs), State(places, arrived=(sent,))
+        diagnosis = diagnose([world.process(state, rank, "openmpi") for rank in range(3)])
+        assert kinds(diagnosis)[:2] == ["source-mismatch", "peer-finalized"]
+
+
+def test_a_send_that_may_be_buffered_must_be_watched_for_a_while():
+    world = World([[("isend", 1 - rank, 0, True), ("waitall",)] for rank in (0, 1)])
+    processes = [world.process(State((1, 1), arrived=((0, 0), (1, 0))), rank, "tracker") for rank in (0, 1)]
+    assert kinds(diagnose(processes)) == ["unsafe-send", "cycle"] and diagnose(processes).stuck == (0, 1)
+    brief = diagnose([replace(process, change=Change(0.01, False, True)) for process in processes])
+    assert brief.verdict == "waiting" and "--interval" in brief.limits[0]
+
+
+def test_ranks_that_are_unseen_dead_or_stopped():
+    waiter, second, _ = receiving(1, 2, 0)
+    unseen = diagnose([waiter, second])
+    assert (unseen.verdict, unseen.unseen) == ("unknown", (2,))
+    dead = diagnose([waiter, second, Process(2, condition="dead")])
+    assert (dead.verdict, kinds(dead)) == ("waiting", ["peer-dead"])
+    assert diagnose([*receiving(1, 0, 0)[:2]]).stuck == (0, 1)
+
+
+def test_ranks_of_two_jobs_are_refused():
+    first, second = receiving(1, 0)
+    for processes in ([first, first], [replace(first, job="a"), replace(second, job="b")]):
+        with pytest.raises(Error):
+            diagnose(processes)
+
+
+def test_a_changed_counter_is_progress():
+    before = receiving(1, 0)
+    after = [with_world(process, posted=5) for process in before]
+    assert diagnose(change.compare(before, after, 1)).verdict == "running"
+
+
+def test_a_long_ring_reads_like_one_rank():
+    (wait,) = diagnose(receiving(*((rank + 1) % 300 for rank in range(300)))).waits
+    assert (wait.ranks, wait.in_cycle) == (((0, 299, 1),), True)
+    assert "waits for tag 7 from rank+1 on MPI_COMM_WORLD" in wait.what
+
+
+def test_stacks_alone():
+    def rank(number, function):
+        call = Call(function) if function else None
+        return Process(number, call=call, threads=(Thread(1, (Frame("main"),), call),), change=simulation.SETTLED)
+
+    receives = diagnose([rank(0, "MPI_Recv"), rank(1, "MPI_Recv")])
+    assert (receives.verdict, kinds(receives)) == ("unknown", ["likely-deadlock"])
+    assert "mpiqueues track" in receives.limits[0]
+    skipped = diagnose([rank(0, "MPI_Barrier"), rank(1, "MPI_Recv"), rank(2, "MPI_Barrier")])
+    assert (skipped.findings[0].kind, skipped.findings[0].ranks) == ("missing-collective", (1,))
+    slow = diagnose([rank(0, "MPI_Barrier"), rank(1, None)])
+    assert (slow.verdict, kinds(slow)) == ("waiting", ["straggler"])
+
+
+@given(st.lists(st.integers(0, 2**31 - 1), min_size=1, max_size=60), st.integers(0, 2**32))
+def test_unreceived_tags_are_found_or_left_unknown(tags, seed):
+    lost = random.Random(seed).sample(tags, min(len(tags), 1 + seed % 3))
+    found = digests.unreceived(len(lost), sum(map(digests.mix, lost)) & digests.MASK, tags[-32:], [])
+    forgotten = sum(tag not in tags[-32:] for tag in lost)
+    assert found == (Counter(lost) if forgotten <= 1 else None)
+
+
+@given(st.lists(st.integers(-1, 40), max_size=30))
+def test_ranges_keep_every_rank_in_order(members):
+    compressed = ranks.compress(members)
+    assert list(ranks.members(compressed)) == members
+    assert [ranks.member(compressed, i) for i in range(len(members))] == [m if m >= 0 else None for m in members]
+    plain = [member for member in members if member >= 0]
+    assert list(ranks.members(ranks.as_set(plain))) == sorted(set(plain))

@@ -1,0 +1,273 @@
+"""`mpiqueues show` on real jobs."""
+
+import json
+import os
+import pty
+import shlex
+import signal
+import subprocess
+
+import jsonschema
+import pytest
+
+from mpiqueues import codec
+from mpiqueues.diagnosis import diagnose
+from mpiqueues.job import discover
+from mpiqueues.job.collect import Collector
+from mpiqueues.reading.options import Options
+
+import jobs
+from jobs import MPICH, MPIQUEUES, OPENMPI, UCX
+
+SCHEMA = json.loads((jobs.ROOT / "docs" / "schema.json").read_text())
+WRONG_TAG = jobs.ROOT / "examples" / "wrong_tag.c"
+RING = "* ready; 0 recv 0 1 7 4; 1 recv 0 0 7 4"
+WAYS = [(OPENMPI, False), (OPENMPI, True), (MPICH, True), (UCX, True)]
+every_way = pytest.mark.parametrize(("mpi", "track"), WAYS, ids=["openmpi", "openmpi-tracked", "mpich", "ucx"])
+
+
+def show(*arguments, **options):
+    result = jobs.run(*MPIQUEUES, "show", *arguments, **options)
+    assert "Traceback" not in result.stderr and "internal error" not in result.stderr, result.stderr
+    return result
+
+
+def report(*arguments, **options):
+    result = show(*arguments, "--json", "--interval=0.3", **options)
+    assert result.stdout, result.stderr
+    jsonschema.validate(json.loads(result.stdout), SCHEMA)
+    snapshot = codec.loads(result.stdout, "show")
+    assert result.returncode == {"deadlock": 3, "unknown": 4}.get(snapshot.diagnosis.verdict, 0)
+    return snapshot
+
+
+def expect(target, verdict, stuck, first_kind, **options):
+    def assertions():
+        snapshot = report(target, **options)
+        diagnosis = snapshot.diagnosis
+        assert (diagnosis.verdict, list(diagnosis.stuck)) == (verdict, stuck), diagnosis
+        assert [finding.kind for finding in diagnosis.findings[:1]] == [first_kind], diagnosis
+        return snapshot
+
+    return jobs.eventually(assertions, 15)
+
+
+CASES = {
+    "wrong communicator": ("* dup 1 0; * ready; 0 ssend 1 1 5 8; 1 recv 0 0 5 8", [0, 1], "communicator-mismatch"),
+    "wrong source": ("* ready; 2 send 0 0 5 8; 0 recv 0 1 5 8", [0, 1, 2], "source-mismatch"),
+    "both send": ("* ready; 0 send 0 1 3 1000000; 1 send 0 0 3 1000000", [0, 1], "unsafe-send"),
+    "skipped barrier": ("* ready; 2 recv 0 0 1 4; * barrier 0", [0, 1, 2], "missing-collective"),
+    "different collectives": ("* ready; 0 allreduce 0; * barrier 0", [0, 1, 2], "collective-mismatch"),
+    "some compute": (f"{RING}; 2 compute", [0, 1], "cycle"),
+    "a halo half done": (
+        "0 isend 0 1 1 8; 0 irecv 0 1 1 8; 0 irecv 0 1 1 8; 1 sendrecv 0 0 1 8 0 1; * ready; 0 waitall; 1 probe 0 0 2",
+        [0, 1],
+        "cycle",
+    ),
+    "a live wildcard": ("* ready; 0 recv 0 -1 1 4; 1 recv 0 0 1 4; 2 compute", [], "straggler"),
+    "waitany on a live rank": ("0 irecv 0 1 1 4; 0 irecv 0 2 1 4; * ready; 0 waitany; 1 recv 0 0 1 4; 2 compute", [], "straggler"),
+    # Rank 0 passes the barrier's messages on while it is blocked, so rank 2 can still release everyone.
+    "a late ibarrier": ("* ready; 2 compute; * ibarrier 0; 0 recv 0 1 1 4; 1 waitall; 3 waitall", [], "straggler"),
+}
+
+
+@every_way
+@pytest.mark.parametrize("name", CASES)
+def test_verdicts(mpi, track, name):
+    script, stuck, kind = CASES[name]
+    size = 4 if "3 waitall" in script else 3 if 2 in stuck or "2 compute" in script else 2
+    with jobs.scripted(mpi, size, script, track=track) as job:
+        expect(job.launcher.pid, "deadlock" if stuck else "waiting", stuck, kind)
+        assert all(jobs.state(pid) in ("R", "S") for pid in job.pids.values())
+
+
+@every_way
+def test_threads_and_polling_are_no_deadlock(mpi, track):
+    multiple = {"THREAD_MULTIPLE": "1"}
+    with jobs.scripted(mpi, 2, RING, track=track, env=multiple) as job:
+        expect(job.launcher.pid, "deadlock", [0, 1], "cycle")
+    with jobs.scripted(mpi, 2, f"1 thread; {RING}", track=track, env=multiple) as job:
+        assert "another thread" in expect(job.launcher.pid, "waiting", [], "cycle").diagnosis.limits[0]
+    with jobs.scripted(mpi, 2, f"1 irecv 0 0 7 4; 1 ready; 1 test_loop 0; {RING}", track=track) as job:
+        assert "polling" in expect(job.launcher.pid, "waiting", [], "cycle").diagnosis.limits[0]
+
+
+def test_the_first_divergence_is_found_after_the_fact():
+    script = "* barrier 0; 0 bcast 0 0; 1 bcast 0 1; " + RING
+    with jobs.scripted(MPICH, 2, script, track=True) as job:
+        message = expect(job.launcher.pid, "deadlock", [0, 1], "collective-mismatch").diagnosis.findings[0].message
+    assert "number 2 on MPI_COMM_WORLD: rank 0 called MPI_Bcast with root 0 at script.c" in message
+
+
+@pytest.fixture(scope="module")
+def wrong_tag():
+    with jobs.running(OPENMPI, 2, [jobs.build(OPENMPI, WRONG_TAG)]) as job:
+        expect(job.launcher.pid, "deadlock", [0, 1], "tag-mismatch")
+        yield job
+
+
+def test_the_answer_comes_first(wrong_tag):
+    receive, finalize = (jobs.line_of(WRONG_TAG, text) for text in ("MPI_Recv", "MPI_Finalize"))
+    assert show(wrong_tag.pids[1]).stdout.splitlines()[:4] == [
+        "Deadlock: ranks 0-1 can never continue.",
+        f"  rank 1  MPI_Recv at wrong_tag.c:{receive} waits for tag 2 from rank 0 on MPI_COMM_WORLD",
+        "          but rank 0 sent tag 1 (16 bytes), which is waiting unreceived",
+        f"  rank 0  MPI_Finalize at wrong_tag.c:{finalize} waits for rank 1",
+    ]
+
+
+@pytest.mark.parametrize("no_color", ["", "1"])
+def test_colour_on_a_terminal(wrong_tag, no_color):
+    main, side = pty.openpty()
+    environment = {**os.environ, "TERM": "xterm", "NO_COLOR": no_color}
+    subprocess.run([*MPIQUEUES, "show", str(wrong_tag.launcher.pid)], stdout=side, env=environment, timeout=60)
+    text = os.read(main, 1 << 16)
+    os.close(main), os.close(side)
+    assert b"Deadlock" in text and (b"\x1b[" in text) == (not no_color)
+
+
+def test_saved_json_gives_the_same_diagnosis(wrong_tag, tmp_path):
+    live = report(wrong_tag.launcher.pid)
+    (tmp_path / "job.json").write_text(codec.dumps(live))
+    assert report(tmp_path / "job.json") == live
+    assert "Deadlock: ranks 0-1" in jobs.gdb([], f"info mpi-diagnosis {tmp_path}/job.json").stdout
+
+
+def test_cores_are_one_look_and_a_bad_one_is_named(wrong_tag, tmp_path):
+    cores = [jobs.take_core(pid, tmp_path)[1] for pid in wrong_tag.pids.values()]
+    diagnosis = report(*cores).diagnosis
+    assert (diagnosis.verdict, diagnosis.findings[0].kind) == ("waiting", "tag-mismatch")
+    assert "only once" in diagnosis.limits[0]
+    os.truncate(cores[0], 1 << 20)
+    snapshot = report(tmp_path)
+    assert len(snapshot.diagnosis.unseen) == 1 and "truncated" in snapshot.problems[0]
+    for core in cores:
+        os.unlink(core)
+
+
+def test_without_libdw_gdb_does_the_reading(wrong_tag):
+    snapshot = expect(wrong_tag.launcher.pid, "deadlock", [0, 1], "tag-mismatch", env={**os.environ, "MPIQUEUES_USE_GDB": "1"})
+    assert "through gdb" in snapshot.processes[0].notes[0]
+
+
+def test_doctor(wrong_tag):
+    result = jobs.run(*MPIQUEUES, "doctor", wrong_tag.pids[0])
+    assert result.returncode == 0, result.stdout
+    assert "source openmpi: 2 communicators" in result.stdout and "not being tracked" in result.stdout
+    result = jobs.run(*MPIQUEUES, "doctor", env={**os.environ, "MPIQUEUES_GDB": "/nonexistent"})
+    assert result.returncode == 1 and "cannot load the commands" in result.stdout
+
+
+@pytest.mark.parametrize("mpi", [OPENMPI, MPICH], ids=str)
+def test_two_jobs_behind_wrapper_scripts(mpi, wrong_tag):
+    wrapped = ["sh", "-c", f"sh -c {shlex.quote(shlex.join(jobs.script_command(mpi, RING)) + '; true')}; true"]
+    with jobs.running(mpi, 2, wrapped) as job:
+        for target in (job.launcher.pid, job.pids[1]):
+            assert {p.world_rank: p.pid for p in report(target).processes} == job.pids
+        result = show()
+        assert result.returncode == 1
+        assert all(f" {each.launcher.pid}  2 ranks" in result.stderr for each in (job, wrong_tag))
+
+
+def test_with_no_provider_the_stacks_still_say_much():
+    with jobs.scripted(MPICH, 3, "* ready; 1 recv 0 0 1 4; * barrier 0") as job:
+        snapshot = expect(job.launcher.pid, "unknown", [], "missing-collective")
+        assert snapshot.processes[1].call.line == jobs.line_of("script.c", "MPI_Recv(")
+        assert "mpiqueues track" in snapshot.diagnosis.limits[0]
+
+
+def test_the_place_is_the_users_own(tmp_path):
+    (tmp_path / "io.c").write_text("#include <mpi.h>\nint H5Fopen(void) { return MPI_Barrier(MPI_COMM_WORLD) + 1; }\n")
+    jobs.run(OPENMPI.tool("mpicc"), "-shared", "-fPIC", "io.c", "-o", "libhdf5.so", cwd=tmp_path, env=OPENMPI.env, check=True)
+    program = jobs.build(OPENMPI, "library_user.c", f"{tmp_path}/libhdf5.so")
+    with jobs.running(OPENMPI, 2, [program]) as job:
+        call = expect(job.launcher.pid, "deadlock", [0, 1], "peer-finalized").processes[0].call
+    assert (call.function, call.caller, call.user.line) == ("MPI_Barrier", "H5Fopen", jobs.line_of("library_user.c", "H5Fopen();"))
+    script = jobs.ROOT / "examples" / "swapped.py"
+    with jobs.running(jobs.Mpi("openmpi"), 2, ["/usr/bin/python3", script]) as job:
+        call = expect(job.launcher.pid, "deadlock", [0, 1], "cycle").processes[0].call
+    assert (call.file, call.line) == (str(script), jobs.line_of(script, ".Recv("))
+
+
+def test_a_stopped_or_traced_rank_is_reported_and_left_so():
+    with jobs.scripted(OPENMPI, 2, RING) as job:
+        expect(job.launcher.pid, "deadlock", [0, 1], "cycle")
+        os.kill(job.pids[1], signal.SIGSTOP)
+        for environment in (os.environ, {**os.environ, "MPIQUEUES_USE_GDB": "1"}):
+            expect(job.launcher.pid, "waiting", [], "rank-stopped", env=environment)
+            jobs.eventually(lambda: jobs.state(job.pids[1]) == "T")
+        os.kill(job.pids[1], signal.SIGCONT)
+        with subprocess.Popen([jobs.GDB, "-nx", "-p", str(job.pids[1])], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as gdb:
+            jobs.eventually(lambda: jobs.state(job.pids[1]) == "t")
+            first, held = expect(job.launcher.pid, "waiting", [], "rank-stopped").processes
+        assert first.communicators and f"(pid {gdb.pid})" in held.unknown["communicators"]
+
+
+def test_a_rank_in_uninterruptible_sleep_is_reported_and_not_left_stopped():
+    with jobs.running(OPENMPI, 2, [jobs.build(OPENMPI, "uninterruptible.c")]) as job:
+        jobs.eventually(lambda: jobs.state(job.pids[1]) == "D")
+        first, second = Collector(discover.under(discover.Table(), job.launcher.pid)[0], Options()).twice(0)
+        assert first.communicators and second.condition == "uninterruptible"
+        assert diagnose([first, second]).verdict == "waiting"
+        os.kill(int(jobs.proc(job.pids[1], f"task/{job.pids[1]}/children")), signal.SIGKILL)
+        assert job.launcher.wait(60) == 0  # While we, who had asked it to pause, are still alive.
+
+
+def test_a_dead_rank():
+    with jobs.scripted(MPICH, 2, RING, track=True) as job:
+        os.kill(jobs.procfs.stat(job.pids[0]).parent, signal.SIGSTOP)  # Or the launcher would end the other too.
+        proxy = jobs.procfs.stat(job.pids[0]).parent
+        try:
+            os.kill(job.pids[1], signal.SIGKILL)
+            assert expect(job.pids[0], "waiting", [], "peer-dead").processes[1].condition == "dead"
+        finally:
+            os.kill(proxy, signal.SIGCONT)
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT, signal.SIGSEGV])
+def test_ranks_run_on_however_the_tool_ends(number):
+    many = "; ".join(f"* irecv 0 -1 {tag} 1" for tag in range(20000))
+    with jobs.scripted(OPENMPI, 1, f"{many}; * ready; * waitall") as job:
+        with subprocess.Popen([*MPIQUEUES, "show", str(job.pids[0])], stdout=subprocess.DEVNULL, cwd=jobs.SCRATCH.name) as tool:
+            while jobs.state(job.pids[0]) != "t":
+                assert tool.poll() is None
+            tool.send_signal(number)
+        assert tool.returncode == (130 if number == signal.SIGINT else -number)
+        tasks = os.listdir(f"/proc/{job.pids[0]}/task")
+        jobs.eventually(lambda: all(jobs.state(task) in ("R", "S") for task in tasks))
+
+
+@pytest.mark.parametrize(
+    ("shape", "mpi", "track"),
+    [("ring", OPENMPI, False), ("token", OPENMPI, False), ("workers", OPENMPI, False), ("collectives", OPENMPI, False),
+     ("token", UCX, True), ("workers", MPICH, True), ("collectives", OPENMPI, True)],
+    ids=str,
+)  # fmt: skip
+def test_healthy_jobs_are_never_deadlocked_and_keep_their_results(shape, mpi, track):
+    size = 2 if mpi == MPICH else 3  # MPICH spins without yielding.
+    with jobs.running(mpi, size, [jobs.build(mpi, "healthy.c"), shape, "0"], track=track) as job:
+        collector = Collector(discover.under(discover.Table(), job.launcher.pid)[0], Options())
+        verdicts = [diagnose(collector.twice(0)).verdict for _ in range(100)]
+        assert "deadlock" not in verdicts and "running" in verdicts
+        os.kill(job.pids[0], signal.SIGWINCH)
+        assert job.launcher.wait(120) == 0, job.output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["99999999"], 1, "there is no process"),
+        (["/nonexistent"], 1, "neither a process id nor a file"),
+        ([__file__], 1, "is not a core"),
+        (["1", __file__], 2, "not a mixture"),
+        (["--interval", "-1"], 2, "not a number of seconds"),
+    ],
+)
+def test_bad_input(arguments, status, message):
+    result = show(*arguments)
+    assert (result.returncode, result.stdout) == (status, "") and message in result.stderr
+
+
+def test_a_process_that_is_not_mpi():
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
+        assert "is not an MPI rank" in show(process.pid).stderr
