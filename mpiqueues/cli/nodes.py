@@ -11,6 +11,18 @@ if TYPE_CHECKING:
     from ..cluster.gather import Gatherer, Settings
 
 
+def _fanout(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 6 and int(text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of connections, such as 64")
+    return int(text)
+
+
+def _patience(text: str) -> float:
+    if not 0 < (seconds := options.seconds(text)) <= 86400:
+        raise argparse.ArgumentTypeError(f"{text} s is not a time to wait for a node; try 30")
+    return seconds
+
+
 def add_choices(group: argparse._ArgumentGroup) -> None:
     where = group.add_mutually_exclusive_group()
     where.add_argument("--slurm", metavar="JOBID[.STEP]", help="reach the job's nodes through srun")
@@ -21,10 +33,10 @@ def add_choices(group: argparse._ArgumentGroup) -> None:
 
 def add_settings(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
-    add("--fanout", type=int, default=64, metavar="N", help="connections at a time (default 64)")
+    add("--fanout", type=_fanout, default=64, metavar="N", help="connections at a time (default 64)")
     add(
         "--node-timeout",
-        type=options.seconds,
+        type=_patience,
         default=30,
         metavar="SECONDS",
         help="for a node to answer (default 30)",
@@ -33,9 +45,8 @@ def add_settings(group: argparse._ArgumentGroup) -> None:
 
 
 def settings(arguments: argparse.Namespace) -> Settings:
-    from ..cluster.gather import (
-        Settings,
-    )  # The cluster code is slow to import, and one node needs none of it.
+    # The cluster code is slow to import, and one node needs none of it.
+    from ..cluster.gather import Settings
 
     return Settings(
         arguments.fanout,

@@ -20,6 +20,7 @@ import sys
 import time
 
 from ..errors import Error
+from ..job import procfs
 from ..views import report
 from ..views.style import safe
 from ..watchdog import child
@@ -78,6 +79,7 @@ class Watch:
         self._subject = Subject(launcher.pid, nodes.settings(arguments))
         self._judge = Judge()
         self._said: set[str] = set()
+        self._troubles: set[str] = set()
         self._stall_reported = False
         self._cost = 0.0
 
@@ -91,18 +93,25 @@ class Watch:
             self._said.add(text)
             self._say(f"mpiqueues: {safe(text)}")
 
+    def _note(self, *troubles: str) -> None:
+        """Only what lasts for two looks is worth a word: a job that is starting or ending is hard to read."""
+        for text in troubles:
+            if text in self._troubles:
+                self._warn(text)
+        self._troubles = set(troubles)
+
     def _report(self, occasion: str) -> None:
-        self._say(f"mpiqueues: {occasion}", *report.render(self._judge.report, terminal.style_for(sys.stderr)))
         page = self._output.removesuffix(".json") + ".html"
         try:
+            self._say(f"mpiqueues: {occasion}", *report.render(self._judge.report, terminal.style_for(sys.stderr)))
             options.save(self._judge.report, json=self._output, html=page)
             self._say(safe(f"mpiqueues: saved {self._output} and {page}"))
-        except Error as error:
+        except Exception as error:  # The job must not lose its watchdog, or its exit status, to a report.
             self._warn(str(error))
 
     def _look(self) -> None:
         """Whatever goes wrong with a look, the job must go on."""
-        began, spent, key = time.monotonic(), time.process_time(), self._subject.key
+        began, key = time.monotonic(), self._subject.key
         try:
             look = self._subject.look()
             if key != self._subject.key:
@@ -110,12 +119,20 @@ class Watch:
             self._judge.take(look, began, time.monotonic())
         except Exception as error:
             self._judge = Judge()
-            self._warn(f"cannot look at the job: {error}")
+            self._note(f"cannot look at the job: {error}")
             return
-        self._cost = max([time.process_time() - spent, *(process.pause or 0 for process in look.processes)])
+        self._cost = time.monotonic() - began  # Unlike our own CPU time, this covers the other nodes' collectors.
         unread = (p.unknown.get("communicators") for p in look.processes if p.condition == "forbidden")
-        for text in (*look.problems, *unread):
-            self._warn(f"a deadlock may go unnoticed: {text}")
+        self._note(*(f"a deadlock may go unnoticed: {text}" for text in (*look.problems, *unread)))
+
+    def _snapshot(self) -> None:
+        time.sleep(SHORTEST_PERIOD)
+        self._look()
+        if self._judge.report.processes:
+            self._report("the job now, as asked")
+        else:  # An empty report must not replace an earlier one.
+            reason = min(self._troubles, default="the command has no MPI ranks at the moment")
+            self._say(safe(f"mpiqueues: nothing to report: {reason}"))
 
     def _end(self, occasion: str, status: int) -> int:
         self._report(occasion)
@@ -162,9 +179,7 @@ class Watch:
         while (event := self._launcher.wait(self._pause())) != child.ENDED:
             self._look()
             if event == child.ASKED:
-                time.sleep(SHORTEST_PERIOD)
-                self._look()
-                self._report("the job now, as asked")
+                self._snapshot()
             if self._launcher.status is None and (status := self._act()) is not None:
                 return status
         return child.exit_status(self._launcher.status or 0)
@@ -177,9 +192,10 @@ def run(arguments: argparse.Namespace) -> int:
     output = arguments.output or f"mpiqueues-{os.environ.get('SLURM_JOB_ID') or os.getpid()}.json"
     if arguments.output and (os.path.isdir(output) or not os.access(os.path.dirname(os.path.abspath(output)), os.W_OK)):
         raise Error(f"the report could not be written to {output}; choose a file in a writable folder")
-    environment = dict(os.environ)
+    # As we were given it: Python adds LC_CTYPE to its own.
+    environment = procfs.environment(os.getpid()) or dict(os.environ)
     if arguments.track:
         from ..watchdog import tracking
 
-        command, environment = tracking.prepare(command)
+        command, environment = tracking.prepare(command, environment)
     return Watch(arguments, child.Child(command, environment, arguments.signal), output).run()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -20,6 +21,7 @@ from . import hosts
 from .reply import Inbox, Reply
 
 CORE_SECONDS = 600
+MOST_TROUBLES, MOST_NAMES = 20, 8
 
 
 class Engine(Protocol):
@@ -43,6 +45,15 @@ def _own_command() -> list[str]:
     return [sys.executable, "-m", "mpiqueues"]
 
 
+def _describe(cases: Sequence[tuple[str, str]]) -> str:
+    """Nodes with the same kind of trouble, in the words of the first."""
+    (first, trouble), others = cases[0], [node for node, _ in cases[1:]]
+    more = f" and {len(others) - MOST_NAMES} more" if others[MOST_NAMES:] else ""
+    return f"{first} could not be read: {trouble}" + (
+        f"; likewise {', '.join(others[:MOST_NAMES])}{more}" * bool(others)
+    )
+
+
 class Gatherer:
     def __init__(self, engine: Engine, settings: Settings, key: str | None, step: str | None = None) -> None:
         self.engine, self._key, self._step = engine, key, step
@@ -56,18 +67,15 @@ class Gatherer:
         """The replies, and a line for each kind of trouble."""
         command = [*self._command, *([f"--job={self._key}"] if self._key else []), *flags]
         replies: dict[str, Reply] = {}
-        troubles: dict[str, list[str]] = {}
+        troubles: dict[str, list[tuple[str, str]]] = {}
         for node, inbox in self.engine.run(nodes, command, self.progress).items() if nodes else ():
             try:
                 replies[node] = inbox.reply()
             except Error as error:
-                troubles.setdefault(
-                    str(error).replace(node, "it") if len(troubles) < 20 else "other trouble", []
-                ).append(node)
-        return replies, [
-            f"{', '.join(names[:8])}{f' and {len(names) - 8} more' if names[8:] else ''} could not be read: {trouble}"
-            for trouble, names in troubles.items()
-        ]
+                kind = re.sub(r"\d+", "", str(error).replace(node, ""))
+                kind = kind if kind in troubles or len(troubles) < MOST_TROUBLES else ""
+                troubles.setdefault(kind, []).append((node, str(error)))
+        return replies, [_describe(sorted(cases)) for cases in troubles.values()]
 
     def _round(self, nodes: Sequence[str]) -> tuple[Snapshot, list[str]]:
         replies, problems = self._ask(nodes)
@@ -80,9 +88,8 @@ class Gatherer:
         found += Collector(self.local, self._options).once() if self.local else []
         # A node may be listed under two names.
         unique = {(process.host, process.pid, process.world_rank): process for process in found}
-        return Snapshot(processes=tuple(unique.values()), problems=tuple(problems)), [
-            n for n, r in replies.items() if r.processes
-        ]
+        busy = [node for node, reply in replies.items() if reply.processes]
+        return Snapshot(processes=tuple(unique.values()), problems=tuple(problems)), busy
 
     def once(self) -> Snapshot:
         return self._round(self.engine.nodes)[0]
@@ -91,12 +98,18 @@ class Gatherer:
         if self.local:
             ending.save_cores(self.local, folder)
         self.engine.seconds += CORE_SECONDS
-        if problems := self._ask(self.engine.nodes, f"--cores={folder}")[1]:
+        try:
+            problems = self._ask(self.engine.nodes, f"--cores={folder}")[1]
+        finally:
+            self.engine.seconds -= CORE_SECONDS
+        if problems:
             raise Error(f"some cores were not saved: {problems[0]}")
 
     def end(self) -> list[str]:
-        """Kill the ranks that outlived their launcher, and return what went wrong. Slurm sees to that itself."""
-        return self._ask(self.engine.nodes, "--end")[1] if self._key and not self._step else []
+        """Kill the ranks that outlived their launcher, and return what went wrong."""
+        problems = self._ask(self.engine.nodes, "--end")[1] if self._key else []
+        # An allocation that ended with its srun takes no more steps, and Slurm has then cleared the nodes.
+        return [] if self._step else [f"ranks may be left, since {problem}" for problem in problems]
 
     def twice(self, interval: float) -> Snapshot:
         first, busy = self._round(self.engine.nodes)
@@ -110,10 +123,10 @@ class Gatherer:
         return codec.replace(second, processes=processes, problems=first.problems + second.problems)
 
 
-def through_slurm(name: str, settings: Settings, key: str | None = None) -> Gatherer:
+def through_slurm(name: str, settings: Settings, key: str | None = None, known_id: bool = False) -> Gatherer:
     from .slurm import Slurm
 
-    engine = Slurm(name, settings.fanout, settings.seconds)
+    engine = Slurm(name, settings.fanout, settings.seconds, known_id)
     return Gatherer(engine, settings, key, engine.step)
 
 
@@ -130,13 +143,15 @@ def for_launcher(launcher: int, job: Job | None, settings: Settings) -> Gatherer
     key = job.key if job else discover.key_of_launcher(launcher)
     if job is None and procfs.command(launcher)[0].endswith("srun"):
         step = slurm.step_under(discover.Table(), launcher)  # None while it waits for its nodes.
-    else:
-        step = job.slurm_step if job else procfs.environment(launcher).get("SLURM_JOB_ID")
-    if step:  # The ranks that mpirun starts on its own node belong to no step.
-        return through_slurm(step if not key or key.startswith("slurm-") else step.partition(".")[0], settings, key)
+        return through_slurm(step, settings, None, step.partition(".")[0].isdigit()) if step else None
+    if not key:  # Without it, another job on those nodes could be taken for this one.
+        return None
+    if step := job.slurm_step if job else procfs.environment(launcher).get("SLURM_JOB_ID"):
+        # The ranks that mpirun starts on its own node belong to no step.
+        return through_slurm(step if key.startswith("slurm-") else step.partition(".")[0], settings, key, True)
     here = os.uname().nodename
     nodes = [node for node in hosts.of_launcher(launcher) if node not in (here, here.partition(".")[0], "localhost")]
-    if not nodes or not key:  # Without the key, another job on those nodes could be taken for it.
+    if not nodes:
         return None
     gatherer = through_ssh(nodes, settings, key)
     gatherer.local = job

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import getopt
 import os
 import re
 from collections.abc import Iterable
@@ -10,6 +11,7 @@ from collections.abc import Iterable
 from .. import files
 from ..errors import BadFile, Error
 from ..job import procfs
+from ..job.discover import Table
 
 MOST_HOSTS = 100_000
 # Nothing that a shell, ssh's options or a node set would give a meaning to.
@@ -19,6 +21,7 @@ SLOTS = re.compile(r"(?<=[^:])(:(\d+|\*)(:[\w.-]+)?|/\d+(\*\d+)?)$")
 SETTING = re.compile(r"[\w-]+=\S*|\d+")
 LIST_OPTIONS = ("-H", "-host", "--host", "-hosts", "--hosts", "-hostlist")
 FILE_OPTIONS = ("-f", "-hostfile", "--hostfile", "-machinefile", "--machinefile", "--default-hostfile")
+SSH_OPTIONS = "46AaCfGgKkMNnqsTtVvXxYyB:b:c:D:E:e:F:I:i:J:L:l:m:O:o:P:p:Q:R:S:W:w:"
 
 
 def checked(names: Iterable[str]) -> list[str]:
@@ -65,8 +68,22 @@ def from_file(path: str) -> list[str]:
     return parse(data.decode(encoding, errors="replace").rstrip("\x1a\0"), path)
 
 
+def _connected_to(launcher: int) -> list[str]:
+    """Where its ssh processes lead. That is not everywhere if its daemons start one another."""
+    names: list[str] = []
+    for child in Table().children(launcher):
+        program, *words = procfs.command(child)
+        with contextlib.suppress(getopt.GetoptError):
+            if os.path.basename(program) in ("ssh", "rsh"):
+                names += filter(NAME.fullmatch, getopt.getopt(words, SSH_OPTIONS)[1][:1])
+    return names
+
+
 def of_launcher(pid: int) -> list[str]:
-    """The hosts that a launcher was told to use, as far as its command line and environment show."""
+    """The hosts that a launcher uses, as far as its command line, environment and children show.
+
+    The command line alone will not do: Hydra cuts up its list of hosts in place.
+    """
     words, environment = procfs.command(pid), procfs.environment(pid)
     pairs = [tuple(word.split("=", 1)) for word in words if word.startswith("--") and "=" in word]
     paths = [environment.get(name, "") for name in ("PBS_NODEFILE", "HYDRA_HOST_FILE", "LSB_DJOB_HOSTFILE")]
@@ -80,4 +97,4 @@ def of_launcher(pid: int) -> list[str]:
     for path in filter(None, paths) if not names else ():
         with contextlib.suppress(Error):
             names += from_file(path)
-    return checked(names)
+    return checked([*names, *_connected_to(pid)])

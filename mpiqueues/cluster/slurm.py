@@ -16,10 +16,11 @@ from concurrent.futures import ThreadPoolExecutor
 from ..errors import Error
 from ..job.discover import Table
 from . import hosts, reply
-from .reply import Inbox
+from .reply import Inbox, Lines
 
 JOB = re.compile(r"(\d+(?:_\d+|\+\d+)?)(?:\.(\d+))?", re.ASCII)
-LONGEST_LINE = 1 << 16
+# What srun adds after the line that gives the cause.
+AFTERMATH = re.compile(rb"srun: .*(task \d+: |Application launch failed|step aborted|Timed out waiting for job step)")
 # One task a node that claims nothing of the job's, and whose failure or slowness does not end the others.
 BESIDE_THE_JOB = (
     "--overlap", "--ntasks-per-node=1", "--mpi=none", "--cpu-bind=none", "--mem=0", "--gres=none", "--wait=0",
@@ -54,21 +55,32 @@ def step_under(table: Table, pid: int) -> str | None:
     """The step that an srun at or under this process runs. Its ranks are slurmstepd's children, not its own."""
     sruns = {str(p) for p, stat in table.stats.items() if stat.name == "srun" and pid in table.lineage(p)}
     here = os.uname().nodename.partition(".")[0]
-    with contextlib.suppress(Error):
-        for line in _ask("scontrol", "--oneliner", "show", "steps").splitlines() if sruns else ():
-            found = re.search(r"StepId=(\d+\.\d+) .*SrunHost:Pid=([^:\s]+):(\d+)", line)
-            if found and found[3] in sruns and found[2].partition(".")[0] == here:
-                return found[1]
+    # A whole cluster's steps are a burden on its controller, so the allocation that we are in comes first.
+    allocation = table.environment(pid).get("SLURM_JOB_ID", "")
+    scopes = [[allocation], []] if JOB.fullmatch(allocation) else [[]]
+    for scope in scopes if sruns else ():
+        with contextlib.suppress(Error):
+            for line in _ask("scontrol", "--oneliner", "show", "steps", *scope).splitlines():
+                found = re.search(r"StepId=([\d_+]+\.\d+) .*SrunHost:Pid=([^:\s]+):(\d+)", line)
+                if found and found[3] in sruns and found[2].partition(".")[0] == here:
+                    return found[1]
     return None
 
 
 class Slurm:
-    def __init__(self, name: str, fanout: int, seconds: float) -> None:
+    def __init__(self, name: str, fanout: int, seconds: float, known_id: bool = False) -> None:
+        """`known_id` says that the name is the id that a rank was given, and so never that of a whole array."""
         match = JOB.fullmatch(name)
         if not match:
             raise Error(f"{name!r} is not a Slurm job; write JOBID or JOBID.STEP, as squeue -s shows them")
         # An array task has an id of its own, which is the one that its ranks know.
-        fields = _ask("squeue", "--noheader", f"--jobs={match[1]}", "--format=%A %T %N").split()
+        rows = _ask("squeue", "--noheader", f"--jobs={match[1]}", "--format=%A %T %N").splitlines()
+        running = [row for row in rows if " RUNNING " in row]
+        # The last task of an array has the array's own id.
+        running = [row for row in running if row.split()[0] == match[1]] if known_id else running
+        if len(running) > 1:
+            raise Error(f"Slurm job {match[1]} has several parts; name one, as squeue shows it ({match[1]}_0)")
+        fields = (running or rows or [""])[0].split()
         if len(fields) < 3 or fields[1] != "RUNNING":
             state = fields[1].lower() if fields[1:] else "not running"
             raise Error(f"Slurm job {match[1]} is {state}; look at it while it runs")
@@ -76,14 +88,8 @@ class Slurm:
         self.step = f"{self._job}.{match[2]}" if match[2] else self._job
         self.nodes = hosts.checked(_ask("scontrol", "show", "hostnames", fields[2]).split())
 
-    def _srun(
-        self,
-        nodes: Sequence[str],
-        command: Sequence[str],
-        inboxes: dict[str, Inbox],
-        progress: Callable[[], None],
-    ) -> bool:
-        """Returns whether it ended in time."""
+    def _srun(self, command: Sequence[str], inboxes: dict[str, Inbox], progress: Callable[[], None]) -> None:
+        nodes = list(inboxes)
         with tempfile.NamedTemporaryFile("w", prefix="mpiqueues-") as node_file:  # A long list outgrows an argument.
             print(*nodes, sep="\n", file=node_file, flush=True)
             where = [f"--jobid={self._job}", f"--nodelist={node_file.name}", f"--nodes={len(nodes)}"]
@@ -92,40 +98,41 @@ class Slurm:
                 stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=_environment(),
                 bufsize=0,
             )  # fmt: skip
-            deadline, rest, complaint, in_time = time.monotonic() + self.seconds, b"", "", False
             try:
-                while (
-                    srun.stdout
-                    and (left := deadline - time.monotonic()) > 0
-                    and select.select([srun.stdout], [], [], left)[0]
-                ):
-                    data = srun.stdout.read(LONGEST_LINE)
-                    *lines, rest = (rest[-LONGEST_LINE:] + data).split(b"\n")
-                    for line in lines:
-                        found = reply.split(line)
-                        if found and found[0] in inboxes and inboxes[found[0]].count(len(line)):
-                            inboxes[found[0]].take(found[1])
-                            if found[1] == reply.END:
-                                progress()
-                        elif not found:
-                            complaint = complaint or line.decode(errors="replace").strip()
-                    if in_time := not data:
-                        break
+                self._listen(srun, inboxes, progress)
             finally:
                 _end(srun)
-        late = f"it did not answer in {self.seconds:g} s; raise --node-timeout if it is only slow"
-        for node in nodes:
-            inboxes[node].fail(complaint if in_time else complaint or late)
-        return in_time
+
+    def _listen(self, srun: subprocess.Popen[bytes], inboxes: dict[str, Inbox], progress: Callable[[], None]) -> None:
+        assert srun.stdout
+        deadline, lines = time.monotonic() + self.seconds, Lines()
+        # A line without our mark could be any node's, unless there is only one.
+        nameless = next(iter(inboxes.values())) if len(inboxes) == 1 else Inbox()
+        while (left := deadline - time.monotonic()) > 0 and select.select([srun.stdout], [], [], left)[0]:
+            data = srun.stdout.read(reply.LONGEST_LINE)
+            unclaimed = len(data)
+            for line in lines.feed(data):
+                found = reply.split(line)
+                if found and found[0] in inboxes and inboxes[found[0]].count(len(line)):
+                    unclaimed -= len(line)
+                    inboxes[found[0]].take(found[1])
+                    if found[1] == reply.END:
+                        progress()
+                elif not found and not AFTERMATH.search(line):
+                    nameless.complain(line)
+            if not data or not nameless.count(unclaimed):
+                return
+        for inbox in inboxes.values():
+            inbox.give_up(self.seconds)
 
     def run(self, nodes: Sequence[str], command: Sequence[str], progress: Callable[[], None]) -> dict[str, Inbox]:
         inboxes = {node: Inbox() for node in nodes}
-        self._srun(nodes, command, inboxes, progress)
+        self._srun(command, inboxes, progress)
         # One node that is down can fail or hold up the whole step. The others then get a step each.
         again = [node for node in nodes if not inboxes[node].complete] if len(nodes) > 1 else []
         inboxes.update({node: Inbox() for node in again})
         with ThreadPoolExecutor(self._fanout) as pool:
-            list(pool.map(lambda node: self._srun([node], command, {node: inboxes[node]}, progress), again))
+            list(pool.map(lambda node: self._srun(command, {node: inboxes[node]}, progress), again))
         return inboxes
 
 

@@ -11,7 +11,8 @@ from ..errors import NoProcess
 from ..reading.target import rank_and_size
 from . import procfs
 
-MPI_MAPPED = re.compile(rb"/lib(mpi|mpich|mpi_\w+)\.so")
+# As code: a debugger, or another mpiqueues, maps the file too.
+MPI_MAPPED = re.compile(rb" r.x. [^\n]*/lib(mpi|mpich|mpi_\w+)\.so")
 LAUNCHERS = (
     "mpirun",
     "mpiexec",
@@ -74,6 +75,9 @@ class Table:
             yield pid
             pid = self.stats[pid].parent
 
+    def children(self, pid: int) -> list[int]:
+        return [child for child, stat in self.stats.items() if stat.parent == pid]
+
     def is_launcher(self, pid: int) -> bool:
         return self.stats[pid].name.startswith(LAUNCHERS)
 
@@ -85,6 +89,12 @@ def uses_mpi(pid: int) -> bool:
 def _slurm_step(environment: Mapping[str, str]) -> str | None:
     job, step = environment.get("SLURM_JOB_ID"), environment.get("SLURM_STEP_ID", "")
     return f"{job}.{step}" if job and step.isdigit() and int(step) < 1 << 31 else None
+
+
+def _pmix_key(namespace: str, launcher_address: str) -> str:
+    """Open MPI 4 numbers its jobs with 16 bits, so two can share a number; its launcher's port tells them apart."""
+    port = re.search(r"tcp6?://[^;\s]*:(\d+)", launcher_address)
+    return f"pmix-{namespace}-{port[1]}" if port else f"pmix-{namespace}"
 
 
 def _identify(table: Table, pid: int) -> tuple[str, int] | None:
@@ -104,13 +114,12 @@ def _identify(table: Table, pid: int) -> tuple[str, int] | None:
         words = procfs.command(parent)
         port = [words[i + 1] for i, word in enumerate(words[:-1]) if word in ("--control-port", "--upstream-port")]
         above = table.stats[parent].parent
-        return f"hydra-{port[0] if port else above}", above if above in table.stats and table.is_launcher(
-            above
-        ) else parent
+        launcher = above if above in table.stats and table.is_launcher(above) else parent
+        return f"hydra-{port[0] if port else above}", launcher
     if name != "slurmstepd" and (
         namespace := environment.get("PMIX_NAMESPACE") or environment.get("OMPI_MCA_ess_base_jobid")
     ):
-        return f"pmix-{namespace}", parent
+        return _pmix_key(namespace, environment.get("OMPI_MCA_orte_hnp_uri", "")), parent
     if step := _slurm_step(environment):
         return f"slurm-{step}", parent
     if "PMI_RANK" in environment or "PMIX_RANK" in environment:
@@ -153,12 +162,17 @@ def own_jobs(table: Table) -> list[Job]:
     return [job for job in jobs(table) if procfs.owner(job.ranks[0].pid) == os.geteuid()]
 
 
-def launcher_under(table: Table, pid: int) -> int | None:
-    """The oldest launcher at or under a process."""
-    found = [
+def launchers_under(table: Table, pid: int) -> list[int]:
+    """The launchers at or under a process, oldest first, without those that another of them started."""
+    found = {
         p for p, stat in table.stats.items() if table.is_launcher(p) and stat.state != "Z" and pid in table.lineage(p)
-    ]
-    return min(found, key=lambda p: (table.stats[p].started, p), default=None)
+    }
+    tops = [p for p in found if found.isdisjoint(table.lineage(table.stats[p].parent))]
+    return sorted(tops, key=lambda p: (table.stats[p].started, p))
+
+
+def launcher_under(table: Table, pid: int) -> int | None:
+    return next(iter(launchers_under(table, pid)), None)
 
 
 def under(table: Table, pid: int) -> list[Job]:
@@ -195,13 +209,12 @@ def key_of_launcher(pid: int) -> str | None:
 
     It is on the command lines of the ssh processes that started the launcher's daemons.
     """
-    table = Table()
-    for child in (p for p, stat in table.stats.items() if stat.parent == pid):
+    for child in Table().children(pid):
         line = " ".join(procfs.command(child))
         if found := re.search(r"--(?:control|upstream)-port (\S+)", line):
             return f"hydra-{found[1]}"
         if found := re.search(r"ess_base_jobid \"?(\d+)", line):  # The ranks' job follows the daemons'.
-            return f"pmix-{int(found[1]) + 1}"
+            return _pmix_key(str(int(found[1]) + 1), line.partition("orte_hnp_uri")[2])
         if found := re.search(r"ess_base_nspace \"?([^\s\"]+)@0", line):
             return f"pmix-{found[1]}@1"
     return None

@@ -23,7 +23,8 @@ class Judge:
         """Without counters on every rank, a busy job can look the same each time."""
         diagnosis = self.report.diagnosis
         return bool(diagnosis and not diagnosis.unseen) and all(
-            p.source in ("openmpi", "tracker") or p.tracked or p.phase or p.condition for p in self.report.processes
+            p.source in ("openmpi", "tracker") or p.tracked or p.condition == "dead" or p.phase == "finalized"
+            for p in self.report.processes
         )
 
     def take(self, look: Snapshot, began: float, ended: float) -> None:

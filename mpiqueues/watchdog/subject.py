@@ -29,10 +29,11 @@ class Subject:
         table = discover.Table()
         # Only what the command started: `watch` may itself be running inside another job's rank.
         jobs = [job for job in discover.under(table, self._pid) if self._pid in table.lineage(job.ranks[0].pid)]
-        if len(jobs) > 1:
+        launchers = discover.launchers_under(table, self._pid)
+        if len(jobs) > 1 or len(launchers) > 1:  # Ending the command for one would end the others.
             raise Error("the command runs several MPI jobs at once; put `mpiqueues watch` before each launcher")
         self._job = job = jobs[0] if jobs else None
-        launcher = job.launcher if job else discover.launcher_under(table, self._pid)
+        launcher = job.launcher if job else next(iter(launchers), None)
         key = (launcher, job)
         if launcher is None or (job and job.is_whole):
             self._gatherer = None
@@ -59,7 +60,11 @@ class Subject:
         tops = [known for known in everything if known[0] in (self._pid, self._launcher)]
         ending.send(tops, signal.SIGTERM)
         ending.wait(tops, GRACE_SECONDS)
+        # Before the launcher is killed, since a rank whose daemon has gone may no longer show whose it is.
+        try:
+            problems = self._gatherer.end() if self._gatherer else []
+        except (Error, OSError) as error:
+            problems = [f"ranks may be left on other nodes: {error}"]
         alive = [pid for pid, _ in ending.wait(everything, 0)]
         left = ending.kill(everything | ending.descendants(discover.Table(), alive))
-        problems = [f"process {pid} would not end; it may be in uninterruptible sleep" for pid, _ in left]
-        return problems + (self._gatherer.end() if self._gatherer else [])
+        return problems + [f"process {pid} would not end; it may be in uninterruptible sleep" for pid, _ in left]

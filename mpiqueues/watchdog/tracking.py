@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from .. import tracking
 
@@ -16,10 +16,10 @@ def _is_open_mpi(launcher: str) -> bool:
     return name == "orterun" or (name == "mpirun" and os.path.exists(os.path.join(folder, "ompi_info")))
 
 
-def prepare(command: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+def prepare(command: Sequence[str], inherited: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
     """The command and the environment to run. Hydra and srun pass variables on; Open MPI must be told."""
     variables = tracking.environment(None)
-    environment = {**os.environ, **variables}
+    environment = {**inherited, **variables}
     if not _is_open_mpi(command[0]):
         return list(command), environment
     if OPEN_MPI_LIST in environment:  # It refuses -x beside this list.
