@@ -1,0 +1,199 @@
+"""One job on three nodes, read through real ssh."""
+
+import base64
+import json
+import shlex
+import signal
+import zlib
+
+import pytest
+
+import mpiqueues
+
+import jobs
+import testbed
+from jobs import MPICH, MPIQUEUES, OPENMPI
+from testbed import NAMES, PAIR, RING
+
+EVERY_NODE = ("--hosts", "node[1-3]")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with testbed.cluster() as made:
+        yield made
+
+
+def launch(cluster, mpi, script, node=None, track=False, hosts=NAMES):
+    tracker = [*MPIQUEUES, "track"] if track else []
+    command = [*cluster.mpirun(mpi, hosts), *tracker, *jobs.script_command(mpi, script)]
+    return cluster.started(node or cluster.login, command, len(hosts))
+
+
+class TestRing:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def job(cluster):
+        with launch(cluster, OPENMPI, RING) as job:
+            yield job
+
+    def test_by_node_set(self, cluster, job):
+        testbed.check_ring(cluster.show(*EVERY_NODE, until="deadlock"), job)
+
+    def test_by_host_file_that_names_a_node_twice(self, cluster, job):
+        path = cluster.folder / "my hosts; $(touch x)"
+        path.write_bytes(b"# ours\r\nnode1 slots=4\r\nnode2:4\r\nnode2\r\nnode3\r\nnode3.testbed\r\n")
+        testbed.check_ring(cluster.show("--hostfile", path, "--fanout=2", until="deadlock"), job)
+
+    def test_by_a_launcher_with_no_rank_on_its_node(self, cluster, job):
+        testbed.check_ring(cluster.show(job.pid, until="deadlock"), job)
+
+    def test_a_rank_alone_says_which_are_unseen(self, cluster, job):
+        report = cluster.show(job.pids[1], on=cluster.nodes[1])
+        assert report["diagnosis"]["verdict"] != "deadlock"
+        assert report["diagnosis"]["unseen"] == [0, 2]
+        assert "--hosts" in report["problems"][0]
+
+    def test_a_cycle_through_a_node_that_is_down_is_not_a_deadlock(self, cluster, job):
+        with cluster.nodes[2].unplugged():
+            report = cluster.show(*EVERY_NODE, "--node-timeout=5")
+        assert (report["diagnosis"]["stuck"], report["diagnosis"]["unseen"]) == ([], [2])
+        assert report["diagnosis"]["verdict"] != "deadlock"
+        (problem,) = report["problems"]
+        assert problem.startswith("node3 could not be read")
+
+    def test_a_path_with_shell_characters_and_a_noisy_login(self, cluster, job):
+        path = cluster.folder / 'it\'s a "tool" $(touch hit) `touch hit`; %h *'
+        noise = "echo Welcome; echo Maintenance >&2; printf 'no newline'"
+        testbed.script(path, f'{noise}; exec {shlex.join(MPIQUEUES)} "$@"')
+        testbed.check_ring(cluster.show(*EVERY_NODE, "--remote-command", path, until="deadlock"), job)
+        assert not list(cluster.folder.rglob("hit"))
+
+    @pytest.mark.parametrize(
+        ("arguments", "message"),
+        [
+            (["--hosts", "node1;touch hit"], "not a host name"),
+            (["--hosts", "$(touch hit)"], "not a host name"),
+            (["--hosts=-oProxyCommand=touch hit"], "not a host name"),
+            (["--hosts", "node[1-"], "not a node set"),
+            (["--hosts", "node[1-999999999]"], "too many hosts"),
+            (["--hosts", "nowhere[1-2]"], "likewise nowhere2"),
+            (["--hosts", "node1", "--job", "x'; touch hit; '"], "no such MPI job"),
+            (["--hosts", "node1", "--remote-command", "/absent"], "not found"),
+        ],
+    )
+    def test_bad_input_gets_one_message(self, cluster, job, arguments, message):
+        result = cluster.login.run(*MPIQUEUES, "show", *arguments)
+        assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1), result.stderr
+        assert message in result.stderr
+        assert not list(cluster.folder.rglob("hit"))
+
+    def test_without_ssh(self, cluster, job):
+        result = cluster.login.run(*MPIQUEUES, "show", *EVERY_NODE, env={"MPIQUEUES_SSH": "/absent"})
+        assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+        assert "MPIQUEUES_SSH" in result.stderr
+
+
+def packed(body):
+    text = base64.b64encode(zlib.compress(json.dumps(body).encode())).decode()
+    return f"echo @mpiqueues node3 {text}; echo @mpiqueues node3 ."
+
+
+def misshapen(jobs, processes):
+    return packed({"version": mpiqueues.__version__, "jobs": jobs, "snapshot": {"processes": processes}})
+
+
+class TestOneBadNode:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def job(cluster):
+        with launch(cluster, OPENMPI, PAIR) as job:
+            yield job
+
+    @pytest.mark.parametrize(
+        ("behaviour", "message"),
+        [
+            pytest.param("exec sleep 600", "did not answer in 5 s", id="slow"),
+            pytest.param(testbed.OTHER_VERSION, "runs mpiqueues 0.0.0", id="other version"),
+            pytest.param("exec cat /dev/zero", "over the limit", id="one endless line"),
+            pytest.param(f"exec yes {'x' * 200} >&2", "over the limit", id="endless errors"),
+            pytest.param('real "$@" | sed "1s/ e/ A/"', "damaged", id="garbled"),
+            pytest.param("real \"$@\" | sed '$d'", "cut short", id="cut short"),
+            pytest.param(misshapen({}, [{"world_rank": "two"}]), "damaged", id="wrong type"),
+            pytest.param(misshapen({"a\0b": ""}, []), "damaged", id="impossible key"),
+        ],
+    )
+    def test_it_is_named_and_the_rest_is_diagnosed(self, cluster, job, behaviour, message):
+        collector = cluster.collector_that("node3", behaviour)
+        patience = 5 if "did not answer" in message else 60
+        report = cluster.show(
+            *EVERY_NODE, "--remote-command", collector, f"--node-timeout={patience}", until="deadlock"
+        )
+        testbed.check_pair_without_node3(report, message)
+
+
+@pytest.mark.parametrize(("mpi", "home"), [(OPENMPI, "node1"), (MPICH, "node1"), (MPICH, "login")], ids=str)
+def test_by_the_launcher(cluster, mpi, home):
+    node = cluster.login if home == "login" else cluster.nodes[0]
+    with launch(cluster, mpi, RING, node, track=mpi == MPICH) as job:
+        testbed.check_ring(cluster.show(job.pid, on=node, until="deadlock"), job)
+
+
+def test_two_jobs_on_the_same_nodes(cluster):
+    with launch(cluster, OPENMPI, RING) as ring, launch(cluster, OPENMPI, "* ready; * compute") as computing:
+        result = cluster.login.run(*MPIQUEUES, "show", *EVERY_NODE)
+        assert result.returncode == 1 and "--job KEY" in result.stderr
+        keys = [line.split()[0] for line in result.stderr.splitlines()[1:]]
+        reports = [cluster.show(*EVERY_NODE, "--job", key) for key in keys]
+        found = [{p["world_rank"]: p["pid"] for p in report["processes"]} for report in reports]
+        assert found in ([ring.pids, computing.pids], [computing.pids, ring.pids])
+        testbed.check_ring(cluster.show(ring.pid, until="deadlock"), ring)
+
+
+@pytest.mark.parametrize("mpi", [OPENMPI, MPICH], ids=str)
+def test_watch_ends_its_job_on_every_node_and_no_other(cluster, mpi):
+    output = cluster.folder / f"{mpi}.json"
+    watch = [*MPIQUEUES, "watch", "--timeout=1", "--output", output, *(["--track"] if mpi == MPICH else []), "--"]
+    with launch(cluster, OPENMPI, "* ready; * compute"):
+        others = cluster.ranks()
+        with cluster.started(cluster.login, [*watch, *cluster.mpirun(mpi), *jobs.script_command(mpi, RING)]) as job:
+            assert job.launcher.wait(120) == 3, job.output
+            assert cluster.ranks() == others
+            testbed.check_ring(json.loads(output.read_text()), job)
+
+
+def test_watch_ends_ranks_whose_daemon_does_not(cluster):
+    output, cores = cluster.folder / "daemon.json", cluster.folder / "the cores; $(touch hit)"
+    watch = [*MPIQUEUES, "watch", "--timeout=2", "--output", output, "--cores", cores, "--track", "--"]
+    command = [*watch, *cluster.mpirun(OPENMPI), *jobs.script_command(OPENMPI, RING)]
+    with cluster.started(cluster.login, command) as job:
+        testbed.send(cluster.nodes[2].processes("orted") + cluster.nodes[2].processes("prted"), signal.SIGSTOP)
+        assert job.launcher.wait(120) == 3, job.output
+        assert not cluster.ranks()
+        assert all(process["tracked"] for process in json.loads(output.read_text())["processes"])
+        assert sorted(path.name for path in cores.iterdir()) == ["core.0", "core.1", "core.2"]
+
+
+def test_a_cut_link_is_a_stalled_transfer_and_no_deadlock(cluster):
+    gate = cluster.folder / "gate"
+    program, receiver = jobs.script_command(OPENMPI, "1 recv 0 0 1 4; 1 ready; 1 recv 0 0 2 4")
+    contexts = ["--host", "node1", "-n", 1, program, gate, ":", "--host", "node2", "-n", 1, program, receiver]
+    with testbed.fifo(gate) as tell:
+        tell("0 ssend 0 1 1 4; 0 ready")
+        with (
+            cluster.started(cluster.login, [OPENMPI.tool("mpirun"), *contexts], 2),
+            cluster.nodes[0].cut_off_from(cluster.nodes[1]),
+        ):
+            tell("0 ssend 0 1 2 4")
+
+            def stalled():
+                diagnosis = cluster.show(*EVERY_NODE)["diagnosis"]
+                if diagnosis["verdict"] == "deadlock":
+                    pytest.fail(f"a message is under way: {diagnosis}")
+                found = [finding for finding in diagnosis["findings"] if finding["kind"] == "transfer-stalled"]
+                assert found, diagnosis
+                return found[0]
+
+            finding = jobs.eventually(stalled, 30)
+    assert sorted(finding["ranks"]) == [0, 1]
+    assert "node1" in finding["message"] and "node2" in finding["message"]

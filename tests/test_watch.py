@@ -1,0 +1,338 @@
+"""`mpiqueues watch` on one machine, and the ways to read ranks that are hard to reach."""
+
+import contextlib
+import json
+import os
+import pty
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import jobs
+import testbed
+from jobs import MPICH, MPIQUEUES, OPENMPI, UCX
+
+WATCH = [*MPIQUEUES, "watch"]
+CYCLE = "* ready; 0 recv 0 1 10 4; 1 recv 0 0 11 4"
+# Prints the signals that it gets, in order, up to SIGTERM.
+LISTENER = """
+import os, signal, sys
+if sys.argv[1:]:
+    os.setpgid(0, 0)
+wanted = {signal.SIGHUP, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGTERM}
+signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+with open("log", "w", buffering=1) as log:
+    print("listening", file=log)
+    while (number := signal.sigwait(wanted)) != signal.SIGTERM:
+        print(number.name, file=log)
+sys.exit(42)
+"""
+
+
+@pytest.fixture
+def output(tmp_path):
+    return tmp_path / "report.json"
+
+
+@contextlib.contextmanager
+def watched(output, mpi, command, *options, size=2):
+    watch = [*WATCH, "--timeout=1", "--output", str(output), *map(str, options), "--"]
+    with jobs.started([*watch, *command], size, mpi.env) as job:
+        yield job
+
+
+def scripted(mpi, script):
+    return [*mpi.launcher(2), *jobs.script_command(mpi, script)]
+
+
+def check_cycle(report, job=None):
+    assert (report["diagnosis"]["verdict"], report["diagnosis"]["stuck"]) == ("deadlock", [0, 1])
+    for rank, process in enumerate(report["processes"]):
+        receives = [(op["peer"], op["tag"]) for comm in process["communicators"] for op in comm["receives"]]
+        assert receives == [(1 - rank, 10 + rank)]
+        assert job is None or process["pid"] == job.pids[rank]
+
+
+def ended_with(job, status):
+    assert job.launcher.wait(120) == status, job.output
+    assert not any(map(jobs.state, job.pids.values()))
+
+
+def outlast(job, snapshots=4):
+    """Wait until the watchdog has had every chance to end the job: each snapshot spans half a second or more."""
+    for _ in range(snapshots):
+        before = job.output.count("as asked")
+        job.launcher.send_signal(signal.SIGUSR1)
+        jobs.eventually(lambda n=before: job.launcher.poll() is not None or job.output.count("as asked") > n)
+        assert job.launcher.poll() is None, job.output
+
+
+def test_input_output_and_status_pass_through(tmp_path):
+    command = [*WATCH, "--", "sh", "-c", "cat; echo oops >&2; exit 7"]
+    result = subprocess.run(command, input=b"a\0\xff\n", capture_output=True, cwd=tmp_path, timeout=60)
+    assert (result.returncode, result.stdout, result.stderr) == (7, b"a\0\xff\n", b"oops\n")
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_launcher_inherits_the_environment():
+    env = {"PATH": os.defpath, "PYTHONPATH": str(jobs.ROOT), "ODD": "a=b\nc"}
+    assert jobs.run(*WATCH, "--", "env", env=env).stdout == jobs.run("env", env=env).stdout
+
+
+def test_the_launcher_inherits_blocked_and_ignored_signals():
+    def masks(*prefix):
+        words = jobs.run("nohup", *prefix, "grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status").stdout.split()
+        return [int(word, 16) % (1 << 31) for word in words[1::2]]  # The next two are the C library's own.
+
+    assert masks(*WATCH, "--") == masks() != []
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL, signal.SIGPIPE])
+def test_death_by_a_signal_passes_through(number):
+    die = f"import os, signal; {number} == 9 or signal.signal({number}, signal.SIG_DFL); os.kill(os.getpid(), {number})"
+    assert jobs.run(*WATCH, "--", sys.executable, "-c", die).returncode == -number
+
+
+@contextlib.contextmanager
+def listening(folder, *arguments):
+    """The listener under watch, in the foreground of a terminal."""
+    master, slave = pty.openpty()
+    command = ["setsid", "--ctty", *WATCH, "--", sys.executable, "-c", LISTENER, *arguments]
+    watch = subprocess.Popen(command, stdin=slave, stdout=slave, stderr=slave, cwd=folder)
+    os.close(slave)
+    log = folder / "log"
+
+    def heard(*names):
+        jobs.eventually(lambda: log.exists() and log.read_text().split() == ["listening", *names])
+
+    with open(master, "wb", buffering=0) as terminal:
+        try:
+            heard()
+            yield watch, terminal, heard
+        finally:
+            watch.terminate()
+            assert watch.wait(60) == 42
+
+
+def test_signals_pass_through_but_for_the_snapshot_signal(tmp_path):
+    with listening(tmp_path) as (watch, _, heard):
+        watch.send_signal(signal.SIGINT)
+        heard("SIGINT")
+        watch.send_signal(signal.SIGUSR1)
+        watch.send_signal(signal.SIGUSR2)
+        heard("SIGINT", "SIGUSR2")
+    assert [path.name for path in tmp_path.iterdir()] == ["log"]
+
+
+@pytest.mark.parametrize("arguments", [(), ("in a process group of its own",)])
+def test_a_terminals_signals_arrive_once(tmp_path, arguments):
+    with listening(tmp_path, *arguments) as (watch, terminal, heard):
+        # Two signals at once would merge, so the watchdog's copy is held back until the first has been taken.
+        if not arguments:
+            watch.send_signal(signal.SIGSTOP)
+            jobs.eventually(lambda: jobs.state(watch.pid) == "T")
+        terminal.write(b"\x03")
+        heard("SIGINT")
+        watch.send_signal(signal.SIGCONT)
+        watch.send_signal(signal.SIGUSR2)
+        heard("SIGINT", "SIGUSR2")
+        terminal.close()
+        heard("SIGINT", "SIGUSR2", "SIGHUP")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ([], 2, "give the launcher's command"),
+        (["--", "/absent"], 1, "cannot run /absent"),
+        (["--timeout=soon", "true"], 2, "not a number of seconds"),
+        (["--signal=KILL", "true"], 2, "can be caught"),
+        (["--fanout=0", "true"], 2, "not a number of connections"),
+        (["--output=/absent/x.json", "true"], 1, "writable folder"),
+    ],
+)
+def test_bad_input(arguments, status, message):
+    result = jobs.run(*WATCH, *arguments)
+    assert result.returncode == status and message in result.stderr and "Traceback" not in result.stderr
+
+
+def test_a_deadlock_is_reported_and_ended_and_its_neighbour_is_spared(output, tmp_path):
+    cores = tmp_path / "cores"
+    with jobs.scripted(OPENMPI, 2, "* ready; * compute") as neighbour:
+        with watched(output, OPENMPI, scripted(OPENMPI, CYCLE), "--cores", cores) as job:
+            ended_with(job, 3)
+        assert neighbour.launcher.poll() is None and all(map(jobs.state, neighbour.pids.values()))
+    assert "Deadlock: ranks 0-1" in job.output
+    check_cycle(json.loads(output.read_text()), job)
+    assert "MPI_Recv" in output.with_suffix(".html").read_text()
+    assert sorted(path.name for path in cores.iterdir()) == ["core.0", "core.1"]
+    from_cores = json.loads(jobs.run(*MPIQUEUES, "show", "--json", cores).stdout)
+    assert [process["call"]["function"] for process in from_cores["processes"]] == ["MPI_Recv"] * 2
+
+
+@pytest.mark.parametrize("mpi", [UCX, MPICH], ids=str)
+def test_track_proves_a_deadlock_on_any_mpi(output, mpi):
+    with watched(output, mpi, scripted(mpi, CYCLE), "--track") as job:
+        ended_with(job, 3)
+    check_cycle(json.loads(output.read_text()), job)
+
+
+@pytest.mark.parametrize(
+    ("mpi", "options"), [(OPENMPI, ()), (MPICH, ("--track",)), (MPICH, ()), (UCX, ())], ids=lambda x: str(x) or None
+)
+def test_a_slow_but_healthy_job_is_never_ended(output, tmp_path, mpi, options):
+    """Rank 1 is in the same call at every look, and only counters can tell that it is a new one."""
+    done = tmp_path / "done"
+    command = [*mpi.launcher(2), jobs.build(mpi, "watch_busy.c"), str(done), "20000"]
+    with watched(output, mpi, command, "--stall-timeout=1.5", *options) as job:
+        outlast(job)
+        done.touch()
+        ended_with(job, 0)
+
+
+def test_a_job_that_only_computes_is_never_ended(output):
+    with watched(output, OPENMPI, scripted(OPENMPI, "* ready; * compute"), "--stall-timeout=1") as job:
+        outlast(job)
+        assert "no rank has been seen" not in job.output
+
+
+def test_a_stall_is_reported_once_and_the_job_goes_on(output, tmp_path):
+    program, waiting = jobs.script_command(OPENMPI, "1 ready; 1 recv 0 0 10 4")
+    command = [*OPENMPI.launcher(1), program, str(tmp_path / "gate"), ":", "-n", "1", program, waiting]
+    with testbed.fifo(tmp_path / "gate") as tell:
+        tell("0 ready")
+        with watched(output, OPENMPI, command) as job:
+            jobs.eventually(lambda: "the job goes on" in job.output and output.exists())
+            outlast(job, 3)
+            assert json.loads(output.read_text())["diagnosis"]["verdict"] == "waiting"
+            assert job.output.count("the job goes on") == 1
+            tell("0 send 0 1 10 4; 0 finalize; 0 exit")
+            ended_with(job, 0)
+
+
+@pytest.mark.parametrize(
+    ("mpi", "script"),
+    [
+        pytest.param(OPENMPI, "* ready; 0 compute; 1 recv 0 0 1 4", id="straggler"),
+        pytest.param(OPENMPI, "0 irecv 0 1 1 4; 1 irecv 0 0 1 4; * ready; * test_loop 0", id="MPI_Test"),
+        pytest.param(MPICH, "* ready; * iprobe_loop 0 -1 1", id="MPI_Iprobe"),
+    ],
+)
+def test_a_stall_is_ended_on_request(output, mpi, script):
+    with watched(output, mpi, scripted(mpi, script), "--stall-timeout=1", *["--track"] * (mpi == MPICH)) as job:
+        ended_with(job, 5)
+    assert json.loads(output.read_text())["diagnosis"]["verdict"] != "deadlock"
+
+
+def test_a_signal_takes_a_snapshot(output):
+    with watched(output, OPENMPI, scripted(OPENMPI, CYCLE), "--timeout=3600", "--signal=usr2") as job:
+
+        def snapshot():
+            before = job.output.count("saved")
+            job.launcher.send_signal(signal.SIGUSR2)
+            jobs.eventually(lambda: job.output.count("saved") > before)
+            check_cycle(json.loads(output.read_text()), job)
+
+        jobs.eventually(snapshot)
+        assert job.launcher.poll() is None and all(map(jobs.state, job.pids.values()))
+
+
+def test_a_program_with_no_launcher(output):
+    with watched(output, OPENMPI, jobs.script_command(OPENMPI, "0 ready; 0 recv 0 0 1 4"), size=1) as job:
+        ended_with(job, 3)
+    assert json.loads(output.read_text())["diagnosis"]["stuck"] == [0]
+
+
+def test_a_script_that_runs_jobs_in_turn(output, tmp_path):
+    healthy, hanging = (shlex.join(scripted(OPENMPI, script)) for script in ("* barrier 0", CYCLE))
+    with watched(output, OPENMPI, ["sh", "-c", f"{healthy} && {hanging}; touch {tmp_path}/after"]) as job:
+        ended_with(job, 3)
+    check_cycle(json.loads(output.read_text()), job)
+    assert not (tmp_path / "after").exists()
+
+
+def test_a_script_that_runs_jobs_at_once_is_left_alone(output, tmp_path):
+    hanging, computing = (shlex.join(scripted(OPENMPI, s)) for s in (CYCLE, "* ready; * compute"))
+    # Two mpiruns that start together race to make one session folder.
+    hanging, computing = (f"TMPDIR=$(mktemp -d -p {tmp_path}) {command}" for command in (hanging, computing))
+    script = f"{hanging} & a=$!; {computing} & b=$!; trap 'kill $a $b; wait' TERM; wait"
+    with watched(output, OPENMPI, ["sh", "-c", script]) as job:
+        jobs.eventually(lambda: job.output.count("ready") == 4 and "several MPI jobs at once" in job.output)
+        assert job.launcher.poll() is None and not output.exists()
+
+
+@pytest.mark.parametrize("mpi", [OPENMPI, MPICH], ids=str)
+def test_ranks_in_containers(output, tmp_path, mpi):
+    """Each rank has its own process ids, and a program that exists only under its own root."""
+    program, script = jobs.script_command(mpi, CYCLE.replace("* ready; ", ""))
+    inside = f"mount -t tmpfs tmpfs {tmp_path}/opt; cp {program} {tmp_path}/opt; {tmp_path}/opt/script {script}; exit"
+    (tmp_path / "opt").mkdir()
+    container = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-ec", inside]
+    # Shared memory is found by process id, so the ranks use TCP on the loopback device.
+    tcp = ["env", "OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,tcp", "OMPI_MCA_btl_tcp_if_include=lo"]
+    tcp += ["UCX_TLS=self,tcp", "UCX_NET_DEVICES=lo", "MPIR_CVAR_NOLOCAL=1"]
+    with watched(output, mpi, [*mpi.launcher(2), *tcp, *container], *["--track"] * (mpi == MPICH), size=0) as job:
+        ended_with(job, 3)
+    report = json.loads(output.read_text())
+    check_cycle(report)
+    for process in report["processes"]:
+        assert process["call"]["line"] == jobs.line_of("script.c", "MPI_Recv(RECEIVE")
+        assert not jobs.state(process["pid"])
+
+
+@pytest.mark.parametrize("mpi", [OPENMPI, MPICH], ids=str)
+def test_dumps_need_no_ptrace(tmp_path, mpi):
+    folder = tmp_path / "dumps"
+
+    def dump_and_show():
+        before = len(list(folder.glob("*.mqdump")))
+        testbed.send(job.pids.values(), signal.SIGUSR2)
+        jobs.eventually(lambda: len(list(folder.glob("*.mqdump"))) >= before + 2)
+        return jobs.run(*MPIQUEUES, "show", "--json", folder)
+
+    def proved():
+        result = dump_and_show()
+        assert result.returncode == 3, result.stdout + result.stderr
+        return json.loads(result.stdout)
+
+    with jobs.running(mpi, 2, [*MPIQUEUES, "track", "--dump", str(folder), *jobs.script_command(mpi, CYCLE)]) as job:
+        once = json.loads(dump_and_show().stdout)
+        assert once["diagnosis"]["verdict"] != "deadlock" and "signal all ranks again" in once["problems"][0]
+        report = jobs.eventually(proved, 30)
+    check_cycle(report, job)
+    assert {p["call"]["line"] for p in report["processes"]} == {jobs.line_of("script.c", "MPI_Recv(RECEIVE")}
+
+
+def example_env(**variables):
+    return {**OPENMPI.env, "PATH": testbed.path_with_mpiqueues(), **variables}
+
+
+def test_the_ctest_example(tmp_path):
+    env = example_env()
+    mpicc, mpirun = (shutil.which(OPENMPI.tool(name)) for name in ("mpicc", "mpirun"))
+    tools = (f"-DMPI_C_COMPILER={mpicc}", f"-DMPIEXEC_EXECUTABLE={mpirun}")
+    source = jobs.ROOT / "examples" / "ctest"
+    jobs.run("cmake", "-S", source, "-B", tmp_path, "-DDEADLOCK_SECONDS=1", *tools, env=env, check=True)
+    jobs.run("cmake", "--build", tmp_path, env=env, check=True)
+    result = jobs.run("nice", "-n19", "ctest", "--output-on-failure", env=env, cwd=tmp_path)
+    assert "different_tags (Failed)" in result.stdout and "same_tags (Failed)" not in result.stdout, result.stdout
+    assert "Deadlock" in result.stdout
+    findings = json.loads((tmp_path / "different_tags.json").read_text())["diagnosis"]["findings"]
+    assert findings[0]["kind"] == "tag-mismatch"
+
+
+def test_the_mpi4py_example(tmp_path):
+    mpi = jobs.Mpi("openmpi")  # The one that Debian's mpi4py is built for.
+    env = example_env(DEADLOCK_SECONDS="1", MPIEXEC=mpi.tool("mpirun"), PYTHON="/usr/bin/python3")
+    run = ["nice", "-n19", jobs.ROOT / "examples" / "mpi4py_tests" / "run.sh"]
+    assert jobs.run(*run, "test_exchange.Passing", env=env, cwd=tmp_path).returncode == 0
+    result = jobs.run(*run, env=env, cwd=tmp_path)
+    assert result.returncode == 3, result.stderr
+    report = json.loads(Path(tmp_path, "hang.json").read_text())
+    assert report["diagnosis"]["stuck"] == [0, 1]
+    assert report["processes"][0]["call"]["function"] == "MPI_Barrier"
