@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import struct
 import subprocess
 
 import pytest
@@ -112,7 +113,9 @@ def test_the_session_is_left_as_it_was(job):
 
 def test_all_inferiors_and_their_diagnosis(job):
     attach = ["add-inferior", "inferior 2", f"attach {job.pids[0]}"]
-    result = gdb(job.pids[1], *attach, "info mpi-queues --all-inferiors --json", "info mpi-diagnosis --json", "inferior")
+    result = gdb(
+        job.pids[1], *attach, "info mpi-queues --all-inferiors --json", "info mpi-diagnosis --json", "inferior"
+    )
     queues, diagnosed = (json.loads(line) for line in result.stdout.splitlines() if line.startswith("{"))
     assert [process["world_rank"] for process in queues["processes"]] == [0, 1]
     assert diagnosed["diagnosis"]["verdict"] == "waiting"
@@ -121,7 +124,9 @@ def test_all_inferiors_and_their_diagnosis(job):
 
 
 def test_help_and_completion():
-    lines = gdb([], "complete info mpi-queues --sou", "complete info mpi-queues --queue un", "help info mpi-queues").stdout
+    lines = gdb(
+        [], "complete info mpi-queues --sou", "complete info mpi-queues --queue un", "help info mpi-queues"
+    ).stdout
     assert lines.splitlines()[:2] == ["info mpi-queues --source", "info mpi-queues --queue unexpected"]
     assert "\nUsage: info mpi-queues" in lines
 
@@ -130,7 +135,9 @@ def test_the_mi_command(core):
     script = "-mpi-queues --comm halo --tag 11\n-gdb-exit\n"
     output = jobs.run(jobs.GDB, "-nx", "-q", "-i=mi", *core, "-x", paths.GDBINIT, input=script).stdout
     if "True" in gdb([], "python print(hasattr(gdb, 'MICommand'))").stdout:
-        assert re.search(r'\^done,processes=\[\{world-rank="1".*receives=\[\{peer="0",world-peer="0",tag="11"', output)
+        assert re.search(
+            r'\^done,.*processes=\[\{world-rank="1".*receives=\[\{peer="0",world-peer="0",tag="11"', output
+        )
     else:
         assert "Undefined MI command" in output
 
@@ -158,16 +165,20 @@ def test_nothing_is_stale_after_another_core(job, core, tmp_path):
     show = ["print $mpi_rank()", "print (MPI_Comm) comms[0]", "info mpi-queues"]
     text = gdb(core, *show, f"core-file {other[1]}", *show).stdout
     os.unlink(other[1])
-    assert re.findall(r"\$\d = (\d)\n\$\d = MPI_COMM_WORLD \(rank (\d) of 2\)\nRank (\d)", text) == [("1",) * 3, ("0",) * 3]
+    assert re.findall(r"\$\d = (\d)\n\$\d = MPI_COMM_WORLD \(rank (\d) of 2\)\nRank (\d)", text) == [
+        ("1",) * 3,
+        ("0",) * 3,
+    ]
 
 
-def test_a_thousand_looks_leak_nothing(core):
-    measure = "python print('@', len(os.listdir('/proc/self/fd')), open('/proc/self/statm').read().split()[1])"
-    repeat = "python for _ in range({}): gdb.execute('info mpi-queues', to_string=True)"
-    result = gdb(core, "python import os", repeat.format(100), measure, repeat.format(1000), measure, timeout=600)
+def test_a_thousand_looks_leak_nothing(core, tmp_path):
+    measure = "python print('@', len(os.listdir('/proc/self/fd')), open('/proc/self/statm').read().split()[1])\n"
+    once = "info mpi-queues --output /dev/null\n"
+    (tmp_path / "looks").write_text("python import os\n" + once * 100 + measure + once * 1000 + measure)
+    result = gdb(core, f"source {tmp_path}/looks", timeout=600)
     (files, pages), (files_after, pages_after) = re.findall(r"@ (\d+) (\d+)", result.stdout)
     assert files == files_after
-    assert int(pages_after) - int(pages) < 250  # A page for every fourth look would pass this.
+    assert int(pages_after) - int(pages) < 250  # Under 1 kB a look, which allows for the allocator's steps.
 
 
 def test_a_fortran_frame_and_a_python_rank():
@@ -180,11 +191,18 @@ def test_a_fortran_frame_and_a_python_rank():
 
 
 def test_a_truncated_core(core, tmp_path):
-    short = tmp_path / "short"
     with open(core[1], "rb") as whole:
-        short.write_bytes(whole.read(1 << 20))
-    result = gdb([core[0], str(short)], "info mpi-queues")
-    assert result.returncode and "core file is truncated" in result.stderr
+        data = whole.read()
+    # gcore puts the notes last. The kernel puts them first, so gdb opens what is left of its cores.
+    (table,), (count,) = struct.unpack_from("Q", data, 32), struct.unpack_from("H", data, 56)
+    _, _, notes, _, _, size = struct.unpack_from("IIQQQQ", data, table)
+    room = table + 56 * count + 8 & ~7
+    like_the_kernels = bytearray(data[:room] + data[notes : notes + size])
+    struct.pack_into("Q", like_the_kernels, table + 8, room)
+    for content in (data[: 1 << 20], like_the_kernels):
+        (tmp_path / "short").write_bytes(content)
+        result = gdb([core[0], str(tmp_path / "short")], "info mpi-queues")
+        assert result.returncode and "core file is truncated" in result.stderr
 
 
 def test_a_core_whose_mpi_is_not_installed(core, tmp_path):
@@ -202,7 +220,12 @@ def test_no_process_and_not_mpi():
 
 def test_before_init_after_finalize_and_run_again():
     program, script = jobs.script_command(OPENMPI, "* irecv 0 0 1 1; * cancel 0; * wait 0; * finalize; * exit")
-    commands = ["break main", f"run {script}", "info mpi-queues", 'break MPI_Cancel if $mpi_queue_length("receives") == 1']
+    commands = [
+        "break main",
+        f"run {script}",
+        "info mpi-queues",
+        'break MPI_Cancel if $mpi_queue_length("receives") == 1',
+    ]
     commands += ["break exit", "continue", "info mpi-queues", "continue", "info mpi-queues --source vendor"]
     commands += ["run", "info mpi-queues"]
     result = gdb([program], *commands, env={**OPENMPI.env, "OMPI_MCA_ess_singleton_isolated": "1"})

@@ -17,9 +17,7 @@ from ..reading import cores
 from ..reading.target import Abi, Identity, Library, environment_in_memory, pack_layout, rank_and_size
 
 MOST_FRAMES = 200
-MAPPING = re.compile(
-    r"^\s*(0x[0-9a-f]+)\s+0x[0-9a-f]+\s+0x[0-9a-f]+\s+0x0+\s+(?:[rwxps-]{4}\s+)?(/.*?)\s*$", re.MULTILINE
-)
+MAPPING = re.compile(r"^(\w+)-\w+ \S+ 0+ \S+ \d+ +(/.*)$", re.MULTILINE)
 SYMBOL = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -70,6 +68,28 @@ def _fields(structure: gdb.Type, base: int) -> Iterator[tuple[str, int]]:
             yield field.name, offset
         elif field.type.strip_typedefs().code in (gdb.TYPE_CODE_STRUCT, gdb.TYPE_CODE_UNION):
             yield from _fields(field.type.strip_typedefs(), offset)
+
+
+def _address_of(name: str) -> int | None:
+    """Parsing an expression takes gdb milliseconds, so that is the last resort."""
+    with contextlib.suppress(gdb.error):
+        symbol = gdb.lookup_global_symbol(name)
+        if symbol is not None and (symbol.is_variable or symbol.is_function):
+            return int(symbol.value().address or 0) or None
+        if gdb.lookup_symbol(name)[0] is None:  # No debug information, and no local of the same name.
+            found = re.search(r" is at (0x[0-9a-f]+) ", output_of(f"info address {name}"))
+            return int(found[1], 16) if found else None
+    with contextlib.suppress(gdb.error):
+        return int(gdb.parse_and_eval(f"&::{name}"))
+    return None
+
+
+@functools.cache
+def _sizes(architecture: str, program: str | None) -> list[int]:
+    """The arguments only say for how long the answer holds."""
+    names = ("short", "int", "long", "long long", "void *")
+    packed = int(gdb.parse_and_eval(" + ".join(f"(sizeof({name}) << {4 * i})" for i, name in enumerate(names))))
+    return [packed >> 4 * i & 15 for i in range(len(names))]
 
 
 def _module(address: int) -> str | None:
@@ -133,11 +153,14 @@ class GdbTarget:
         self._quick = quick
         self._inferior = gdb.selected_inferior()
         if not self._inferior.threads():
-            raise NoProcess(_rejected_core() or "there is no process; `attach PID` to a rank, or load its core with `core-file FILE`")
+            raise NoProcess(
+                _rejected_core()
+                or "there is no process; `attach PID` to a rank, or load its core with `core-file FILE`"
+            )
         if not quick and any(thread.is_running() for thread in self._inferior.threads()):
             raise NoProcess("the process is running, so its queues are changing; stop it with `interrupt -a`")
         self._symbols: dict[str, int | None] = {}
-        sizes = [int(gdb.parse_and_eval(f"sizeof({name})")) for name in ("short", "int", "long", "long long", "void *")]
+        sizes = _sizes(self._inferior.architecture().name(), self._inferior.progspace.filename)
         self.abi = Abi(sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], "big endian" in output_of("show endian"))
 
     def read(self, address: int, size: int) -> bytes | None:
@@ -150,11 +173,9 @@ class GdbTarget:
 
     def symbol(self, name: str) -> int | None:
         if name not in self._symbols:
-            self._symbols[name] = None
-            if SYMBOL.fullmatch(name):  # Anything else could be an expression that writes or calls.
-                with contextlib.suppress(gdb.error):
-                    value = gdb.parse_and_eval(f"&::{name}")  # "::" keeps a local from hiding it.
-                    self._symbols[name] = int(value) & ((1 << 8 * self.abi.pointer) - 1)
+            # Anything but a plain name could be an expression that writes or calls.
+            address = _address_of(name) if SYMBOL.fullmatch(name) else None
+            self._symbols[name] = address and address & ((1 << 8 * self.abi.pointer) - 1)
         return self._symbols[name]
 
     def layout(self, name: str) -> bytes | None:
@@ -190,17 +211,23 @@ class GdbTarget:
         return None
 
     def _damage(self, connection: str, library: Library | None) -> str | None:
-        if connection == "core":
-            core = re.search(r"core dump file:\s+`(.*)', file type", output_of("info target"))
-            if core and (truncated := cores.truncation(core[1])):
+        # gdb's own `info proc mappings` leaks memory on a core.
+        mapped: list[tuple[int, str]] = []
+        if connection == "core" and (
+            core := re.search(r"core dump file:\s+`(.*)',\s+file type", output_of("info target"))
+        ):
+            if truncated := cores.truncation(core[1]):
                 return truncated
-        for address, path in MAPPING.findall(output_of("info proc mappings")) if connection != "remote" else ():
-            if stacks.is_mpi_library(path):
-                if library is None:
-                    return cores.not_installed(path, present=False)
-                if cores.differs(self, int(address, 16), library.path):
-                    return cores.not_installed(path, present=True)
-                break
+            mapped = cores.libraries(core[1])
+        elif connection == "native":
+            with (
+                contextlib.suppress(OSError),
+                open(f"/proc/{self._inferior.pid}/maps", errors="surrogateescape") as file,
+            ):
+                mapped = [(int(address, 16), path) for address, path in MAPPING.findall(file.read())]
+        for address, path in [entry for entry in mapped if stacks.is_mpi_library(entry[1])][:1]:
+            if library is None or cores.differs(self, address, library.path):
+                return cores.not_installed(path, present=library is not None)
         return None
 
     @functools.cached_property

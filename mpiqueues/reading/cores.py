@@ -58,11 +58,11 @@ def _notes(path: str, order: str) -> Iterator[tuple[int, bytes]]:
                 at += size + 3 & ~3
 
 
-def program(path: str) -> str | None:
-    """The file that a core has mapped where its process started to run."""
+def _mappings(path: str) -> tuple[int | None, list[tuple[int, int, int, str]]]:
+    """Where a core's process started to run, and the start, end, offset and name of each mapped file."""
     header = _header(path)
     if header is None:
-        return None
+        return None, []
     order, word = header[0], "Q" if header[1] else "I"
     notes, size = dict(_notes(path, order)), struct.calcsize(word)
     try:
@@ -70,10 +70,20 @@ def program(path: str) -> str | None:
         (count,) = struct.unpack_from(order + word, notes[NT_FILE])
         end = (2 + 3 * count) * size
         spans = struct.iter_unpack(order + 3 * word, notes[NT_FILE][2 * size : end])
-        names = notes[NT_FILE][end:].split(b"\0")
-        return next((os.fsdecode(name) for (low, high, _), name in zip(spans, names) if low <= entry < high), None)
+        names = map(os.fsdecode, notes[NT_FILE][end:].split(b"\0"))
+        return entry, [(low, high, offset, name) for (low, high, offset), name in zip(spans, names)]
     except (KeyError, struct.error):
-        return None
+        return None, []
+
+
+def program(path: str) -> str | None:
+    entry, mappings = _mappings(path)
+    return next((name for low, high, _, name in mappings if low <= (entry or 0) < high), None)
+
+
+def libraries(path: str) -> list[tuple[int, str]]:
+    """The address at which each file that a core has mapped begins."""
+    return [(low, name) for low, _, offset, name in _mappings(path)[1] if offset == 0]
 
 
 def truncation(path: str) -> str | None:
