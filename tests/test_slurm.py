@@ -130,6 +130,19 @@ def test_watch_over_mpirun_in_an_array_task(cluster, mpi):
     assert tuple(process["host"] for process in report["processes"]) == testbed.NAMES
 
 
+def test_an_array_is_not_taken_for_one_of_its_tasks(cluster):
+    batch = testbed.script(cluster.folder / "array", "exec sleep 600")
+    with cluster.started(cluster.login, [*SBATCH, "--array=0-1", batch], 0):
+
+        def both_running():
+            ids = cluster.login.must("squeue", "--noheader", "--states=running", "--format=%F").split()
+            assert len(ids) == 2
+            return ids[0]
+
+        result = cluster.login.run(*MPIQUEUES, "show", "--slurm", jobs.eventually(both_running))
+    assert result.returncode == 1 and "several parts" in result.stderr
+
+
 def test_the_sbatch_example(cluster):
     """It reports on the signal that it asks Slurm for, and later ends the job for a deadlock."""
     gate, log = cluster.folder / "gate", cluster.folder / "example.log"

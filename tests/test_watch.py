@@ -242,6 +242,12 @@ def test_a_signal_takes_a_snapshot(output):
         assert job.launcher.poll() is None and all(map(jobs.state, job.pids.values()))
 
 
+def test_ranks_that_cannot_be_found_are_not_passed_over_in_silence(output):
+    with watched(output, OPENMPI, [*OPENMPI.launcher(1), "env", "-i", "sleep", "600"], size=0) as job:
+        jobs.eventually(lambda: "a deadlock may go unnoticed" in job.output)
+        assert job.launcher.poll() is None
+
+
 def test_a_program_with_no_launcher(output):
     with watched(output, OPENMPI, jobs.script_command(OPENMPI, "0 ready; 0 recv 0 0 1 4"), size=1) as job:
         ended_with(job, 3)

@@ -228,6 +228,8 @@ class Cluster:
         self._shared = {
             **jobs.SMALL_MACHINE,
             **OVER_TCP,
+            "OMPI_MCA_plm_rsh_agent": self.ssh,
+            "PRTE_MCA_plm_ssh_agent": self.ssh,
             "PATH": os.environ["PATH"] + ":/usr/sbin:/sbin",
             "MPIQUEUES_CACHE": os.path.join(jobs.SCRATCH.name, "cache"),
         }
@@ -237,7 +239,6 @@ class Cluster:
             "HOME": str(folder),
             "MPIQUEUES_SSH": self.ssh,
             "SLURM_CONF": str(folder / "slurm.conf"),
-            "OMPI_MCA_plm_rsh_agent": self.ssh,
         }
         self._slurm = False
 

@@ -13,6 +13,10 @@ from ..model import Snapshot
 from ..reading.options import Options
 
 GRACE_SECONDS = 10
+OUT_OF_SIGHT = (
+    "not all of the launcher's ranks can be found; they may not have started yet, "
+    "run as another user, or be on nodes that it does not name"
+)
 
 
 class Subject:
@@ -23,6 +27,7 @@ class Subject:
         self._job: discover.Job | None = None
         self._gatherer: gather.Gatherer | None = None
         self._launcher = pid
+        self._out_of_sight = False
         self.key: object = None  # Changes when the job does.
 
     def _find(self) -> None:
@@ -39,13 +44,17 @@ class Subject:
             self._gatherer = None
         elif key != self.key or not self._gatherer:
             self._gatherer = gather.for_launcher(launcher, job, self._settings)
+        # An srun without ranks is only waiting in the queue.
+        expected = launcher is not None and table.stats[launcher].name != "srun"
+        self._out_of_sight = not job.is_whole if job else expected
         self.key, self._launcher = key, launcher or self._pid
 
     def look(self) -> Snapshot:
         self._find()
         if self._gatherer:
             return self._gatherer.once()
-        return Snapshot(processes=tuple(Collector(self._job, Options()).once()) if self._job else ())
+        processes = tuple(Collector(self._job, Options()).once()) if self._job else ()
+        return Snapshot(processes=processes, problems=(OUT_OF_SIGHT,) if self._out_of_sight else ())
 
     def save_cores(self, folder: str) -> None:
         if self._gatherer:
