@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import platform
 import shlex
+from concurrent.futures import ThreadPoolExecutor
 from glob import glob
 
 from setuptools import Extension, setup
@@ -48,8 +49,8 @@ class Build(build_ext):
         super().run()
         folder = os.path.join(os.path.dirname(self.get_ext_fullpath("mpiqueues._host")), "_lib")
         os.makedirs(folder, exist_ok=True)
-        for name, files in PLAIN.items():
-            self.build_plain(os.path.join(folder, name), files)
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            list(pool.map(self.build_plain, (os.path.join(folder, name) for name in PLAIN), PLAIN.values()))
 
     def build_plain(self, output: str, files: list[str]) -> None:
         newest = max(map(os.path.getmtime, files + HEADERS))

@@ -4,11 +4,13 @@
  */
 #include <mpi.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 int main(int argc, char **argv)
 {
     int rank, halo[4] = {10, 20, 30, 40};
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); /* Or Ubuntu lets only root attach. */
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     printf("ready %d %d\n", rank, (int)getpid());

@@ -1,0 +1,43 @@
+# What examples/demo, tests/run and .ci/run share. Source it from the top of the checkout.
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# Install those of the Debian or Ubuntu packages that are missing.
+need_packages() {
+    local package missing=()
+    if ! command -v apt-get > /dev/null; then
+        echo "This is not Debian or Ubuntu, so nothing is installed. You need the like of: $*" >&2
+        return
+    fi
+    for package in "$@"; do
+        [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2> /dev/null)" = installed ] || missing+=("$package")
+    done
+    [ ${#missing[@]} = 0 ] && return
+    echo "Installing with apt-get: ${missing[*]}" >&2
+    mkdir -p build
+    if ! { as_root apt-get update && as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y \
+        --no-install-recommends -o Dpkg::Options::=--force-unsafe-io "${missing[@]}"; } > build/apt.log 2>&1; then
+        tail -n 5 build/apt.log >&2
+        echo "That failed (see build/apt.log). Install those packages as root, and run this again." >&2
+        exit 1
+    fi
+    # The tests start servers of their own, in private namespaces. The system's must not be left listening.
+    for package in "${missing[@]}"; do
+        case $package in
+        openssh-server) as_root systemctl disable --now ssh.service ssh.socket > /dev/null 2>&1 || true ;;
+        munge | slurmd | slurmctld) as_root systemctl disable --now "$package" > /dev/null 2>&1 || true ;;
+        esac
+    done
+}
+
+BASE_PACKAGES=(gdb gcc libc6-dev openmpi-bin libopenmpi-dev libdw-dev python3-dev python3-venv)
+
+# Build this checkout into .venv, with the extras that the argument names, as in "[test]".
+need_venv() {
+    echo "Building mpiqueues${1:-} into .venv" >&2
+    [ -x .venv/bin/pip ] || python3 -m venv .venv
+    .venv/bin/pip install --quiet --disable-pip-version-check --editable ".${1:-}"
+    export PATH=$PWD/.venv/bin:$PATH
+}
