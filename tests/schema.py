@@ -43,7 +43,12 @@ def describe(kind, definitions):
 def schema():
     definitions = {}
     root = describe(model.Snapshot, definitions)
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "mpiqueues", **root, "$defs": definitions}
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "mpiqueues",
+        **root,
+        "$defs": definitions,
+    }
 
 
 if __name__ == "__main__":

@@ -125,7 +125,9 @@ class World:
     def _traffic(self, state, rank, peer, tracked):
         sent = [self.step_of(s)[2] for s in self.started(state, rank, "isend") if self.step_of(s)[1] == peer]
         if not tracked:
-            came = [s for s in self.started(state, peer, "isend") if self.step_of(s)[1] == rank and s not in state.flying]
+            came = [
+                s for s in self.started(state, peer, "isend") if self.step_of(s)[1] == rank and s not in state.flying
+            ]
             return Traffic(peer, len(sent), len(came))
         got = [self.step_of(s)[2] for r, s in state.matches if (r[0], s[0]) == (rank, peer) and r in state.reaped]
         sums = [sum(map(digests.mix, tags)) & digests.MASK for tags in (sent, got)]
@@ -145,9 +147,19 @@ class World:
             complete = self.is_complete(state, request) and not tracked
             details = {"mode": "standard", "sequence": self._sequence(request)} if name == "isend" else {}
             waited_on = kind in ("waitall", "waitany") and not complete
-            queues[name].append(Operation(peer, peer, tag, 4, "complete" if complete else "pending", waited_on=waited_on, **details))
+            queues[name].append(
+                Operation(peer, peer, tag, 4, "complete" if complete else "pending", waited_on=waited_on, **details)
+            )
         unexpected = tuple(
-            Operation(s[0], s[0], step[2], 4, "pending", sequence=self._sequence(s), protocol="rendezvous" if step[3] else "eager")
+            Operation(
+                s[0],
+                s[0],
+                step[2],
+                4,
+                "pending",
+                sequence=self._sequence(s),
+                protocol="rendezvous" if step[3] else "eager",
+            )
             for s in state.arrived
             if (step := self.step_of(s))[1] == rank
         )

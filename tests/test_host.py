@@ -17,6 +17,8 @@ from mpiqueues.views.style import PLAIN
 
 import jobs
 
+READABLE = range(0x1000, 0x2000)
+
 
 @functools.cache
 def fake_library():
@@ -29,7 +31,7 @@ def fake_library():
 class MadeUp:
     identity = Identity()
 
-    def __init__(self, big_endian=False, readable=range(0x1000, 0x2000)):
+    def __init__(self, big_endian=False, readable=READABLE):
         self.abi = Abi(2, 4, 4, 8, 4, big_endian)
         self.memory = bytes(0x1014) + bytes([0, 0, 1, 2]) + bytes(0x1000)
         self.readable, self.reads = readable, 0
@@ -155,7 +157,10 @@ def test_mpichs_quirks_are_corrected(read):
     world, internal = process.communicators
     assert (process.world_rank, internal.name) == (1, "")
     fields = ("peer", "world_peer", "tag", "count", "bytes", "state")
-    assert jobs.rows(world.receives, *fields) == [(0, 0, 1, 4, None, "pending"), ("any", "any", "any", 4, None, "pending")]
+    assert jobs.rows(world.receives, *fields) == [
+        (0, 0, 1, 4, None, "pending"),
+        ("any", "any", "any", 4, None, "pending"),
+    ]
     assert jobs.rows(world.unexpected, *fields) == [(0, 0, 1, None, None, "pending")]
     assert world.sends is None and "only non-blocking" in world.unknown["sends"]
 

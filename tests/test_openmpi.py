@@ -125,7 +125,9 @@ def test_collectives_are_named_and_internal():
         check(job, 0, waits_in("non-blocking collective"))
 
 
-@pytest.mark.parametrize("env", [{}, {"OMPI_MCA_mpi_add_procs_cutoff": "0", "OMPI_MCA_mpi_use_sparse_group_storage": "1"}])
+@pytest.mark.parametrize(
+    "env", [{}, {"OMPI_MCA_mpi_add_procs_cutoff": "0", "OMPI_MCA_mpi_use_sparse_group_storage": "1"}]
+)
 def test_groups_and_topologies(env):
     script = """0 split 1 0 0 9; 2 split 1 0 0 1; 1 split 1 0 1 0; 3 split 1 0 1 0; * name 1 half
         0 inter 2 1 1; 2 inter 2 1 1; 1 inter 2 1 2; 3 inter 2 1 2; * name 2 bridge

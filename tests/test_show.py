@@ -65,7 +65,11 @@ CASES = {
         "cycle",
     ),
     "a live wildcard": ("* ready; 0 recv 0 -1 1 4; 1 recv 0 0 1 4; 2 compute", [], "straggler"),
-    "waitany on a live rank": ("0 irecv 0 1 1 4; 0 irecv 0 2 1 4; * ready; 0 waitany; 1 recv 0 0 1 4; 2 compute", [], "straggler"),
+    "waitany on a live rank": (
+        "0 irecv 0 1 1 4; 0 irecv 0 2 1 4; * ready; 0 waitany; 1 recv 0 0 1 4; 2 compute",
+        [],
+        "straggler",
+    ),
     # Rank 0 passes the barrier's messages on while it is blocked, so rank 2 can still release everyone.
     "a late ibarrier": ("* ready; 2 compute; * ibarrier 0; 0 recv 0 1 1 4; 1 waitall; 3 waitall", [], "straggler"),
 }
@@ -146,7 +150,9 @@ def test_cores_are_one_look_and_a_bad_one_is_named(wrong_tag, tmp_path):
 
 
 def test_without_libdw_gdb_does_the_reading(wrong_tag):
-    snapshot = expect(wrong_tag.launcher.pid, "deadlock", [0, 1], "tag-mismatch", env={**os.environ, "MPIQUEUES_USE_GDB": "1"})
+    snapshot = expect(
+        wrong_tag.launcher.pid, "deadlock", [0, 1], "tag-mismatch", env={**os.environ, "MPIQUEUES_USE_GDB": "1"}
+    )
     assert "through gdb" in snapshot.processes[0].notes[0]
 
 
@@ -178,11 +184,17 @@ def test_with_no_provider_the_stacks_still_say_much():
 
 def test_the_place_is_the_users_own(tmp_path):
     (tmp_path / "io.c").write_text("#include <mpi.h>\nint H5Fopen(void) { return MPI_Barrier(MPI_COMM_WORLD) + 1; }\n")
-    jobs.run(OPENMPI.tool("mpicc"), "-shared", "-fPIC", "io.c", "-o", "libhdf5.so", cwd=tmp_path, env=OPENMPI.env, check=True)
+    jobs.run(
+        OPENMPI.tool("mpicc"), "-shared", "-fPIC", "io.c", "-o", "libhdf5.so", cwd=tmp_path, env=OPENMPI.env, check=True
+    )
     program = jobs.build(OPENMPI, "library_user.c", f"{tmp_path}/libhdf5.so")
     with jobs.running(OPENMPI, 2, [program]) as job:
         call = expect(job.launcher.pid, "deadlock", [0, 1], "peer-finalized").processes[0].call
-    assert (call.function, call.caller, call.user.line) == ("MPI_Barrier", "H5Fopen", jobs.line_of("library_user.c", "H5Fopen();"))
+    assert (call.function, call.caller, call.user.line) == (
+        "MPI_Barrier",
+        "H5Fopen",
+        jobs.line_of("library_user.c", "H5Fopen();"),
+    )
     script = jobs.ROOT / "examples" / "swapped.py"
     with jobs.running(jobs.Mpi("openmpi"), 2, ["/usr/bin/python3", script]) as job:
         call = expect(job.launcher.pid, "deadlock", [0, 1], "cycle").processes[0].call
@@ -197,7 +209,9 @@ def test_a_stopped_or_traced_rank_is_reported_and_left_so():
             expect(job.launcher.pid, "waiting", [], "rank-stopped", env=environment)
             jobs.eventually(lambda: jobs.state(job.pids[1]) == "T")
         os.kill(job.pids[1], signal.SIGCONT)
-        with subprocess.Popen([jobs.GDB, "-nx", "-p", str(job.pids[1])], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as gdb:
+        with subprocess.Popen(
+            [jobs.GDB, "-nx", "-p", str(job.pids[1])], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
+        ) as gdb:
             jobs.eventually(lambda: jobs.state(job.pids[1]) == "t")
             first, held = expect(job.launcher.pid, "waiting", [], "rank-stopped").processes
         assert first.communicators and f"(pid {gdb.pid})" in held.unknown["communicators"]
@@ -228,7 +242,9 @@ def test_a_dead_rank():
 def test_ranks_run_on_however_the_tool_ends(number):
     many = "; ".join(f"* irecv 0 -1 {tag} 1" for tag in range(20000))
     with jobs.scripted(OPENMPI, 1, f"{many}; * ready; * waitall") as job:
-        with subprocess.Popen([*MPIQUEUES, "show", str(job.pids[0])], stdout=subprocess.DEVNULL, cwd=jobs.SCRATCH.name) as tool:
+        with subprocess.Popen(
+            [*MPIQUEUES, "show", str(job.pids[0])], stdout=subprocess.DEVNULL, cwd=jobs.SCRATCH.name
+        ) as tool:
             while jobs.state(job.pids[0]) != "t":
                 assert tool.poll() is None
             tool.send_signal(number)

@@ -3,13 +3,13 @@
 import shutil
 
 import pytest
+from test_host import MadeUp, fake_library
 
 from mpiqueues.errors import Untrusted
 from mpiqueues.reading import trust
 from mpiqueues.reading.look import look
 from mpiqueues.reading.options import Options
 from mpiqueues.reading.target import Identity, Library
-from test_host import MadeUp, fake_library
 
 
 @pytest.fixture
@@ -40,7 +40,13 @@ def test_owning_a_file_does_not_vouch_for_it(library):
 
 @pytest.mark.parametrize(
     ("variable", "value"),
-    [("PATH", "opt/mpi/bin"), ("LD_LIBRARY_PATH", "opt/mpi/lib"), ("CONDA_PREFIX", "opt/mpi"), ("SPACK_ROOT", ""), ("MPIQUEUES_SAFE_PATH", "opt")],
+    [
+        ("PATH", "opt/mpi/bin"),
+        ("LD_LIBRARY_PATH", "opt/mpi/lib"),
+        ("CONDA_PREFIX", "opt/mpi"),
+        ("SPACK_ROOT", ""),
+        ("MPIQUEUES_SAFE_PATH", "opt"),
+    ],
 )
 def test_the_users_environment_vouches(library, tmp_path, monkeypatch, variable, value):
     monkeypatch.setenv(variable, str(tmp_path / value))

@@ -28,7 +28,11 @@ def test_locals_read_like_mpi(job):
     local = dict(line.split(" = ", 1) for line in printed(job, "info locals"))
     assert local["world"] == "MPI_COMM_WORLD (rank 0 of 1)"
     assert local["solver"] == r"sol\x1bver (rank 0 of 1)"
-    assert (local["null"], local["no_type"], local["empty"]) == ("MPI_COMM_NULL", "MPI_DATATYPE_NULL", "MPI_GROUP_EMPTY")
+    assert (local["null"], local["no_type"], local["empty"]) == (
+        "MPI_COMM_NULL",
+        "MPI_DATATYPE_NULL",
+        "MPI_GROUP_EMPTY",
+    )
     assert "freed" in local["freed"] and "never set" in local["wild"]
     assert (local["basic"], local["triple"]) == ("MPI_DOUBLE (8 bytes)", "derived (24 bytes)")
     assert local["group"] == "group of 1: world rank 0"
@@ -51,12 +55,16 @@ def test_statuses_agree_with_mpis_own_functions(job):
     lines = printed(job, "info mpi-status statuses[0], triple", "info mpi-status &statuses[1], MPI_DOUBLE")
     assert len(truths) == len(lines) == 2
     for (source, tag, cancelled, size, count), line in zip(truths, lines):
-        assert line.replace("MPI_ANY_SOURCE", "-1").replace("MPI_ANY_TAG", "-1").startswith(f"source {source}, tag {tag},")
+        assert (
+            line.replace("MPI_ANY_SOURCE", "-1").replace("MPI_ANY_TAG", "-1").startswith(f"source {source}, tag {tag},")
+        )
         assert f", {'' if int(cancelled) else 'not '}cancelled, {size} bytes, count {count} of" in line
 
 
 def test_fortran_statuses_from_c2f_with_either_integer(job):
-    lines = printed(job, *(f"info mpi-status {name}, MPI_INT" for name in ("statuses[2]", "fortran", "wide", "&wide[0]")))
+    lines = printed(
+        job, *(f"info mpi-status {name}, MPI_INT" for name in ("statuses[2]", "fortran", "wide", "&wide[0]"))
+    )
     expected = "source 0, tag 17, error MPI_ERR_TRUNCATE, not cancelled, 5000000000 bytes, count 1250000000 of MPI_INT"
     assert lines == [expected] * 4
 
@@ -98,9 +106,17 @@ def test_an_unexpected_payload_is_bytes_unless_a_type_is_given():
 def test_fortran_variables(mpi):
     with jobs.running(mpi, 1, [jobs.build(mpi, "values.f90")]) as job:
         commands = ["frame function old_style", "info mpi-status status, MPI_REAL", "info mpi-status statuses"]
-        commands += ["info mpi-status ignored", "info mpi-handle comm comm", "frame function handles", "print status", "print comm"]
+        commands += [
+            "info mpi-status ignored",
+            "info mpi-handle comm comm",
+            "frame function handles",
+            "print status",
+            "print comm",
+        ]
         text = gdb(job.pids[0], *commands).stdout
-    assert re.search(r"^source 0, tag 21, .*, 20 bytes, count 5 of MPI_REAL\n\[1\] .* 20 bytes\n\[2\] ", text, re.MULTILINE)
+    assert re.search(
+        r"^source 0, tag 21, .*, 20 bytes, count 5 of MPI_REAL\n\[1\] .* 20 bytes\n\[2\] ", text, re.MULTILINE
+    )
     assert "\nMPI_STATUS_IGNORE: " in text and "\nMPI_COMM_WORLD" in text
     assert "= {source 0, tag 20, error MPI_SUCCESS, not cancelled, 12 bytes}" in text and "= MPI_COMM_SELF" in text
 
@@ -109,9 +125,13 @@ def test_fortran_variables(mpi):
 def test_constants_are_those_of_mpi_h(mpi, family, tmp_path):
     facts = {name: number for number, name in constants.ERRORS[family].items()}
     facts.update(MPI_ANY_SOURCE=constants.ANY_SOURCE[family], MPI_PROC_NULL=constants.PROC_NULL[family])
-    checks = [f"#ifdef {name}\n_Static_assert({name} == {number}, \"{name}\");\n#endif" for name, number in facts.items()]
+    checks = [f'#ifdef {name}\n_Static_assert({name} == {number}, "{name}");\n#endif' for name, number in facts.items()]
     if family == "mpich":
-        handles = {**constants.MPICH_COMMUNICATORS, **constants.MPICH_PAIRS, constants.MPICH_GROUP_EMPTY: "MPI_GROUP_EMPTY"}
+        handles = {
+            **constants.MPICH_COMMUNICATORS,
+            **constants.MPICH_PAIRS,
+            constants.MPICH_GROUP_EMPTY: "MPI_GROUP_EMPTY",
+        }
         handles.update({number: f"{kind.upper()}_NULL" for kind, number in constants.MPICH_NULL.items()})
         checks += [f'_Static_assert((unsigned){name} == {number}u, "{name}");' for number, name in handles.items()]
         checks += [f'_Static_assert(({name} & 255) == {n}, "{name}");' for n, name in constants.MPICH_DATATYPES.items()]

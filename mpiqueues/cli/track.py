@@ -34,9 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="make standard sends synchronous, so that a program that relies on buffering hangs at any size",
     )
-    parser.add_argument(
-        "--mpicc", help="the MPI's compiler wrapper, where PROGRAM is a script that hides its MPI"
-    )
+    parser.add_argument("--mpicc", help="the MPI's compiler wrapper, where PROGRAM is a script that hides its MPI")
     parser.add_argument("--dump", metavar="DIR", help="on a signal, each rank writes its state into DIR")
     parser.add_argument("--dump-signal", metavar="SIGNAL", type=_signal, help="that signal (default: USR2)")
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
@@ -73,6 +71,4 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         os.execvpe(command[0], command, {**_inherited_environment(), **variables})
     except OSError as error:
-        raise Error(
-            f"cannot run {command[0]}: {error.strerror}; check that it runs without mpiqueues"
-        ) from None
+        raise Error(f"cannot run {command[0]}: {error.strerror}; check that it runs without mpiqueues") from None

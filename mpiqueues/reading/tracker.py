@@ -70,7 +70,9 @@ def _with_sites(operations: tuple[Operation, ...], known: tuple[Operation, ...])
 def _merge_communicator(comm: Communicator, twin: Communicator | None) -> Communicator:
     if twin is None:
         return comm
-    queues = {name: _with_sites(ops, twin.queue(name) or ()) for name in QUEUES[:2] if (ops := comm.queue(name))}
+    queues: dict[str, Any] = {
+        name: _with_sites(ops, twin.queue(name) or ()) for name in QUEUES[:2] if (ops := comm.queue(name))
+    }
     return codec.replace(comm, collectives=twin.collectives, collective_count=twin.collective_count, **queues)
 
 

@@ -78,7 +78,7 @@ static void errors(void)
     SHOW(MPI_Wait(NULL, statuses));
     SHOW(MPI_Waitall(-1, pair, statuses));
     SHOW(MPI_Test(&request, NULL, statuses));
-    SHOW(post(1) || MPI_Wait(&pair[1], MPI_STATUS_IGNORE) ? -1 : MPI_Waitall(2, pair, MPI_STATUSES_IGNORE));
+    SHOW(post(1) || MPI_Wait(&pair[1], MPI_STATUS_IGNORE) ? -1 : MPI_Wait(&pair[0], MPI_STATUS_IGNORE));
 }
 
 static void collectives(void)
