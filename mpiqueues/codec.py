@@ -18,6 +18,8 @@ Decoder = Callable[[Any], Any]
 
 MAX_SNAPSHOT_BYTES = 2 << 30
 MAX_RANKS = 1 << 24
+# These size the diagnosis's work, and go into its ranges.
+RANK_FIELDS = ("world_rank", "world_size", "world_peer", "actual_world_peer", "target")
 # Written even when they hold the default, because scripts may rely on them. Others are then left out.
 ALWAYS: dict[type, tuple[str, ...]] = {
     model.Snapshot: ("schema", "processes"),
@@ -98,11 +100,24 @@ def _decoder(kind: Any) -> Decoder:
     return lambda value: value if type(value) in plain else other(value)
 
 
+def _bounded(decoder: Decoder) -> Decoder:
+    def decode_rank(value: Any) -> Any:
+        if type(value) is not int:
+            return decoder(value)
+        if not -MAX_RANKS < value < MAX_RANKS:
+            raise Mismatch(f"has a value past the limit of {MAX_RANKS:,} ranks")
+        return value
+
+    return decode_rank
+
+
 def _record_decoder(cls: Any) -> Decoder:
     fields = dataclasses.fields(cls)
     kinds: dict[str, Any] = {f.name: f.type for f in fields}
     plain = {name: _plain_types(kind) for name, kind in kinds.items()}
     decoders = {name: _decoder(kind) for name, kind in kinds.items()}
+    for name in kinds.keys() & RANK_FIELDS:
+        plain[name], decoders[name] = plain[name] - {int}, _bounded(decoders[name])
     factories = [(f.name, f.default_factory) for f in fields if f.default_factory is not dataclasses.MISSING]
     required = [f.name for f in fields if f.default is f.default_factory]
 

@@ -75,7 +75,8 @@ def test_ignore_constants_fortran_handles_and_functions(job):
         "info mpi-status ignored",
         "info mpi-handle comm fortran_comm",
         "info mpi-handle request fortran_request",
-        'printf "%d %d %d\\n", $mpi_rank(), $mpi_queue_length("receives"), $mpi_queue_length("sends", "MPI_COMM_WORLD")',
+        'printf "%d %d %d\\n", $mpi_rank(), $mpi_queue_length("receives"), '
+        '$mpi_queue_length("sends", "MPI_COMM_WORLD")',
     ) == [
         "MPI_STATUS_IGNORE: the program asked for no status",
         r"sol\x1bver (rank 0 of 1)",

@@ -355,7 +355,7 @@ static void find_progress(struct ompi *ompi)
 const char *ompi_find_ob1_layout(struct ompi *ompi)
 {
     if (!ompi->comm.pml || !SIZE(OB1_SEND) || !SIZE(OB1_RECEIVE))
-        return "ob1's classes";
+        return "the ob1 component (are its symbols loaded?)";
     if (!find_pool(ompi))
         return "opal_free_list_t";
     if (!find_matching(ompi))

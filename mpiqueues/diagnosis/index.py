@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Sequence
 
 from .. import ranks
@@ -61,8 +62,10 @@ class Index:
         if len({process.job for process in processes} - {None}) > 1:
             raise Error("these ranks belong to different jobs; give the ranks of one job")
         self.communicators = list(communicators.values())
-        stated = max((min(process.world_size or 0, 1 << 24) for process in processes), default=0)
-        self.size = max(stated, min(max(self.processes, default=-1) + 1, 1 << 24))
+        # One rank's memory may be corrupt, so the size that most of them state counts.
+        sizes = Counter(process.world_size for process in processes if process.world_size)
+        stated = max(sizes, key=lambda size: (sizes[size], size), default=0)
+        self.size = max(stated, max(self.processes, default=-1) + 1)
         self.world: Ranges = ((0, self.size - 1, 1),)
 
     def any_member(self, group: Ranges) -> Gate:

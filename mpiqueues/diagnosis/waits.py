@@ -32,7 +32,7 @@ def _peers(nodes: Sequence[Node]) -> Ranges:
     while unexplored:
         node = unexplored.pop()
         if isinstance(node, int):
-            plain.append(node)
+            plain += [node] if node >= 0 else []
         elif node.ranges:
             shared[node] = node.ranges
         else:

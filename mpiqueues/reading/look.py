@@ -62,7 +62,8 @@ def look(target: Target, options: Options) -> Process:
         # What the MPI says of itself counts for more than what the launcher told it.
         known = identity._asdict()
         for walk in filter(None, (tracked, ours)):
-            known.update(vars(codec.decode(Process, walk.process)))
+            with contextlib.suppress(codec.Mismatch):
+                known.update(vars(codec.decode(Process, walk.process)))
         missing = {
             name: known.get(name)
             for name in ("pid", "host", "world_rank", "world_size", "job", "mpi", "phase", "thread_level")

@@ -103,7 +103,7 @@ class Recording:
             raise ValueError("impossible type sizes")
         identity, optional = header["identity"], type(None)
         numbers = {key: _typed(identity[key], int, optional) for key in ("pid", "world_rank", "world_size")}
-        if any(not 0 <= (number or 0) < 1 << 31 for number in numbers.values()):
+        if any(not 0 <= (n or 0) < (1 << 31 if key == "pid" else codec.MAX_RANKS) for key, n in numbers.items()):
             raise ValueError("impossible rank")
         library = identity["mpi_library"]
         self.identity = Identity(

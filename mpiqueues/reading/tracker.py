@@ -78,10 +78,15 @@ def _merge_communicator(comm: Communicator, twin: Communicator | None) -> Commun
 
 def merge(base: Process, tracked: Walk) -> Process:
     """Add call sites, collectives and what is waited for. Open MPI's handles are its objects' addresses."""
-    facts = codec.decode(Process, tracked.process)
+    try:
+        facts = codec.decode(Process, tracked.process)
+        both = base.source == "openmpi" and bool(tracked.communicators)
+        known = process(tracked).communicators or () if both else ()
+    except (codec.Mismatch, NoQueues) as error:
+        return codec.replace(base, notes=(*base.notes, f"the tracker's state was left out: {error}"))
     changes: dict[str, Any] = {name: getattr(facts, name) for name in ("tracked", "progress", "activities")}
-    if base.source == "openmpi" and tracked.communicators:
-        twins = {comm.handle: comm for comm in process(tracked).communicators or () if comm.handle}
+    if both:
+        twins = {comm.handle: comm for comm in known if comm.handle}
         merged = [_merge_communicator(c, twins.pop(c.handle or 0, None)) for c in base.communicators or ()]
         # Only the tracker lists windows and files. Its ids could clash with Open MPI's.
         merged += [

@@ -32,7 +32,8 @@ def _locate(target: Target, options: Options) -> str:
     present = [path for path in named if os.path.isabs(path) and os.path.isfile(path)]
     if not present:
         raise NoQueues(
-            f"this MPI's MQS library, {named[0]}, is not installed here; install it, or name a copy with --dll"
+            f"this MPI's MQS library, {named[0]}, is not installed here, and one built for another kind of machine "
+            "could not run here; use --source auto, or name a copy built for this machine with --dll"
         )
     path = trust.require(present[0], "MQS library", target.identity, options.safe_path)
     try:  # Loading runs a library's constructors, so the target must not pick just any trusted one.
@@ -55,8 +56,8 @@ def _generic(raw: Facts, queue: QueueName) -> Facts:
     peer, world_peer, tag = (_signed(raw[key]) for key in ("peer", "world_peer", "tag"))
     wild = queue == "receives" and peer == -1
     facts: Facts = {
-        "peer": "any" if wild else peer if peer >= 0 else None,
-        "world_peer": "any" if wild else world_peer if world_peer >= 0 else None,
+        "peer": "any" if wild else peer if 0 <= peer < codec.MAX_RANKS else None,
+        "world_peer": "any" if wild else world_peer if 0 <= world_peer < codec.MAX_RANKS else None,
         "tag": "any" if raw["tag_is_wild"] else tag,
         "bytes": raw["length"] if raw["length"] >= 0 else None,
         "state": "pending" if queue == "unexpected" else STATES.get(raw["status"]),
@@ -65,7 +66,7 @@ def _generic(raw: Facts, queue: QueueName) -> Facts:
     }
     if queue == "receives" and facts["state"] in ("matched", "complete"):
         for key in ("peer", "world_peer", "tag", "length"):
-            if _signed(raw[f"actual_{key}"]) >= 0:
+            if 0 <= _signed(raw[f"actual_{key}"]) < (codec.MAX_RANKS if "peer" in key else 1 << 63):
                 facts["actual_bytes" if key == "length" else f"actual_{key}"] = raw[f"actual_{key}"]
     return facts
 
@@ -134,7 +135,7 @@ def _standard(walk: Walk) -> Process:
     process = assemble.process(walk, _mpich if is_mpich else _generic)
     communicators = []
     for comm in process.communicators or ():
-        if comm.name == "MPI_COMM_WORLD":
+        if comm.name == "MPI_COMM_WORLD" and 0 <= (comm.rank or 0) < (comm.size or 0) < codec.MAX_RANKS:
             process = codec.replace(process, world_rank=comm.rank, world_size=comm.size)
             comm = comm.with_operations(lambda _, op: codec.replace(op, world_peer=op.peer))
         communicators.append(comm)
