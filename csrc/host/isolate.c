@@ -82,7 +82,7 @@ static bool answer(const struct mq_target *target, struct mq_request *request, s
 
 static void serve(struct link *link, struct mq_reply *reply)
 {
-    struct mq_request request;
+    struct mq_request request = {0};
     while (transfer(link, POLLIN, &request, sizeof request)) {
         if (!answer(link->target, &request, reply))
             link->ending = MQ_GARBLED;

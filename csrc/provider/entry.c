@@ -260,14 +260,15 @@ int mqsx_describe(mqs_process *process, int version, const mqsx_question *questi
 {
     struct session *session = basic->get_process_info(process);
     struct mq_provider *provider = &session->provider;
+    const struct mq_communicator *communicator = current(session);
     if (version != MQSX_VERSION || !memchr(question->subject, 0, sizeof question->subject))
         return MQS_NO_INFORMATION;
     if (strcmp(question->subject, "operation") == 0 && session->operation) {
         replay(&provider->facts, session->operation->facts, sink, context);
-    } else if (strcmp(question->subject, "communicator") == 0 && current(session)) {
-        replay(&provider->facts, current(session)->facts, sink, context);
-        tell_reasons("unknown", queue_names, current(session)->unknown, MQS_QUEUES, sink, context);
-        tell_reasons("incomplete", queue_names, current(session)->incomplete, MQS_QUEUES, sink, context);
+    } else if (strcmp(question->subject, "communicator") == 0 && communicator) {
+        replay(&provider->facts, communicator->facts, sink, context);
+        tell_reasons("unknown", queue_names, communicator->unknown, MQS_QUEUES, sink, context);
+        tell_reasons("incomplete", queue_names, communicator->incomplete, MQS_QUEUES, sink, context);
     } else if (!provider->state || !answer(provider, question, sink, context)) {
         return MQS_NO_INFORMATION;
     } else if (strcmp(question->subject, "process") == 0) {

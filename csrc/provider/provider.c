@@ -7,8 +7,8 @@ int mq_refuse(struct mq_provider *provider, int code, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(provider->refusal, sizeof provider->refusal, format,
-                    arguments); /* NOLINT(clang-analyzer-valist.*) */
+    /* NOLINTNEXTLINE(clang-analyzer-valist.*): it loses sight of va_start from the second file on. */
+    (void)vsnprintf(provider->refusal, sizeof provider->refusal, format, arguments);
     va_end(arguments);
     /* Hosts take this as a printf format, and it may quote the target. */
     for (char *percent = provider->refusal; (percent = strchr(percent, '%'));)

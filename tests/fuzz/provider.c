@@ -44,7 +44,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct mq_plan plan = {.block_size = BLOCK, .list_queues = 1};
     static const mqsx_question questions[] = {
-        {"install", {0}}, {"class-sizes", {0}}, {"MPI_Comm", {3, 1}}, {"MPI_Request", {1, 1}},
+        {"install", {0}},      {"class-sizes", {0}},     {"MPI_Comm", {3, 1}},       {"MPI_Request", {1, 1}},
         {"MPI_Group", {2, 1}}, {"MPI_Datatype", {7, 1}}, {"MPI_Comm", {0x44000000}},
     };
     static int nowhere;
@@ -52,7 +52,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         nowhere = open("/dev/null", O_WRONLY);
         (void)snprintf(plan.library, sizeof plan.library, "%s", getenv("PROVIDER"));
     }
-    struct input input = {.symbols = data + HEADER, .symbol_count = size < HEADER ? 0 : data[2] | data[3] << 8};
+    struct input input = {.symbols = data + HEADER,
+                          .symbol_count = size < HEADER ? 0 : data[2] | data[3] << 8};
     if (size < HEADER + input.symbol_count * SYMBOL)
         return 0;
     input.blocks = input.symbols + input.symbol_count * SYMBOL;
@@ -61,6 +62,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     plan.abi = (struct mq_abi){{2, 4, word, 8, word}, data[1] & 1};
     plan.use_extension = !(data[1] & 2);
     plan.question_count = sizeof questions / sizeof *questions;
-    mq_walk(&plan, questions, &(struct mq_target){&input, read_memory, find_symbol, no_layout, NULL}, nowhere);
+    mq_walk(&plan, questions, &(struct mq_target){&input, read_memory, find_symbol, no_layout, NULL},
+            nowhere);
     return 0;
 }

@@ -13,22 +13,41 @@ static const mqs_image_callbacks *on_image;
 static const mqs_process_callbacks *on_process;
 static int queue, position, communicator;
 
-static int is(const char *mode) { return strcmp(getenv("FAKE"), mode) == 0; }
+static int is(const char *mode)
+{
+    return strcmp(getenv("FAKE"), mode) == 0;
+}
 
-void mqs_setup_basic_callbacks(const mqs_basic_callbacks *callbacks) { basic = callbacks; }
+void mqs_setup_basic_callbacks(const mqs_basic_callbacks *callbacks)
+{
+    basic = callbacks;
+}
 
-int mqs_version_compatibility(void) { return is("version") ? 1 : 2; }
+int mqs_version_compatibility(void)
+{
+    return is("version") ? 1 : 2;
+}
 
-int mqs_dll_taddr_width(void) { return is("width") ? 4 : 8; }
+int mqs_dll_taddr_width(void)
+{
+    return is("width") ? 4 : 8;
+}
 
-char *mqs_version_string(void) { return is("mpich") ? "MPICH message queue support for MPICH 3.2.1" : "fake"; }
+char *mqs_version_string(void)
+{
+    return is("mpich") ? "MPICH message queue support for MPICH 3.2.1" : "fake";
+}
 
-char *mqs_dll_error_string(int code) { return code == 100 ? "no luck" : NULL; }
+char *mqs_dll_error_string(int code)
+{
+    return code == 100 ? "no luck" : NULL;
+}
 
 int mqs_setup_image(mqs_image *image, const mqs_image_callbacks *callbacks)
 {
     on_image = callbacks;
-    return callbacks->find_function(image, "main", 'c', NULL) * 0 + callbacks->find_symbol(image, "main", NULL) * 0;
+    return callbacks->find_function(image, "main", 'c', NULL) * 0 +
+           callbacks->find_symbol(image, "main", NULL) * 0;
 }
 
 int mqs_image_has_queues(mqs_image *image, char **message)
@@ -51,11 +70,20 @@ int mqs_setup_process(mqs_process *process, const mqs_process_callbacks *callbac
     return five.guard == 7 ? 0 : 100;
 }
 
-int mqs_process_has_queues(mqs_process *process, char **message) { return !process || !message; }
+int mqs_process_has_queues(mqs_process *process, char **message)
+{
+    return !process || !message;
+}
 
-int mqs_update_communicator_list(mqs_process *process) { return !process; }
+int mqs_update_communicator_list(mqs_process *process)
+{
+    return !process;
+}
 
-int mqs_setup_communicator_iterator(mqs_process *process) { return !process; }
+int mqs_setup_communicator_iterator(mqs_process *process)
+{
+    return !process;
+}
 
 int mqs_get_communicator(mqs_process *process, mqs_communicator *result)
 {

@@ -11,7 +11,10 @@ enum { LARGE = 25000 };
 static int rank, size, out[LARGE], in[LARGE];
 static volatile sig_atomic_t stopping;
 
-static void stop(int number) { stopping = number; }
+static void stop(int number)
+{
+    stopping = number;
+}
 
 static void expect(int got, int wanted)
 {
@@ -23,7 +26,8 @@ static void ring(int round)
 {
     int left = (rank + size - 1) % size, count = round % 2 ? LARGE : 1, tag = 1 + round % 2;
     out[count - 1] = round + rank;
-    MPI_Sendrecv(out, count, MPI_INT, (rank + 1) % size, tag, in, count, MPI_INT, left, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Sendrecv(out, count, MPI_INT, (rank + 1) % size, tag, in, count, MPI_INT, left, tag, MPI_COMM_WORLD,
+                 MPI_STATUS_IGNORE);
     expect(in[count - 1], round + left);
 }
 
@@ -69,7 +73,10 @@ static void collectives(int round)
 
 int main(int argc, char **argv)
 {
-    void (*shape)(int) = !strcmp(argv[1], "ring") ? ring : !strcmp(argv[1], "token") ? token : !strcmp(argv[1], "workers") ? workers : collectives;
+    void (*shape)(int) = !strcmp(argv[1], "ring")      ? ring
+                         : !strcmp(argv[1], "token")   ? token
+                         : !strcmp(argv[1], "workers") ? workers
+                                                       : collectives;
     int rounds = atoi(argv[2]), done = 0;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);

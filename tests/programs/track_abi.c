@@ -38,10 +38,11 @@ int main(int argc, char **argv)
     HANDLE(null_datatype, MPI_DATATYPE_NULL);
     HANDLE(null_group, MPI_GROUP_NULL);
 #define REDUCTION(upper, lower) HANDLE(reductions[MQT_OP_##upper - MQT_OP_MAX], MPI_##upper);
-    REDUCTION(MAX, ) REDUCTION(MIN, ) REDUCTION(SUM, ) REDUCTION(PROD, ) REDUCTION(LAND, ) REDUCTION(BAND, )
-    REDUCTION(LOR, ) REDUCTION(BOR, ) REDUCTION(LXOR, ) REDUCTION(BXOR, ) REDUCTION(MINLOC, )
-    REDUCTION(MAXLOC, ) REDUCTION(REPLACE, ) REDUCTION(NO_OP, )
-    for (int cancelled = 0; cancelled < 2; cancelled++) {
+    REDUCTION(MAX, )
+    REDUCTION(MIN, ) REDUCTION(SUM, ) REDUCTION(PROD, ) REDUCTION(LAND, ) REDUCTION(BAND, ) REDUCTION(LOR, )
+        REDUCTION(BOR, ) REDUCTION(LXOR, ) REDUCTION(BXOR, ) REDUCTION(MINLOC, ) REDUCTION(MAXLOC, )
+            REDUCTION(REPLACE, ) REDUCTION(NO_OP, ) for (int cancelled = 0; cancelled < 2; cancelled++)
+    {
         MPI_Status status;
         memset(&status, cancelled ? 0 : 0xff, sizeof status);
         MPI_Status_set_cancelled(&status, cancelled);
@@ -49,7 +50,8 @@ int main(int argc, char **argv)
     }
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     CHECK(mqt_rejected(MPI_Send(&argc, 1, MPI_INT, 99, 0, MPI_COMM_WORLD)));
-    CHECK(!mqt_rejected(MPI_ERR_TRUNCATE) && !mqt_rejected(MPI_ERR_IN_STATUS) && !mqt_rejected(MPI_ERR_OTHER));
+    CHECK(!mqt_rejected(MPI_ERR_TRUNCATE) && !mqt_rejected(MPI_ERR_IN_STATUS) &&
+          !mqt_rejected(MPI_ERR_OTHER));
     puts("checked");
     return MPI_Finalize();
 }

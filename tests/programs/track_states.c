@@ -62,7 +62,8 @@ static void operations(void)
     MPI_Issend(out, 7, MPI_INT, 1, 31, WORLD, &requests[5]);
     MPI_Group group;
     MPI_Comm_group(WORLD, &group);
-    printf("handles %lu %lu %lu %lu %lu %lu\n", (long)(in + 100), (long)requests[2], (long)WORLD, (long)column, (long)group, (long)MPI_REQUEST_NULL);
+    printf("handles %lu %lu %lu %lu %lu %lu\n", (long)(in + 100), (long)requests[2], (long)WORLD,
+           (long)column, (long)group, (long)MPI_REQUEST_NULL);
     ready();
     MPI_Waitall(3, &requests[3], IGNORE_ALL); /* the wait */
 }
@@ -131,7 +132,8 @@ static void traffic(void)
 static void mishaps(void)
 {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
-    MPI_Comm cancelled = copy("cancelled"), freed = copy("freed"), truncated = copy("truncated"), refused = copy("refused");
+    MPI_Comm cancelled = copy("cancelled"), freed = copy("freed"), truncated = copy("truncated"),
+             refused = copy("refused");
     MPI_Comm gone = copy("gone");
     if (rank) {
         MPI_Send(out, 2, MPI_INT, 0, 1, truncated);
@@ -209,8 +211,10 @@ static void collectives(void)
         MPI_Ibarrier(busy, &requests[1 + i]);
     MPI_Waitall(99, &requests[2], IGNORE_ALL);
     MPI_Bcast(in, 3, MPI_DOUBLE, 1, WORLD); /* broadcast */
-    MPI_Gather(rank ? out : MPI_IN_PLACE, rank ? 2 : -1, rank ? MPI_INT : MPI_DATATYPE_NULL, in, 2, MPI_INT, 0, WORLD);
-    MPI_Scatter(out, rank ? -1 : 5, rank ? MPI_DATATYPE_NULL : MPI_INT, rank ? in : MPI_IN_PLACE, rank ? 5 : 0, MPI_INT, 0, WORLD);
+    MPI_Gather(rank ? out : MPI_IN_PLACE, rank ? 2 : -1, rank ? MPI_INT : MPI_DATATYPE_NULL, in, 2, MPI_INT,
+               0, WORLD);
+    MPI_Scatter(out, rank ? -1 : 5, rank ? MPI_DATATYPE_NULL : MPI_INT, rank ? in : MPI_IN_PLACE,
+                rank ? 5 : 0, MPI_INT, 0, WORLD);
     MPI_Reduce(out, in, 0, MPI_INT, MPI_MAX, 1, WORLD);
     if (rank)
         rest();
@@ -241,7 +245,8 @@ static int no_status(void *state, MPI_Status *status)
 
 static void generalized(void)
 {
-    MPI_Grequest_start(no_status, (MPI_Grequest_free_function *)no_status, (MPI_Grequest_cancel_function *)no_status, NULL, &requests[0]);
+    MPI_Grequest_start(no_status, (MPI_Grequest_free_function *)no_status,
+                       (MPI_Grequest_cancel_function *)no_status, NULL, &requests[0]);
     MPI_Irecv(in, 1, MPI_INT, 0, 1, WORLD, &requests[1]);
     ready();
     MPI_Waitany(2, requests, &flag, IGNORE);
@@ -384,16 +389,18 @@ static void mpi4(void)
 
 int main(int argc, char **argv)
 {
-    MPI_Init_thread(&argc, &argv, strcmp(argv[1], "threads") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, &flag);
+    MPI_Init_thread(&argc, &argv, strcmp(argv[1], "threads") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE,
+                    &flag);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
-#define CASE(name) \
-    if (strcmp(argv[1], #name) == 0) \
+#define CASE(name)                                                                                           \
+    if (strcmp(argv[1], #name) == 0)                                                                         \
         name();
-    CASE(operations) CASE(traffic) CASE(mishaps) CASE(constructors) CASE(collectives) CASE(polls) CASE(generalized)
-    CASE(windows) CASE(finalize) CASE(finalized) CASE(both_send) CASE(threads) CASE(escape)
+    CASE(operations)
+    CASE(traffic) CASE(mishaps) CASE(constructors) CASE(collectives) CASE(polls) CASE(generalized)
+        CASE(windows) CASE(finalize) CASE(finalized) CASE(both_send) CASE(threads) CASE(escape)
 #if MPI_VERSION >= 4 && defined MPICH
-    CASE(mpi4)
+            CASE(mpi4)
 #endif
-    return MPI_Abort(WORLD, 2);
+                return MPI_Abort(WORLD, 2);
 }
