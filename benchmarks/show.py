@@ -1,0 +1,52 @@
+"""`mpiqueues show` on 64 live, deadlocked ranks, beside loops that give only their stacks."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+
+from mpiqueues import codec
+
+from measure import MPIQUEUES, jobs, seconds, verdict
+
+RANKS = 64
+
+
+def peak_megabytes(command: list[str]) -> float:
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    return usage.ru_maxrss / 1024
+
+
+def main() -> None:
+    ring = "".join(f"{rank} recv 0 {(rank + 1) % RANKS} 7 64; " for rank in range(RANKS))
+    with jobs.scripted(jobs.OPENMPI, RANKS, f"* dup 1 0; * irecv 1 -1 1 8; * barrier 0; * ready; {ring}") as job:
+        pids = job.pids.values()
+        show = [MPIQUEUES, "show", str(job.launcher.pid), "--interval", "0"]
+
+        def proved() -> float:
+            snapshot = codec.loads(jobs.run(*show, "--json").stdout, "show's output")
+            assert snapshot.diagnosis and len(snapshot.diagnosis.stuck) == RANKS
+            return max(process.pause or 0 for process in snapshot.processes)
+
+        pause = jobs.eventually(proved)
+        rounds = [
+            (
+                seconds(lambda: jobs.run(*show), 1),
+                seconds(lambda: [jobs.run("eu-stack", "-p", pid, check=True) for pid in pids], 1),
+            )
+            for _ in range(7)
+        ]
+        ours, stacks = (sorted(times)[len(times) // 2] for times in zip(*rounds))
+        gdb = seconds(lambda: [jobs.run(jobs.GDB, "-nx", "-batch", "-p", p, "-ex", "bt", check=True) for p in pids], 1)
+        memory = peak_megabytes(show)
+    print(f"{RANKS} ranks: show {ours:.2f} s, eu-stack {stacks:.2f} s, gdb {gdb:.1f} s")
+    print(f"longest pause of a rank: {1e3 * pause:.1f} ms")
+    verdict("faster than a loop of gdb", f"{gdb / ours:.0f} times", "20", gdb >= 20 * ours)
+    verdict("faster than a loop of eu-stack", f"{stacks / ours:.2f} times", "1", ours <= stacks)
+    verdict("memory", f"{memory:.0f} MB", "under 150", memory < 150)
+
+
+if __name__ == "__main__":
+    main()
