@@ -264,10 +264,10 @@ def test_a_script_that_runs_jobs_in_turn(output, tmp_path):
 
 def test_a_script_that_runs_jobs_at_once_is_left_alone(output, tmp_path):
     hanging, computing = (shlex.join(scripted(OPENMPI, s)) for s in (CYCLE, "* ready; * compute"))
-    # Two mpiruns that start together race to make one session folder.
-    hanging, computing = (f"TMPDIR=$(mktemp -d -p {tmp_path}) {command}" for command in (hanging, computing))
-    script = f"{hanging} & a=$!; {computing} & b=$!; trap 'kill $a $b; wait' TERM; wait"
-    with watched(output, OPENMPI, ["sh", "-c", script]) as job:
+    # Two mpiruns that start together race to make one session folder, so the second waits for a word.
+    script = f"{computing} & a=$!; read go < {tmp_path}/gate; {hanging} & b=$!; trap 'kill $a $b; wait' TERM; wait"
+    with testbed.fifo(tmp_path / "gate") as tell, watched(output, OPENMPI, ["sh", "-c", script]) as job:
+        tell("go")
         jobs.eventually(lambda: job.output.count("ready") == 4 and "several MPI jobs at once" in job.output)
         assert job.launcher.poll() is None and not output.exists()
 
