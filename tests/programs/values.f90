@@ -27,7 +27,7 @@ program handles
   integer :: out(3), in(9)
   call MPI_Init()
   comm = MPI_COMM_SELF
-  status%MPI_ERROR = MPI_SUCCESS
   call MPI_Sendrecv(out, 3, MPI_INTEGER, 0, 20, in, 9, MPI_INTEGER, 0, 20, comm, status)
+  status%MPI_ERROR = MPI_SUCCESS  ! A call that completes one request leaves the field undefined.
   call middle()
 end program
