@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from mpiqueues.values import constants
+from mpiqueues.values import constants, status
 
 import jobs
 from jobs import MPICH, OPENMPI, gdb
@@ -67,6 +67,11 @@ def test_fortran_statuses_from_c2f_with_either_integer(job):
     )
     expected = "source 0, tag 17, error MPI_ERR_TRUNCATE, not cancelled, 5000000000 bytes, count 1250000000 of MPI_INT"
     assert lines == [expected] * 4
+
+
+def test_an_error_field_that_holds_no_class_is_not_presented_as_an_error():
+    unset = status.Status("openmpi", source=0, tag=20, error=32767, cancelled=False, bytes=12)
+    assert "error 32767 (no predefined class; MPI_Recv and MPI_Wait leave it unset)" in unset.describe()
 
 
 def test_ignore_constants_fortran_handles_and_functions(job):

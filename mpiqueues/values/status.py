@@ -33,7 +33,10 @@ class Status(NamedTuple):
     def error_name(self) -> str:
         mask = constants.MPICH_ERROR_CLASS if self.family == "mpich" and self.error > 0 else -1
         known = constants.ERRORS[self.family].get(self.error & mask)
-        return known if known and bool(self.error) == bool(self.error & mask) else str(self.error)
+        if known and bool(self.error) == bool(self.error & mask):
+            return known
+        # A call that completes one request returns its error, and leaves this field as it found it.
+        return f"{self.error} (no predefined class; MPI_Recv and MPI_Wait leave it unset)"
 
     @property
     def is_plausible(self) -> bool:
