@@ -28,6 +28,10 @@ SMALL_MACHINE = {
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     "OMPI_MCA_mpi_yield_when_idle": "1",
+    # Looking for devices and fast networks takes two thirds of a small job's start, and the tests use neither.
+    "HWLOC_COMPONENTS": "-pci,-linux:io,-linux:pci,-x86,-opencl,-gl,-levelzero",
+    "OMPI_MCA_mtl": "^ofi,psm,psm2",
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
     "OMPI_CC": "gcc",
     "OMPI_FC": "gfortran",
     "MPICH_CC": "gcc",

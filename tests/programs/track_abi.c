@@ -37,12 +37,22 @@ int main(int argc, char **argv)
     HANDLE(null_request, MPI_REQUEST_NULL);
     HANDLE(null_datatype, MPI_DATATYPE_NULL);
     HANDLE(null_group, MPI_GROUP_NULL);
-#define REDUCTION(upper, lower) HANDLE(reductions[MQT_OP_##upper - MQT_OP_MAX], MPI_##upper);
-    REDUCTION(MAX, )
-    REDUCTION(MIN, ) REDUCTION(SUM, ) REDUCTION(PROD, ) REDUCTION(LAND, ) REDUCTION(BAND, ) REDUCTION(LOR, )
-        REDUCTION(BOR, ) REDUCTION(LXOR, ) REDUCTION(BXOR, ) REDUCTION(MINLOC, ) REDUCTION(MAXLOC, )
-            REDUCTION(REPLACE, ) REDUCTION(NO_OP, ) for (int cancelled = 0; cancelled < 2; cancelled++)
-    {
+#define REDUCTION(name) HANDLE(reductions[MQT_OP_##name - MQT_OP_MAX], MPI_##name)
+    REDUCTION(MAX);
+    REDUCTION(MIN);
+    REDUCTION(SUM);
+    REDUCTION(PROD);
+    REDUCTION(LAND);
+    REDUCTION(BAND);
+    REDUCTION(LOR);
+    REDUCTION(BOR);
+    REDUCTION(LXOR);
+    REDUCTION(BXOR);
+    REDUCTION(MINLOC);
+    REDUCTION(MAXLOC);
+    REDUCTION(REPLACE);
+    REDUCTION(NO_OP);
+    for (int cancelled = 0; cancelled < 2; cancelled++) {
         MPI_Status status;
         memset(&status, cancelled ? 0 : 0xff, sizeof status);
         MPI_Status_set_cancelled(&status, cancelled);

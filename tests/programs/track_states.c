@@ -395,12 +395,22 @@ int main(int argc, char **argv)
     MPI_Comm_size(WORLD, &size);
 #define CASE(name)                                                                                           \
     if (strcmp(argv[1], #name) == 0)                                                                         \
-        name();
-    CASE(operations)
-    CASE(traffic) CASE(mishaps) CASE(constructors) CASE(collectives) CASE(polls) CASE(generalized)
-        CASE(windows) CASE(finalize) CASE(finalized) CASE(both_send) CASE(threads) CASE(escape)
+    name()
+    CASE(operations);
+    CASE(traffic);
+    CASE(mishaps);
+    CASE(constructors);
+    CASE(collectives);
+    CASE(polls);
+    CASE(generalized);
+    CASE(windows);
+    CASE(finalize);
+    CASE(finalized);
+    CASE(both_send);
+    CASE(threads);
+    CASE(escape);
 #if MPI_VERSION >= 4 && defined MPICH
-            CASE(mpi4)
+    CASE(mpi4);
 #endif
-                return MPI_Abort(WORLD, 2);
+    return MPI_Abort(WORLD, 2);
 }
