@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import os
 import statistics
 import sys
@@ -14,6 +15,8 @@ import jobs
 
 __all__ = ["MPIQUEUES", "jobs", "seconds", "verdict"]
 MPIQUEUES = os.path.join(os.path.dirname(sys.executable), "mpiqueues")
+# pip does this for any install but an editable one.
+compileall.compile_dir(jobs.ROOT / "mpiqueues", quiet=1)
 
 
 def seconds(action: Callable[[], object], repeats: int = 5) -> float:

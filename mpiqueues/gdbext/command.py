@@ -26,7 +26,8 @@ class Parser(argparse.ArgumentParser):
     """Raises where argparse would exit, which would end gdb."""
 
     def __init__(self, name: str) -> None:
-        super().__init__(name, add_help=False)
+        # With no width, argparse imports shutil and its compressors, which every start of gdb would pay for.
+        super().__init__(name, add_help=False, formatter_class=lambda prog: argparse.HelpFormatter(prog, width=80))
 
     def error(self, message: str) -> NoReturn:
         raise Error(f"{message}; see `help {self.prog}`")

@@ -73,12 +73,12 @@ def _fields(structure: gdb.Type, base: int) -> Iterator[tuple[str, int]]:
 def _address_of(name: str) -> int | None:
     """Parsing an expression takes gdb milliseconds, so that is the last resort."""
     with contextlib.suppress(gdb.error):
-        symbol = gdb.lookup_global_symbol(name)
-        if symbol is not None and (symbol.is_variable or symbol.is_function):
-            return int(symbol.value().address or 0) or None
         if gdb.lookup_symbol(name)[0] is None:  # No debug information, and no local of the same name.
             found = re.search(r" is at (0x[0-9a-f]+) ", output_of(f"info address {name}"))
             return int(found[1], 16) if found else None
+        symbol = gdb.lookup_global_symbol(name)
+        if symbol is not None and (symbol.is_variable or symbol.is_function):
+            return int(symbol.value().address or 0) or None
     with contextlib.suppress(gdb.error):
         return int(gdb.parse_and_eval(f"&::{name}"))
     return None
