@@ -6,35 +6,24 @@ python benchmarks/tracker.py [--mpi openmpi mpich PREFIX...] [--messages 1000000
 from __future__ import annotations
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-TRACK = [sys.executable, "-m", "mpiqueues", "track"]
-ENVIRONMENT = {
-    **os.environ,
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "OMPI_MCA_rmaps_base_oversubscribe": "1",
-    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-    "OMPI_MCA_mpi_yield_when_idle": "0",  # Yielding would slow the baseline and flatter the tracker.
-    "OMPI_CC": "gcc",
-    "MPICH_CC": "gcc",
-}
+from measure import jobs
+
+TRACK = [*jobs.MPIQUEUES, "track"]
+# Yielding would slow the baseline and flatter the tracker. Ranks that stay on their cores are timed more steadily.
+ENVIRONMENT = {**jobs.OPENMPI.env, "OMPI_MCA_mpi_yield_when_idle": "0", "OMPI_MCA_hwloc_base_binding_policy": "core"}
 MOST_NANOSECONDS = 30
 MOST_PERCENT = {"ping-pong": 10, "halo": 1}
 MOST_KILOBYTES = 256
 
 
-def tool(mpi: str, name: str) -> str:
-    return f"{mpi}/bin/{name}" if "/" in mpi else f"{name}.{mpi}"
-
-
 def measure(mpi: str, ranks: int, *command: str) -> list[tuple[str, float, float]]:
-    launch = [tool(mpi, "mpirun"), "-n", str(ranks), *TRACK, *command]
+    launch = [jobs.Mpi(mpi).tool("mpirun"), "-n", str(ranks), *TRACK, *command]
     output = subprocess.run(launch, env=ENVIRONMENT, check=True, stdout=subprocess.PIPE, text=True).stdout
     return [(name, float(a), float(b)) for name, a, b in map(str.split, output.splitlines())]
 
@@ -56,7 +45,8 @@ def start_time(program: str) -> float:
 
 def benchmark(mpi: str, folder: str, messages: int) -> bool:
     program, source = f"{folder}/tracker", str(Path(__file__).with_suffix(".c"))
-    subprocess.run([tool(mpi, "mpicc"), "-O2", "-g", "-w", source, "-ldl", "-o", program], env=ENVIRONMENT, check=True)
+    compiler = jobs.Mpi(mpi).tool("mpicc")
+    subprocess.run([compiler, "-O2", "-g", "-w", source, "-ldl", "-o", program], env=ENVIRONMENT, check=True)
     print(mpi)
     met = True
     for level in ("single", "multiple"):
