@@ -13,23 +13,6 @@ void mqt_exchange(struct mqt_call *call, enum mqt_form form, const struct mqt_me
     mqt_unlock();
 }
 
-/* A probe is kept in its call, so that a loop of them changes nothing that a reader could find half done. */
-void mqt_probe(struct mqt_call *call, bool polling, int source, int tag, mqt_word handle)
-{
-    call->polling = polling;
-    if (source == mqt_abi.proc_null)
-        return;
-    mqt_lock();
-    const struct mqt_communicator *comm = mqt_find(MQT_COMM, handle);
-    if (mqt_is_valid(comm, true, source, tag))
-        call->probed = comm->id + 1;
-    else
-        mqt_estrange(call);
-    mqt_unlock();
-    call->peer = source < 0 ? MQT_ANY : source;
-    call->tag = tag;
-}
-
 void mqt_probed(struct mqt_call *call, int result, mqt_word handle, mqt_word flag, mqt_word message,
                 mqt_word status)
 {

@@ -20,7 +20,6 @@ struct mqt_message {
 void mqt_exchange(struct mqt_call *call, enum mqt_form form, const struct mqt_message *out,
                   const struct mqt_message *in);
 
-void mqt_probe(struct mqt_call *call, bool polling, int source, int tag, mqt_word comm);
 /* `flag` is 0 for a blocking probe, and `message` for one that leaves the message where it is. */
 void mqt_probed(struct mqt_call *call, int result, mqt_word comm, mqt_word flag, mqt_word message,
                 mqt_word status);
@@ -101,6 +100,23 @@ static inline void mqt_receive(struct mqt_call *call, enum mqt_form form, const 
     mqt_lock();
     mqt_post(call, MQT_RECEIVE, form, MQT_STANDARD, message);
     mqt_unlock();
+}
+
+/* A probe is kept in its call, so that a loop of them changes nothing that a reader could find half done. */
+static inline void mqt_probe(struct mqt_call *call, bool polling, int source, int tag, mqt_word handle)
+{
+    call->polling = polling;
+    if (source == mqt_abi.proc_null)
+        return;
+    mqt_lock();
+    const struct mqt_communicator *comm = mqt_find(MQT_COMM, handle);
+    if (mqt_is_valid(comm, true, source, tag))
+        call->probed = comm->id + 1;
+    else
+        mqt_estrange(call);
+    mqt_unlock();
+    call->peer = source < 0 ? MQT_ANY : source;
+    call->tag = tag;
 }
 
 #endif

@@ -1,7 +1,4 @@
-/* How operations end: with their call, or through a request. Each function takes the lock.
- *
- * Requests are looked up before a Wait or Test enters the MPI. Afterwards their handles are gone, and may
- * already belong to another thread. */
+/* How operations end: with their call, or through a request. */
 #ifndef MPIQUEUES_TRACKER_REQUESTS_H
 #define MPIQUEUES_TRACKER_REQUESTS_H
 
@@ -15,28 +12,25 @@ MQT_SHARED struct mqt_table mqt_requests;
 MQT_SHARED mqt_word mqt_shared[MQT_MOST_SHARED];
 MQT_SHARED int mqt_shared_count;
 
-/* For a call that will never return. */
+/* These take the lock. The first is for a call that will never return. */
 void mqt_abandon(struct mqt_call *call);
-
 void mqt_start_requests(struct mqt_call *call, int count, mqt_word requests);
 void mqt_started_requests(struct mqt_call *call, int result);
 void mqt_cancel(mqt_word request);
 void mqt_free_request(struct mqt_call *call, mqt_word request);
 void mqt_freed_request(struct mqt_call *call, int result);
 
-/* Before a Wait or Test that fills in `status_count` statuses. Returns the statuses to pass on. */
-mqt_word mqt_wait(struct mqt_call *call, bool polling, int count, mqt_word requests, int status_count,
-                  mqt_word statuses);
-/* After it. `flag` is 0 for a Wait; it and the others are the call's own pointers. */
-void mqt_waited_all(struct mqt_call *call, int result, mqt_word requests, mqt_word flag, mqt_word statuses);
-void mqt_waited_any(struct mqt_call *call, int result, mqt_word requests, mqt_word flag, mqt_word index,
-                    mqt_word status);
-void mqt_waited_some(struct mqt_call *call, int result, mqt_word requests, mqt_word count, mqt_word indices,
-                     mqt_word statuses);
-
-/* Around MPI_Request_get_status, which leaves the request in being. */
-mqt_word mqt_peek(struct mqt_call *call, mqt_word request, mqt_word status);
-void mqt_peeked(struct mqt_call *call, int result, mqt_word flag, mqt_word status);
+/* These are used under the lock. */
+/* `mqt_complete` for each operation of a request. */
+void mqt_complete_all(struct mqt_operation *operation, mqt_word status);
+/* Its request has been waited for. */
+void mqt_retire(struct mqt_operation *operation);
+/* `old` has a handle that the MPI has handed out again, and no Wait or Test can have freed it. */
+void mqt_resolve_clash(struct mqt_operation *old, bool both_sends);
+/* After an error, only the handles say reliably which requests are over. */
+void mqt_salvage(struct mqt_call *call, int result, mqt_word handles);
+/* Returns room for `count` items, or null. What was there is lost. */
+void *mqt_make_room(void *block, size_t *capacity, size_t count, size_t size);
 
 /* MPIs save an allocation by giving one handle to all requests that are complete from the start. */
 MQT_INLINE bool mqt_is_born_complete(mqt_word handle)
@@ -48,6 +42,49 @@ MQT_INLINE bool mqt_is_born_complete(mqt_word handle)
         if (mqt_shared[i] == handle)
             return true;
     return false;
+}
+
+/* Fills `call->claims` with the operation of each request, or null, and with `await` marks them as waited
+ * for. Returns whether any needs a status. */
+MQT_INLINE bool mqt_claim(struct mqt_call *call, int count, mqt_word handles, bool await)
+{
+    bool needs_status = false;
+    if (count <= 0 || !handles)
+        return false;
+    if (MQT_RARELY((size_t)count > call->claim_capacity))
+        call->claims = mqt_make_room(call->claims, &call->claim_capacity, (size_t)count, sizeof(void *));
+    if (!call->claims)
+        return false;
+    call->claim_count = count;
+    for (int i = 0; i < count; i++) {
+        mqt_word handle = mqt_handle_at(handles, i);
+        call->claims[i] = NULL;
+        if (handle == mqt_abi.null_request || mqt_is_born_complete(handle))
+            continue;
+        struct mqt_operation *operation = mqt_get(&mqt_requests, handle);
+        if (MQT_RARELY(!operation || operation->claimed)) {
+            call->untracked = true;
+            continue;
+        }
+        operation->claimed = true;
+        for (call->claims[i] = operation; operation; operation = operation->next) {
+            needs_status |= mqt_needs_status(operation);
+            if (await)
+                mqt_await(call, operation);
+        }
+    }
+    return needs_status;
+}
+
+static inline void mqt_release_claims(struct mqt_call *call)
+{
+    for (int i = 0; i < call->claim_count; i++) {
+        struct mqt_operation *operation = call->claims[i];
+        if (operation && MQT_RARELY(operation->displaced))
+            mqt_resolve_clash(operation, operation->kind == MQT_SEND);
+        else if (operation)
+            operation->claimed = false;
+    }
 }
 
 /* The general cases of the next two, under the lock. */

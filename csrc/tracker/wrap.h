@@ -8,7 +8,7 @@
 #include "handles.h"
 #include "lifecycle.h"
 #include "messages.h"
-#include "requests.h"
+#include "waits.h"
 #include "windows.h"
 
 /* clang-format off */

@@ -1,0 +1,78 @@
+/* The Wait and Test family. The common ones are inline, so that a wrapper's constants fold into them.
+ *
+ * Requests are looked up before the call enters the MPI. Afterwards their handles are gone, and may already
+ * belong to another thread. */
+#ifndef MPIQUEUES_TRACKER_WAITS_H
+#define MPIQUEUES_TRACKER_WAITS_H
+
+#include "requests.h"
+
+static inline mqt_word mqt_status_at(mqt_word statuses, int index)
+{
+    return statuses == mqt_abi.status_ignore ? 0 : statuses + (size_t)index * mqt_abi.status_size;
+}
+
+MQT_INLINE void mqt_report(struct mqt_call *call, int index, mqt_word status)
+{
+    struct mqt_operation *operation = index >= 0 && index < call->claim_count ? call->claims[index] : NULL;
+    if (!operation)
+        return;
+    mqt_word handle = operation->request;
+    call->claims[index] = NULL;
+    if (mqt_end_simply(operation)) {
+        mqt_remove(&mqt_requests, handle, operation);
+    } else {
+        mqt_complete_all(operation, status);
+        mqt_retire(operation);
+    }
+}
+
+static inline bool mqt_has_failed(int result, mqt_word flag)
+{
+    return result == 0 && flag && !mqt_int_at(flag, 0);
+}
+
+/* Before a Wait or Test that fills in `status_count` statuses. Returns the statuses to pass on. */
+static inline mqt_word mqt_wait(struct mqt_call *call, bool polling, int count, mqt_word handles,
+                                int status_count, mqt_word statuses)
+{
+    call->polling = polling;
+    mqt_lock();
+    /* A poll in a callback would leave its marks to the call that it is within. */
+    bool needs_status = mqt_claim(call, count, handles, !polling || !call->outer);
+    /* Another thread may yet cancel one of them. */
+    if ((needs_status || mqt_threaded) && statuses == mqt_abi.status_ignore && call->claim_count) {
+        call->statuses =
+            mqt_make_room(call->statuses, &call->status_capacity, (size_t)status_count, mqt_abi.status_size);
+        statuses = call->statuses ? (mqt_word)call->statuses : statuses;
+    }
+    mqt_unlock();
+    return statuses;
+}
+
+/* After it. `flag` is 0 for a Wait; it and the others are the call's own pointers. */
+static inline void mqt_waited_all(struct mqt_call *call, int result, mqt_word handles, mqt_word flag,
+                                  mqt_word statuses)
+{
+    call->failed = mqt_has_failed(result, flag);
+    mqt_lock();
+    if (MQT_RARELY(result != 0))
+        mqt_salvage(call, result, handles);
+    if (result != 0 || call->failed)
+        mqt_release_claims(call);
+    else
+        for (int i = 0; i < call->claim_count; i++)
+            mqt_report(call, i, mqt_status_at(statuses, i));
+    mqt_unlock();
+}
+
+void mqt_waited_any(struct mqt_call *call, int result, mqt_word requests, mqt_word flag, mqt_word index,
+                    mqt_word status);
+void mqt_waited_some(struct mqt_call *call, int result, mqt_word requests, mqt_word count, mqt_word indices,
+                     mqt_word statuses);
+
+/* Around MPI_Request_get_status, which leaves the request in being. */
+mqt_word mqt_peek(struct mqt_call *call, mqt_word request, mqt_word status);
+void mqt_peeked(struct mqt_call *call, int result, mqt_word flag, mqt_word status);
+
+#endif
