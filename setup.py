@@ -44,28 +44,37 @@ PLAIN = {
 }
 
 
+def is_current(output: str, inputs: list[str]) -> bool:
+    return os.path.exists(output) and os.path.getmtime(output) > max(map(os.path.getmtime, inputs))
+
+
 class Build(build_ext):
     def run(self) -> None:
         super().run()
         folder = os.path.join(os.path.dirname(self.get_ext_fullpath("mpiqueues._host")), "_lib")
         os.makedirs(folder, exist_ok=True)
+        # The libraries share most of their files. The wrappers take longest, so they go first.
+        files = sorted({file for files in PLAIN.values() for file in files}, key=lambda file: "wrappers" not in file)
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(pool.map(self.build_plain, (os.path.join(folder, name) for name in PLAIN), PLAIN.values()))
+            objects = dict(zip(files, pool.map(self.compile_plain, files)))
+        for name, files in PLAIN.items():
+            self.link_plain(os.path.join(folder, name), [objects[file] for file in files])
 
-    def build_plain(self, output: str, files: list[str]) -> None:
-        newest = max(map(os.path.getmtime, files + HEADERS))
-        if not self.force and os.path.exists(output) and os.path.getmtime(output) > newest:
-            return
-        self.spawn([
-            *shlex.split(os.environ.get("CC", "cc")),
-            *("-O2", "-g", "-fPIC", *FLAGS, *(f"-I{folder}" for folder in INCLUDES)),
-            *shlex.split(os.environ.get("CFLAGS", "")),
-            *(["-shared"] if output.endswith(".so") else []),
-            *files,
-            *shlex.split(os.environ.get("LDFLAGS", "")),
-            *("-pthread", "-ldl", "-o", f"{output}.new"),
-        ])  # fmt: skip
+    def cc(self, output: str, *arguments: str) -> None:
+        compiler, flags = (shlex.split(os.environ.get(*variable)) for variable in (("CC", "cc"), ("CFLAGS", "")))
+        self.spawn([*compiler, "-O2", "-g", "-fPIC", "-pthread", *FLAGS, *flags, *arguments, "-o", f"{output}.new"])
         os.replace(f"{output}.new", output)  # A running job may have the old one mapped.
+
+    def compile_plain(self, file: str) -> str:
+        output = os.path.join(self.build_temp, "plain", f"{file}.o")
+        if self.force or not is_current(output, [file, *HEADERS]):
+            os.makedirs(os.path.dirname(output), exist_ok=True)
+            self.cc(output, *(f"-I{folder}" for folder in INCLUDES), "-c", file)
+        return output
+
+    def link_plain(self, output: str, objects: list[str]) -> None:
+        shared = ["-shared"] if output.endswith(".so") else []
+        self.cc(output, *shared, *objects, *shlex.split(os.environ.get("LDFLAGS", "")), "-ldl")
 
 
 MODULES = [module("_host", HOST + sources("host/isolate", "host/peek", "host/module"), ["dl"])]

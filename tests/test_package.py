@@ -13,6 +13,7 @@ from mpiqueues.cli.main import COMMANDS
 import jobs
 
 RECORDING = jobs.ROOT / "tests" / "recordings" / "openmpi-5.0.mqrec"
+QUICK_BUILD = {"timeout": 600, "env": {**os.environ, "CFLAGS": "-O0 -g0"}}
 
 
 def imports(folder):
@@ -59,7 +60,7 @@ def sources(tmp_path_factory):
         ["-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-qm", "all"],
     ):
         jobs.run("git", *command, cwd=folder / "repository", check=True)
-    result = jobs.run(sys.executable, "-m", "build", "-o", folder, folder / "repository", timeout=600)
+    result = jobs.run(sys.executable, "-m", "build", "-o", folder, folder / "repository", **QUICK_BUILD)
     assert result.returncode == 0, result.stdout + result.stderr
     (wheel,), (sdist,) = folder.glob("*-cp39-abi3-*.whl"), folder.glob("*.tar.gz")
     return {"wheel": wheel, "sdist": sdist, "git": f"git+file://{folder}/repository"}
@@ -69,7 +70,7 @@ def sources(tmp_path_factory):
 def test_it_runs_outside_the_checkout(sources, kind, tmp_path):
     jobs.run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv", check=True)
     python, command = tmp_path / "venv" / "bin" / "python", tmp_path / "venv" / "bin" / "mpiqueues"
-    jobs.run(sys.executable, "-m", "pip", "--python", python, "install", sources[kind], timeout=600, check=True)
+    jobs.run(sys.executable, "-m", "pip", "--python", python, "install", sources[kind], check=True, **QUICK_BUILD)
     gdbinit = jobs.run(command, "gdbinit", cwd=tmp_path).stdout.strip()
     assert gdbinit.startswith(str(tmp_path))
     result = jobs.run(

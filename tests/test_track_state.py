@@ -75,7 +75,7 @@ def test_the_stub_program(sample):
 
 
 def test_an_unknown_abi_passes_through():
-    with jobs.started([on_stub("-DSTANDARD_ABI")], 1, {}) as job:
+    with jobs.started([on_stub("-O0", "-DSTANDARD_ABI")], 1, {}) as job:
         process = jobs.look(job.pids[0])
     assert "binary interface" in process.unknown["communicators"]
     assert (process.tracked, process.phase) == (False, None)
