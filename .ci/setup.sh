@@ -34,10 +34,24 @@ need_packages() {
 
 BASE_PACKAGES=(gdb gcc libc6-dev openmpi-bin libopenmpi-dev libdw-dev python3-dev python3-venv)
 
+# Ubuntu's chromium is a snap, which cannot open the tests' pages. There Playwright brings its own.
+has_chromium_package() {
+    ! grep -qx 'ID=ubuntu' /etc/os-release
+}
+
+# Those that the tests need, and any that the arguments name.
+need_test_packages() {
+    ! has_chromium_package || set -- chromium "$@"
+    need_packages "${BASE_PACKAGES[@]}" g++ gfortran git make cmake gdbserver mpich libmpich-dev python3-mpi4py \
+        graphviz iproute2 openssh-client openssh-server munge slurmctld slurmd slurm-client "$@"
+}
+
 # Build this checkout into .venv, with the extras that the argument names, as in "[test]".
 need_venv() {
+    export PATH=$PWD/.venv/bin:$PATH
+    [ -z "${MPIQUEUES_BUILT:-}" ] || return 0 # By the script that called this one.
     echo "Building mpiqueues${1:-} into .venv" >&2
     [ -x .venv/bin/pip ] || python3 -m venv .venv
     .venv/bin/pip install --quiet --disable-pip-version-check --editable ".${1:-}"
-    export PATH=$PWD/.venv/bin:$PATH
+    export MPIQUEUES_BUILT=1
 }

@@ -21,6 +21,8 @@ ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = ROOT / "tests" / "programs"
 MPIQUEUES = [sys.executable, "-m", "mpiqueues"]
 GDB = os.environ.get("MPIQUEUES_TEST_GDB", "gdb")
+# The C library's debug symbols, where a machine has them, double the time that gdb takes to attach.
+BATCH = [GDB, "-nx", "-batch", "-iex", "set debug-file-directory /nonexistent"]
 SCRATCH = tempfile.TemporaryDirectory(prefix="mpiqueues-tests-")
 SMALL_MACHINE = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -207,7 +209,7 @@ def gdb(target, *commands, **options):
     """Run gdb on a pid, or on a list of its own arguments. `stdout` holds what the commands printed."""
     arguments = ["-p", target] if isinstance(target, int) else target
     steps = [word for command in (r"echo \n<<<\n", *commands) for word in ("-ex", command)]
-    result = run(GDB, "-nx", "-batch", *arguments, "-x", paths.GDBINIT, *steps, **options)
+    result = run(*BATCH, *arguments, "-x", paths.GDBINIT, *steps, **options)
     assert "Traceback" not in result.stderr and "Python Exception" not in result.stderr, result.stderr
     result.stdout = result.stdout.partition("\n<<<\n")[2].partition("[Inferior 1 (")[0]
     return result
@@ -236,7 +238,7 @@ def look_directly(pid, options=None):
 def take_core(pid, folder):
     """The arguments with which gdb opens a fresh core of a process."""
     core = Path(folder) / f"core.{pid}"
-    run(GDB, "-nx", "-batch", "-p", pid, "-ex", f"gcore {core}", check=True)
+    run(*BATCH, "-p", pid, "-ex", f"gcore {core}", check=True)
     return [os.readlink(f"/proc/{pid}/exe"), str(core)]
 
 

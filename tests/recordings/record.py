@@ -55,7 +55,7 @@ def foreign(arguments, scratch):
     ) as process:
         try:
             jobs.eventually((scratch / "stub").exists)
-            jobs.GDB = "gdb-multiarch"
+            jobs.BATCH[0] = "gdb-multiarch"
             commands = [f"set tdesc filename {arguments.tdesc}"] if arguments.tdesc else []
             commands += [f"set sysroot {sysroot}", f"target remote {scratch}/stub", "set breakpoint pending on"]
             commands += ["break complete if command[0] == 'w'", "continue", "break opal_progress", "continue"]
