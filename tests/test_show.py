@@ -56,6 +56,11 @@ CASES = {
     "wrong communicator": ("* dup 1 0; * ready; 0 ssend 1 1 5 8; 1 recv 0 0 5 8", [0, 1], "communicator-mismatch"),
     "wrong source": ("* ready; 2 send 0 0 5 8; 0 recv 0 1 5 8", [0, 1, 2], "source-mismatch"),
     "both send": ("* ready; 0 send 0 1 3 1000000; 1 send 0 0 3 1000000", [0, 1], "unsafe-send"),
+    "both send, and a third waits in a barrier": (
+        "* ready; 0 send 0 1 3 1000000; 1 send 0 0 3 1000000; * barrier 0",
+        [0, 1, 2],
+        "unsafe-send",
+    ),
     "skipped barrier": ("* ready; 2 recv 0 0 1 4; * barrier 0", [0, 1, 2], "missing-collective"),
     "different collectives": ("* ready; 0 allreduce 0; * barrier 0", [0, 1, 2], "collective-mismatch"),
     "some compute": (f"{RING}; 2 compute", [0, 1], "cycle"),

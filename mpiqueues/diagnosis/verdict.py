@@ -118,12 +118,17 @@ def _diagnose(index: Index) -> Diagnosis:
     hopeless = {rank: blocked[rank] for rank in sorted(likely)}
     free = {rank: b for rank, b in blocked.items() if rank not in likely}
 
+    # To be missing from a collective is only a symptom, in a rank that would be stuck without it.
+    faults = list(collective_findings.faults(index, blockages, hopeless))
+    stuck_anyway = graph.held({r: apparent[r] for r in with_queues if not is_victim(r)}, ended) if faults else set()
+    symptoms = [f for f in faults if f.kind == "missing-collective" and stuck_anyway.issuperset(f.ranks)]
     found = [
         *findings.near_misses(misses),
         *findings.ended_peers(index, hopeless or blocked, wanted),
-        *collective_findings.faults(index, blockages, hopeless),
+        *(fault for fault in faults if fault not in symptoms),
         *findings.buffering(items, blocked, in_cycle),
         *findings.cycles(cycles, blocked),
+        *symptoms,
         *findings.stalled_transfers(index, blocked),
         *findings.held_up(index, graph.reachable(everything, free) - blocked.keys(), free),
     ]
