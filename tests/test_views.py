@@ -1,5 +1,7 @@
 """The page in a real browser, and the graph in real Graphviz."""
 
+import itertools
+import re
 import shutil
 
 import pytest
@@ -7,6 +9,7 @@ from playwright.sync_api import sync_playwright
 
 from mpiqueues import codec
 from mpiqueues.diagnosis import report_on
+from mpiqueues.model import Diagnosis, Snapshot, Wait
 from mpiqueues.views import html, waitgraph
 
 import jobs
@@ -36,6 +39,17 @@ def test_the_page(snapshot, tmp_path):
         assert page.locator("details:visible summary").inner_text().startswith("Rank 1 ")
         assert "eager" in page.inner_text(".hit")
         assert (len(requests), errors) == (1, [])
+
+
+@pytest.mark.parametrize("count", range(2, 13))
+def test_no_box_hides_the_end_of_an_arrow(count):
+    waits = tuple(Wait(((rank, rank, 1),), ((0, count - 1, 1),), "waits") for rank in range(count))
+    page = html.page(Snapshot(diagnosis=Diagnosis("waiting", waits=waits)))
+    corners = [tuple(map(int, found)) for found in re.findall(r'<rect x="(\d+)" y="(\d+)"', page)]
+    ends = [tuple(map(int, found)) for found in re.findall(r'(\d+),(\d+)" marker-end', page)]
+    assert (len(corners), len(ends)) == (count, count * (count - 1))
+    for (left, top), (x, y) in itertools.product(corners, ends):
+        assert not (0 <= x - left <= html.BOX_WIDTH and 0 <= y - top <= html.BOX_HEIGHT)
 
 
 def test_the_graph(snapshot):

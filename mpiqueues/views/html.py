@@ -45,13 +45,14 @@ def _arrow(start: tuple[float, float], end: tuple[float, float]) -> str:
         return f"M{x:.0f},{y - 18:.0f} C{x + 55:.0f},{y - 45:.0f} {x + 55:.0f},{y + 45:.0f} {x + 4:.0f},{y + 18:.0f}"
     dx, dy = x1 - x0, y1 - y0
     length = math.hypot(dx, dy)
-    inside = min((BOX_WIDTH / 2 + 6) / max(abs(dx), 1), (BOX_HEIGHT / 2 + 6) / max(abs(dy), 1))
-    nx, ny = 10 * dy / length, -10 * dx / length
-    return (
-        f"M{x0 + dx * inside + nx:.0f},{y0 + dy * inside + ny:.0f} "
-        f"Q{x0 + dx / 2 + 2.5 * nx:.0f},{y0 + dy / 2 + 2.5 * ny:.0f} "
-        f"{x1 - dx * inside + nx:.0f},{y1 - dy * inside + ny:.0f}"
-    )
+    bend_x, bend_y = x0 + dx / 2 + 25 * dy / length, y0 + dy / 2 - 25 * dx / length
+
+    def edge(x: float, y: float) -> str:
+        """Just outside a box, on the line from its centre to the bend."""
+        part = min((BOX_WIDTH / 2 + 4) / max(abs(bend_x - x), 1), (BOX_HEIGHT / 2 + 4) / max(abs(bend_y - y), 1))
+        return f"{x + (bend_x - x) * part:.0f},{y + (bend_y - y) * part:.0f}"
+
+    return f"M{edge(x0, y0)} Q{bend_x:.0f},{bend_y:.0f} {edge(x1, y1)}"
 
 
 def _graph(snapshot: Snapshot) -> str:
@@ -60,8 +61,8 @@ def _graph(snapshot: Snapshot) -> str:
     if not boxes:
         return ""
     count = len(boxes)
-    across = 0 if count == 1 else 200 if count == 2 else max(280, 52 * count)
-    down = 0 if count <= 2 else max(120, 24 * count)
+    across = 0 if count == 1 else 200 if count == 2 else max(350, 64 * count)
+    down = 0 if count <= 2 else max(130, 26 * count)
     width, height = 2 * across + BOX_WIDTH + 120, 2 * down + BOX_HEIGHT + 20
     angles = [math.pi + 2 * math.pi * i / count for i in range(count)]
     centres = [(width / 2 + across * math.cos(a), height / 2 + down * math.sin(a)) for a in angles]

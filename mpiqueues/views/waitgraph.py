@@ -44,7 +44,7 @@ def build(snapshot: Snapshot) -> tuple[list[Box], list[Arrow]]:
     arrows = []
     for start, wait in enumerate(waits):
         ends = {box_of[peer] for peer in ranks.members(wait.peers) if peer >= 0}
-        for end in sorted(ends - {start} if wait.any and len(ends) > 1 else ends):
+        for end in sorted(ends - {start} if (wait.any or not wait.in_cycle) and len(ends) > 1 else ends):
             arrows.append(Arrow(start, end, wait.in_cycle and end < len(waits) and waits[end].in_cycle, wait.any))
     return boxes, arrows
 
