@@ -35,8 +35,10 @@ SMALL_MACHINE = {
     "OMPI_MCA_mtl": "^ofi,psm,psm2",
     "OMPI_MCA_hwloc_base_binding_policy": "none",
     "OMPI_CC": "gcc",
+    "OMPI_CXX": "g++",
     "OMPI_FC": "gfortran",
     "MPICH_CC": "gcc",
+    "MPICH_CXX": "g++",
     "MPICH_FC": "gfortran",
 }
 OVER_TCP = {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
@@ -85,6 +87,7 @@ def build(mpi, source, *flags):
     folder.mkdir(exist_ok=True)
     compiler = mpi.tool({".c": "mpicc", ".cc": "mpicxx"}.get(source.suffix, "mpif90"))
     command = [compiler, "-g", "-O0", "-w", "-pthread", str(source), *flags, "-o", source.stem]
+    command += [f"-Wl,-rpath,{mpi.name}/lib"] if "/" in mpi.name else []  # Some wrappers leave it out.
     subprocess.run(command, check=True, env=mpi.env, cwd=folder)
     return str(folder / source.stem)
 
