@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -68,6 +69,10 @@ class Mpi:
     @property
     def env(self):
         return {**os.environ, **SMALL_MACHINE, **(FORCE_UCX if self.ucx else {})}
+
+    @property
+    def major(self):
+        return int(re.search(r"(\d+)\.\d", run(self.tool("mpirun"), "--version", env=self.env).stdout)[1])
 
     def launcher(self, ranks):
         return [self.tool("mpirun"), "-n", str(ranks)]

@@ -6,6 +6,7 @@ import pty
 import shlex
 import signal
 import subprocess
+import sys
 
 import jsonschema
 import pytest
@@ -88,6 +89,39 @@ def test_verdicts(mpi, track, name):
     with jobs.scripted(mpi, size, script, track=track) as job:
         expect(job.launcher.pid, "deadlock" if stuck else "waiting", stuck, kind)
         assert all(jobs.state(pid) in ("R", "S") for pid in job.pids.values())
+
+
+# Rank 0 waits for rank 2, which computes. It also has an operation with rank 1, which waits for rank 0.
+PAIRS = "0 split 1 0 0 0; 1 split 1 0 0 0; 2 split 1 0 1 0; 0 ibarrier 1"
+BYSTANDERS = {
+    "MPI_Sendrecv from nobody": "0 irecv 0 1 9 4; * ready; 0 sendrecv 0 2 1 1000000 -1 1",
+    "MPI_Buffer_detach": "0 irecv 0 1 9 4; 0 bsend 0 2 1 1000000; * ready; 0 detach",
+    "MPI_Recv while a collective posts more": (
+        "* dup 1 0; 0 irecv 1 1 9 4; 1 recv 0 0 3 4; 2 recv 0 0 3 4; * ibarrier 0; 0 send 0 1 3 4; 0 send 0 2 3 4;"
+        "1 wait 0; 2 wait 0; * ready; 0 recv 0 2 1 4"
+    ),
+    "MPI_Comm_create_group": f"{PAIRS}; * ready; 0 create_group 2 0 2",
+    "MPI_Intercomm_create": f"0 split 4 0 0 0; 1 split 4 0 1 0; 2 split 4 0 2 0; {PAIRS}; * ready; 0 inter 2 4 2",
+    "MPI_Waitany on MPI_Isendrecv": "0 irecv 0 1 9 4; 0 isendrecv 0 2 1 4 2 1; * ready; 0 waitany",
+}
+
+
+@pytest.mark.parametrize("name", [name for name in BYSTANDERS if "Isendrecv" not in name or OPENMPI.major >= 5])
+def test_an_unrelated_operation_is_not_taken_for_the_calls_own(name):
+    with jobs.scripted(OPENMPI, 3, f"{BYSTANDERS[name]}; 1 recv 0 0 8 4; 2 compute") as job:
+        jobs.eventually(lambda: (call := jobs.look_directly(job.pids[0]).call) is not None and call.function in name)
+        assert report(job.launcher.pid).diagnosis.verdict == "waiting"
+
+
+def test_a_thread_that_another_tracer_holds_is_not_overlooked():
+    seize = "import ctypes, sys; print(ctypes.CDLL(None).ptrace(0x4206, int(sys.argv[1]), 0, 0), flush=True); input()"
+    with jobs.scripted(OPENMPI, 2, f"1 thread; {RING}", env={"THREAD_MULTIPLE": "1"}) as job:
+        thread = os.listdir(f"/proc/{job.pids[1]}/task")[-1]  # The newest.
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen([sys.executable, "-c", seize, thread], **pipes) as tracer:
+            assert tracer.stdout.readline() == b"0\n"
+            snapshot = report(job.launcher.pid)
+    assert (snapshot.diagnosis.verdict, snapshot.processes[1].condition) == ("waiting", "traced")
 
 
 @every_way

@@ -20,6 +20,18 @@ static bool is_known(const struct mq_pause *pause, pid_t id)
     return false;
 }
 
+static bool has_exited(pid_t pid, pid_t id)
+{
+    char path[64], text[256] = "";
+    (void)snprintf(path, sizeof path, "/proc/%d/task/%d/stat", (int)pid, (int)id);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return errno == ENOENT || errno == ESRCH;
+    const char *name_end = fread(text, 1, sizeof text - 3, file) ? strrchr(text, ')') : NULL;
+    (void)fclose(file);
+    return !name_end || name_end[2] == 'Z' || name_end[2] == 'X';
+}
+
 static int seize(struct mq_pause *pause, pid_t id)
 {
     struct mq_thread *threads =
@@ -28,9 +40,10 @@ static int seize(struct mq_pause *pause, pid_t id)
         return ENOMEM;
     pause->threads = threads;
     bool seized = ptrace(PTRACE_SEIZE, id, NULL, NULL) == 0 && ptrace(PTRACE_INTERRUPT, id, NULL, NULL) == 0;
-    if (!seized && id == pause->pid)
-        return errno;
-    /* Another thread may just be exiting. */
+    int error = errno;
+    /* The kernel says EPERM both for a thread that is exiting and for one that has another tracer. */
+    if (!seized && (id == pause->pid || (error != ESRCH && !has_exited(pause->pid, id))))
+        return error;
     threads[pause->count++] = (struct mq_thread){.id = id, .gone = !seized};
     return 0;
 }

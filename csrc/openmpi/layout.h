@@ -28,7 +28,6 @@
     X(REQUEST, ompi_request)                                                                                 \
     X(PML_REQUEST, mca_pml_base_request)                                                                     \
     X(PML_SEND, mca_pml_base_send_request)                                                                   \
-    X(GENERALIZED_REQUEST, ompi_grequest)                                                                    \
     X(TOPOLOGY, mca_topo_base_module)                                                                        \
     X(CART, mca_topo_base_comm_cart_2_2_0)                                                                   \
     X(GRAPH, mca_topo_base_comm_graph_2_2_0)                                                                 \

@@ -42,6 +42,14 @@ static int check_phase(struct ompi *ompi)
         return mq_refuse(ompi->provider, MQSX_LAYOUT,
                          "Open MPI's own state cannot be read: the memory is missing or corrupt");
     }
+    bool has_world = ompi->state != NOT_INITIALIZED && ompi->state != FINALIZED;
+    uint64_t instances = has_world ? 0 : mq_symbol(ompi->reader, "ompi_instance_count");
+    if (instances && mq_read_int(ompi->reader, instances) > 0) {
+        ompi->state = -1; /* It is neither before nor after its communication. */
+        return mq_refuse(ompi->provider, MQSX_PHASE,
+                         "the program uses MPI sessions without MPI_Init, and their queues cannot be read; "
+                         "the stacks still show its calls");
+    }
     if (ompi->state == NOT_INITIALIZED)
         return mq_refuse(
             ompi->provider, MQSX_PHASE,

@@ -24,7 +24,8 @@ static const char *collective_of(const struct ompi *ompi, int32_t tag)
         index++;
     if (index >= 0 && index < COUNT)
         return names[index];
-    if (ompi->major >= 5 ? tag >= -9 && tag <= -7 : tag >= -31080 && tag <= -31078)
+    /* Before version 5, its tags lie among those that non-blocking collectives count through. */
+    if (ompi->major >= 5 && tag >= -9 && tag <= -7)
         return "communicator creation";
     if (tag <= first_neighbour_tag)
         return tag > first_neighbour_tag - NEIGHBOUR_TAGS ? "neighbourhood collective" : NULL;

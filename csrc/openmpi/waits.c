@@ -60,11 +60,15 @@ static bool has_handles(const struct ompi *ompi, const char *table)
 
 bool ompi_has_hidden_requests(const struct ompi *ompi)
 {
-    /* A class is initialised when its first object is made. */
-    uint64_t generalized = ompi->classes[CLASS_GENERALIZED_REQUEST].address;
-    uint64_t partitioned = mq_symbol(ompi->reader, "mca_part_persist_list_t_class");
-    int initialised = 4 * ompi->reader->word;
-    return (generalized && ompi_int(ompi, generalized, initialised)) ||
-           (partitioned && ompi_int(ompi, partitioned, initialised)) ||
-           has_handles(ompi, "ompi_mpi_windows") || has_handles(ompi, "ompi_file_f_to_c_table");
+    /* A wait marks only the request that wraps the two halves of MPI_Isendrecv. */
+    static const char *const classes[] = {"ompi_grequest_t_class", "mca_part_persist_list_t_class",
+                                          "ompi_isendrecv_context_t_class",
+                                          "ompi_isendrecv_replace_context_t_class"};
+    int initialised = 4 * ompi->reader->word; /* Set when a class's first object is made. */
+    for (size_t i = 0; i < sizeof classes / sizeof *classes; i++) {
+        uint64_t descriptor = mq_symbol(ompi->reader, classes[i]);
+        if (descriptor && ompi_int(ompi, descriptor, initialised))
+            return true;
+    }
+    return has_handles(ompi, "ompi_mpi_windows") || has_handles(ompi, "ompi_file_f_to_c_table");
 }

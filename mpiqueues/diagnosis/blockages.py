@@ -127,7 +127,7 @@ class Blockages:
                     if op.waited_on is None and (
                         (kind == "collective" and (not op.internal or op.collective == NON_BLOCKING))
                         or (kind, queue) in (("receive", "sends"), ("send", "receives"))
-                        or (kind in ("setup", "window") and not op.internal)
+                        or (kind == "window" and not op.internal)
                     ):
                         continue
                     found.append(self._operation(view, "sends" if queue == "sends" else "receives", op))
@@ -216,7 +216,8 @@ class Blockages:
         # The call has not returned, so it waits for at least one of these; and for each that is certain.
         any_will_do = kind == "any" or bool(others) or (call.function or "").endswith(("any", "some"))
         certain = [] if any_will_do else [item for item in awaited if item.certain]
-        hidden = any(activity.untracked for activity in process.activities) or (
+        hidden = any(activity.untracked for activity in process.activities) or calls.waits_for_launcher(call.function)
+        hidden = hidden or (
             process.hidden_requests
             and not process.tracked
             and kind in ("all", "any", "setup", "window")

@@ -36,6 +36,11 @@ def kind(function: str | None) -> Kind:
     return next((k for k, names in _KINDS.items() if re.fullmatch(f"MPI_({names})(_c)?", function or "")), "local")
 
 
+def waits_for_launcher(function: str | None) -> bool:
+    """Whether part of the call goes through the launcher or a socket, where no queue shows it."""
+    return bool(re.fullmatch(r"MPI_(Comm_(spawn\w*|accept|connect|disconnect)|\w+_from_groups?)", function or ""))
+
+
 def blocking_form(function: str) -> str:
     """ "MPI_Bcast" for MPI_Ibcast, MPI_Bcast_init and MPI_Bcast_c."""
     name = function.removesuffix("_c").removesuffix("_init")

@@ -33,7 +33,13 @@ def elements(array: gdb.Value, most: int) -> Iterator[gdb.Value]:
 
 
 def _members(value: gdb.Value) -> list[int]:
-    return [int(value[field]) for field in value.type.strip_typedefs().fields()]
+    """Open MPI 5's mpi_f08 status ends with an array, whose elements count as members."""
+    members: list[int] = []
+    for field in value.type.strip_typedefs().fields():
+        member = value[field]
+        is_array = member.type.strip_typedefs().code == gdb.TYPE_CODE_ARRAY
+        members += map(int, elements(member, 8)) if is_array else [int(member)]
+    return members
 
 
 class Values:
@@ -79,7 +85,7 @@ class Values:
         """Of a structure, or of an array of MPI_STATUS_SIZE integers."""
         is_array = value.type.strip_typedefs().code == gdb.TYPE_CODE_ARRAY
         members = [int(item) for item in elements(value, self.status_length)] if is_array else _members(value)
-        if len(members) != (self.status_length if is_array else 5):
+        if len(members) not in ((self.status_length,) if is_array else (5, self.status_length)):
             raise Error(f"this is not an MPI status, which here is an MPI_Status or {self.status_length} integers")
         return status.decode(self.family, self._target.abi, members)
 

@@ -60,7 +60,7 @@ def _explain(rank: Rank, error: OSError) -> Process:
             else "one of its threads would not pause"
         )
         return _unread(rank, "uninterruptible", f"{cause}; check the file systems and devices that it uses")
-    if tracer := sum(procfs.status(rank.pid, "TracerPid")):
+    if tracer := procfs.tracer(rank.pid):
         name = stat.name if (stat := procfs.stat(tracer)) else "a debugger"
         return _unread(rank, "traced", f"it is held by {name} (pid {tracer}); detach, or use `info mpi-queues` there")
     return _unread(rank, "forbidden", procfs.why_forbidden(rank.pid))
@@ -89,7 +89,7 @@ class Collector:
     def _look_through_gdb(self, rank: Rank, reason: str) -> Process:
         from . import through_gdb
 
-        if sum(procfs.status(rank.pid, "TracerPid")):
+        if procfs.tracer(rank.pid):
             raise PermissionError
         started = time.monotonic()
         process = through_gdb.look_at_process(rank.pid, self._options)

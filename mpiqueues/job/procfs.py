@@ -77,6 +77,15 @@ def status(pid: int, field: str) -> list[int]:
     return [int(word) for word in text.partition(b"\n")[0].split()]
 
 
+def tracer(pid: int) -> int | None:
+    """Of any of its threads."""
+    try:
+        threads = os.listdir(f"/proc/{pid}/task")
+    except OSError:
+        return None
+    return next((found for thread in threads for found in status(int(thread), "TracerPid") if found), None)
+
+
 def owner(pid: int) -> int | None:
     return next(iter(status(pid, "Uid")), None)
 

@@ -13,15 +13,29 @@ BLOCKING_QUEUES: dict[str, tuple[QueueName, ...]] = {
 }
 POLLING = ("opal_progress", "sched_yield")  # The former ends by jumping to the latter.
 UNSEEN_CALLS = (None, "MPI_Wait", "MPI_Mrecv", "MPI_Bsend", "MPI_Buffer_detach")
+USER_TAGGED = ("MPI_Comm_create_group", "MPI_Intercomm_create")  # Their messages look like the program's own.
 
 
-def _could_be_the_calls(comm: Communicator, queue: QueueName, op: Operation, sent: dict[int, int]) -> bool:
-    """A blocking call's own request is the latest that was posted on its communicator, or to its peer."""
-    if op.persistent or op.internal:
-        return False
-    if queue == "sends":
-        return comm.traffic is None or not isinstance(op.peer, int) or op.sequence == sent.get(op.peer)
-    return comm.posted is None or op.sequence is None or (op.sequence + 1) % (1 << 32) == comm.posted
+def _candidates(comm: Communicator, queue: QueueName) -> list[Operation]:
+    """A blocking call's own request is the program's latest on its communicator, or to its peer.
+
+    It need not be the latest of all: non-blocking collectives post theirs while the call waits.
+    """
+    sent = {traffic.peer: traffic.sent for traffic in comm.traffic or ()}
+    undated, ages = [], []
+    for op in comm.queue(queue) or ():
+        if op.persistent or op.internal:
+            continue
+        if queue == "sends" and op.sequence is not None and isinstance(op.peer, int) and op.peer in sent:
+            ages.append((op.peer, (sent[op.peer] - op.sequence) % (1 << 16), op))
+        elif queue == "receives" and op.sequence is not None and comm.posted is not None:
+            ages.append((0, (comm.posted - 1 - op.sequence) % (1 << 32), op))
+        else:
+            undated.append(op)
+    least: dict[int, int] = {}
+    for stream, age, _ in ages:
+        least[stream] = min(age, least.get(stream, age))
+    return undated + [op for stream, age, op in ages if age == least[stream]]
 
 
 def settle(process: Process) -> Process:
@@ -37,27 +51,27 @@ def settle(process: Process) -> Process:
         (frame.function or "").endswith(POLLING) for thread in process.threads if thread.call for frame in thread.frames
     )
 
-    candidates: dict[QueueName, list[Operation]] = {queue: [] for queue in queues}
-    for comm in process.communicators if queues else ():
-        sent = {traffic.peer: traffic.sent for traffic in comm.traffic or ()}
-        for queue in queues:
-            candidates[queue] += [op for op in comm.queue(queue) or () if _could_be_the_calls(comm, queue, op, sent)]
+    candidates = {queue: [op for comm in process.communicators for op in _candidates(comm, queue)] for queue in queues}
     possible = {id(op) for ops in candidates.values() for op in ops}
 
     def verdict(queue: QueueName, op: Operation) -> bool | None:
         if queues:
             if id(op) not in possible or (marked and len(queues) == 1):
                 return False
-            # MPI_Sendrecv's send may have finished at once, leaving no request.
-            only = len(candidates[queue]) == 1 and (len(queues) == 1 or queue == "receives")
+            # Either half of MPI_Sendrecv may have no request: the send can finish at once, and the source can be
+            # MPI_PROC_NULL. The call waits for the receive only once the send is over.
+            sending = any(send.outstanding for send in candidates.get("sends", ()))
+            only = len(candidates[queue]) == 1 and (len(queues) == 1 or (queue == "receives" and not sending))
             return True if only and polling and process.source == "openmpi" else None
         if function in MARKING_CALLS or function in UNSEEN_CALLS:
             return False if marked and op.collective != "non-blocking collective" else None
         if op.collective == function:
             return True
-        return None if function and op.internal else False
+        return None if (function and op.internal) or function in USER_TAGGED else False
 
     def settled(queue: QueueName, op: Operation) -> Operation:
+        if function == "MPI_Buffer_detach" and process.source == "openmpi":  # To a Wait, these are already complete.
+            return codec.replace(op, waited_on=op.mode == "buffered" and op.outstanding)
         return op if op.waited_on is not None else codec.replace(op, waited_on=verdict(queue, op))
 
     return codec.replace(process, communicators=tuple(c.with_operations(settled) for c in process.communicators))

@@ -62,7 +62,7 @@ class Status(NamedTuple):
 
 
 def decode(family: Family, abi: Abi, members: Sequence[int]) -> Status:
-    """Open MPI's byte count is one member in C and in mpi_f08, and two in a 64-bit INTEGER array."""
+    """Open MPI's byte count is one member in C, and two where it is copied into INTEGERs on a 64-bit machine."""
     if family == "mpich":
         low, high, source, tag, error = members
         cancelled, count = high & 1, (high & WORD) >> 1 << 32 | low & WORD

@@ -38,7 +38,12 @@ static int construct(const char *command, const int *a, const char *text)
         MPI_Comm_split(comms[a[1]], a[2], a[3], &comms[a[0]]);
     else if (IS("inter"))
         MPI_Intercomm_create(comms[a[1]], 0, MPI_COMM_WORLD, a[2], 99, &comms[a[0]]);
-    else if (IS("cart"))
+    else if (IS("create_group")) { /* Of ranks a[1] and a[2]. */
+        MPI_Group all, pair;
+        MPI_Comm_group(MPI_COMM_WORLD, &all);
+        MPI_Group_incl(all, 2, &a[1], &pair);
+        MPI_Comm_create_group(MPI_COMM_WORLD, pair, 5, &comms[a[0]]);
+    } else if (IS("cart"))
         MPI_Cart_create(MPI_COMM_WORLD, 2, &a[1], (int[]){1, 0}, 0, &comms[a[0]]);
     else if (IS("graph"))
         MPI_Graph_create(MPI_COMM_WORLD, size, index, edges, 0, &comms[a[0]]);
@@ -79,9 +84,16 @@ static int communicate(const char *command, const int *a)
         MPI_Type_commit(&vector);
         MPI_Irecv(calloc(a[3], 64), a[3], vector, SOURCE, TAG, comms[a[0]], &requests[count++]);
         MPI_Type_free(&vector);
-    } else if (IS("sendrecv")) /* To a[1] with tag a[2], from a[4] with tag a[5]. */
-        MPI_Sendrecv(in, a[3], MPI_BYTE, a[1], a[2], out, a[3], MPI_BYTE, a[4], a[5], comms[a[0]],
-                     MPI_STATUS_IGNORE);
+    } else if (IS("sendrecv")) /* To a[1] with tag a[2], from a[4], or from nobody, with tag a[5]. */
+        MPI_Sendrecv(calloc(a[3] + 1, 1), a[3], MPI_BYTE, a[1], a[2],
+                     MESSAGE(a[4] < 0 ? MPI_PROC_NULL : a[4], a[5]), MPI_STATUS_IGNORE);
+#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
+    else if (IS("isendrecv"))
+        MPI_Isendrecv(calloc(a[3] + 1, 1), a[3], MPI_BYTE, a[1], a[2], MESSAGE(a[4], a[5]),
+                      &requests[count++]);
+#endif
+    else if (IS("detach"))
+        MPI_Buffer_detach(&(void *){NULL}, &flag);
     else if (IS("probe"))
         MPI_Probe(SOURCE, TAG, comms[a[0]], MPI_STATUS_IGNORE);
     else if (IS("mprobe"))
