@@ -13,8 +13,11 @@ MPI_NAME = re.compile(
     r"(?:p?mpi_(?!t_)(?P<name>[a-z][a-z0-9_]*?)(?:_f08(?:ts)?(?:_large)?|_fts|_f)?_{0,2}|ompi_(?P<fortran>[a-z_]+)_f)",
     re.IGNORECASE,
 )
+# Whole names, since a user's library may well be called libmpiutil.
 MPI_MODULE = re.compile(
-    r"lib(p?mpi|mpich|open-pal|open-rte|mca_|pmix|uc[pstmc]\.|uct_|fabric|psm|pmi|sharp|hcoll|.*-fi\.so)|mca_\w+\.so"
+    r"lib(p?mpi|f?mpich(fort|cxx|f90)?|mpi(fort|cxx|java|trampoline|wrapper)|open_mpi|open-pal|open-rte|pmix|pmi2?"
+    r"|uc[pstmc]|fabric|psm2|psm_infinipath|sharp_coll|hcoll|mpiqueues_track\w*|(mca|uct|mpifort|mpich)_\w+"
+    r"|mpi_(mpifh|usempi|cxx|java|ilp64|abi|shm_heap|mt|dbg|cray|gtl|ibm|gnu|intel)\w*|.*-fi)(-\w{8})?\.so|mca_\w+\.so"
 )
 MPI_LIBRARY = re.compile(r"lib(mpi|mpich|mpi_cray|mpi_ibm|mpi_gnu\w*|mpi_intel)\.so")
 SYSTEM_MODULE = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|event\w*)[.-]|ld-|linux-vdso|\[vdso")

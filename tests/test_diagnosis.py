@@ -51,10 +51,23 @@ USERS = Thread(2, (Frame("sleep", module=LIBC.module), Frame("helper", module="/
 RUNTIME = Thread(3, (Frame("poll", module=LIBC.module), Frame(module="/usr/lib/libpmix.so.2"), LIBC))
 IDLE_WORKER = Thread(4, (Frame(module="/usr/lib/libgomp.so.1"), LIBC))
 CUT_SHORT = Thread(5, (Frame(module="/usr/lib/libgomp.so.1"),))
+SLEEP, GOMP, BLAS = USERS.frames[0], IDLE_WORKER.frames[0], Frame(module="/usr/lib/libopenblas.so.0")
+AT_BARRIER = (replace(GOMP, function="GOMP_barrier"), *USERS.frames[1:])
+BUSY = [
+    (SLEEP, GOMP, LIBC),  # These two are OpenMP tasks that ended in a jump.
+    (BLAS, GOMP, LIBC),
+    (Frame(module="/usr/lib/libpetsc.so.3"), *AT_BARRIER),
+    (SLEEP, Frame(module="/home/libmpiutil.so"), LIBC),
+]
+IDLE = [AT_BARRIER, (replace(SLEEP, function="pthread_cond_wait"), BLAS, LIBC)]
 
 
 def with_threads(process, level, *threads):
     return replace(process, thread_level=level, threads=(*process.threads, *threads))
+
+
+def unmarked(process):
+    return with_world(process, receives=tuple(replace(op, waited_on=None) for op in process.communicators[0].receives))
 
 
 def with_world(process, **changes):
@@ -68,6 +81,9 @@ def with_world(process, **changes):
         (lambda p: replace(p, change=Change(1, False, ran=False)), "did not get the CPU"),
         (lambda p: with_threads(p, "multiple", USERS), "another thread"),
         (lambda p: with_threads(p, None, CUT_SHORT), "another thread"),
+        *((lambda p, f=frames: with_threads(p, "multiple", Thread(6, f)), "another thread") for frames in BUSY),
+        (lambda p: with_threads(p, "multiple", Thread(7, call=Call("MPI_Barrier"))), "no queue shows"),
+        (lambda p: replace(unmarked(p), call=Call("MPI_Comm_spawn")), "no queue shows"),
         (lambda p: replace(p, call=Call("MPI_Testall")), "polling"),
         (lambda p: with_world(p, incomplete={"receives": "torn"}), "only in part"),
         (lambda p: with_world(p, traffic=None), "cannot be counted"),
@@ -82,7 +98,10 @@ def test_each_missing_part_of_the_proof_is_named(spoil, limit):
     assert limit in " ".join(diagnosis.limits)
 
 
-@pytest.mark.parametrize(("level", "threads"), [("multiple", (RUNTIME, IDLE_WORKER)), ("serialized", (USERS,))])
+@pytest.mark.parametrize(
+    ("level", "threads"),
+    [("multiple", (RUNTIME, IDLE_WORKER, *(Thread(6, frames) for frames in IDLE))), ("serialized", (USERS,))],
+)
 def test_threads_that_cannot_call_mpi_do_not_count(level, threads):
     assert diagnose([with_threads(process, level, *threads) for process in receiving(1, 0)]).stuck == (0, 1)
 

@@ -189,6 +189,25 @@ class Blockages:
             return THREADS
         return self._doubt_about_look(process)
 
+    @staticmethod
+    def _may_wait_unseen(process: Process, call: Call, awaited: list[Awaited]) -> bool:
+        """Whether some thread's call could be waiting for something that is not among these."""
+        functions = [thread.call.function for thread in process.threads if thread.call]
+        functions = functions if len(functions) > 1 else [call.function]
+        if any(activity.untracked for activity in process.activities) or any(map(calls.waits_for_launcher, functions)):
+            return True
+        if process.hidden_requests and not process.tracked:
+            waits = (f for f in functions if calls.kind(f) in ("all", "any", "setup", "window"))
+            if any(not (function or "").startswith("MPI_Sendrecv") for function in waits):
+                return True
+        # A collective may go round the queues, through shared memory or the network's hardware.
+        visible = {
+            id(item.view)
+            for item in awaited
+            if item.collective or (item.op and item.op.internal and item.op.collective != NON_BLOCKING)
+        }
+        return len(visible) < sum(calls.kind(function) == "collective" for function in functions)
+
     def _finalizing(self, process: Process, call: Call) -> Blockage:
         others = self._absent_from("MPI_Finalize")
         doubt = self._doubt_about_look(process)
@@ -216,13 +235,7 @@ class Blockages:
         # The call has not returned, so it waits for at least one of these; and for each that is certain.
         any_will_do = kind == "any" or bool(others) or (call.function or "").endswith(("any", "some"))
         certain = [] if any_will_do else [item for item in awaited if item.certain]
-        hidden = any(activity.untracked for activity in process.activities) or calls.waits_for_launcher(call.function)
-        hidden = hidden or (
-            process.hidden_requests
-            and not process.tracked
-            and kind in ("all", "any", "setup", "window")
-            and not (call.function or "").startswith("MPI_Sendrecv")
-        )
+        hidden = self._may_wait_unseen(process, call, awaited)
         proved = [item.need for item in certain if not item.doubt]
         apparent = [item.need for item in certain if item.doubt != ledger.UNDER_WAY]
         first_doubt = next(

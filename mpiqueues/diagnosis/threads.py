@@ -2,36 +2,43 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 
 from .. import stacks
-from ..model import Process, Thread
+from ..model import Frame, Process, Thread
 
 # Libraries whose threads run the user's code only when another thread hands it to them.
-WORKER_MODULE = re.compile(r"lib(gomp|i?omp5?[.-]|\w*openblas|mkl_|blis|tbb|cuda\.|hsa-runtime|ze_)")
+TASK_MODULE = re.compile(r"lib(gomp|i?omp5?[.-]|tbb)")
+WORKER_MODULE = re.compile(rf"{TASK_MODULE.pattern}|lib(\w*openblas|mkl_|blis|cuda\.|hsa-runtime|ze_)")
 # Waits that only another thread of the same process can end.
-PASSIVE_FUNCTION = re.compile(
-    r"(__)?pthread_join|std::thread::join|GOMP_barrier|gomp_\w*barrier_wait|__kmpc?_\w*barrier"
-)
+JOIN = re.compile(r"(__)?pthread_join|std::thread::join")
+BARRIER = re.compile(r"GOMP_barrier|gomp_\w*barrier_wait|__kmpc?_\w*barrier")
+IDLE = re.compile(r"syscall|sched_yield|futex|pthread_cond_\w*wait|sem_wait")
+
+
+def _is_in(modules: re.Pattern[str], frame: Frame) -> bool:
+    return bool(modules.match(os.path.basename(frame.module or "")))
 
 
 def _is_passive(thread: Thread) -> bool:
-    frames = thread.frames
-    if not frames:
+    system = list(itertools.takewhile(stacks.is_system, thread.frames))
+    own = [frame for frame in thread.frames if not stacks.is_system(frame)]
+    if any(JOIN.match(frame.function or "") for frame in (*system, *own[:1])):
+        return True
+    # A task that ends in a jump to `sleep` or `write` leaves none of the user's frames on the stack.
+    if not own or (system and _is_in(TASK_MODULE, own[0]) and not IDLE.search(system[-1].function or "")):
         return False
-    for frame in frames:
-        if PASSIVE_FUNCTION.match(frame.function or ""):
-            return True
-        if stacks.is_users(frame) and not WORKER_MODULE.match(os.path.basename(frame.module or "")):
-            break
-    own = [frame for frame in frames if not stacks.is_system(frame)]
-    # The stack must reach the thread's start, or the user's frames may just be missing from it.
-    return (
-        bool(own)
-        and stacks.is_system(frames[-1])
-        and all(stacks.is_mpi(frame) or WORKER_MODULE.match(os.path.basename(frame.module or "")) for frame in own)
-    )
+    worker = _is_in(WORKER_MODULE, own[0])
+    innermost = list(itertools.takewhile(lambda frame: frame.module == own[0].module, own)) if worker else own[:1]
+    if any(BARRIER.match(frame.function or "") for frame in innermost):
+        return True
+    if not stacks.is_system(thread.frames[-1]):  # The user's frames may just be missing from it.
+        return False
+    if stacks.is_mpi(own[-1]):
+        return all(stacks.is_mpi(frame) or _is_in(WORKER_MODULE, frame) for frame in own)
+    return worker and innermost == own
 
 
 def may_call_mpi(process: Process) -> list[Thread]:
