@@ -13,6 +13,9 @@ from pathlib import Path
 
 import pytest
 
+from mpiqueues import paths
+from mpiqueues.tracking import variants
+
 import jobs
 import testbed
 from jobs import MPICH, MPIQUEUES, OPENMPI, UCX
@@ -44,6 +47,28 @@ def watched(output, mpi, command, *options, size=2):
     watch = [*WATCH, "--timeout=1", "--output", str(output), *map(str, options), "--"]
     with jobs.started([*watch, *command], size, mpi.env) as job:
         yield job
+
+
+@pytest.mark.parametrize(
+    ("mpi", "options", "variables"),
+    [
+        (OPENMPI, "--mca mca_base_env_list A=1;LD_PRELOAD=libm.so.6", {}),
+        (
+            OPENMPI,
+            "",
+            {"OMPI_MCA_mca_base_env_list": "LD_PRELOAD=libm.so.6,A=1", "OMPI_MCA_mca_base_env_list_delimiter": ","},
+        ),
+        (OPENMPI, "", {"OMPI_MCA_mca_base_param_files": "settings"}),
+        (OPENMPI, "-x A=1 -x LD_PRELOAD=libm.so.6", {}),
+        (MPICH, "-genv A 1 -genv LD_PRELOAD libm.so.6", {}),
+    ],
+    ids=str,
+)
+def test_track_keeps_the_variables_that_the_user_passes_on(mpi, options, variables, tmp_path):
+    (tmp_path / "settings").write_text("mca_base_env_list = A=1;LD_PRELOAD=libm.so.6\n")
+    command = [*mpi.launcher(1), *options.split(), "printenv", "A", "LD_PRELOAD"]
+    result = jobs.run(*WATCH, "--track", "--", *command, env={**mpi.env, **variables}, cwd=tmp_path)
+    assert result.stdout.split() == ["1", f"{paths.built(variants.MPI3)}:libm.so.6"], result.stderr
 
 
 def scripted(mpi, script):

@@ -2,31 +2,74 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import re
 import shutil
-from collections.abc import Mapping, Sequence
+import subprocess
+from collections.abc import Iterable, Mapping, Sequence
 
 from .. import tracking
 
-OPEN_MPI_LIST = "OMPI_MCA_mca_base_env_list"
+LIST, DELIMITER = "mca_base_env_list", "mca_base_env_list_delimiter"
+MCA_OPTIONS = ("-mca", "--mca", "-gmca", "--gmca")
+VARIABLE_OPTIONS = ("-x", "--x", "-env", "-genv", "env")
+PRELOAD = "LD_PRELOAD"
 
 
-def _is_open_mpi(launcher: str) -> bool:
+def _open_mpi_folder(launcher: str) -> str | None:
     folder, name = os.path.split(os.path.realpath(shutil.which(launcher) or launcher))
-    return name == "orterun" or (name == "mpirun" and os.path.exists(os.path.join(folder, "ompi_info")))
+    found = name == "orterun" or (name == "mpirun" and os.path.exists(os.path.join(folder, "ompi_info")))
+    return folder if found else None
+
+
+def _configured(folder: str, environment: Mapping[str, str]) -> dict[str, str]:
+    """The list and its delimiter, from the environment or from Open MPI's files of settings."""
+    found = {name: environment.get(f"OMPI_MCA_{name}", "") for name in (LIST, DELIMITER)}
+    question = [os.path.join(folder, "ompi_info"), "--param", "mca", "base", "--level", "9", "--parsable"]
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        answer = subprocess.run(question, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
+        for name, value in re.findall(rf':({LIST}|{DELIMITER}):value:"?(.*?)"?$', os.fsdecode(answer.stdout), re.M):
+            found[name] = found[name] or value
+    return found
+
+
+def _with_tracker(setting: str, library: str) -> str:
+    """A user's own "LD_PRELOAD=..." would replace ours."""
+    return setting.replace("=", f"={library}:", 1) if setting.startswith(f"{PRELOAD}=") else setting
+
+
+def _extended(listed: str, delimiter: str, names: Iterable[str], library: str) -> str:
+    entries = [_with_tracker(entry, library) for entry in listed.split(delimiter) if entry]
+    present = {entry.partition("=")[0] for entry in entries}
+    return delimiter.join([*entries, *(name for name in names if name not in present)])
 
 
 def prepare(command: Sequence[str], inherited: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
     """The command and the environment to run. Hydra and srun pass variables on; Open MPI must be told."""
     variables = tracking.environment(None)
-    environment = {**inherited, **variables}
-    if not _is_open_mpi(command[0]):
-        return list(command), environment
-    if OPEN_MPI_LIST in environment:  # It refuses -x beside this list.
-        environment[OPEN_MPI_LIST] += "".join(f";{name}" for name in variables)
-        return list(command), environment
+    environment, words, library = {**inherited, **variables}, list(command), variables[PRELOAD].partition(":")[0]
+    for at in range(1, len(words)):
+        if words[at - 1] in VARIABLE_OPTIONS:
+            words[at] = _with_tracker(words[at], library)
+        elif at > 1 and words[at - 2] in ("-env", "-genv") and words[at - 1] == PRELOAD:
+            words[at] = f"{library}:{words[at]}"
+    folder = _open_mpi_folder(words[0])
+    if folder is None:
+        return words, environment
+
+    settings = _configured(folder, inherited)
+    typed = {words[at - 1]: at for at in range(3, len(words)) if words[at - 2] in MCA_OPTIONS}
+    settings.update((name, words[typed[name]]) for name in settings.keys() & typed.keys())
+    if settings[LIST]:  # Open MPI refuses -x beside this list.
+        listed = _extended(settings[LIST], settings[DELIMITER] or ";", variables, library)
+        if LIST in typed:
+            words[typed[LIST]] = listed
+        else:
+            environment[f"OMPI_MCA_{LIST}"] = listed
+        return words, environment
     exports = [word for name in variables for word in ("-x", name)]
-    words = [command[0], *exports]
-    for word in command[1:]:
-        words += [word, *exports] if word == ":" else [word]
-    return words, environment
+    result = [words[0], *exports]
+    for word in words[1:]:
+        result += [word, *exports] if word == ":" else [word]
+    return result, environment
