@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -212,6 +213,12 @@ def test_two_jobs_behind_wrapper_scripts(mpi, wrong_tag):
         result = show()
         assert result.returncode == 1
         assert all(f" {each.launcher.pid}  2 ranks" in result.stderr for each in (job, wrong_tag))
+
+
+def test_a_program_whose_name_starts_like_a_launchers(tmp_path):
+    program, script = jobs.script_command(OPENMPI, RING)
+    with jobs.running(OPENMPI, 2, [shutil.copy(program, tmp_path / "prtest"), script]) as job:
+        expect(job.launcher.pid, "deadlock", [0, 1], "cycle")
 
 
 def test_with_no_provider_the_stacks_still_say_much():

@@ -31,7 +31,12 @@ def run(arguments: argparse.Namespace) -> int:
         job
         for job in discover.own_jobs(table)
         if arguments.job in (None, job.key)
-        and (not arguments.step or f"{job.slurm_step}.".startswith(f"{arguments.step}."))
+        # Ranks that mpirun starts over ssh within an allocation do not know of it. Their key tells them apart.
+        and (
+            not arguments.step
+            or (arguments.job and not job.slurm_step)
+            or f"{job.slurm_step}.".startswith(f"{arguments.step}.")
+        )
     ]
     answer = reply.Reply({job.key: job.describe() for job in jobs})
     if len(jobs) == 1 and (arguments.end or arguments.cores):

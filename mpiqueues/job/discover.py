@@ -13,17 +13,9 @@ from . import procfs
 
 # As code: a debugger, or another mpiqueues, maps the file too.
 MPI_MAPPED = re.compile(rb" r.x. [^\n]*/lib(mpi|mpich|mpi_\w+)\.so")
-LAUNCHERS = (
-    "mpirun",
-    "mpiexec",
-    "orterun",
-    "orted",
-    "prterun",
-    "prted",
-    "prte",
-    "hydra_",
-    "srun",
-    "slurmstepd",
+# The kernel keeps 15 bytes of a name.
+LAUNCHER = re.compile(
+    r"(mpirun(_rsh)?|mpiexec|orterun|orted|prterun|prted|prte|srun|slurmstepd)([.-].*)?|hydra_(pmi|bstrap)_pr.*"
 )
 LOCAL_SIZE_VARIABLES = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS")
 
@@ -79,7 +71,7 @@ class Table:
         return [child for child, stat in self.stats.items() if stat.parent == pid]
 
     def is_launcher(self, pid: int) -> bool:
-        return self.stats[pid].name.startswith(LAUNCHERS)
+        return bool(LAUNCHER.fullmatch(self.stats[pid].name))
 
 
 def uses_mpi(pid: int) -> bool:

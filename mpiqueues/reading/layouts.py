@@ -60,9 +60,7 @@ def _disagreement(layouts: Layouts, class_sizes: host.Facts) -> str | None:
     """A type whose size differs from what the running library says of itself."""
     for name in ("ompi_communicator_t", "mca_pml_base_request_t", *class_sizes):
         size = layouts.get(name, "").partition("\n")[0]
-        if (size or not name.startswith(("mca_pml_ob1", "ompi_coll"))) and size != str(
-            class_sizes.get(name)
-        ):
+        if (size or not name.startswith(("mca_pml_ob1", "ompi_coll"))) and size != str(class_sizes.get(name)):
             return name
     return None
 
