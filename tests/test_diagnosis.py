@@ -170,6 +170,8 @@ def test_stacks_alone():
     receives = diagnose([rank(0, "MPI_Recv"), rank(1, "MPI_Recv")])
     assert (receives.verdict, kinds(receives)) == ("unknown", ["likely-deadlock"])
     assert "mpiqueues track" in receives.limits[0]
+    together = diagnose([rank(0, "MPI_Allreduce"), rank(1, "MPI_Allreduce")])
+    assert (together.verdict, kinds(together)) == ("unknown", []) and "stuck" not in together.summary
     skipped = diagnose([rank(0, "MPI_Barrier"), rank(1, "MPI_Recv"), rank(2, "MPI_Barrier")])
     assert (skipped.findings[0].kind, skipped.findings[0].ranks) == ("missing-collective", (1,))
     slow = diagnose([rank(0, "MPI_Barrier"), rank(1, None)])

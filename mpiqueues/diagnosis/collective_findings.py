@@ -13,6 +13,8 @@ from .blockages import Awaited, Blockage, Blockages
 from .index import Index, Shared
 from .wording import MOST_OF_A_KIND, where_are, with_verb
 
+ROOTED = ("MPI_Bcast", "MPI_Reduce", "MPI_Gather", "MPI_Gatherv", "MPI_Scatter", "MPI_Scatterv")
+
 
 def _divergence(shared: Shared) -> Finding | None:
     found = collectives.first_divergence(shared) if len(shared.views) > 1 else None
@@ -73,4 +75,6 @@ def faults(index: Index, blockages: Blockages, stuck: Mapping[int, Blockage]) ->
         if absent:
             subject = with_verb(list(waiting), "is", "are")
             message = f"{subject} in {'a collective' if several else name} {on}, but {where_are(index, absent)}"
+            if not round_ and name in ROOTED:
+                message += "; if roots differ, a rank may have left it early, which `mpiqueues track` would show"
             yield Finding("missing-collective", tuple(absent), message)

@@ -27,9 +27,11 @@ def near_misses(misses: Mapping[int, NearMiss]) -> Iterator[Finding]:
         if op and view:
             source = "any rank" if op.world_peer == "any" else f"rank {op.world_peer}"
             message = f"rank {rank} waits for tag {op.tag} from {source} on {view.comm.label}, but {miss.but}"
-            cases[miss.kind].append(((op.tag, miss.stray.tag), (rank, miss.stray.source), message))
+            cases[miss.kind].append(((op.tag, miss.stray.tag), (rank,), message))
     for kind, found in cases.items():
-        yield from folded(kind, found)
+        for finding in folded(kind, found):
+            senders = (misses[rank].stray.source for rank in finding.ranks)
+            yield Finding(kind, tuple(sorted({*finding.ranks, *senders})), finding.message)
 
 
 def ended_peers(index: Index, blocked: Blocked, awaited: set[int]) -> Iterator[Finding]:
@@ -59,27 +61,33 @@ def cycles(found: Sequence[tuple[list[int], list[int]]], blocked: Blocked) -> It
 
 
 def buffering(items: Mapping[int, Awaited], blocked: Blocked, in_cycle: set[int]) -> Iterator[Finding]:
+    # `track --synchronous` makes the sends of MPI_Send synchronous.
     sends = {
-        rank: op for rank in sorted(in_cycle) if (op := items[rank].op) and op.mode == "standard" and not op.internal
+        rank: op
+        for rank in sorted(in_cycle)
+        if (op := items[rank].op)
+        and not op.internal
+        and (op.mode == "standard" or blocked[rank].call.function in ("MPI_Send", "MPI_Send_c"))
     }
     if sends:
         first = next(iter(sends))
         message = (
             f"{with_verb(list(sends), 'relies', 'rely')} on MPI to buffer a send of {sends[first].bytes} bytes "
-            f"({PLAIN.call(blocked[first].call)}), which it does only for small ones; "
+            f"({PLAIN.call(blocked[first].call)}), which it need not do, and for large ones does not; "
             "post the receive first, or use MPI_Sendrecv"
         )
         yield Finding("unsafe-send", tuple(sends), message)
 
 
-def likely_deadlock(index: Index, stuck: Blocked) -> Finding:
-    """All that can be said from stacks alone."""
+def likely_deadlock(index: Index, stuck: Blocked) -> Iterator[Finding]:
+    """All that can be said from stacks alone. A healthy job is often caught in one collective, too."""
+    first, *others = {blockage.call.function for blockage in stuck.values()}
+    if not others and calls.kind(first) == "collective":
+        return
     every = "every rank" if len(stuck) == index.size else f"each of {ranks.phrase(stuck)}"
     what = "a receive" if all(calls.kind(b.call.function) == "receive" for b in stuck.values()) else "MPI"
     doubt = "stacks alone cannot show whether messages are moving"
-    return Finding(
-        "likely-deadlock", tuple(stuck), f"{every} is blocked in {what}, which is likely a deadlock; {doubt}"
-    )
+    yield Finding("likely-deadlock", tuple(stuck), f"{every} is blocked in {what}, which is likely a deadlock; {doubt}")
 
 
 def _identify(process: Process) -> str:

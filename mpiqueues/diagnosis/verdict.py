@@ -46,6 +46,9 @@ def _summary(
     if verdict == "running":
         return "Running: no rank stays blocked in MPI."
     title = verdict.capitalize()
+    if likely and all(blocked[rank].doubt == doubts.NO_QUEUES for rank in likely):
+        doubt = "without queues a deadlock cannot be told from a slow exchange"
+        return f"{title}: {with_verb(list(likely), 'is', 'are')} in MPI, but {doubt}."
     if likely:
         return f"{title}: {with_verb(list(likely), 'seems', 'seem')} stuck for good, but that is not proved."
     causes = [rank for finding in found if finding.kind in ("straggler", "rank-stopped") for rank in finding.ranks]
@@ -124,8 +127,9 @@ def _diagnose(index: Index) -> Diagnosis:
     symptoms = [f for f in faults if f.kind == "missing-collective" and stuck_anyway.issuperset(f.ranks)]
     found = [
         *findings.near_misses(misses),
+        *(fault for fault in faults if fault.kind == "collective-mismatch"),
         *findings.ended_peers(index, hopeless or blocked, wanted),
-        *(fault for fault in faults if fault not in symptoms),
+        *(fault for fault in faults if fault.kind != "collective-mismatch" and fault not in symptoms),
         *findings.buffering(items, blocked, in_cycle),
         *findings.cycles(cycles, blocked),
         *symptoms,
@@ -133,7 +137,7 @@ def _diagnose(index: Index) -> Diagnosis:
         *findings.held_up(index, graph.reachable(everything, free) - blocked.keys(), free),
     ]
     if likely and not with_queues:
-        found.append(findings.likely_deadlock(index, hopeless))
+        found += findings.likely_deadlock(index, hopeless)
 
     def order(rank: int) -> int:
         """Causes before victims."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from .. import ranks
 from ..model import Ranges, Wait
-from ..views.style import PLAIN
+from ..views.style import PLAIN, plural
 from . import calls
 from .blockages import Awaited, Blockage
 from .graph import Gate, Node
@@ -70,9 +70,11 @@ def sentence(blockage: Blockage, item: Awaited, whom: str) -> str:
         text = f"{verb} for {whom} to receive tag {op.tag}{size}{where}"
     else:
         text = f"{verb} for {'any tag' if op.tag == 'any' else f'tag {op.tag}'} from {whom}{where}"
+    if op and not op.internal and op.peer not in (op.world_peer, None) and whom == f"rank {op.world_peer}":
+        text += f" (world rank {op.world_peer} is rank {op.peer} there)"
     if op and op.site and op.site.file and op.site.line != blockage.call.line and op.request:
         text += f", posted at {PLAIN.place(op.site)}"
-    return f"{PLAIN.call(blockage.call)} {text}" + (f", and {more} more" if more else "")
+    return f"{PLAIN.call(blockage.call)} {text}" + (f", and {plural(more, 'other operation')}" if more else "")
 
 
 def fold(
