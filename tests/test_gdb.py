@@ -210,12 +210,13 @@ def test_a_core_whose_mpi_is_not_installed(core, tmp_path):
     assert result.returncode and re.search(r"libmpi\.so\S*, is not installed here", result.stderr)
 
 
-def test_no_process_and_not_mpi():
+def test_no_process_and_not_mpi(tmp_path):
     result = gdb([], "info mpi-queues")
     assert result.returncode and "There is no process" in result.stderr
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
-        result = gdb(process.pid, "info mpi-queues")
+        result = gdb(process.pid, f"mpi-record {tmp_path}/cat", "info mpi-queues")
     assert result.returncode and "not an MPI program" in result.stderr
+    assert "It holds stacks but no queues: this is not an MPI program" in result.stdout
 
 
 def test_before_init_after_finalize_and_run_again():

@@ -136,6 +136,28 @@ def test_threads_and_polling_are_no_deadlock(mpi, track):
         assert "polling" in expect(job.launcher.pid, "waiting", [], "cycle").diagnosis.limits[0]
 
 
+def test_each_rank_with_the_same_fault_is_named_in_world_ranks():
+    reverse = "".join(f"{rank} split 1 0 0 {2 - rank};" for rank in range(3))
+    calls = "".join(
+        f"{rank} send 1 {(3 - rank) % 3} 5 4; {rank} ready; {rank} recv 1 {(3 - rank) % 3} 5 4;" for rank in range(3)
+    )
+    with jobs.scripted(OPENMPI, 3, reverse + calls) as job:
+        diagnosis = expect(job.launcher.pid, "deadlock", [0, 1, 2], "source-mismatch").diagnosis
+    assert diagnosis.findings[0].message.endswith("likewise ranks 1-2")
+    assert diagnosis.waits[0].what.endswith("(world rank 2 is rank 0 there)")
+
+
+def test_a_wrong_root_comes_before_the_rank_that_got_through():
+    with jobs.scripted(OPENMPI, 3, "* ready; 0 bcast 0 0; 1 bcast 0 0; 2 bcast 0 1; 0 recv 0 2 1 4", track=True) as job:
+        expect(job.launcher.pid, "deadlock", [0, 1, 2], "collective-mismatch")
+
+
+def test_synchronous_sends_are_blamed_as_large_ones_are():
+    command = ["--synchronous", *jobs.script_command(MPICH, "* ready; 0 send 0 1 3 4; 1 send 0 0 3 4")]
+    with jobs.running(MPICH, 2, command, track=True) as job:
+        expect(job.launcher.pid, "deadlock", [0, 1], "unsafe-send")
+
+
 def test_the_first_divergence_is_found_after_the_fact():
     script = "* barrier 0; 0 bcast 0 0; 1 bcast 0 1; " + RING
     with jobs.scripted(MPICH, 2, script, track=True) as job:
@@ -182,6 +204,9 @@ def test_cores_are_one_look_and_a_bad_one_is_named(wrong_tag, tmp_path):
     diagnosis = report(*cores).diagnosis
     assert (diagnosis.verdict, diagnosis.findings[0].kind) == ("waiting", "tag-mismatch")
     assert "only once" in diagnosis.limits[0]
+    assert "is not the build of the program" in show(cores[0], "--program", jobs.build(MPICH, "script.c")).stderr
+    jobs.run("strip", "-o", tmp_path / "stripped", jobs.build(OPENMPI, WRONG_TAG), check=True)
+    assert not report(cores[0], "--program", tmp_path / "stripped").processes[0].notes
     os.truncate(cores[0], 1 << 20)
     snapshot = report(tmp_path)
     assert len(snapshot.diagnosis.unseen) == 1 and "truncated" in snapshot.problems[0]
@@ -328,6 +353,15 @@ def test_healthy_jobs_are_never_deadlocked_and_keep_their_results(shape, mpi, tr
 def test_bad_input(arguments, status, message):
     result = show(*arguments)
     assert (result.returncode, result.stdout) == (status, "") and message in result.stderr
+
+
+def test_outputs_that_cannot_or_must_not_be_written(tmp_path):
+    saved = shutil.copy(jobs.ROOT / "tests" / "recordings" / "wrong-tag.json", tmp_path)
+    assert "also an input" in show(saved, "--html", saved).stderr
+    assert show(saved).returncode == 3
+    assert show(saved, "--jsno").stderr.startswith("usage: mpiqueues show")
+    full = jobs.run("sh", "-c", '"$@" > /dev/full', "sh", *MPIQUEUES, "show", saved)
+    assert (full.returncode, full.stderr.count("\n")) == (1, 1) and "cannot write the output" in full.stderr
 
 
 def test_a_process_that_is_not_mpi():

@@ -334,6 +334,7 @@ def test_dumps_need_no_ptrace(tmp_path, mpi):
     with jobs.running(mpi, 2, [*MPIQUEUES, "track", "--dump", str(folder), *jobs.script_command(mpi, CYCLE)]) as job:
         once = json.loads(dump_and_show().stdout)
         assert once["diagnosis"]["verdict"] != "deadlock" and "signal all ranks again" in once["problems"][0]
+        assert "these dumps are from 20" in once["processes"][0]["notes"][-1]
         report = jobs.eventually(proved, 30)
     check_cycle(report, job)
     assert {p["call"]["line"] for p in report["processes"]} == {jobs.line_of("script.c", "MPI_Recv(RECEIVE")}

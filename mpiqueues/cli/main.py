@@ -59,7 +59,9 @@ def build_parser(commands: Sequence[str]) -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     try:
-        arguments = build_parser(words[:1]).parse_args(words)
+        arguments, strays = build_parser(words[:1]).parse_known_args(words)
+        if strays:  # Left to itself, argparse would show the usage of the whole program.
+            arguments.parser.error(f"unrecognized arguments: {' '.join(strays)}")
         status: int = arguments.run(arguments)
         sys.stdout.flush()
         return status

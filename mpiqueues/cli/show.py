@@ -118,6 +118,9 @@ def _look(arguments: argparse.Namespace) -> Snapshot:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    for output in filter(os.path.isfile, filter(None, (arguments.html, arguments.dot))):
+        if any(os.path.isfile(target) and os.path.samefile(target, output) for target in arguments.targets):
+            arguments.parser.error(f"{output} is also an input, and would be lost; write to another file")
     snapshot = report_on(require_ranks(_look(arguments)))
     if arguments.json:
         terminal.write(sys.stdout, [codec.dumps(snapshot)])

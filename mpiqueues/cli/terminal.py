@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import sys
 import time
@@ -20,8 +21,14 @@ def style_for(stream: TextIO) -> Style:
 
 def write(stream: TextIO, lines: Iterable[str]) -> None:
     text = "".join(line + "\n" for line in lines)
-    stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
-    stream.flush()
+    try:
+        stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
+        stream.flush()
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # Or the exit would flush again.
+        raise OSError(f"cannot write the output: {error.strerror}; free some space, or send it elsewhere") from None
 
 
 class Progress:

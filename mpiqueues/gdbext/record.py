@@ -6,6 +6,7 @@ import argparse
 import os
 
 from .. import files
+from ..reading.look import look
 from ..reading.options import SOURCES
 from ..views.style import safe
 from . import command, settings, target
@@ -28,10 +29,13 @@ class MpiRecord(command.Command):
     def run(self, arguments: argparse.Namespace) -> None:
         from ..reading import recording
 
+        options = settings.options(arguments.source)
         with target.selected() as selected:
-            data = recording.record(selected, settings.options(arguments.source))
+            data = recording.record(selected, options)
         files.write(os.path.expanduser(arguments.file), data)
         command.emit([safe(f"Saved {arguments.file} ({len(data) / 1000:,.0f} kB).")])
+        if reason := look(recording.unpack(data, arguments.file), options).unknown.get("communicators"):
+            command.emit([safe(f"It holds stacks but no queues: {reason}.")])
 
 
 def register() -> None:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import Sequence
 
+from .. import codec
 from ..diagnosis import change
 from ..errors import BadFile
 from ..model import Frame, Process
@@ -12,6 +14,7 @@ from ..reading import dump
 from ..reading.look import look
 from ..reading.options import Options
 from ..reading.target import Target
+from ..views.style import plural
 
 CLOCK_SKEW = 0.5  # Seconds by which the clocks of two nodes may differ.
 ONE_ROUND = "the folder does not hold two separate rounds of dumps; signal all ranks again, a second or more later"
@@ -50,7 +53,11 @@ def load(paths: Sequence[str], problems: list[str]) -> list[Process]:
     # A folder may still hold an earlier run's files, of which the latest process's count.
     rounds = [sorted(looks, key=lambda entry: entry[0]) for looks in by_rank.values()]
     rounds = [[e for e in looks if (e[1].host, e[1].pid) == (looks[-1][1].host, looks[-1][1].pid)] for looks in rounds]
-    latest = [looks[-1][1] for looks in rounds]
+    newest = time.localtime(min(max([0, *(looks[-1][0] for looks in rounds)]), 1 << 33))
+    earlier = sum(map(len, by_rank.values())) - sum(map(len, rounds))
+    note = f"these dumps are from {time.strftime('%Y-%m-%d %H:%M:%S', newest)}"
+    note += f"; {plural(earlier, 'dump')} of earlier jobs went unused" if earlier else ""
+    latest = [codec.replace(looks[-1][1], notes=(*looks[-1][1].notes, note)) for looks in rounds]
     if rounds and all(len(looks) > 1 for looks in rounds):
         seconds = min(looks[-1][0] for looks in rounds) - max(looks[-2][0] for looks in rounds)
         seconds -= CLOCK_SKEW if len({process.host for process in latest}) > 1 else 0

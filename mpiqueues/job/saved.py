@@ -49,7 +49,10 @@ def expand(targets: Sequence[str]) -> list[str]:
         )
         paths += next(filter(None, choices), [])
         if not any(kinds.values()):
-            raise BadFile(f"the folder {target} holds no dumps, cores, recordings or JSON; {ADVICE}")
+            raise BadFile(
+                f"the folder {target} holds no dumps, cores, recordings or JSON; under `track --dump`, send each rank "
+                f"its signal first (`kill -USR2 PID`), or else {ADVICE}"
+            )
     return list(dict.fromkeys(paths))
 
 

@@ -101,19 +101,27 @@ def truncation(path: str) -> str | None:
 def differs(memory: Memory, address: int, path: str) -> bool:
     """Whether the file at `path` is another build than the one that the target has mapped at `address`.
 
-    Cores keep the first page of each library, which holds its headers and build id.
+    Cores keep the first page of each library, which holds its headers and build id. Stripping changes only
+    the file header, so that is left out.
     """
     mapped = memory.read(address, 1024)
     try:
         with open(path, "rb") as file:
-            return mapped is not None and bytes(mapped[:4]) == b"\x7fELF" and bytes(mapped) != file.read(1024)
+            return mapped is not None and bytes(mapped[:4]) == b"\x7fELF" and bytes(mapped[64:]) != file.read(1024)[64:]
     except OSError:
         return False
+
+
+def other_program(path: str) -> str:
+    return (
+        f"{path} is not the build of the program that made this core, so its libraries and source lines may be "
+        "missing or wrong; give that very build (to `mpiqueues show` with --program)"
+    )
 
 
 def not_installed(path: str, present: bool) -> str:
     cause = "is another build than the one that it ran" if present else "is not installed here"
     return (
         f"the target's MPI library, {path}, {cause}; use a machine with that same MPI, or copy its files "
-        "and point gdb at them with `set sysroot`"
+        "and, in gdb, point at them with `set sysroot`"
     )
