@@ -1,8 +1,9 @@
-"""The diagnosis of simulated jobs of 10,000 and 100,000 ranks. Each is measured in a process of its own."""
+"""The diagnosis of simulated jobs of 10,000 and 100,000 ranks. Each shape is measured in a process of its own."""
 
 from __future__ import annotations
 
 import resource
+import statistics
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 
@@ -45,24 +46,24 @@ def collective(rank: int, size: int) -> Process:
     return process(rank, size, "MPI_Recv", "tracker", collective_count=8, receives=receives)
 
 
-def measure(shape: Callable[[int, int], Process], size: int) -> tuple[float, float]:
-    """Seconds, and the peak in megabytes with the snapshots themselves."""
+def measure(shape: Callable[[int, int], Process]) -> tuple[float, float, float]:
+    """Seconds for the large job, how many times the small one's that is, and the peak in megabytes."""
     with codec.bulk():
-        processes = [shape(rank, size) for rank in range(size)]
-    if len(diagnose(processes).stuck) != size:
+        small, large = ([shape(rank, size) for rank in range(size)] for size in (SMALL, LARGE))
+    if len(diagnose(large).stuck) != LARGE:
         raise SystemExit(f"the {shape.__name__} deadlock was not proved")
-    return seconds(lambda: diagnose(processes), 3), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    # They take turns, so that a change in the machine's speed falls on both.
+    pairs = [(seconds(lambda: diagnose(large), 1), seconds(lambda: diagnose(small), 5)) for _ in range(3)]
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return statistics.median(a for a, _ in pairs), statistics.median(a / b for a, b in pairs), memory
 
 
 def main() -> None:
     for shape in (ring, wildcards, collective):
-        figures = []
-        for size in (SMALL, LARGE):
-            with ProcessPoolExecutor(1) as pool:
-                figures.append(pool.submit(measure, shape, size).result())
-        (small, _), (large, memory) = figures
-        measured = f"{large:.1f} s and {memory:.0f} MB, {large / small:.1f} times as long as {SMALL:,} ranks"
-        met = large < 10 and memory < 2000 and large < 15 * small
+        with ProcessPoolExecutor(1) as pool:
+            large, growth, memory = pool.submit(measure, shape).result()
+        measured = f"{large:.1f} s and {memory:.0f} MB, {growth:.1f} times as long as {SMALL:,} ranks"
+        met = large < 10 and memory < 2000 and growth < 15
         verdict(f"{shape.__name__}, {LARGE:,} ranks", measured, "10 s, 2 GB, linear within half", met)
 
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import statistics
 import tempfile
+import time
 
 from mpiqueues import paths
 
-from measure import jobs, seconds, verdict
+from measure import jobs, verdict
 
 # Times a whole command, from the first symbol looked up to the last line rendered.
 TIMED = """python
@@ -19,6 +21,10 @@ for _ in range({repeats}):
     times.append(time.perf_counter() - start)
 print("@", min(times))
 """
+ADDED = (
+    "python import time; start = time.perf_counter(); gdb.execute('source {gdbinit}'); "
+    "gdb.execute('info mpi-queues --source {source}'); print('@', time.perf_counter() - start)"
+)
 
 
 def in_gdb(pid: int, command: str, *before: str, repeats: int = 5) -> float:
@@ -58,17 +64,19 @@ def long_queues() -> None:
 def usual_rank() -> None:
     script = "* dup 1 0; " + "".join(f"* irecv 1 0 {tag} 64; " for tag in range(12)) + "* ready; * compute"
     with jobs.scripted(jobs.OPENMPI, 1, script) as job:
-        attach = [jobs.GDB, "-nx", "-batch", "-p", job.pids[0]]
         require_count(job.pids[0], "vendor", 12)  # This also caches the types.
-        for source in ("openmpi", "vendor"):
-            look = [*attach, "-x", paths.GDBINIT, "-ex", f"info mpi-queues --source {source}"]
-            pairs = [
-                (seconds(lambda: jobs.run(*attach, check=True), 1), seconds(lambda c=look: jobs.run(*c, check=True), 1))
-                for _ in range(15)
-            ]
-            bare, whole = map(min, zip(*pairs))
-            figures = f"{whole - bare:.3f} s on an attach of {bare:.2f} s"
-            verdict(f"loading the commands and one look, source {source}", figures, "0.1 s", whole - bare < 0.1)
+        # Each search for a symbol costs gdb more where the C library's debug symbols are installed.
+        for symbols, gdb in (("without", jobs.BATCH), ("with any", [jobs.GDB, "-nx", "-batch"])):
+            for source in ("openmpi", "vendor"):
+                script = ADDED.format(gdbinit=str(paths.GDBINIT), source=source)
+                runs = []
+                for _ in range(11):
+                    start = time.perf_counter()
+                    output = jobs.run(*gdb, "-p", job.pids[0], "-ex", script, check=True).stdout
+                    runs.append((float(output.split("@")[-1].split()[0]), time.perf_counter() - start))
+                added, bare = statistics.median(a for a, _ in runs), statistics.median(b - a for a, b in runs)
+                what = f"loading the commands and one look, source {source}, {symbols} system debug symbols"
+                verdict(what, f"{added:.3f} s on an attach of {bare:.2f} s", "0.1 s", added < 0.1)
 
 
 def printers() -> None:
