@@ -307,7 +307,13 @@ def test_ranks_in_containers(output, tmp_path, mpi):
     # Shared memory is found by process id, so the ranks use TCP on the loopback device.
     tcp = ["env", "OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,tcp", "OMPI_MCA_btl_tcp_if_include=lo"]
     tcp += ["UCX_TLS=self,tcp", "UCX_NET_DEVICES=lo", "MPIR_CVAR_NOLOCAL=1"]
-    with watched(output, mpi, [*mpi.launcher(2), *tcp, *container], *["--track"] * (mpi == MPICH), size=0) as job:
+    with watched(
+        output,
+        mpi,
+        [*mpi.launcher(2), *tcp, *container],
+        *["--track", "--mpicc", MPICH.tool("mpicc")] * (mpi == MPICH),
+        size=0,
+    ) as job:
         ended_with(job, 3)
     report = json.loads(output.read_text())
     check_cycle(report)

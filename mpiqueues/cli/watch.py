@@ -62,6 +62,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--output", metavar="FILE", help="the JSON report, with a page beside it (default mpiqueues-ID.json)")
     add("--cores", metavar="DIR", help="save each rank's core here before ending the job")
     add("--track", action="store_true", help="load the tracker into the ranks, for MPICH, Intel MPI or UCX")
+    add("--mpicc", metavar="WRAPPER", help="with --track: the program's MPI, where a script hides it")
     add(
         "--signal",
         type=_signal,
@@ -197,5 +198,5 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.track:
         from ..watchdog import tracking
 
-        command, environment = tracking.prepare(command, environment)
+        command, environment = tracking.prepare(command, environment, arguments.mpicc)
     return Watch(arguments, child.Child(command, environment, arguments.signal), output).run()

@@ -45,9 +45,11 @@ def _extended(listed: str, delimiter: str, names: Iterable[str], library: str) -
     return delimiter.join([*entries, *(name for name in names if name not in present)])
 
 
-def prepare(command: Sequence[str], inherited: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
+def prepare(
+    command: Sequence[str], inherited: Mapping[str, str], mpicc: str | None
+) -> tuple[list[str], dict[str, str]]:
     """The command and the environment to run. Hydra and srun pass variables on; Open MPI must be told."""
-    variables = tracking.environment(None)
+    variables = tracking.environment(command if shutil.which(command[0]) else None, mpicc=mpicc)
     environment, words, library = {**inherited, **variables}, list(command), variables[PRELOAD].partition(":")[0]
     for at in range(1, len(words)):
         if words[at - 1] in VARIABLE_OPTIONS:
