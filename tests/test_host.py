@@ -78,9 +78,8 @@ def test_what_came_before_a_fault_is_kept_and_marked(read, mode, cause):
     assert jobs.rows(comm.receives, "tag")[0] == (1,)
     assert comm.sends == ()
     assert cause in process.incomplete["communicators"]
-    if mode != "garble":  # That library runs on until its garbage is noticed.
-        assert cause in comm.incomplete["receives"]
-        assert comm.unexpected is None and cause in comm.unknown["unexpected"]
+    assert cause in comm.incomplete["receives"]
+    assert comm.unexpected is None and cause in comm.unknown["unexpected"]
 
 
 @pytest.mark.parametrize("mode", ["endless-operations", "endless-communicators"])

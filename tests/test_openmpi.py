@@ -1,5 +1,8 @@
 """Our Open MPI provider and the vendor's library, on real hung jobs."""
 
+import os
+import signal
+
 import pytest
 
 from mpiqueues import paths
@@ -77,7 +80,7 @@ def test_every_state_of_a_receive(source):
 def test_a_transfer_that_has_begun_is_matched():
     # Over TCP the data needs the sender, which has left MPI by the time the receive is posted.
     script = f"0 isend 0 1 1 {LARGE}; 0 send 0 1 2 0; 0 recv 0 1 2 0; 0 ready; 0 compute; 1 recv 0 0 2 0"
-    script += f"; 1 send 0 0 2 0; 1 ready; 1 recv 0 -1 -1 {2 * LARGE}"
+    script += f"; 1 send 0 0 2 0; 1 ready; 1 stop; 1 recv 0 -1 -1 {2 * LARGE}"
 
     def assertions(process):
         fields = ("state", "actual_peer", "actual_tag", "actual_bytes")
@@ -85,6 +88,8 @@ def test_a_transfer_that_has_begun_is_matched():
         assert communicator(process).receives[0].transferred < LARGE
 
     with hung(2, script, env=jobs.OVER_TCP) as job:
+        jobs.eventually(lambda: jobs.state(job.pids[1]) == "T")
+        os.kill(job.pids[1], signal.SIGCONT)
         check(job, 1, assertions)
 
 

@@ -124,9 +124,8 @@ static void strike(mqs_process *process)
         on_process->fetch(process, address, 1, &byte);
     while (is("allocate"))
         *(volatile char *)basic->allocate(1 << 26) = 0;
-    if (is("garble"))
-        for (int i = 0; i < 100; i++)
-            (void)!write(3, "garbage garbage ", 16);
+    while (is("garble"))
+        (void)!write(3, "garbage garbage ", 16);
     if (is("wild"))
         on_process->fetch(process, 0xdead0000, 1, &byte);
 }

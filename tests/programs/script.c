@@ -4,6 +4,7 @@
  * (0 is MPI_COMM_WORLD), and requests in the order in which a rank makes them. -1 is a wildcard. */
 #include <mpi.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -149,6 +150,8 @@ static int control(const char *command)
         (void)fflush(stdout);
     } else if (IS("compute"))
         compute(NULL);
+    else if (IS("stop"))
+        (void)raise(SIGSTOP);
     else if (IS("thread"))
         pthread_create(&thread, NULL, compute, NULL);
     else if (IS("finalize"))
