@@ -244,7 +244,12 @@ class GdbTarget:
             with contextlib.suppress(OSError):
                 same_files = os.readlink(f"/proc/{pid}/ns/mnt") == os.readlink("/proc/self/ns/mnt")
                 owned = same_files and os.stat(f"/proc/{pid}").st_uid == os.geteuid()
-        rank, size = rank_and_size(environment_in_memory(self, self.abi))
+        environment = environment_in_memory(self, self.abi)
+        if not environment and connection == "native":  # gdb 11 misplaces the symbols of a recent C library.
+            from ..job import procfs
+
+            environment = procfs.environment(pid)
+        rank, size = rank_and_size(environment)
         host = os.uname().nodename if connection == "native" else None
         return Identity(
             pid, host, rank, size, library, owned, None if self._quick else self._damage(connection, library)
