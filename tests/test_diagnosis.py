@@ -20,7 +20,7 @@ from simulation import State, World
 @pytest.mark.parametrize("source", ["openmpi", "tracker"])
 def test_the_verdict_agrees_with_brute_force(source):
     tally = Counter()
-    for seed in range(1000):
+    for seed in range(1500):
         world, state = simulation.case(seed, source)
         truth = world.stuck(state)
         diagnosis = diagnose([world.process(state, rank, source) for rank in range(world.size)])
@@ -30,7 +30,7 @@ def test_the_verdict_agrees_with_brute_force(source):
             tally["deadlocks"] += 1
             tally["proved"] += set(diagnosis.stuck) == truth
         tally["live"] += not truth
-    assert tally["deadlocks"] > 150 and tally["live"] > 150
+    assert tally["deadlocks"] > 250 and tally["live"] > 250
     # The tracker cannot see which of several requests has already completed, so it proves a little less.
     assert tally["proved"] >= tally["deadlocks"] * (1 if source == "openmpi" else 0.85), tally
 
