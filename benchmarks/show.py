@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import statistics
 import subprocess
 
 from mpiqueues import codec
@@ -38,7 +39,7 @@ def main() -> None:
             )
             for _ in range(7)
         ]
-        ours, stacks = (sorted(times)[len(times) // 2] for times in zip(*rounds))
+        ours, stacks = map(statistics.median, zip(*rounds))
         gdb = seconds(lambda: [jobs.run(jobs.GDB, "-nx", "-batch", "-p", p, "-ex", "bt", check=True) for p in pids], 1)
         memory = peak_megabytes(show)
     print(f"{RANKS} ranks: show {ours:.2f} s, eu-stack {stacks:.2f} s, gdb {gdb:.1f} s")

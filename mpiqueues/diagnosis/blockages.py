@@ -190,10 +190,8 @@ class Blockages:
         return self._doubt_about_look(process)
 
     @staticmethod
-    def _may_wait_unseen(process: Process, call: Call, awaited: list[Awaited]) -> bool:
+    def _may_wait_unseen(process: Process, functions: list[str | None], awaited: list[Awaited]) -> bool:
         """Whether some thread's call could be waiting for something that is not among these."""
-        functions = [thread.call.function for thread in process.threads if thread.call]
-        functions = functions if len(functions) > 1 else [call.function]
         if any(activity.untracked for activity in process.activities) or any(map(calls.waits_for_launcher, functions)):
             return True
         if process.hidden_requests and not process.tracked:
@@ -224,8 +222,8 @@ class Blockages:
         kind = calls.kind(call.function)
         if kind == "finalize":
             return self._finalizing(process, call)
-        others = [calls.kind(t.call.function) for t in process.threads if t.call]
-        others = others if len(others) > 1 else []
+        functions = [thread.call.function for thread in process.threads if thread.call]
+        others = [calls.kind(function) for function in functions] if len(functions) > 1 else []
         doubt = self._doubt_about_rank(process, kind, others)
         awaited = self._awaited(rank, "any" if others else kind)
         if not awaited:
@@ -235,7 +233,7 @@ class Blockages:
         # The call has not returned, so it waits for at least one of these; and for each that is certain.
         any_will_do = kind == "any" or bool(others) or (call.function or "").endswith(("any", "some"))
         certain = [] if any_will_do else [item for item in awaited if item.certain]
-        hidden = self._may_wait_unseen(process, call, awaited)
+        hidden = self._may_wait_unseen(process, functions if others else [call.function], awaited)
         proved = [item.need for item in certain if not item.doubt]
         apparent = [item.need for item in certain if item.doubt != ledger.UNDER_WAY]
         first_doubt = next(

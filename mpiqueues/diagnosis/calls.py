@@ -36,6 +36,7 @@ def kind(function: str | None) -> Kind:
     return next((k for k, names in _KINDS.items() if re.fullmatch(f"MPI_({names})(_c)?", function or "")), "local")
 
 
+@functools.lru_cache(maxsize=1024)
 def waits_for_launcher(function: str | None) -> bool:
     """Whether part of the call goes through the launcher or a socket, where no queue shows it."""
     return bool(re.fullmatch(r"MPI_(Comm_(spawn\w*|accept|connect|disconnect)|\w+_from_groups?)", function or ""))

@@ -53,6 +53,7 @@ def settle(process: Process) -> Process:
 
     candidates = {queue: [op for comm in process.communicators for op in _candidates(comm, queue)] for queue in queues}
     possible = {id(op) for ops in candidates.values() for op in ops}
+    sending = any(send.outstanding for send in candidates.get("sends", ()))
 
     def verdict(queue: QueueName, op: Operation) -> bool | None:
         if queues:
@@ -60,7 +61,6 @@ def settle(process: Process) -> Process:
                 return False
             # Either half of MPI_Sendrecv may have no request: the send can finish at once, and the source can be
             # MPI_PROC_NULL. The call waits for the receive only once the send is over.
-            sending = any(send.outstanding for send in candidates.get("sends", ()))
             only = len(candidates[queue]) == 1 and (len(queues) == 1 or (queue == "receives" and not sending))
             return True if only and polling and process.source == "openmpi" else None
         if function in MARKING_CALLS or function in UNSEEN_CALLS:
