@@ -3,17 +3,18 @@
 import json
 import random
 import struct
+import tarfile
 import zlib
 
 import jsonschema
 import pytest
 import schema
 
-from mpiqueues import codec, files
+from mpiqueues import codec, files, ranks
 from mpiqueues.diagnosis import report_on
 from mpiqueues.errors import BadFile, Error
 from mpiqueues.model import Snapshot
-from mpiqueues.reading import recording
+from mpiqueues.reading import dump, recording
 from mpiqueues.reading.host import Hosting
 from mpiqueues.reading.look import look
 from mpiqueues.reading.options import Options
@@ -143,6 +144,8 @@ def test_sparse_groups_of_peers_that_are_not_connected(flag, form, data, members
     patient = Patient()
     group_class, job = patient.saved.symbol("ompi_group_t_class"), int(patient.look().job, 16)
     placeholders = [rank << 32 | job & 0xFFFF0000 | (job & 0x7FFF) << 1 | 1 for rank in range(9)]
+    world_group = patient.word(patient.saved.symbol("ompi_mpi_comm_world") + 248)
+    patient.write(world_group + 16, "i", len(placeholders))
     patient.write(0x2000, "9Q", *placeholders)
     patient.write(0x1000, "Qq3i4xQi4xQ", group_class, 1, 9, 0, 0, 0x2000, 0x4, 0)
     patient.write(0x1200, f"Qq3i4xQi4xQ{form}", group_class, 1, 3, 0, 0, 0, flag, 0x1000, *data)
@@ -255,6 +258,64 @@ def test_mutated_memory_gives_a_marked_answer_or_a_reason(name, monkeypatch):
                 [body[other : other + word], b"\xff" * word, bytes(word), generator.randbytes(word)]
             )
         assert open_and_show(first + b"\n" + zlib.compress(mutant, 0))
+
+
+def assert_possible(process):
+    """The provider itself turned the damage down, and every rank that it gives is one that MPI allows."""
+    assert "MQS library" not in str((process.unknown, process.incomplete))
+    in_world = [process.world_rank, *(activity.target for activity in process.activities)]
+    for comm in process.communicators or ():
+        assert comm.rank is None or 0 <= comm.rank < comm.size
+        in_world += [end for triple in comm.group or () for end in triple[:2] if end != -1]
+    for comm, _, op in process.operations():
+        in_world += [op.world_peer, op.actual_world_peer]
+        peers = range(ranks.count(comm.group) if comm.group and not comm.inter else codec.MAX_RANKS)
+        assert all(peer in peers for peer in {op.peer, op.actual_peer} - {None, "any"})
+    assert all(0 <= rank < (process.world_size or codec.MAX_RANKS) for rank in set(in_world) - {None, "any"})
+
+
+@pytest.mark.parametrize("name", ["openmpi-4.1-debian", "tracker-mpich"])
+def test_no_damaged_number_gives_an_impossible_rank(name, monkeypatch):
+    monkeypatch.setenv("PATH", "/nonexistent")
+    saved = load(name)
+    options = Options(name.partition("-")[0], hosting=Hosting(isolate_ours=False, block_size=saved.block))
+    for address, block in saved.blocks.items():
+        for at in range(0, len(block), 4):
+            saved.blocks[address] = block[:at] + b"\x7f\x7f\x7f\x7f" + block[at + 4 :]
+            assert_possible(look(saved, options))
+            if any(block[at : at + 4]):
+                saved.blocks[address] = block[:at] + b"\x7f\0\0\0" + block[at + 4 :]
+                assert_possible(look(saved, options))
+        saved.blocks[address] = block
+
+
+def test_a_receive_with_half_its_status_is_not_called_matched():
+    patient = Patient()
+    patient.write(patient.halo.receives[0].request + 68, "i", 4)  # The tag; the source is still "any".
+    process = patient.look()
+    halo = communicator(process, "halo")
+    assert "middle of an update" in halo.incomplete["receives"] and not communicator(process).incomplete
+    assert rows(halo.receives, "tag", "state") == [(4, None), (5, "pending")]
+
+
+def test_a_damaged_dump_never_stops_the_provider():
+    with tarfile.open(FOLDER / "wrong-tag-dumps.tar.gz") as archive:
+        sample = archive.extractfile("dumps/node.8323.2.mqdump").read()
+    generator, opened = random.Random(1), 0
+    used = [place for place in range(sample.index(b"memory "), len(sample)) if sample[place]]
+    # Most of a dump is the tables of names, which are slow to matter.
+    numbers = [place for place in used if not sample[place - 1 : place + 2].replace(b"_", b"a").isalpha()]
+    for _ in range(400):
+        data = bytearray(sample)
+        for place in generator.sample(numbers, 3):
+            data[place + generator.randrange(4) * (place + 4 < len(data))] = generator.choice([0, 1, 0x7F, 0xFF])
+        try:
+            target = dump.unpack(bytes(data), "sample")
+        except BadFile:
+            continue
+        opened += 1
+        assert_possible(look(target, Options("tracker")))
+    assert opened > 50
 
 
 @pytest.mark.parametrize("name", SNAPSHOTS)

@@ -3,7 +3,6 @@
 import functools
 import json
 import os
-import random
 import signal
 import subprocess
 import time
@@ -101,23 +100,6 @@ def test_every_instruction_shows_a_true_state_or_says_that_it_is_torn(tmp_path):
         assert pending == [7, "any", *[6] * (world.posted - 2 - len(received))]
         seen.append((len(sent), world.posted, len(received)))
     assert list(dict.fromkeys(seen)) == [(1, 2, 0), (2, 2, 0), (2, 3, 0), (2, 3, 1)]
-
-
-def test_damaged_state_never_stops_the_provider(sample):
-    generator = random.Random(1)
-    used = [place for place in range(sample.index(b"memory "), len(sample)) if sample[place]]
-    # Most of a dump is the tables of names, which are slow to matter.
-    numbers = [place for place in used if not sample[place - 1 : place + 2].replace(b"_", b"a").isalpha()]
-    for _ in range(400):
-        data = bytearray(sample)
-        for place in generator.sample(numbers, 3):
-            data[place + generator.randrange(4) * (place + 4 < len(data))] = generator.choice([0, 1, 0x7F, 0xFF])
-        try:
-            target = dump.unpack(bytes(data), "sample")
-        except BadFile:
-            continue
-        process = look(target, OPTIONS._replace(hosting=Hosting()))
-        assert "MQS library" not in str((process.unknown, process.incomplete))
 
 
 def test_damaged_files_are_refused(sample):

@@ -74,15 +74,19 @@ static void put_shared_group(const struct ompi *ompi, uint64_t group, struct omp
         *shared = (struct ompi_shared_group){group, {first, facts->count}};
 }
 
-void ompi_put_communicator(const struct ompi *ompi, uint64_t comm, struct ompi_shared_group *shared)
+bool ompi_put_communicator(const struct ompi *ompi, uint64_t comm, struct ompi_shared_group *shared)
 {
     struct mq_facts *facts = &ompi->provider->facts;
     char text[OMPI_NAME_SIZE + 1];
     uint64_t group = ompi_word(ompi, comm, ompi->comm.group);
     int32_t index = ompi_int(ompi, comm, ompi->comm.index);
     mq_put_text(facts, "name", ompi_communicator_name(ompi, comm, text));
-    mq_put_number(facts, "rank", ompi_int(ompi, comm, ompi->comm.rank));
-    mq_put_number(facts, "size", ompi_group_size(ompi, group));
+    int32_t rank = ompi_int(ompi, comm, ompi->comm.rank), size = ompi_group_size(ompi, group);
+    bool member = rank >= 0 && rank < size;
+    if (member) {
+        mq_put_number(facts, "rank", rank);
+        mq_put_number(facts, "size", size);
+    }
     mq_put_number(facts, "id", index);
     mq_put_unsigned(facts, "handle", comm);
     /* All members agreed on the context id. From version 5 the index may differ among them. */
@@ -99,6 +103,7 @@ void ompi_put_communicator(const struct ompi *ompi, uint64_t comm, struct ompi_s
         ompi_put_group(ompi, "remote_group", ompi_word(ompi, comm, ompi->comm.remote_group));
     }
     put_topology(ompi, comm);
+    return member;
 }
 
 bool ompi_put_peer(const struct ompi *ompi, uint64_t comm, int32_t peer, const char *key,

@@ -8,7 +8,7 @@ enum { DENSE = 0x4, SPORADIC = 0x8, STRIDED = 0x10, BITMAP = 0x20 };
 int32_t ompi_group_size(const struct ompi *ompi, uint64_t group)
 {
     int32_t size = ompi_is(ompi, group, CLASS_GROUP) ? ompi_int(ompi, group, ompi->group.size) : -1;
-    return size >= 0 && size <= MQSX_MAX_RANKS ? size : -1;
+    return size >= 0 && size < MQSX_MAX_RANKS ? size : -1;
 }
 
 static int32_t rank_of_proc(const struct ompi *ompi, uint64_t proc)
@@ -29,7 +29,7 @@ static int32_t rank_of_proc(const struct ompi *ompi, uint64_t proc)
     }
     if (!ours)
         return OMPI_OTHER_JOB;
-    return rank < MQSX_MAX_RANKS ? (int32_t)rank : OMPI_UNREADABLE;
+    return rank < (uint64_t)ompi->world_size ? (int32_t)rank : OMPI_UNREADABLE;
 }
 
 /* The rank in the parent of a sparse group's member, or -1. */

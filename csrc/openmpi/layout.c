@@ -184,8 +184,10 @@ static bool find_group(struct ompi *ompi)
     ompi->group.parent = word_member(&c, "grp_parent_group_ptr");
     ompi->group.sparse = word_member(&c, "sparse_data");
     uint64_t world = ompi_word(ompi, ompi->world, ompi->comm.group);
-    return ompi_int(ompi, world, rank) == ompi_int(ompi, ompi->world, ompi->comm.rank) &&
-           ompi_int(ompi, world, rank) < ompi_int(ompi, world, ompi->group.size);
+    int32_t own = ompi_int(ompi, world, rank);
+    ompi->world_size = ompi_int(ompi, world, ompi->group.size);
+    return own == ompi_int(ompi, ompi->world, ompi->comm.rank) && own >= 0 && own < ompi->world_size &&
+           ompi->world_size < MQSX_MAX_RANKS;
 }
 
 static bool find_datatype(struct ompi *ompi)

@@ -57,6 +57,7 @@ struct ompi {
     int wide;        /* The alignment of a 64-bit integer. */
     int class_offset;
     uint64_t world;
+    int32_t world_size;
     uint32_t job;
     struct {
         uint64_t address; /* 0 if the process has no such class. */

@@ -128,7 +128,7 @@ void ompi_put_process(const struct ompi *ompi)
     if (!ompi->has_layout)
         return;
     mq_put_number(facts, "world_rank", ompi_int(ompi, ompi->world, ompi->comm.rank));
-    mq_put_number(facts, "world_size", ompi_group_size(ompi, ompi_word(ompi, ompi->world, ompi->comm.group)));
+    mq_put_number(facts, "world_size", ompi->world_size);
     (void)snprintf(name, sizeof name, "%x", ompi->job);
     mq_put_text(facts, "job", name);
     uint64_t provided = mq_symbol(ompi->reader, "ompi_mpi_thread_provided"), faults = ompi->reader->faults;

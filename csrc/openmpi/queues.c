@@ -170,7 +170,7 @@ static bool read_communicator(struct reading *reading, uint64_t comm, struct omp
     size_t first = provider->facts.count;
     uint64_t matching = ompi_word(ompi, comm, ompi->comm.pml);
     *slot = (struct slot){.comm = comm, .number = provider->communicator_count};
-    ompi_put_communicator(ompi, comm, shared);
+    bool sound = ompi_put_communicator(ompi, comm, shared);
     slot->freed_fact = provider->facts.count;
     mq_put_flag(&provider->facts, "freed", false);
     mq_put_number(&provider->facts, "posted", (uint32_t)ompi_int(ompi, matching, ompi->ob1_comm.posted));
@@ -187,7 +187,9 @@ static bool read_communicator(struct reading *reading, uint64_t comm, struct omp
         slot->comm = 0;
         return false;
     }
-    if (!walk_peers(reading, read_peer)) {
+    if (!sound)
+        mark(reading, slot, MQS_SENDS);
+    if (!walk_peers(reading, read_peer) || !sound) {
         mark(reading, slot, MQS_RECEIVES);
         mark(reading, slot, MQS_UNEXPECTED);
     }

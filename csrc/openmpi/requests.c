@@ -122,16 +122,17 @@ static void put_send(const struct ompi *ompi, const struct ompi_request *request
         mq_put_unsigned(facts, "transferred", ompi_word(ompi, request->address, ompi->ob1_send.delivered));
 }
 
-static void put_receive(const struct ompi *ompi, const struct ompi_request *request)
+static bool put_receive(const struct ompi *ompi, const struct ompi_request *request)
 {
     struct mq_facts *facts = &ompi->provider->facts;
     uint64_t status = request->address + (uint64_t)ompi->request.status;
     if (request->state == OMPI_ACTIVE)
         mq_put_number(facts, "sequence", (uint32_t)request->sequence);
     if (!request->matched)
-        return;
-    ompi_put_peer(ompi, request->comm, ompi_int(ompi, status, ompi->status.source), "actual_peer",
-                  "actual_world_peer");
+        return true;
+    int32_t source = ompi_int(ompi, status, ompi->status.source);
+    if (source == OMPI_ANY || !ompi_put_peer(ompi, request->comm, source, "actual_peer", "actual_world_peer"))
+        return false;
     mq_put_number(facts, "actual_tag", ompi_int(ompi, status, ompi->status.tag));
     /* Until the end the status has no length; the first member after the base request has. */
     mq_put_unsigned(facts, "actual_bytes",
@@ -140,6 +141,7 @@ static void put_receive(const struct ompi *ompi, const struct ompi_request *requ
                         : ompi_word(ompi, request->address, ompi->classes[CLASS_PML_REQUEST].size));
     if (ompi->ob1_receive.received && !request->complete)
         mq_put_unsigned(facts, "transferred", ompi_word(ompi, request->address, ompi->ob1_receive.received));
+    return true;
 }
 
 static bool put_data(const struct ompi *ompi, const struct ompi_request *request)
@@ -168,14 +170,12 @@ bool ompi_put_request(const struct ompi *ompi, const struct ompi_request *reques
         sane &= put_data(ompi, request);
     if (request->persistent)
         mq_put_flag(facts, "persistent", true);
-    if (!sane)
+    if (!sane || (request->kind != OMPI_SEND && !put_receive(ompi, request)))
         return false;
     mq_put_text(facts, "state", state_of(ompi, request));
     if (request->has_waiter || request->complete || request->freed || request->state != OMPI_ACTIVE)
         mq_put_flag(facts, "waited_on", request->has_waiter);
     if (request->kind == OMPI_SEND)
         put_send(ompi, request);
-    else
-        put_receive(ompi, request);
     return true;
 }

@@ -2,11 +2,11 @@
 
 static bool load_group(const struct tracker *tracker, uint64_t address, struct group *group)
 {
-    return LOAD(tracker, group, address, 0, group) && group->size >= 0 && group->size <= MQSX_MAX_RANKS &&
+    return LOAD(tracker, group, address, 0, group) && group->size >= 0 && group->size < MQSX_MAX_RANKS &&
            group->run_count >= (group->size > 0) && group->run_count <= group->size;
 }
 
-static bool is_world_rank(const struct tracker *tracker, int64_t rank)
+bool tracker_is_world_rank(const struct tracker *tracker, int64_t rank)
 {
     return rank >= 0 && rank < tracker->process.world_size;
 }
@@ -33,7 +33,7 @@ int32_t tracker_world_rank(const struct tracker *tracker, uint64_t address, int3
     if (!LOAD(tracker, run, group.runs, low, &run) || run.start < 0 || run.start > rank)
         return -1;
     int64_t world = run.first + (int64_t)(rank - run.start) * run.stride;
-    return is_world_rank(tracker, world) ? (int32_t)world : -1;
+    return tracker_is_world_rank(tracker, world) ? (int32_t)world : -1;
 }
 
 static void put_range(struct mq_facts *facts, int64_t first, int64_t last, int64_t stride)
@@ -54,7 +54,8 @@ static bool put_run(const struct tracker *tracker, const struct run *run, int32_
         return true;
     }
     put_range(tracker->facts, run->first, last, run->stride);
-    return is_world_rank(tracker, run->first) && is_world_rank(tracker, last) && (run->stride || length == 1);
+    return tracker_is_world_rank(tracker, run->first) && tracker_is_world_rank(tracker, last) &&
+           (run->stride || length == 1);
 }
 
 bool tracker_put_group(const struct tracker *tracker, const char *key, uint64_t address)

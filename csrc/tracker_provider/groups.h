@@ -4,6 +4,7 @@
 
 #include "records.h"
 
+bool tracker_is_world_rank(const struct tracker *tracker, int64_t rank);
 /* -1 if it cannot be read. */
 int32_t tracker_group_size(const struct tracker *tracker, uint64_t address);
 /* -1 if it cannot be read, or belongs to another job. */

@@ -63,9 +63,11 @@ static bool put_activity(const struct tracker *tracker, const struct seen_thread
         mq_put_flag(facts, "polling", true);
         mq_put_unsigned(facts, "polls", seen->thread.polls);
     }
-    if (call->target >= 0)
-        mq_put_number(facts, "target", call->target);
     bool lost = call->targets && !tracker_put_group(tracker, "targets", call->targets);
+    if (tracker_is_world_rank(tracker, call->target))
+        mq_put_number(facts, "target", call->target);
+    else
+        lost |= call->target != MQT_NONE;
     mq_put_flag(facts, "untracked", call->untracked || lost);
     mq_put_end(facts);
     return strcmp(function, "MPI_Finalize") == 0;
@@ -88,8 +90,7 @@ void tracker_put_process(struct tracker *tracker)
         mq_put_text(facts, "host", process->host);
     if (*process->mpi)
         mq_put_text(facts, "mpi", process->mpi);
-    if (phase >= MQT_RUNNING && process->world_rank >= 0 && process->world_rank < process->world_size &&
-        process->world_size <= MQSX_MAX_RANKS) {
+    if (phase >= MQT_RUNNING && tracker_is_world_rank(tracker, process->world_rank)) {
         mq_put_number(facts, "world_rank", process->world_rank);
         mq_put_number(facts, "world_size", process->world_size);
     }

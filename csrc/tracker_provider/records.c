@@ -80,8 +80,8 @@ int tracker_read_root(struct tracker *tracker, uint64_t root)
     bool sound = !process || (read_layouts(tracker, ROOT(fields), ROOT(field_count)) &&
                               LOAD(tracker, process, process, 0, &tracker->process));
     if (!sound || reader->faults != faults || tracker->process.phase > MQT_FINALIZED ||
-        tracker->process.name_count > MOST_NAMES || tracker->process.recent_length > LONGEST_RING ||
-        tracker->process.history_length > LONGEST_RING)
+        tracker->process.world_size >= MQSX_MAX_RANKS || tracker->process.name_count > MOST_NAMES ||
+        tracker->process.recent_length > LONGEST_RING || tracker->process.history_length > LONGEST_RING)
         return mq_refuse(tracker->provider, MQSX_LAYOUT, corrupt);
     tracker->readable = true;
     return MQS_OK;
