@@ -3,8 +3,10 @@
 import json
 import os
 import re
+import shutil
 import struct
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -148,6 +150,20 @@ def test_a_recording_replays_with_no_job(job, tmp_path):
     assert path.stat().st_size < 100_000
     for source in ("openmpi", "vendor"):
         assert_true_queues(look([], f"--recording {path} --source {source}"), source)
+
+
+def test_no_output_replaces_an_input(core, tmp_path):
+    saved = Path(shutil.copy(jobs.ROOT / "tests" / "recordings" / "openmpi-4.1.mqrec", tmp_path))
+    before = saved.read_bytes(), os.stat(core[1]).st_ino
+    commands = [f"info mpi-queues --recording {saved}", f"info mpi-diagnosis {tmp_path}"]
+    result = gdb(
+        core,
+        *(f"{command} --output {saved}" for command in commands),
+        f"info mpi-queues --output {core[1]}",
+        f"mpi-record {core[1]}",
+    )
+    assert (result.stderr.count("is also an input"), result.stderr.count("is a core or a program")) == (2, 2)
+    assert (saved.read_bytes(), os.stat(core[1]).st_ino) == before
 
 
 def test_the_checkouts_gdbinit_and_the_batch_examples(core, tmp_path):

@@ -357,8 +357,23 @@ def test_bad_input(arguments, status, message):
 
 def test_outputs_that_cannot_or_must_not_be_written(tmp_path):
     saved = shutil.copy(jobs.ROOT / "tests" / "recordings" / "wrong-tag.json", tmp_path)
-    assert "also an input" in show(saved, "--html", saved).stderr
-    assert show(saved).returncode == 3
+    program, page = shutil.copy("/bin/true", tmp_path / "program"), tmp_path / "page"
+    (tmp_path / "link").symlink_to(saved)
+    (tmp_path / "hosts").write_text("localhost\n")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for arguments, message in [
+        ((saved, "--html", saved), "also an input"),
+        ((saved, "--dot", tmp_path / "link"), "also an input"),
+        ((tmp_path, "--html", saved), "also an input"),
+        (("--hostfile", tmp_path / "hosts", "--html", tmp_path / "hosts"), "also an input"),
+        ((saved, "--html", page, "--dot", page), "also another output"),
+    ]:
+        result = show(*arguments)
+        assert (result.returncode, result.stdout) == (2, "") and message in result.stderr
+    result = show(saved, "--html", program)
+    assert result.returncode == 1 and "is a core or a program" in result.stderr
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+    assert show(saved, "--html", "/dev/null", "--dot", "/dev/null").returncode == 3
     assert show(saved, "--jsno").stderr.startswith("usage: mpiqueues show")
     full = jobs.run("sh", "-c", '"$@" > /dev/full', "sh", *MPIQUEUES, "show", saved)
     assert (full.returncode, full.stderr.count("\n")) == (1, 1) and "cannot write the output" in full.stderr

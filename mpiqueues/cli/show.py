@@ -20,7 +20,7 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
-from .. import codec
+from .. import codec, files
 from ..diagnosis import report_on, require_ranks
 from ..errors import Error, NoProcess
 from ..job import discover
@@ -100,27 +100,31 @@ def _look_live(pids: list[int], arguments: argparse.Namespace) -> Snapshot:
     return Snapshot(processes=tuple(processes), problems=tuple(problems))
 
 
+def _spare(inputs: list[str], arguments: argparse.Namespace) -> None:
+    try:
+        files.spare(inputs, (arguments.html, arguments.dot))
+    except Error as error:
+        arguments.parser.error(str(error))
+
+
 def _look(arguments: argparse.Namespace) -> Snapshot:
     targets: list[str] = arguments.targets
     pids = [int(target) for target in targets if target.isascii() and target.isdigit() and not os.path.isfile(target)]
     named_nodes = arguments.slurm or arguments.hosts or arguments.hostfile
     if (named_nodes and targets) or 0 < len(pids) < len(targets):
         arguments.parser.error("give pids, files, or nodes (--slurm, --hosts, --hostfile), but not a mixture")
-    if named_nodes:
-        return _gather(nodes.named(arguments), arguments.interval)
     if pids or not targets:
-        return _look_live(pids, arguments)
+        _spare([arguments.hostfile], arguments)
+        return _gather(nodes.named(arguments), arguments.interval) if named_nodes else _look_live(pids, arguments)
     from ..job import saved
 
     paths = saved.expand(targets)
+    _spare(paths, arguments)
     with terminal.Progress("reading", len(paths)) as progress:
         return saved.load(paths, arguments.program, Options(arguments.source), progress)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    for output in filter(os.path.isfile, filter(None, (arguments.html, arguments.dot))):
-        if any(os.path.isfile(target) and os.path.samefile(target, output) for target in arguments.targets):
-            arguments.parser.error(f"{output} is also an input, and would be lost; write to another file")
     snapshot = report_on(require_ranks(_look(arguments)))
     if arguments.json:
         terminal.write(sys.stdout, [codec.dumps(snapshot)])

@@ -8,7 +8,7 @@ import time
 
 import gdb
 
-from .. import codec
+from .. import codec, files
 from ..model import Process, Snapshot
 from ..reading.options import SOURCES
 from . import api, command, settings
@@ -70,6 +70,7 @@ class InfoMpiDiagnosis(command.Command):
 
         if arguments.files:
             paths = saved.expand([os.path.expanduser(path) for path in arguments.files])
+            files.spare(paths, [arguments.output and os.path.expanduser(arguments.output)])
             snapshot = saved.load(paths, None, settings.options(arguments.source), lambda: None)
         else:
             snapshot = self._look(arguments.source)

@@ -9,7 +9,7 @@ from typing import Any
 
 import gdb
 
-from .. import codec
+from .. import codec, files
 from ..errors import Error, NoQueues
 from ..model import QUEUES, Process, Snapshot, Wild
 from ..reading.look import look
@@ -100,6 +100,8 @@ class InfoMpiQueues(command.Command):
         self.parser.add_argument("--output", metavar="FILE")
 
     def run(self, arguments: argparse.Namespace) -> None:
+        if arguments.recording and arguments.output:
+            files.spare([os.path.expanduser(arguments.recording)], [os.path.expanduser(arguments.output)])
         processes = _look(arguments)
         style = command.current_style(arguments.output)
         lines: list[str] = []
