@@ -6,7 +6,6 @@ import argparse
 import os
 
 from .. import files
-from ..reading.look import look
 from ..reading.options import SOURCES
 from ..views.style import safe
 from . import command, settings, target
@@ -31,10 +30,10 @@ class MpiRecord(command.Command):
 
         options = settings.options(arguments.source)
         with target.selected() as selected:
-            data = recording.record(selected, options)
+            data, reason = recording.record(selected, options)
         files.write(os.path.expanduser(arguments.file), data)
         command.emit([safe(f"Saved {arguments.file} ({len(data) / 1000:,.0f} kB).")])
-        if reason := look(recording.unpack(data, arguments.file), options).unknown.get("communicators"):
+        if reason:
             command.emit([safe(f"It holds stacks but no queues: {reason}.")])
 
 

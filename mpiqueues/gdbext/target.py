@@ -218,7 +218,7 @@ class GdbTarget:
         ):
             if truncated := cores.truncation(core[1]):
                 return truncated
-            mapped, ran, given = cores.libraries(core[1]), cores.program(core[1]), self._inferior.progspace.filename
+            (ran, mapped), given = cores.contents(core[1]), self._inferior.progspace.filename
             if given and any(cores.differs(self, address, given) for address, path in mapped if path == ran):
                 return cores.other_program(given)
         elif connection == "native":

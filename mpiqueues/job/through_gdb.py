@@ -59,7 +59,7 @@ def look_at_process(pid: int, options: Options) -> Process:
 def look_at_core(path: str, program: str | None, options: Options) -> Process:
     if program and not os.path.isfile(program):
         raise Error(f"there is no program {program}; check the path given with --program")
-    program = program or cores.program(path)
+    program = program or cores.contents(path)[0]
     if not program or not os.path.isfile(program):
         missing = f"the program that made it, {program or 'unnamed'}, is not here; name it with --program"
         raise Error(cores.truncation(path) or missing)

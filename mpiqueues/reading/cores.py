@@ -76,14 +76,11 @@ def _mappings(path: str) -> tuple[int | None, list[tuple[int, int, int, str]]]:
         return None, []
 
 
-def program(path: str) -> str | None:
+def contents(path: str) -> tuple[str | None, list[tuple[int, str]]]:
+    """A core's program, and the address at which each file that it has mapped begins."""
     entry, mappings = _mappings(path)
-    return next((name for low, high, _, name in mappings if low <= (entry or 0) < high), None)
-
-
-def libraries(path: str) -> list[tuple[int, str]]:
-    """The address at which each file that a core has mapped begins."""
-    return [(low, name) for low, _, offset, name in _mappings(path)[1] if offset == 0]
+    program = next((name for low, high, _, name in mappings if low <= (entry or 0) < high), None)
+    return program, [(low, name) for low, _, offset, name in mappings if offset == 0]
 
 
 def truncation(path: str) -> str | None:

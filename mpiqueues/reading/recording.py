@@ -140,13 +140,14 @@ class Recording:
         return self._places.get(return_address, Frame(address=return_address))
 
 
-def record(target: Target, options: Options) -> bytes:
-    """Holds what every source reads, unless `options` names one."""
+def record(target: Target, options: Options) -> tuple[bytes, str | None]:
+    """The file, and the reason if it holds no queues. It has what every source reads, unless `options` names one."""
     recorder = Recorder(target)
     options = options._replace(hosting=options.hosting._replace(block_size=BLOCK))
-    for source in ("auto", "vendor") if options.source == "auto" else (options.source,):
-        look(recorder, options._replace(source=source))
-    return recorder.pack()
+    process = look(recorder, options)
+    if options.source == "auto":
+        look(recorder, options._replace(source="vendor"))
+    return recorder.pack(), process.unknown.get("communicators")
 
 
 def unpack(data: bytes, origin: str) -> Recording:
