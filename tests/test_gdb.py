@@ -113,6 +113,17 @@ def test_the_session_is_left_as_it_was(job):
     assert before == after and "#1 " in before and "noise" not in result.stderr
 
 
+def test_the_users_settings_do_not_change_the_answer(core):
+    settings = ["radix 16", "backtrace limit 0x2", "print address off", "print elements 1", "width 0x14"]
+    settings = [f"set {setting}" for setting in (*settings, "max-value-size 0x10", "print symbol-filename on")]
+    for source in ("openmpi", "vendor"):
+        assert_true_queues(look(core, f"--source {source}", *settings), source)
+    result = gdb(
+        core, *settings, "info mpi-queues --output /dev/null", "python print(gdb.parameter('backtrace limit'))"
+    )
+    assert result.stdout.split()[-1] == "2"
+
+
 def test_all_inferiors_and_their_diagnosis(job):
     attach = ["add-inferior", "inferior 2", f"attach {job.pids[0]}"]
     result = gdb(

@@ -52,11 +52,25 @@ def keeping_selection() -> Iterator[None]:
     finally:
         if thread is None:
             if gdb.selected_inferior().num != inferior.num:
-                gdb.execute(f"inferior {inferior.num}", to_string=True)
+                gdb.execute(f"inferior {inferior.num:#x}", to_string=True)
         elif thread.is_valid():
             thread.switch()
         if frame is not None and frame.is_valid():
             frame.select()
+
+
+@contextlib.contextmanager
+def _whole_backtraces() -> Iterator[None]:
+    """The user's `set backtrace limit` holds for Python too, and would hide the MPI call."""
+    limit = gdb.parameter("backtrace limit")
+    if limit is None:
+        yield
+        return
+    gdb.execute("set backtrace limit unlimited")
+    try:
+        yield
+    finally:
+        gdb.execute(f"set backtrace limit {limit:#x}")
 
 
 def _fields(structure: gdb.Type, base: int) -> Iterator[tuple[str, int]]:
@@ -86,9 +100,9 @@ def _address_of(name: str) -> int | None:
 
 @functools.cache
 def _sizes(architecture: str, program: str | None) -> list[int]:
-    """The arguments only say for how long the answer holds."""
+    """The arguments only say for how long the answer holds. Numbers are in hex, as `set radix` would alter others."""
     names = ("short", "int", "long", "long long", "void *")
-    packed = int(gdb.parse_and_eval(" + ".join(f"(sizeof({name}) << {4 * i})" for i, name in enumerate(names))))
+    packed = int(gdb.parse_and_eval(" + ".join(f"(sizeof({name}) << {4 * i:#x})" for i, name in enumerate(names))))
     return [packed >> 4 * i & 15 for i in range(len(names))]
 
 
@@ -190,7 +204,7 @@ class GdbTarget:
         if self._quick:
             return ()
         result = []
-        with keeping_selection():
+        with keeping_selection(), _whole_backtraces():
             for thread in sorted(self._inferior.threads(), key=lambda thread: thread.num):
                 thread.switch()
                 result.append(Thread(thread.ptid[1] or thread.ptid[2], _whole_stack()))
