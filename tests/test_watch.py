@@ -200,6 +200,16 @@ def test_a_deadlock_is_reported_and_ended_and_its_neighbour_is_spared(output, tm
     assert [process["call"]["function"] for process in from_cores["processes"]] == ["MPI_Recv"] * 2
 
 
+def test_a_core_that_does_not_fit_is_not_passed_off_as_saved(output, tmp_path):
+    small = tmp_path / "small"
+    small.mkdir()
+    script = 'mount -t tmpfs -o size=1m tmpfs "$0"; "$@"; status=$?; echo "left: [$(ls -A "$0")]"; exit $status'
+    watch = [*WATCH, "--timeout=1", "--output", output, "--cores", small, "--", *scripted(OPENMPI, CYCLE)]
+    with jobs.started(["unshare", "--mount", "sh", "-c", script, small, *watch], 2, OPENMPI.env) as job:
+        ended_with(job, 3)
+    assert "could not save the core" in job.output and "left: []" in job.output
+
+
 @pytest.mark.parametrize("mpi", [UCX, MPICH], ids=str)
 def test_track_proves_a_deadlock_on_any_mpi(output, mpi):
     with watched(output, mpi, scripted(mpi, CYCLE), "--track") as job:

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import signal
 import time
 from collections.abc import Iterable
 
 from ..errors import Error
+from ..reading import cores
 from . import procfs, through_gdb
 from .discover import Job, Table
 
 Known = tuple[int, int]
+# To gdb, a core that it could not write is worth only a warning.
+WRITE_FAILED = re.compile("Failed to write corefile|writing note section|cannot close")
 
 
 def descendants(table: Table, roots: Iterable[int]) -> set[Known]:
@@ -46,7 +50,12 @@ def save_cores(job: Job, folder: str) -> None:
     os.makedirs(folder, exist_ok=True)
     for rank in job.ranks:
         name = f"core.{rank.pid if rank.world_rank is None else rank.world_rank}"
-        through_gdb.run(["-p", str(rank.pid), "-ex", f"gcore .{name}"], folder)
-        if not os.path.exists(os.path.join(folder, f".{name}")):
-            raise Error(f"gdb could not save the core of process {rank.pid} in {folder}; check the space there")
-        os.replace(os.path.join(folder, f".{name}"), os.path.join(folder, name))
+        partial = os.path.join(folder, f".{name}")
+        try:
+            complaints = through_gdb.run(["-p", str(rank.pid), "-ex", f"gcore .{name}"], folder).stderr
+            if WRITE_FAILED.search(complaints) or not cores.is_core(partial) or cores.truncation(partial):
+                raise Error(f"gdb could not save the core of process {rank.pid} in {folder}; check the space there")
+            os.replace(partial, os.path.join(folder, name))
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(partial)
