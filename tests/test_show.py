@@ -110,8 +110,18 @@ BYSTANDERS = {
 @pytest.mark.parametrize("name", [name for name in BYSTANDERS if "Isendrecv" not in name or OPENMPI.major >= 5])
 def test_an_unrelated_operation_is_not_taken_for_the_calls_own(name):
     with jobs.scripted(OPENMPI, 3, f"{BYSTANDERS[name]}; 1 recv 0 0 8 4; 2 compute") as job:
-        jobs.eventually(lambda: (call := jobs.look_directly(job.pids[0]).call) is not None and call.function in name)
-        assert report(job.launcher.pid).diagnosis.verdict == "waiting"
+        function = name.split()[0]
+        jobs.eventually(
+            lambda: (call := jobs.look_directly(job.pids[0]).call) is not None and call.function == function
+        )
+
+        def waiting():
+            diagnosis = report(job.launcher.pid).diagnosis
+            if diagnosis.verdict == "deadlock":
+                pytest.fail(str(diagnosis))
+            return diagnosis.verdict == "waiting"
+
+        jobs.eventually(waiting)
 
 
 def test_a_thread_that_another_tracer_holds_is_not_overlooked():
