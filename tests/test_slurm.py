@@ -1,7 +1,9 @@
 """One job on three nodes under real Slurm, read through srun."""
 
 import json
+import shlex
 import signal
+from collections import Counter
 
 import pytest
 
@@ -163,3 +165,17 @@ def test_the_sbatch_example(cluster):
         assert job.launcher.wait(120) == 3, log.read_text()
         assert not cluster.ranks()
     assert json.loads(output.read_text())["diagnosis"]["stuck"] == [0, 1, 2]
+
+
+def test_watch_leaves_the_job_its_steps(cluster):
+    log = cluster.folder / "steps"
+    only_on_node1 = f'[ "$(hostname)" = node1 ] && exec {shlex.join(MPIQUEUES)} "$@"; echo $SLURM_STEP_ID >> {log}'
+    collector = testbed.script(cluster.folder / "counted", only_on_node1)
+    watch = [*MPIQUEUES, "watch", "--timeout=1", "--remote-command", collector, *SRUN, *hung("* ready; * compute")]
+    with cluster.configured("MaxStepCount=14"), cluster.started(cluster.login, watch) as job:
+        jobs.eventually(lambda: "MaxStepCount is left to the job" in job.output)
+        step = cluster.login.must("srun", "--overlap", f"--jobid={job_id(cluster)}", "printenv", "SLURM_STEP_ID")
+        assert int(step.split()[0]) <= 1 + 7
+        assert job.launcher.poll() is None and len(cluster.ranks()) == 3
+    # The two bad nodes: in the step of all, in one each, and from then on together.
+    assert list(Counter(sorted(map(int, log.read_text().split()))).values()) == [2, 1, 1, 2, 2]

@@ -302,6 +302,23 @@ class Cluster:
         self._slurm = True
         self.wait_until_idle()
 
+    @contextlib.contextmanager
+    def configured(self, line):
+        """With one more line in slurm.conf."""
+        path = self.folder / "slurm.conf"
+
+        def load(text):
+            path.write_text(text)
+            self.login.must("scontrol", "reconfigure")
+            self.wait_until_idle()
+
+        usual = path.read_text()
+        load(f"{usual}{line}\n")
+        try:
+            yield
+        finally:
+            load(usual)
+
     def wait_until_idle(self):
         def idle():
             assert self.login.must("sinfo", "--noheader", "--Node", "--format=%T").split() == ["idle"] * len(NAMES)
