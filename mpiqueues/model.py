@@ -222,6 +222,7 @@ class Process:
     thread_level: Optional[Literal["single", "funneled", "serialized", "multiple"]] = None
     hidden_requests: bool = False  # It may hold file, window or generalized requests.
     tracked: bool = False
+    hooks: bool = False  # Code of its own may communicate while a call waits.
     progress: Optional[int] = None
     activities: tuple[Activity, ...] = ()
     threads: tuple[Thread, ...] = ()

@@ -45,8 +45,9 @@ def _module_kind(module: str | None) -> str:
         return "mpi"
     if SYSTEM_MODULE.match(name):
         return "system"
-    is_library = LIBRARY_MODULE.match(name) or (module or "").startswith(LIBRARY_FOLDERS)
-    return "library" if is_library else "user"
+    if LIBRARY_MODULE.match(name):
+        return "library"
+    return "installed" if (module or "").startswith(LIBRARY_FOLDERS) else "user"
 
 
 @functools.lru_cache(maxsize=4096)
@@ -79,13 +80,18 @@ def is_users(frame: Frame) -> bool:
 def mpi_depth(frames: Sequence[Frame]) -> int:
     """How many of the innermost frames are the MPI call's; 0 if the thread is outside MPI.
 
-    A thread in a callback of the user's is outside MPI: it is running the user's code.
+    A thread in a callback of the user's is outside MPI: it is running the user's code. Other installed
+    libraries may be the MPI's own means, such as a network's.
     """
     depth = 0
     for index, frame in enumerate(frames):
         if is_mpi(frame):
             depth = index + 1
-        elif not is_system(frame) and (depth or is_users(frame)) and frame.module is not None:
+        elif (
+            frame.module is not None
+            and (kind := _module_kind(frame.module)) != "system"
+            and (depth or kind != "installed")
+        ):
             break
     return depth
 

@@ -38,6 +38,7 @@ static bool detect_open_mpi(struct mqt_abi *abi)
     for (int i = 0; found && i < MQT_REDUCTION_COUNT; i++)
         found = find_object(reductions[i], &abi->reductions[i]);
     find_object("ompi_request_empty", &abi->empty_request);
+    abi->last_deleted = abi->self;
     return found;
 }
 
@@ -64,6 +65,7 @@ static bool detect_mpich(struct mqt_abi *abi)
         .null_datatype = 0x0c000000,
         .null_group = 0x08000000,
     };
+    abi->last_deleted = abi->world;
     for (int i = 0; i < MQT_REDUCTION_COUNT; i++)
         abi->reductions[i] = 0x58000001 + (mqt_word)i;
     /* The family's mpi.h names this function, so every member exports it. */

@@ -42,6 +42,7 @@ struct mqt_abi {
     int source_index, tag_index, cancelled_index; /* In a status, as an array of ints. */
     mqt_word in_place, status_ignore;
     mqt_word world, self, null_comm, null_request, null_datatype, null_group, empty_request;
+    mqt_word last_deleted; /* The last communicator whose attributes go before MPI_Finalize waits. */
     mqt_word reductions[MQT_REDUCTION_COUNT];
 #define QUERY(name, parameters) int(*name) parameters; /* NOLINT(bugprone-macro-parentheses) */
     MQT_QUERIES(QUERY)

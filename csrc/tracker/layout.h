@@ -3,7 +3,7 @@
  * Only `mqt_root` and `mqt_field` have fixed offsets. The root points to a table that gives the size of
  * every record and the place of every member, so a reader needs neither debug information nor the target's
  * alignment rules. Numbers are in the target's byte order, and an address is always 64 bits wide.
- * Adding a member keeps the version; changing what one means raises it. */
+ * Adding a member keeps the version, if readers can do without it; changing what one means raises it. */
 #ifndef MPIQUEUES_TRACKER_LAYOUT_H
 #define MPIQUEUES_TRACKER_LAYOUT_H
 
@@ -62,6 +62,7 @@ enum mqt_flaw { MQT_MISCOUNTED = 1, MQT_FREED_RECEIVE = 2, MQT_ABANDONED = 4 };
     X(R, uint32_t, strangers) /* A call succeeded on a communicator that is not known. */ \
     X(R, uint32_t, bypassed)  /* The program uses calls that this variant of the library lacks. */ \
     X(R, uint32_t, sessions) \
+    X(R, uint32_t, hooks)     /* The program's code may communicate while a call waits. May be absent. */ \
     X(R, int32_t, thread_level) \
     X(R, int32_t, world_rank) \
     X(R, int32_t, world_size) \

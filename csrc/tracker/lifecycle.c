@@ -40,11 +40,13 @@ static int copy_nothing(mqt_word comm, int key, void *extra, void *value, void *
     return 0;
 }
 
-/* MPI_Finalize first deletes the attributes of MPI_COMM_SELF, the oldest last, and their callbacks may
- * communicate. So only from here on is it the next collective on MPI_COMM_WORLD. */
+/* MPI_Finalize first deletes attributes, the oldest last, and their callbacks may communicate. So only from
+ * here on is it the next collective on MPI_COMM_WORLD. */
 static int on_finalize(void)
 {
     struct mqt_call *call = mqt_self ? mqt_self->inside : NULL;
+    if (!mqt_active) /* MPICH puts this off until the last session ends. */
+        return 0;
     if (call && call->function == MQT_Finalize) {
         mqt_synchronize(call, MQT_COMM, mqt_abi.world);
         call->thread->progress++;
@@ -67,7 +69,7 @@ void mqt_initialized(int result)
     mqt_threaded |= level == MQT_THREAD_MULTIPLE;
     mqt_add_predefined();
     if (mqt_abi.Comm_create_keyval((mqt_code)copy_nothing, (mqt_code)on_finalize, &key, NULL) == 0) {
-        mqt_abi.Comm_set_attr(mqt_abi.self, key, NULL);
+        mqt_abi.Comm_set_attr(mqt_abi.last_deleted, key, NULL);
         mqt_abi.Comm_free_keyval(&key);
     }
     mqt_check_imports();

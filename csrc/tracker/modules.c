@@ -25,6 +25,11 @@ static const char *const large_calls[] = {"mpi_*send*_c",   "mpi_*recv*_c",    "
                                           "mpi_*reduce*_c", "mpi_*scan*_c",    "mpi_file_*_c",
                                           "mpi_win_*_c",    "mpi_*_large_",    NULL};
 
+/* Extensions by which the program's code runs, and may communicate, while one of its calls waits. */
+static const char *const hook_calls[] = {"mpix_grequest_start",   "mpix_grequest_class_create",
+                                         "mpix_async_start",      "mpix_continue*",
+                                         "mpix_threadcomm_start", NULL};
+
 static const struct mqt_module *modules;
 
 struct search {
@@ -93,7 +98,7 @@ static const void *dynamic_entry(const struct dl_phdr_info *info, long tag)
     return NULL;
 }
 
-static int imports_missing_call(struct dl_phdr_info *info, size_t size, void *context)
+static int check_module(struct dl_phdr_info *info, size_t size, void *context)
 {
     const struct gaps *gaps = context;
     const ElfW(Sym) *symbols = dynamic_entry(info, DT_SYMTAB);
@@ -107,9 +112,12 @@ static int imports_missing_call(struct dl_phdr_info *info, size_t size, void *co
     for (uint32_t i = 1; i < hash[1]; i++) {
         const char *name = strings + symbols[i].st_name;
         name += *name == 'P' || *name == 'p';
-        if (symbols[i].st_shndx == SHN_UNDEF && strncasecmp(name, "mpi_", 4) == 0 &&
-            ((gaps->mpi4 && matches(name, mpi4_calls)) || (gaps->large && matches(name, large_calls))))
-            return 1;
+        if (symbols[i].st_shndx != SHN_UNDEF || strncasecmp(name, "mpi", 3) != 0)
+            continue;
+        if ((gaps->mpi4 && matches(name, mpi4_calls)) || (gaps->large && matches(name, large_calls)))
+            mqt_process->bypassed = true;
+        if (matches(name, hook_calls))
+            mqt_process->hooks = mqt_threaded = true;
     }
     return 0;
 }
@@ -119,8 +127,7 @@ void mqt_check_imports(void)
     struct gaps gaps = {(uintptr_t)mqt_find_next("PMPI_Comm_rank"),
                         !&mqt_wraps_mpi4 && mqt_find_next("PMPI_Isendrecv"),
                         !&mqt_wraps_large_counts && mqt_find_next("PMPI_Send_c")};
-    if ((gaps.mpi4 || gaps.large) && dl_iterate_phdr(imports_missing_call, &gaps))
-        mqt_process->bypassed = true;
+    dl_iterate_phdr(check_module, &gaps);
 }
 
 const struct mqt_module *mqt_modules(void)

@@ -20,7 +20,8 @@ const struct mqt_module *mqt_modules(void);
 const struct mqt_module *mqt_known_module(uintptr_t address);
 /* Null if there is no memory. */
 const struct mqt_module *mqt_module_of(uintptr_t address);
-/* Notes in the state if any of the user's modules imports a call that would pass the tracker by. */
+/* Notes in the state if any of the user's modules imports a call that passes the tracker by, or sets a hook.
+ */
 void mqt_check_imports(void);
 
 #endif

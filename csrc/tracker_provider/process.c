@@ -86,6 +86,8 @@ void tracker_put_process(struct tracker *tracker)
     if (!tracker->readable || process->unknown_abi || in_session)
         return;
     mq_put_flag(facts, "tracked", true);
+    if (process->hooks)
+        mq_put_flag(facts, "hooks", true);
     if (*process->host)
         mq_put_text(facts, "host", process->host);
     if (*process->mpi)
@@ -101,7 +103,7 @@ void tracker_put_process(struct tracker *tracker)
     if (snapshot && snapshot->all_threads) {
         mq_put_unsigned(facts, "progress", snapshot->progress);
         mq_put_list(facts, "activities");
-        /* MPICH also runs the callbacks of MPI_COMM_WORLD's attributes, later, and lets them communicate. */
+        /* MPICH 5 runs the callbacks of the parent communicator's attributes later still. */
         for (size_t i = 0; i < snapshot->thread_count; i++)
             if (!put_activity(tracker, &snapshot->threads[i]) && phase == MQT_FINALIZING &&
                 !snapshot->threads[i].call.polling)

@@ -37,6 +37,12 @@ static void learn_field(struct tracker *tracker, const struct mqt_field *field)
     }
 }
 
+/* Whether the target leaves out a member that it need not have. Such a member reads as 0. */
+static bool is_left_out(const struct member *member, uint32_t offset)
+{
+    return offset == UINT32_MAX && strcmp(member->name, "process.hooks") == 0;
+}
+
 static bool read_layouts(struct tracker *tracker, uint64_t fields, uint64_t count)
 {
     struct mq_reader *reader = tracker->reader;
@@ -50,11 +56,13 @@ static bool read_layouts(struct tracker *tracker, uint64_t fields, uint64_t coun
         learn_field(tracker, &field);
     }
     for (int record = 0; record < RECORD_COUNT; record++)
-        for (int i = 0; shapes[record].members[i].name; i++)
-            if (tracker->layouts[record].size > LARGEST_RECORD ||
-                (uint64_t)tracker->layouts[record].offsets[i] + shapes[record].members[i].size >
-                    tracker->layouts[record].size)
+        for (int i = 0; shapes[record].members[i].name; i++) {
+            const struct member *member = &shapes[record].members[i];
+            uint32_t size = tracker->layouts[record].size, offset = tracker->layouts[record].offsets[i];
+            if (size > LARGEST_RECORD ||
+                ((uint64_t)offset + member->size > size && !is_left_out(member, offset)))
                 return false;
+        }
     return true;
 }
 
@@ -99,6 +107,8 @@ bool tracker_load(const struct tracker *tracker, enum record record, uint64_t ad
     const uint32_t *offset = tracker->layouts[record].offsets;
     for (const struct member *member = shapes[record].members; member->name; member++, offset++) {
         char *place = (char *)copy + member->offset;
+        if (is_left_out(member, *offset))
+            continue;
         if (member->size > sizeof(uint64_t))
             memcpy(place, bytes + *offset, member->size - 1);
         else

@@ -22,6 +22,7 @@ ONE_LOOK = "was looked at only once (as a core is), so a message may still have 
 NOT_RUN = "did not get the CPU between the two looks"
 BRIEF = "is in a call that may yet return by itself; look again with a longer --interval"
 THREADS = "has another thread that may still call MPI"
+CALLBACK = "may be running code of its own within the call, which may still communicate"
 POLLING = "is polling, and may give up"
 NO_QUEUES = "shows no queues"
 VENDOR = "was read through the MPI's own library, which has no message counters"
@@ -49,10 +50,21 @@ class Blockage(NamedTuple):
     doubt: str | None  # Why nothing is proved.
 
 
+def in_last_callbacks(process: Process) -> bool:
+    """MPI_Finalize starts with the callbacks of attributes, in which a rank is as free as outside MPI."""
+    return process.phase == "running" and process.call is not None and process.call.function == "MPI_Finalize"
+
+
+def _may_be_in_callback(process: Process) -> bool:
+    """Both calls start with the callbacks of attributes, and MPI_Comm_free rarely waits for anything else."""
+    function = process.call.function if process.call else None
+    return function == "MPI_Comm_free" or (function == "MPI_Win_free" and not any(t.frames for t in process.threads))
+
+
 def current_call(process: Process) -> Call | None:
     """The call that blocks a rank, or the poll that it keeps failing at."""
     if process.call and calls.kind(process.call.function) != "local":
-        return process.call
+        return None if in_last_callbacks(process) else process.call
     for activity in process.activities:  # A look often finds a polling rank between two polls.
         if activity.polling and process.change and process.change.polled:
             site = activity.site or Frame()
@@ -179,6 +191,8 @@ class Blockages:
             return VENDOR
         if kind == "poll" or "poll" in others:
             return POLLING
+        if process.hooks or _may_be_in_callback(process):
+            return CALLBACK
         if process.incomplete or any(
             c.incomplete or c.sends is None or c.receives is None for c in process.communicators
         ):
@@ -209,8 +223,8 @@ class Blockages:
     def _finalizing(self, process: Process, call: Call) -> Blockage:
         others = self._absent_from("MPI_Finalize")
         doubt = self._doubt_about_look(process)
-        if process.phase != "finalizing":  # An attribute's callback may still communicate.
-            doubt = NO_QUEUES if process.communicators is None else INVISIBLE
+        if process.phase != "finalizing":
+            doubt = NO_QUEUES if process.communicators is None else CALLBACK
         needs: list[Node] = [others] if others.inputs else []
         return Blockage(call, [Awaited(others, doubt, True)], needs, [] if doubt else needs, doubt)
 

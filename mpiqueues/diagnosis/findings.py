@@ -9,7 +9,7 @@ from .. import ranks
 from ..model import Finding, Process
 from ..views.style import PLAIN
 from . import calls
-from .blockages import WATCH_SECONDS, Awaited, Blockage
+from .blockages import WATCH_SECONDS, Awaited, Blockage, in_last_callbacks
 from .index import Index
 from .ledger import UNDER_WAY
 from .mismatches import NearMiss
@@ -37,7 +37,11 @@ def near_misses(misses: Mapping[int, NearMiss]) -> Iterator[Finding]:
 def ended_peers(index: Index, blocked: Blocked, awaited: set[int]) -> Iterator[Finding]:
     known = [(rank, index.processes[rank]) for rank in sorted(awaited) if rank in index.processes]
     dead = [rank for rank, p in known if p.condition == "dead"]
-    finalized = [rank for rank, p in known if p.phase == "finalized" or (p.call and p.call.function == "MPI_Finalize")]
+    finalized = [
+        rank
+        for rank, p in known
+        if p.phase == "finalized" or (p.call and p.call.function == "MPI_Finalize" and not in_last_callbacks(p))
+    ]
     waiters = [rank for rank, b in blocked.items() if b.call.function != "MPI_Finalize"] or list(blocked)
     still = f"but {with_verb(waiters, 'is', 'are')} still waiting" if dead or finalized else ""
     if dead:

@@ -84,7 +84,7 @@ def merge(base: Process, tracked: Walk) -> Process:
         known = process(tracked).communicators or () if both else ()
     except (codec.Mismatch, NoQueues) as error:
         return codec.replace(base, notes=(*base.notes, f"the tracker's state was left out: {error}"))
-    changes: dict[str, Any] = {name: getattr(facts, name) for name in ("tracked", "progress", "activities")}
+    changes: dict[str, Any] = {name: getattr(facts, name) for name in ("tracked", "hooks", "progress", "activities")}
     if both:
         twins = {comm.handle: comm for comm in known if comm.handle}
         merged = [_merge_communicator(c, twins.pop(c.handle or 0, None)) for c in base.communicators or ()]
