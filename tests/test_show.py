@@ -250,6 +250,24 @@ def test_two_jobs_behind_wrapper_scripts(mpi, wrong_tag):
         assert all(f" {each.launcher.pid}  2 ranks" in result.stderr for each in (job, wrong_tag))
 
 
+def test_worlds_that_one_hydra_proxy_has_spawned(tmp_path):
+    """Shells stand in for Hydra 5, with the variables that it sets. The second spawn is behind wrappers."""
+    worlds = [("", 1, ""), ("PMI_SPAWNED=1", 2, ""), ("PMI_SPAWNED=1", 2, "timeout 600")]
+    places = [(*world, rank) for world in worlds for rank in range(world[1])]
+    script = "".join(
+        f"{spawned} PMI_SIZE={size} PMI_RANK={rank} {wrapper} sh -c 'echo ready {n} $$; read x < {tmp_path}/never' & "
+        for n, (spawned, size, wrapper, rank) in enumerate(places)
+    )
+    os.mkfifo(tmp_path / "never")
+    proxy = shutil.copy("/bin/sh", tmp_path / "hydra_pmi_proxy")
+    with jobs.started([proxy, "-c", script + "wait", "--control-port", "host:1"], len(places), {}) as job:
+        found = discover.under(discover.Table(), job.launcher.pid)
+        result = show(job.launcher.pid)
+    expected = [[job.pids[n] for n in numbers] for numbers in ([0], [1, 2], [3, 4])]
+    assert sorted([rank.pid for rank in each.ranks] for each in found) == sorted(expected)
+    assert result.returncode == 1 and all(f" {pids[0]}  {len(pids)} rank" in result.stderr for pids in expected)
+
+
 def test_a_program_whose_name_starts_like_a_launchers(tmp_path):
     program, script = jobs.script_command(OPENMPI, RING)
     with jobs.running(OPENMPI, 2, [shutil.copy(program, tmp_path / "prtest"), script]) as job:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -43,8 +44,9 @@ class Job(NamedTuple):
         """Whether no rank of it runs on another node."""
         return self.all_local or len(self.ranks) >= self.size
 
-    def describe(self) -> str:
-        return f"{self.launcher:>8}  {self.size} ranks of {' '.join(procfs.command(self.ranks[0].pid))[:80]}"
+    def describe(self, pid: int | None = None) -> str:
+        size = f"{self.size} rank{'s' * (self.size != 1)}"
+        return f"{pid or self.launcher:>8}  {size} of {' '.join(procfs.command(self.ranks[0].pid))[:80]}"
 
 
 class Table:
@@ -89,6 +91,18 @@ def _pmix_key(namespace: str, launcher_address: str) -> str:
     return f"pmix-{namespace}-{port[1]}" if port else f"pmix-{namespace}"
 
 
+def _spawned_world(table: Table, proxy: int, child: int) -> int:
+    """The first process of the world that a proxy's child is in. Hydra starts a world's ranks in order."""
+    first, previous = child, -1
+    for pid in sorted(table.children(proxy), key=lambda pid: (table.stats[pid].started, pid)):
+        rank = rank_and_size(table.environment(pid))[0]
+        if rank is not None and "PMI_SPAWNED" in table.environment(pid):
+            first, previous = pid if previous < 0 or rank <= previous else first, rank
+        if pid == child:
+            break
+    return first
+
+
 def _identify(table: Table, pid: int) -> tuple[str, int] | None:
     """The key of the job that a process belongs to, and its launcher."""
     environment = table.environment(pid)
@@ -107,7 +121,11 @@ def _identify(table: Table, pid: int) -> tuple[str, int] | None:
         port = [words[i + 1] for i, word in enumerate(words[:-1]) if word in ("--control-port", "--upstream-port")]
         above = table.stats[parent].parent
         launcher = above if above in table.stats and table.is_launcher(above) else parent
-        return f"hydra-{port[0] if port else above}", launcher
+        key = f"hydra-{port[0] if port else above}"
+        if "PMI_SPAWNED" in environment:  # Hydra 5 gives it the same port, and nothing that names it on all nodes.
+            child = next((a for a in (pid, *ancestors) if table.stats[a].parent == parent), pid)
+            key += f"-{os.uname().nodename}-{_spawned_world(table, parent, child)}"
+        return key, launcher
     if name != "slurmstepd" and (
         namespace := environment.get("PMIX_NAMESPACE") or environment.get("OMPI_MCA_ess_base_jobid")
     ):
@@ -180,7 +198,8 @@ def under(table: Table, pid: int) -> list[Job]:
 
 def only(found: list[Job]) -> Job:
     if len(found) > 1:
-        listing = "\n".join(job.describe() for job in found)
+        launchers = Counter(job.launcher for job in found)  # Spawned worlds share one, so a rank stands for each.
+        listing = "\n".join(job.describe(job.ranks[0].pid if launchers[job.launcher] > 1 else None) for job in found)
         raise NoProcess(f"there are {len(found)} MPI jobs; choose one with `mpiqueues show PID`:\n{listing}")
     return found[0]
 
