@@ -193,3 +193,11 @@ def test_ranges_keep_every_rank_in_order(members):
     assert [ranks.member(compressed, i) for i in range(len(members))] == [m if m >= 0 else None for m in members]
     plain = [member for member in members if member >= 0]
     assert list(ranks.members(ranks.as_set(plain))) == sorted(set(plain))
+
+
+@pytest.mark.parametrize(
+    "name", ["Buffer_flush", "Comm_detach_buffer_c", "Session_flush_buffer", "Session_finalize", "Comm_join"]
+)
+def test_ranks_that_stay_in_a_rarer_blocking_call_are_not_running(name):
+    processes = [with_world(replace(p, call=Call(f"MPI_{name}")), receives=()) for p in receiving(1, 0)]
+    assert diagnose(processes).verdict == "waiting"
