@@ -132,6 +132,28 @@ def test_what_cannot_be_known_is_left_out(mpi):
 
 
 @each_mpi
+def test_a_type_error_may_use_up_the_message(mpi, tmp_path):
+    """As in MPICH 5, for a message that ends within an element. A library over the MPI gives that error here."""
+    (tmp_path / "misfit.c").write_text(
+        "#include <mpi.h>\n"
+        "int MPI_Wait(MPI_Request *r, MPI_Status *s) { PMPI_Wait(r, s); return MPI_ERR_TYPE; }\n"
+        "int MPI_Recv(void *b, int n, MPI_Datatype d, int p, int t, MPI_Comm c, MPI_Status *s)\n"
+        "{ PMPI_Recv(b, n, d, p, t, c, s); return MPI_ERR_TYPE; }\n"
+    )
+    library = jobs.build(mpi, tmp_path / "misfit.c", "-shared", "-fPIC")
+    with state(mpi, 1, "misfits", flags=(library,)) as job:
+        process = look(job)
+    for name in ("blocking", "immediate"):
+        assert (communicator(process, name).receives, communicator(process, name).traffic) == ((), None)
+
+
+def test_a_session_that_outlives_finalize_has_unknown_queues():
+    with state(MPICH, 1, "session") as job:
+        process = look(job)
+    assert process.communicators is None and "sessions" in process.unknown["communicators"]
+
+
+@each_mpi
 def test_communicators_have_one_identity_on_all_ranks(mpi):
     with state(mpi, 4, "constructors") as job:
         processes = [look(job, rank) for rank in range(4)]

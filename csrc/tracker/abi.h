@@ -71,11 +71,13 @@ MQT_INLINE int mqt_int_at(mqt_word array, int index)
     return ((const int *)array)[index];
 }
 
-/* Whether an error is about an argument, so that the call did nothing. */
-MQT_INLINE bool mqt_rejected(int result)
+/* Whether an error is about an argument, so that the call did nothing. A call that has taken a message may
+ * also give MPI_ERR_TYPE, if that does not fit the datatype. */
+MQT_INLINE bool mqt_rejected(int result, bool may_have_received)
 {
+    enum { ERR_TYPE = 3 };
     int class = result & mqt_abi.class_mask;
-    return class >= 1 && class <= mqt_abi.last_argument_error;
+    return class >= 1 && class <= mqt_abi.last_argument_error && !(may_have_received && class == ERR_TYPE);
 }
 
 #endif

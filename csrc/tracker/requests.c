@@ -37,10 +37,22 @@ void mqt_retire(struct mqt_operation *operation)
     operation->doubtful = false;
 }
 
+static bool may_have_received(const struct mqt_operation *operation)
+{
+    bool receives = false;
+    for (; operation; operation = operation->next) {
+        if (operation->datatype_size < 0)
+            return false;
+        receives |= operation->kind == MQT_RECEIVE;
+    }
+    return receives;
+}
+
 static void fail(struct mqt_operation *first, int result)
 {
+    bool rejected = mqt_rejected(result, may_have_received(first));
     for (struct mqt_operation *operation = first; operation; operation = operation->next) {
-        if (mqt_rejected(result))
+        if (rejected)
             mqt_undo(operation);
         else if (operation->state == MQT_PENDING) /* Such as a truncation, which uses up a message. */
             add_flaws(operation, MQT_MISCOUNTED);
@@ -154,7 +166,7 @@ void mqt_started_requests(struct mqt_call *call, int result)
     mqt_lock();
     for (int i = call->claim_count - 1; result != 0 && i >= 0; i--) {
         struct mqt_operation *operation = call->claims[i];
-        if (operation && call->claim_count == 1 && mqt_rejected(result)) {
+        if (operation && call->claim_count == 1 && mqt_rejected(result, false)) {
             mqt_undo(operation);
         } else if (operation) { /* Some may have started. */
             operation->doubtful = true;
@@ -203,7 +215,7 @@ void mqt_freed_request(struct mqt_call *call, int result)
 
 void mqt_salvage(struct mqt_call *call, int result, mqt_word handles)
 {
-    for (int i = 0; i < call->claim_count && !mqt_rejected(result); i++) {
+    for (int i = 0; i < call->claim_count && !mqt_rejected(result, true); i++) {
         struct mqt_operation *first = call->claims[i];
         for (struct mqt_operation *operation = first; operation; operation = operation->next)
             if (operation->state == MQT_PENDING) {

@@ -30,6 +30,10 @@ int provider_open(struct mq_provider *provider)
         return mq_refuse(
             provider, MQSX_UNSUPPORTED,
             "the program uses MPI sessions, and the tracker starts only with MPI_Init; call that as well");
+    if (process->phase == MQT_FINALIZED && process->sessions)
+        return mq_refuse(
+            provider, MQSX_UNSUPPORTED,
+            "the program uses MPI sessions, and the tracker ends with MPI_Finalize; call that last");
     if (process->phase == MQT_NOT_INITIALIZED)
         return mq_refuse(provider, MQSX_PHASE,
                          "this process has not called MPI_Init, so there are no queues; let it run further, "

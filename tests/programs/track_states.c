@@ -157,6 +157,17 @@ static void mishaps(void)
     rest();
 }
 
+static void misfits(void)
+{
+    MPI_Comm blocking = copy("blocking"), immediate = copy("immediate");
+    MPI_Isend(out, 1, MPI_INT, 0, 1, blocking, &requests[1]);
+    MPI_Recv(in, 1, MPI_INT, 0, 1, blocking, IGNORE);
+    MPI_Irecv(in, 1, MPI_INT, 0, 1, immediate, requests);
+    MPI_Send(out, 1, MPI_INT, 0, 1, immediate);
+    MPI_Wait(requests, IGNORE);
+    rest();
+}
+
 static void constructors(void)
 {
     MPI_Comm comm, half, bridge;
@@ -385,6 +396,19 @@ static void mpi4(void)
     ready();
     MPI_Recv_c(in, (MPI_Count)1 << 33, MPI_BYTE, 1 - rank, 4, WORLD, IGNORE);
 }
+
+static void session(void)
+{
+    MPI_Session session;
+    MPI_Group group;
+    MPI_Comm comm;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+    MPI_Comm_create_from_group(group, "tag", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Finalize();
+    ready();
+    MPI_Recv(in, 1, MPI_INT, 0, 1, comm, IGNORE);
+}
 #endif
 
 int main(int argc, char **argv)
@@ -399,6 +423,7 @@ int main(int argc, char **argv)
     CASE(operations);
     CASE(traffic);
     CASE(mishaps);
+    CASE(misfits);
     CASE(constructors);
     CASE(collectives);
     CASE(polls);
@@ -411,6 +436,7 @@ int main(int argc, char **argv)
     CASE(escape);
 #if MPI_VERSION >= 4 && defined MPICH
     CASE(mpi4);
+    CASE(session);
 #endif
     return MPI_Abort(WORLD, 2);
 }
