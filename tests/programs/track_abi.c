@@ -59,9 +59,10 @@ int main(int argc, char **argv)
         CHECK((mqt_int_at((mqt_word)&status, mqt_abi.cancelled_index) & 1) == cancelled);
     }
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-    CHECK(mqt_rejected(MPI_Send(&argc, 1, MPI_INT, 99, 0, MPI_COMM_WORLD)));
-    CHECK(!mqt_rejected(MPI_ERR_TRUNCATE) && !mqt_rejected(MPI_ERR_IN_STATUS) &&
-          !mqt_rejected(MPI_ERR_OTHER));
+    CHECK(mqt_rejected(MPI_Send(&argc, 1, MPI_INT, 99, 0, MPI_COMM_WORLD), true));
+    CHECK(!mqt_rejected(MPI_ERR_TRUNCATE, false) && !mqt_rejected(MPI_ERR_IN_STATUS, false) &&
+          !mqt_rejected(MPI_ERR_OTHER, false));
+    CHECK(mqt_rejected(MPI_ERR_TYPE, false) && !mqt_rejected(MPI_ERR_TYPE, true));
     puts("checked");
     return MPI_Finalize();
 }
