@@ -8,7 +8,8 @@ from test_show import report
 from test_track_state import take_dump
 
 from mpiqueues import stacks
-from mpiqueues.model import Frame
+from mpiqueues.model import Activity, Call, Frame, Process, Thread
+from mpiqueues.reading import tracker
 
 import jobs
 from jobs import MPICH, OPENMPI
@@ -42,3 +43,12 @@ def test_a_library_that_uses_mpi_is_not_part_of_the_call(module, call):
         Frame("main", module="/home/a/app"),
     ]
     assert getattr(stacks.call_of(frames), "function", None) == call
+
+
+def test_a_call_from_a_callback_keeps_its_name_on_the_stack():
+    mpi, app = "/usr/lib/libmpi.so.12", "/home/a/app"
+    frames = (Frame("PMPI_Wtime", module=mpi), Frame("poll", module=app), Frame("PMPI_Waitall", module=mpi))
+    thread = Thread(1, frames, call=Call("MPI_Wtime"))
+    process = Process(call=thread.call, threads=(thread,), activities=(Activity("MPI_Waitall", 1),))
+    process = tracker.correct_calls(process)
+    assert (process.call.function, process.threads[0].call.function) == ("MPI_Waitall", "MPI_Wtime")

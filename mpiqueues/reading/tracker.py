@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import codec, paths, stacks
 from ..errors import TRACK_REMEDY, NoQueues
-from ..model import QUEUES, Call, Communicator, Frame, Operation, Process
+from ..model import QUEUES, Call, Communicator, Frame, Operation, Process, Thread
 from . import assemble, host
 from .host import Walk
 from .options import Options
@@ -98,6 +98,12 @@ def merge(base: Process, tracked: Walk) -> Process:
     return codec.replace(base, **changes)
 
 
+def _is_in_inner_call(thread: Thread, outer: str) -> bool:
+    """Whether a callback or a PMPI tool has made another call, within the one that the tracker follows."""
+    above = thread.frames[stacks.mpi_depth(thread.frames) :]
+    return thread.call is not None and thread.call.function not in (None, outer) and any(map(stacks.is_mpi, above))
+
+
 def correct_calls(process: Process) -> Process:
     """The tracker knows the call even where the stack does not unwind."""
     threads = {thread.id: thread for thread in process.threads}
@@ -120,6 +126,6 @@ def correct_calls(process: Process) -> Process:
         )
         if call is None or (thread and call is thread.call):
             call = exact
-        if thread:
+        if thread and not _is_in_inner_call(thread, activity.function):
             threads[thread.id] = codec.replace(thread, call=exact)
     return codec.replace(process, call=call, threads=tuple(threads.values()))
