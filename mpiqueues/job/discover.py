@@ -55,6 +55,7 @@ class Table:
     def __init__(self) -> None:
         self.stats = {pid: stat for pid in procfs.pids() if (stat := procfs.stat(pid))}
         self._environments: dict[int, dict[str, str]] = {}
+        self._worlds: dict[int, dict[int, int]] = {}
 
     def environment(self, pid: int) -> dict[str, str]:
         if pid not in self._environments:
@@ -71,6 +72,19 @@ class Table:
 
     def children(self, pid: int) -> list[int]:
         return [child for child, stat in self.stats.items() if stat.parent == pid]
+
+    def spawned_worlds(self, proxy: int) -> dict[int, int]:
+        """For each spawned child of a proxy, its world's first process. Hydra starts a world's ranks in order."""
+        if proxy not in self._worlds:
+            worlds = self._worlds[proxy] = {}
+            first = previous = -1
+            for pid in sorted(self.children(proxy), key=lambda pid: (self.stats[pid].started, pid)):
+                rank = rank_and_size(self.environment(pid))[0]
+                if rank is not None and "PMI_SPAWNED" in self.environment(pid):
+                    if not worlds or rank <= previous:
+                        first = pid
+                    worlds[pid], previous = first, rank
+        return self._worlds[proxy]
 
     def is_launcher(self, pid: int) -> bool:
         return bool(LAUNCHER.fullmatch(self.stats[pid].name))
@@ -89,18 +103,6 @@ def _pmix_key(namespace: str, launcher_address: str) -> str:
     """Open MPI 4 numbers its jobs with 16 bits, so two can share a number; its launcher's port tells them apart."""
     port = re.search(r"tcp6?://[^;\s]*:(\d+)", launcher_address)
     return f"pmix-{namespace}-{port[1]}" if port else f"pmix-{namespace}"
-
-
-def _spawned_world(table: Table, proxy: int, child: int) -> int:
-    """The first process of the world that a proxy's child is in. Hydra starts a world's ranks in order."""
-    first, previous = child, -1
-    for pid in sorted(table.children(proxy), key=lambda pid: (table.stats[pid].started, pid)):
-        rank = rank_and_size(table.environment(pid))[0]
-        if rank is not None and "PMI_SPAWNED" in table.environment(pid):
-            first, previous = pid if previous < 0 or rank <= previous else first, rank
-        if pid == child:
-            break
-    return first
 
 
 def _identify(table: Table, pid: int) -> tuple[str, int] | None:
@@ -124,7 +126,7 @@ def _identify(table: Table, pid: int) -> tuple[str, int] | None:
         key = f"hydra-{port[0] if port else above}"
         if "PMI_SPAWNED" in environment:  # Hydra 5 gives it the same port, and nothing that names it on all nodes.
             child = next((a for a in (pid, *ancestors) if table.stats[a].parent == parent), pid)
-            key += f"-{os.uname().nodename}-{_spawned_world(table, parent, child)}"
+            key += f"-{os.uname().nodename}-{table.spawned_worlds(parent).get(child, child)}"
         return key, launcher
     if name != "slurmstepd" and (
         namespace := environment.get("PMIX_NAMESPACE") or environment.get("OMPI_MCA_ess_base_jobid")
