@@ -9,7 +9,7 @@ import re
 import textwrap
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import gdb
 
@@ -28,6 +28,10 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, name: str) -> None:
         # With no width, argparse imports shutil and its compressors, which every start of gdb would pay for.
         super().__init__(name, add_help=False, formatter_class=lambda prog: argparse.HelpFormatter(prog, width=80))
+
+    def add_path(self, name: str, **options: Any) -> None:
+        """gdb has no shell to expand a tilde."""
+        self.add_argument(name, metavar="FILE", type=os.path.expanduser, **options)
 
     def error(self, message: str) -> NoReturn:
         raise Error(f"{message}; see `help {self.prog}`")
@@ -82,7 +86,7 @@ def current_style(output_file: str | None) -> Style:
 def emit(lines: Iterable[str], path: str | None = None) -> None:
     text = "".join(line + "\n" for line in lines)
     if path:
-        files.write(os.path.expanduser(path), text)
+        files.write(path, text)
         return
     try:
         gdb.write(text)

@@ -39,8 +39,8 @@ class InfoMpiDiagnosis(command.Command):
         self.parser.add_argument("--source", choices=SOURCES, default="auto")
         self.parser.add_argument("--json", action="store_true")
         self.parser.add_argument("--all", action="store_true")
-        self.parser.add_argument("--output", metavar="FILE")
-        self.parser.add_argument("files", metavar="FILE", nargs="*")
+        self.parser.add_path("--output")
+        self.parser.add_path("files", nargs="*")
         self._latest: list[Process] = []
         self._earlier: list[Process] = []
         self._resumed: float | None = None
@@ -69,8 +69,8 @@ class InfoMpiDiagnosis(command.Command):
         from ..views import report
 
         if arguments.files:
-            paths = saved.expand([os.path.expanduser(path) for path in arguments.files])
-            files.spare(paths, [arguments.output and os.path.expanduser(arguments.output)])
+            paths = saved.expand(arguments.files)
+            files.spare(paths, [arguments.output])
             snapshot = saved.load(paths, None, settings.options(arguments.source), lambda: None)
         else:
             snapshot = self._look(arguments.source)

@@ -117,7 +117,7 @@ class InfoMpiComms(command.Command):
         super().__init__("info mpi-comms")
         self.parser.add_argument("--source", choices=SOURCES, default="auto")
         self.parser.add_argument("--json", action="store_true")
-        self.parser.add_argument("--output", metavar="FILE")
+        self.parser.add_path("--output")
 
     def run(self, arguments: argparse.Namespace) -> None:
         found = api.processes(arguments.source)

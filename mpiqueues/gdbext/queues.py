@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
 from typing import Any
 
 import gdb
@@ -30,7 +29,7 @@ def _number_or_any(text: str) -> Wild:
 def _add_selection(parser: command.Parser) -> None:
     parser.add_argument("--source", choices=SOURCES, default="auto")
     parser.add_argument("--dll", metavar="FILE")
-    parser.add_argument("--recording", metavar="FILE")
+    parser.add_path("--recording")
     parser.add_argument("--all-inferiors", action="store_true")
     parser.add_argument("--comm")
     parser.add_argument("--queue", choices=QUEUES, action="append")
@@ -55,7 +54,7 @@ def _look(arguments: argparse.Namespace) -> list[Process]:
     if arguments.recording:
         from ..reading import recording
 
-        selected = [read(recording.load(os.path.expanduser(arguments.recording)))]
+        selected = [read(recording.load(arguments.recording))]
     else:
         selected = api.each_inferior(read, arguments.all_inferiors)
     if any(p.communicators is not None for p in selected) and not any(p.communicators for p in selected):
@@ -97,11 +96,10 @@ class InfoMpiQueues(command.Command):
         _add_selection(self.parser)
         self.parser.add_argument("--all", action="store_true")
         self.parser.add_argument("--json", action="store_true")
-        self.parser.add_argument("--output", metavar="FILE")
+        self.parser.add_path("--output")
 
     def run(self, arguments: argparse.Namespace) -> None:
-        if arguments.recording and arguments.output:
-            files.spare([os.path.expanduser(arguments.recording)], [os.path.expanduser(arguments.output)])
+        files.spare([arguments.recording], [arguments.output])
         processes = _look(arguments)
         style = command.current_style(arguments.output)
         lines: list[str] = []
