@@ -7,6 +7,7 @@ from pathlib import Path
 import atheris
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "replay"))
 with atheris.instrument_imports(include=["mpiqueues"]):
     from test_recordings import open_and_show
 

@@ -49,7 +49,7 @@ def test_names_are_kept_whole(tmp_path, name):
 
 @pytest.mark.parametrize(
     "line",
-    ["node02;reboot", "$(reboot)", "`reboot`", "-oProxyCommand=x", "node02 node03", "node[1-2]", "n\0de", "nöde"],
+    ["node02;true", "$(true)", "`true`", "-oProxyCommand=x", "node02 node03", "node[1-2]", "n\0de", "nöde"],
 )
 def test_anything_else_is_refused_with_its_line(tmp_path, line):
     with pytest.raises(Error, match="line 2"):
