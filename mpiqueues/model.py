@@ -13,7 +13,7 @@ QueueName = Literal["sends", "receives", "unexpected"]
 QUEUES: tuple[QueueName, ...] = ("sends", "receives", "unexpected")
 Wild = Union[int, Literal["any"]]
 State = Literal["pending", "matched", "complete", "inactive", "cancelled"]
-Source = Literal["vendor", "openmpi", "tracker", "none"]
+Source = Literal["vendor", "openmpi", "ucx", "mpich", "tracker", "none"]
 Phase = Literal["not-initialized", "initializing", "running", "finalizing", "finalized"]
 Verdict = Literal["deadlock", "waiting", "running", "unknown"]
 # World ranks in order, as (first, last, stride). A process of another job is (-1, -1, 1).
@@ -32,6 +32,22 @@ class Frame:
 
 
 @dataclass(frozen=True)
+class Arguments:
+    """What a blocked call was given, as recovered from its caller's frame and code."""
+
+    communicator: Optional[int] = None  # The `handle` of one of the process's communicators.
+    source: Optional[Wild] = None  # Ranks are the communicator's. MPI_PROC_NULL is left out.
+    receive_tag: Optional[Wild] = None
+    destination: Optional[int] = None
+    send_tag: Optional[int] = None
+    count: Optional[int] = None
+    root: Optional[int] = None
+    operation: Optional[str] = None
+    requests: Optional[tuple[int, ...]] = None  # Handles, as in an operation's `request`.
+    hints: tuple[str, ...] = ()  # The fields above that another thread could have changed since.
+
+
+@dataclass(frozen=True)
 class Call:
     """The MPI function that a thread is in, and where it was called from."""
 
@@ -40,6 +56,8 @@ class Call:
     line: Optional[int] = None
     caller: Optional[str] = None
     user: Optional[Frame] = None  # The user's own place, if the caller is a library.
+    return_address: Optional[int] = None  # Where the thread will run when the call returns.
+    arguments: Optional[Arguments] = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +68,9 @@ class Thread:
     state: Optional[str] = None  # The kernel's letter, just before the look.
     run_time: Optional[int] = None  # Nanoseconds on a CPU.
     python: tuple[Frame, ...] = ()  # The interpreter's own stack, innermost first.
+    # For each frame, its callee-saved registers in the architecture's order; None for one that is lost.
+    # Targets and recordings give them. A look uses them, and leaves them out of its result.
+    registers: tuple[tuple[Optional[int], ...], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -82,6 +103,9 @@ class Operation:
     collective: Optional[str] = None
     site: Optional[Frame] = None
     payload: Optional[str] = None
+    inferred: bool = False  # `waited_on` rests on elimination, so it explains a wait and proves nothing.
+    system_buffer: Optional[bool] = None  # Whether `buffer` is the MPI's own.
+    transfer: Optional[int] = None  # The same in a pending send and in its unexpected message at the peer.
 
     @property
     def outstanding(self) -> bool:
@@ -140,6 +164,28 @@ class Topology:
 
 
 @dataclass(frozen=True)
+class Transport:
+    """How messages travel to one peer."""
+
+    world_peer: Optional[int] = None
+    name: Optional[str] = None  # Such as "sysv", "tcp" or "rc_mlx5".
+    device: Optional[str] = None
+    state: Optional[Literal["connecting", "connected", "failed"]] = None
+    queued: Optional[int] = None  # Sends that wait here for room or for the connection.
+    unsent_bytes: Optional[int] = None  # Handed to the transport, and not yet acknowledged by the peer's.
+    unread_bytes: Optional[int] = None  # Arrived from the peer, and not yet taken from the transport.
+
+
+@dataclass(frozen=True)
+class Transit:
+    """What lies in a process's transports. It is given only if every way in and out of it was read."""
+
+    unsent: int  # Zero when all that it has sent has reached its peers' transports.
+    unread: int  # Zero when all that has reached its transports has been through matching.
+    arrivals: int  # Changes whenever anything reaches its transports, and only then.
+
+
+@dataclass(frozen=True)
 class Communicator:
     name: str = ""
     rank: Optional[int] = None
@@ -161,6 +207,8 @@ class Communicator:
     traffic: Optional[tuple[Traffic, ...]] = None  # Peers that are not listed have had none.
     collective_count: Optional[int] = None
     collectives: tuple[Collective, ...] = ()  # The active ones and the most recent, oldest first.
+    kind: Literal["communicator", "window", "file"] = "communicator"
+    aliases: tuple[str, ...] = ()  # Its `context` as other readers of this process gave it.
 
     def queue(self, name: QueueName) -> Optional[tuple[Operation, ...]]:
         return self.sends if name == "sends" else self.receives if name == "receives" else self.unexpected
@@ -205,6 +253,24 @@ class Change:
 
 
 @dataclass(frozen=True)
+class Evidence:
+    """What a process's queues and counters mean, so that the diagnosis need not know who read them."""
+
+    # When `traffic` counts a message in: as it reaches the matching, or as the program's receive returns.
+    counted: Optional[Literal["on-arrival", "on-receipt"]] = None
+    modulus: Optional[int] = None  # Where those counters wrap.
+    shows_matching: bool = False  # An operation that is "pending" has not been matched or buffered by the MPI.
+    counts_calls: bool = False  # `progress` changes with every call that communicates or blocks.
+
+
+# For what was saved without its evidence.
+EVIDENCE_BY_SOURCE = {
+    "openmpi": Evidence(counted="on-arrival", modulus=1 << 16, shows_matching=True),
+    "tracker": Evidence(counted="on-receipt", counts_calls=True),
+}
+
+
+@dataclass(frozen=True)
 class Process:
     world_rank: Optional[int] = None
     pid: Optional[int] = None
@@ -229,6 +295,14 @@ class Process:
     condition: Optional[Literal["stopped", "traced", "uninterruptible", "dead", "forbidden"]] = None
     pause: Optional[float] = None
     change: Optional[Change] = None
+    readers: tuple[str, ...] = ()  # Every reader that was used. `source` is the one that gave the queues.
+    evidence: Optional[Evidence] = None
+    transports: Optional[tuple[Transport, ...]] = None
+    transit: Optional[Transit] = None
+
+    @property
+    def meaning(self) -> Evidence:
+        return self.evidence or EVIDENCE_BY_SOURCE.get(self.source) or Evidence()
 
     def operations(self) -> Iterator[tuple[Communicator, QueueName, Operation]]:
         for communicator in self.communicators or ():
