@@ -28,5 +28,6 @@ def pause(pid: int, seconds: float, /) -> Pause:
     """Raises OSError, with nothing held. The process runs on at `resume`, or when this is dropped."""
 
 def resume(pause: Pause, /) -> None: ...
+def stack_pointer(pause: Pause, index: int, /) -> int | None: ...
 def stacks(pause: Pause, find: Callable[[int], tuple[Image, int] | None], /) -> list[tuple[int, bytes]]:
-    """Each thread's id and 64-bit addresses. `find` gives the image at an address, and its bias."""
+    """Each thread's id and array of `struct mq_frame`. `find` gives the image at an address, and its bias."""

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 
-from .model import Call, Frame
+from .model import Call, Frame, Thread
 
 MPI_NAME = re.compile(
     r"(?:p?mpi_(?!t_)(?P<name>[a-z][a-z0-9_]*?)(?:_f08(?:ts)?(?:_large)?|_fts|_f)?_{0,2}|ompi_(?P<fortran>[a-z_]+)_f)",
@@ -96,18 +96,21 @@ def mpi_depth(frames: Sequence[Frame]) -> int:
     return depth
 
 
-def with_callee(frames: tuple[Frame, ...], callee: Callable[[int], str | None]) -> tuple[Frame, ...]:
+def with_callee(thread: Thread, callee: Callable[[int], str | None]) -> Thread:
     """Put back an MPI function that left the stack by ending in a jump.
 
     `callee` names the function that the frame at an index called, from its call instruction.
     """
+    frames, registers = thread.frames, thread.registers
     depth = mpi_depth(frames)
     if not 0 < depth < len(frames) or c_spelling(frames[depth - 1].function) or is_system(frames[depth]):
-        return frames
+        return thread
     name = callee(depth)
-    return (
-        (*frames[:depth], Frame(name, module=frames[depth - 1].module), *frames[depth:]) if c_spelling(name) else frames
-    )
+    if not c_spelling(name):
+        return thread
+    frames = (*frames[:depth], Frame(name, module=frames[depth - 1].module), *frames[depth:])
+    registers = (*registers[:depth], (None,) * len(registers[0]), *registers[depth:])
+    return Thread(thread.id, frames, run_time=thread.run_time, registers=registers)
 
 
 def call_of(frames: Sequence[Frame]) -> Call | None:
@@ -117,10 +120,12 @@ def call_of(frames: Sequence[Frame]) -> Call | None:
     above = [frame for frame in frames[depth:] if frame.module and not is_system(frame)]
     if not depth or (not name and not above and is_system(frames[-1])):  # The latter is MPI's own thread.
         return None
+    # A frame that a jump has left has no address, and nothing returns to it.
+    return_address = next((frame.address for frame in frames[depth:] if frame.address), None)
     if not above:
-        return Call(name)
+        return Call(name, return_address=return_address)
     caller = above[0]
     user = None if is_users(caller) else next(filter(is_users, above), None)
     if user and os.path.basename(user.module or "").startswith("python"):
         user = None
-    return Call(name, caller.file, caller.line, caller.function, user)
+    return Call(name, caller.file, caller.line, caller.function, user, return_address)

@@ -227,19 +227,32 @@ static PyObject *stacks(PyObject *self, PyObject *arguments)
         PyArg_ParseTuple(arguments, "OO", &capsule, &finder) ? PyCapsule_GetPointer(capsule, PAUSE) : NULL;
     PyObject *result = pause ? PyList_New(0) : NULL;
     for (size_t i = 0; result && i < pause->count && !PyErr_Occurred(); i++) {
-        uint64_t addresses[MOST_FRAMES];
+        struct mq_frame frames[MOST_FRAMES];
         const struct mq_thread *thread = &pause->threads[i];
         if (!thread->stopped)
             continue;
-        size_t count = mq_unwind(pause->pid, thread, find_image, finder, addresses, MOST_FRAMES);
-        PyObject *entry = Py_BuildValue(
-            "iN", (int)thread->id,
-            PyBytes_FromStringAndSize((char *)addresses, (Py_ssize_t)(count * sizeof *addresses)));
+        size_t count = mq_unwind(pause->pid, thread, find_image, finder, frames, MOST_FRAMES);
+        PyObject *entry =
+            Py_BuildValue("iN", (int)thread->id,
+                          PyBytes_FromStringAndSize((char *)frames, (Py_ssize_t)(count * sizeof *frames)));
         if (entry)
             PyList_Append(result, entry);
         Py_XDECREF(entry);
     }
     return unless_failed(result);
+}
+
+static PyObject *stack_pointer(PyObject *self, PyObject *arguments)
+{
+    (void)self;
+    PyObject *capsule;
+    Py_ssize_t index;
+    const struct mq_pause *pause =
+        PyArg_ParseTuple(arguments, "On", &capsule, &index) ? PyCapsule_GetPointer(capsule, PAUSE) : NULL;
+    for (size_t i = 0; pause && i < pause->count; i++)
+        if (pause->threads[i].stopped && index-- == 0)
+            return PyLong_FromUnsignedLongLong(pause->threads[i].registers[MQ_STACK_POINTER]);
+    return pause ? Py_BuildValue("") : NULL;
 }
 
 static PyMethodDef methods[] = {
@@ -255,6 +268,7 @@ static PyMethodDef methods[] = {
     {"pause", pause_process, METH_VARARGS, NULL},
     {"resume", resume, METH_O, NULL},
     {"stacks", stacks, METH_VARARGS, NULL},
+    {"stack_pointer", stack_pointer, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

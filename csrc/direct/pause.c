@@ -79,11 +79,7 @@ static void notice_stop(struct mq_thread *thread)
     if (thread->gone)
         return;
     thread->signal = info.si_status >> 8 ? 0 : info.si_status;
-    const uint64_t registers[MQ_REGISTERS] = {
-        r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8,
-        r.r9,  r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip,
-    };
-    memcpy(thread->registers, registers, sizeof registers);
+    mq_take_registers(&r, thread->registers);
 }
 
 static int wait_for_stops(struct mq_pause *pause)

@@ -6,14 +6,12 @@
 #ifndef MPIQUEUES_PAUSE_H
 #define MPIQUEUES_PAUSE_H
 
+#include "architecture.h"
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
-
-/* In DWARF's numbering for x86-64, where the last is the instruction pointer. */
-enum { MQ_FRAME_POINTER = 6, MQ_STACK_POINTER = 7, MQ_PROGRAM_COUNTER = 16, MQ_REGISTERS };
 
 struct mq_thread {
     pid_t id;

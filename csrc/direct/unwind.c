@@ -9,6 +9,7 @@
 struct state {
     pid_t pid;
     uint64_t registers[MQ_REGISTERS], cfa;
+    uint32_t lost; /* A bit for each register. */
     uint64_t page_address;
     unsigned char page[PAGE];
 };
@@ -92,14 +93,19 @@ static bool step(struct state *state, Dwarf_Frame *frame)
     uint64_t caller[MQ_REGISTERS];
     if (dwarf_frame_cfa(frame, &ops, &count) != 0 || !evaluate(state, ops, count, false, &state->cfa))
         return false;
+    uint32_t lost = state->lost;
     for (int number = 0; number < MQ_REGISTERS; number++) {
         caller[number] = number == MQ_STACK_POINTER ? state->cfa : state->registers[number];
-        bool restored = dwarf_frame_register(frame, number, own, &ops, &count) == 0 && count &&
-                        evaluate(state, ops, count, true, &caller[number]);
+        /* A register with no rule is one that the function leaves alone. */
+        bool has_rule = dwarf_frame_register(frame, number, own, &ops, &count) == 0 && count;
+        bool restored = has_rule && evaluate(state, ops, count, true, &caller[number]);
+        if (has_rule)
+            lost = restored ? lost & ~(1U << number) : lost | 1U << number;
         if (!restored && number == MQ_PROGRAM_COUNTER)
             return false;
     }
     memcpy(state->registers, caller, sizeof caller);
+    state->lost = lost;
     return true;
 }
 
@@ -109,12 +115,22 @@ static bool step_by_frame_pointer(struct state *state)
     if (base < registers[MQ_STACK_POINTER])
         return false;
     registers[MQ_STACK_POINTER] = base + 16;
+    state->lost = ~(1U << MQ_STACK_POINTER | 1U << MQ_FRAME_POINTER);
     return load(state, base, &registers[MQ_FRAME_POINTER]) &&
            load(state, base + 8, &registers[MQ_PROGRAM_COUNTER]);
 }
 
+static void describe(const struct state *state, uint64_t address, struct mq_frame *frame)
+{
+    *frame = (struct mq_frame){.address = address};
+    for (int i = 0; i < MQ_SAVED_COUNT; i++) {
+        frame->saved[i] = state->registers[mq_saved_registers[i]];
+        frame->lost |= (state->lost >> mq_saved_registers[i] & 1U) << i;
+    }
+}
+
 size_t mq_unwind(pid_t pid, const struct mq_thread *thread, mq_image_finder *find, void *context,
-                 uint64_t *addresses, size_t most)
+                 struct mq_frame *frames, size_t most)
 {
     struct state state = {.pid = pid};
     memcpy(state.registers, thread->registers, sizeof state.registers);
@@ -125,7 +141,7 @@ size_t mq_unwind(pid_t pid, const struct mq_thread *thread, mq_image_finder *fin
         Dwarf_Frame *frame = NULL;
         if (!image && count)
             break;
-        addresses[count++] = address;
+        describe(&state, address, &frames[count++]);
         exact = false;
         if (image && image->cfi && dwarf_cfi_addrframe(image->cfi, address - bias, &frame) == 0) {
             dwarf_frame_info(frame, NULL, NULL, &exact); /* Above a signal frame is no return address. */

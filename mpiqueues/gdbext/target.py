@@ -10,13 +10,14 @@ from collections.abc import Iterator
 
 import gdb
 
-from .. import stacks
+from .. import architectures, stacks
 from ..errors import NoProcess
 from ..model import Frame, Thread
 from ..reading import cores
-from ..reading.target import Abi, Identity, Library, environment_in_memory, pack_layout, rank_and_size
+from ..reading.target import STACK_SYMBOL, Abi, Identity, Library, environment_in_memory, pack_layout, rank_and_size
 
 MOST_FRAMES = 200
+CALLERS_WITH_REGISTERS = 3
 MAPPING = re.compile(r"^(\w+)-\w+ \S+ 0+ \S+ \d+ +(/.*)$", re.MULTILINE)
 SYMBOL = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
@@ -122,33 +123,54 @@ def _frame(frame: gdb.Frame) -> Frame:
     if module is None and space and address >> 12 and not (frame.name() or "").startswith("__vdso"):
         # No name in a library is usual. Outside one, it is a stripped program, or the kernel's vDSO.
         module = space.filename if frame.newer() or frame.name() else None
-    return Frame(frame.name(), file, where.line if file else None, module, address)
+    was_left = frame.type() == gdb.TAILCALL_FRAME
+    return Frame(frame.name(), file, where.line if file else None, module, None if was_left else address)
 
 
-def _stack() -> Iterator[Frame]:
+def _stack() -> Iterator[tuple[gdb.Frame, Frame]]:
     with contextlib.suppress(gdb.error, UnicodeError):
         frame: gdb.Frame | None = gdb.newest_frame()
         for _ in range(MOST_FRAMES):
             if frame is None:
                 return
-            yield _frame(frame)
+            yield frame, _frame(frame)
             frame = frame.older()
 
 
+def _architecture() -> architectures.Architecture:
+    return architectures.BY_GDB_NAME.get(gdb.selected_inferior().architecture().name(), architectures.OTHER)
+
+
+def _register(frame: gdb.Frame, name: str) -> int | None:
+    try:
+        value = frame.read_register(name)
+        return int(value) % (1 << 8 * value.type.sizeof)
+    except (gdb.error, ValueError):
+        return None
+
+
 def _callee(return_address: int) -> str | None:
-    """A direct call takes 4 bytes on most machines, 5 on x86, and 6 on s390 or through x86's GOT."""
     with contextlib.suppress(gdb.error):
         architecture = gdb.newest_frame().architecture()
-        for length in (5, 4, 6):
+        for length in _architecture().call_lengths:
             (instruction,) = architecture.disassemble(return_address - length)
             if instruction["length"] == length and (name := re.search(r"<(\w+)(@[\w.]+)?>$", str(instruction["asm"]))):
                 return name[1]
     return None
 
 
-def _whole_stack() -> tuple[Frame, ...]:
-    frames = tuple(_stack())
-    return stacks.with_callee(frames, lambda index: _callee(frames[index].address or 6))
+def _selected_thread(number: int) -> Thread:
+    stack = list(_stack())
+    frames = tuple(frame for _, frame in stack)
+    names = _architecture().registers
+    # Registers are slow to read, and only those of an MPI call and its nearest callers are of use.
+    wanted = stacks.mpi_depth(frames) + CALLERS_WITH_REGISTERS if stacks.call_of(frames) else 1
+    registers = tuple(
+        tuple(_register(handle, name) if index < wanted else None for name in names)
+        for index, (handle, _) in enumerate(stack)
+    )
+    thread = Thread(number, frames, registers=registers)
+    return stacks.with_callee(thread, lambda index: _callee(frames[index].address or 6))
 
 
 def _rejected_core() -> str | None:
@@ -185,7 +207,23 @@ class GdbTarget:
         except gdb.error:
             return None
 
+    def _threads(self) -> list[gdb.InferiorThread]:
+        return sorted(self._inferior.threads(), key=lambda thread: thread.num)
+
+    def _stack_pointer(self, index: int) -> int | None:
+        threads = [gdb.selected_thread()] if self._quick else self._threads()
+        if index >= len(threads):
+            return None
+        with contextlib.suppress(gdb.error), contextlib.ExitStack() as scope:
+            if not self._quick:
+                scope.enter_context(keeping_selection())
+                threads[index].switch()
+            return _register(gdb.newest_frame(), "sp")
+        return None
+
     def symbol(self, name: str) -> int | None:
+        if stack := STACK_SYMBOL.fullmatch(name):
+            return self._stack_pointer(int(stack[1]))
         if name not in self._symbols:
             # Anything but a plain name could be an expression that writes or calls.
             address = _address_of(name) if SYMBOL.fullmatch(name) else None
@@ -205,9 +243,9 @@ class GdbTarget:
             return ()
         result = []
         with keeping_selection(), _whole_backtraces():
-            for thread in sorted(self._inferior.threads(), key=lambda thread: thread.num):
+            for thread in self._threads():
                 thread.switch()
-                result.append(Thread(thread.ptid[1] or thread.ptid[2], _whole_stack()))
+                result.append(_selected_thread(thread.ptid[1] or thread.ptid[2]))
         return tuple(result)
 
     def place(self, return_address: int) -> Frame:

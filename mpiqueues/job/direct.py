@@ -6,19 +6,21 @@ import bisect
 import contextlib
 import os
 import re
+import struct
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from .. import _direct, stacks
+from .. import _direct, codec, stacks
 from ..model import Frame, Thread
 from ..reading import cores
-from ..reading.target import Abi, Identity, Library
+from ..reading.target import STACK_SYMBOL, Abi, Identity, Library
 from . import images, procfs
 from .discover import Rank
 from .images import Image
 
 STOP_SECONDS = 2.0
 CODE_MAPPING = re.compile(rb"\n(\w+)-(\w+) r.x. (\w+) (\S+ \d+) +([^\n]+)")
+FRAME = struct.Struct("9Q")  # struct mq_frame
 DELETED = " (deleted)"
 
 # For each set of files that some rank has mapped: which of them has a symbol, and at what address.
@@ -129,6 +131,8 @@ class DirectTarget:
         return _direct.read(self.pid, address, size)
 
     def symbol(self, name: str) -> int | None:
+        if stack := STACK_SYMBOL.fullmatch(name):
+            return _direct.stack_pointer(self._pause, int(stack[1])) if self._pause else None
         if name not in self._symbols:
             holders = ((i, loaded[0]) for i, mapping in enumerate(self._searched) if (loaded := mapping.load()))
             self._symbols[name] = next(
@@ -146,9 +150,18 @@ class DirectTarget:
     def place(self, return_address: int) -> Frame:
         return self._frame(return_address - 1)
 
-    def _stack(self, addresses: Sequence[int]) -> tuple[Frame, ...]:
-        frames = tuple(map(self._frame, addresses))
-        return stacks.with_callee(frames, lambda i: self._frame(_direct.callee(self.pid, addresses[i] + 1)).function)
+    def _thread(self, number: int, unwound: bytes, run_time: int | None) -> Thread:
+        rows = list(FRAME.iter_unpack(unwound))
+        frames = [self._frame(row[0]) for row in rows]
+        registers = tuple(
+            tuple(None if row[1] >> i & 1 else value for i, value in enumerate(row[2:])) if row[1] else row[2:]
+            for row in rows
+        )
+        depth = stacks.mpi_depth(frames)
+        if 0 < depth < len(frames):
+            frames[depth] = codec.replace(frames[depth], address=rows[depth][0] + 1)
+        thread = Thread(number, tuple(frames), run_time=run_time, registers=registers)
+        return stacks.with_callee(thread, lambda i: self._frame(_direct.callee(self.pid, rows[i][0] + 1)).function)
 
     def threads(self) -> tuple[Thread, ...]:
         if not self._pause:
@@ -156,7 +169,4 @@ class DirectTarget:
         found = _direct.stacks(self._pause, lambda a: (at[0].handle, at[1]) if (at := self._image_at(a)) else None)
         times = [procfs.run_time(self.pid, thread) for thread, _ in found]
         self._resume()  # Names and lines can wait.
-        return tuple(
-            Thread(thread, self._stack(memoryview(addresses).cast("Q")), run_time=run_time)
-            for (thread, addresses), run_time in zip(found, times)
-        )
+        return tuple(self._thread(*stack, run_time) for stack, run_time in zip(found, times))

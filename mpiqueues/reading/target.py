@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Protocol
 
@@ -10,6 +11,9 @@ from ..model import Frame, Thread
 
 RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "MV2_COMM_WORLD_RANK", "SLURM_PROCID")
 SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+
+# Every target answers these symbols with the stack pointer of the thread at that index in `threads`.
+STACK_SYMBOL = re.compile(r"mpiqueues_stack_([0-9]{1,6})")
 
 
 class Abi(NamedTuple):
