@@ -27,7 +27,7 @@ ALWAYS: dict[type, tuple[str, ...]] = {
     model.Call: ("function", "file", "line"),
     model.Communicator: ("name", "rank", "size", "sends", "receives", "unexpected", "unknown"),
     model.Operation: ("peer", "world_peer", "tag", "bytes", "state", "internal", "probe", "waited_on"),
-    model.Diagnosis: ("stuck", "findings", "unseen"),
+    model.Diagnosis: ("stuck", "findings", "unseen", "culprits"),
 }
 
 

@@ -61,6 +61,18 @@ class Call:
 
 
 @dataclass(frozen=True)
+class SystemCall:
+    """The system call in which a thread sleeps, as the kernel gave it just before the look."""
+
+    name: str
+    subject: Optional[str] = None  # The file, pipe, socket or child process that it waits on.
+    holder: Optional[int] = None  # The process that holds the lock that it waits for.
+    timed: bool = False  # A timer will end it.
+    # The address of a lock or condition that only another thread of this process can release.
+    private_lock: Optional[int] = None
+
+
+@dataclass(frozen=True)
 class Thread:
     id: int
     frames: tuple[Frame, ...] = ()  # Innermost first.
@@ -71,6 +83,10 @@ class Thread:
     # For each frame, its callee-saved registers in the architecture's order; None for one that is lost.
     # Targets and recordings give them. A look uses them, and leaves them out of its result.
     registers: tuple[tuple[Optional[int], ...], ...] = ()
+    sleep: Optional[SystemCall] = None
+    turns: Optional[int] = None  # How often it has been given a CPU.
+    # From a hardware counter on its call's return address: whether the call has returned since an earlier look.
+    returned: Optional[bool] = None
 
 
 @dataclass(frozen=True)
@@ -106,6 +122,7 @@ class Operation:
     inferred: bool = False  # `waited_on` rests on elimination, so it explains a wait and proves nothing.
     system_buffer: Optional[bool] = None  # Whether `buffer` is the MPI's own.
     transfer: Optional[int] = None  # The same in a pending send and in its unexpected message at the peer.
+    thread: Optional[int] = None  # The thread whose call was seen to name it.
 
     @property
     def outstanding(self) -> bool:
@@ -209,6 +226,7 @@ class Communicator:
     collectives: tuple[Collective, ...] = ()  # The active ones and the most recent, oldest first.
     kind: Literal["communicator", "window", "file"] = "communicator"
     aliases: tuple[str, ...] = ()  # Its `context` as other readers of this process gave it.
+    site: Optional[Frame] = None  # The call that made it.
 
     def queue(self, name: QueueName) -> Optional[tuple[Operation, ...]]:
         return self.sends if name == "sends" else self.receives if name == "receives" else self.unexpected
@@ -249,7 +267,11 @@ class Change:
     seconds: float
     progressed: bool
     ran: bool  # Its threads in MPI had the CPU in between, or slept by choice.
-    polled: bool = False  # The tracker counted more polls that failed.
+    polled: bool = False  # It has made more polls that failed, or keeps waking from short sleeps.
+    same_call: bool = False  # A hardware counter shows that no thread's call has returned.
+    seen_waiting: bool = False  # An earlier look, since it last progressed, found it idle in the progress loop.
+    dormant: tuple[int, ...] = ()  # Threads that slept throughout, where only another thread can wake them.
+    looks: int = 2  # How many looks have found it as it is.
 
 
 @dataclass(frozen=True)
@@ -331,6 +353,14 @@ class Wait:
 
 
 @dataclass(frozen=True)
+class Doubt:
+    """A part of the proof that is missing for some ranks. docs/diagnosis.md lists the kinds."""
+
+    kind: str
+    ranks: Ranges
+
+
+@dataclass(frozen=True)
 class Diagnosis:
     verdict: Verdict
     stuck: tuple[int, ...] = ()
@@ -339,6 +369,10 @@ class Diagnosis:
     summary: str = ""
     limits: tuple[str, ...] = ()  # What stood in the way of a proof.
     waits: tuple[Wait, ...] = ()
+    culprits: tuple[int, ...] = ()  # The ranks to look at first.
+    clues: tuple[str, ...] = ()  # What explains the summary, such as where the ranks parted.
+    places: tuple[Frame, ...] = ()  # The source lines that the explanation names, most telling first.
+    doubts: tuple[Doubt, ...] = ()  # The `limits`, for scripts.
 
 
 @dataclass(frozen=True)
