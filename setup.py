@@ -33,11 +33,15 @@ def module(name: str, files: list[str], libraries: list[str]) -> Extension:
     )
 
 
-HOST = sources("host/cache", "host/callbacks", "host/report", "host/walk")
+# Every other folder holds a reader.
+READERS = sorted(set(os.listdir("csrc")) - {"direct", "host", "include", "provider", "tracker"})
+HOST = sources("host/cache", "host/callbacks", "host/queue", "host/report", "host/walk")
 PLAIN = {
     "mqs-worker": HOST + sources("host/worker"),
-    "libmpiqueues_openmpi.so": sources("provider/*", "openmpi/*"),
-    "libmpiqueues_tracker.so": sources("provider/*", "tracker_provider/*"),
+    **{
+        f"libmpiqueues_{folder.removesuffix('_provider')}.so": sources("provider/*", f"{folder}/*")
+        for folder in READERS
+    },
     "libmpiqueues_track.so": sources("tracker/*", "tracker/wrappers/mpi3"),
     "libmpiqueues_track4.so": sources("tracker/*", "tracker/wrappers/mpi[34]"),
     "libmpiqueues_track4c.so": sources("tracker/*", "tracker/wrappers/*"),

@@ -9,6 +9,7 @@ def walk(
     use_extension: bool,
     list_queues: bool,
     questions: bytes,
+    found: bytes,
     report_file: int,
     worker: bytes,
     seconds: float,
@@ -21,3 +22,5 @@ def walk(
     """
 
 def strings(target: Memory, abi: Abi, symbol: str, indirection: int, /) -> list[str]: ...
+def definition() -> str:
+    """A line for each field of csrc/include/fields.h: its record, name and kind, and the texts of a choice."""

@@ -6,11 +6,14 @@ import contextlib
 import dataclasses
 import functools
 import gc
+import itertools
 import json
+import os
+from array import array
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
-from . import files, model
+from . import columns, files, model
 from .errors import BadFile
 
 T = TypeVar("T")
@@ -18,6 +21,7 @@ Decoder = Callable[[Any], Any]
 
 MAX_SNAPSHOT_BYTES = 2 << 30
 MAX_RANKS = 1 << 24
+OPERATIONS_IN_A_PIECE = 4096
 # These size the diagnosis's work, and go into its ranges.
 RANK_FIELDS = ("world_rank", "world_size", "world_peer", "actual_world_peer", "target")
 # Written even when they hold the default, because scripts may rely on them. Others are then left out.
@@ -166,11 +170,69 @@ def _fields(record: Any) -> dict[str, Any]:
     return {name: value for name, default in _defaults(kind) if (value := getattr(record, name)) != default}
 
 
+def _text(value: Any, default: Callable[[Any], Any] = _fields, indent: int | None = None) -> str:
+    separators = (",", ":") if indent is None else None
+    text = json.dumps(value, default=default, indent=indent, separators=separators, check_circular=False)
+    return text.replace("\x7f", "\\u007f")
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _member(name: str, value: Any) -> str:
+    """One field of an operation, after a comma, or nothing if it is left out."""
+    if name not in ALWAYS[model.Operation] and value == columns.DEFAULTS[name]:
+        return ""
+    return f',"{name}":{value if type(value) is int else _text(value)}'
+
+
+def _queue_pieces(queue: columns.Queue) -> Iterator[str]:
+    """Fills one template with each operation's varying fields."""
+    template = ""
+    arguments: list[Any] = []
+    for name, default in columns.DEFAULTS.items():
+        column = queue.columns.get(name)
+        if column is None:
+            template += _member(name, queue.common.get(name, default)).replace("%", "%%")
+        elif isinstance(column, array):
+            template += f',"{name}":%d'
+            arguments.append(column)
+        else:
+            texts = {value: _member(name, value) for value in set(column)}
+            if not template:
+                texts = {value: text[1:] for value, text in texts.items()}
+            template += "%s"
+            arguments.append(map(texts.__getitem__, column))
+    template = "{" + template.removeprefix(",") + "}"
+    rows = zip(*arguments) if arguments else itertools.repeat((), len(queue))
+    opening = "["
+    while operations := list(map(template.__mod__, itertools.islice(rows, OPERATIONS_IN_A_PIECE))):
+        yield opening + ",".join(operations)
+        opening = ","
+    yield "]"
+
+
+def pieces(record: Any) -> Iterator[str]:
+    """What `dumps` gives, in pieces, so that the text of a long queue need never be in memory at once."""
+    queues: list[columns.Queue] = []
+    mark = os.urandom(16).hex()  # Stands for a queue. No text from a target can hold it.
+
+    def fields_or_mark(value: Any) -> Any:
+        if type(value) is not columns.Queue:
+            return _fields(value)
+        queues.append(value)
+        return mark
+
+    first, *rest = _text(record, fields_or_mark).split(f'"{mark}"')
+    yield first
+    for queue, following in zip(queues, rest):
+        yield from _queue_pieces(queue)
+        yield following
+
+
 def dumps(record: Any, indent: int | None = None) -> str:
     """Any part of the model as JSON, in ASCII, so that it is safe on a terminal too."""
-    separators = (",", ":") if indent is None else None
-    text = json.dumps(record, default=_fields, indent=indent, separators=separators, check_circular=False)
-    return text.replace("\x7f", "\\u007f")
+    if indent is None:
+        return "".join(pieces(record))
+    return _text(record, lambda value: list(value) if type(value) is columns.Queue else _fields(value), indent)
 
 
 def loads(text: str | bytes, origin: str) -> model.Snapshot:

@@ -227,6 +227,7 @@ class Communicator:
     kind: Literal["communicator", "window", "file"] = "communicator"
     aliases: tuple[str, ...] = ()  # Its `context` as other readers of this process gave it.
     site: Optional[Frame] = None  # The call that made it.
+    context_id: Optional[int] = None  # What its incoming messages carry, where a transport does the matching.
 
     def queue(self, name: QueueName) -> Optional[tuple[Operation, ...]]:
         return self.sends if name == "sends" else self.receives if name == "receives" else self.unexpected

@@ -31,6 +31,16 @@ def member(ranges: Ranges, index: int) -> int | None:
     return None
 
 
+def index_of(ranges: Ranges, world_rank: int) -> int | None:
+    """The rank in a group of a process, if it is a member."""
+    before = 0
+    for run in map(_range, ranges):
+        if world_rank in run:
+            return before + run.index(world_rank)
+        before += len(run)
+    return None
+
+
 def compress(ranks: Iterable[int]) -> Ranges:
     """Keeps the order."""
     runs: list[list[int]] = []

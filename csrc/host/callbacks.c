@@ -54,10 +54,23 @@ static bool is_name(const char *name)
     return name && *name && strnlen(name, MQ_MAX_NAME) < MQ_MAX_NAME;
 }
 
+static bool look_up(const mqs_image *image, const char *name, uint64_t *value)
+{
+    size_t prefix = strlen(MQSX_FOUND);
+    if (strncmp(name, MQSX_FOUND, prefix) != 0)
+        return image->target->symbol(image->target->context, name, value);
+    for (int i = 0; i < MQSX_MAX_FOUND && image->found[i].name[0]; i++)
+        if (strncmp(name + prefix, image->found[i].name, sizeof image->found[i].name) == 0) {
+            *value = image->found[i].value;
+            return true;
+        }
+    return false;
+}
+
 static int find_symbol(mqs_image *image, const char *name, mqs_address *address)
 {
     uint64_t found;
-    if (!is_name(name) || !image->target->symbol(image->target->context, name, &found))
+    if (!is_name(name) || !look_up(image, name, &found))
         return MQS_NO_INFORMATION;
     if (address)
         *address = (mqs_address)found;

@@ -3,10 +3,12 @@
 #define MPIQUEUES_CALLBACKS_H
 
 #include "cache.h"
+#include "mqsx.h"
 
 struct mqs_image {
     const struct mq_target *target;
     void *info;
+    const mqsx_found *found; /* As in the plan. */
     mqs_type *types;
     char missing_type[MQ_MAX_NAME]; /* The last one asked for in vain. */
 };

@@ -5,6 +5,7 @@
  * headers expand them to code that older interpreters cannot run. */
 #include <Python.h>
 
+#include "definition.h"
 #include "isolate.h"
 #include "peek.h"
 #include <string.h>
@@ -80,16 +81,19 @@ static PyObject *walk(PyObject *self, PyObject *arguments)
     (void)self;
     struct mq_plan plan;
     struct mq_isolation isolation;
-    PyObject *object, *packed;
+    PyObject *object, *packed, *found;
     const char *library;
     int report_file, show_prints, detail = 0;
     memset(&plan, 0, sizeof plan);
-    if (!PyArg_ParseTuple(arguments, "OO&yiippSiydp", &object, parse_abi, &plan.abi, &library,
+    if (!PyArg_ParseTuple(arguments, "OO&yiippSSiydp", &object, parse_abi, &plan.abi, &library,
                           &plan.world_rank, &plan.block_size, &plan.use_extension, &plan.list_queues, &packed,
-                          &report_file, &isolation.worker, &isolation.seconds, &show_prints))
+                          &found, &report_file, &isolation.worker, &isolation.seconds, &show_prints))
         return NULL;
     if (plan.block_size < 0 || plan.block_size > MQ_MAX_TRANSFER || (plan.block_size & (plan.block_size - 1)))
         return PyErr_Format(PyExc_ValueError, "bad block size %d", plan.block_size);
+    if ((size_t)PyBytes_Size(found) > sizeof plan.found)
+        return PyErr_Format(PyExc_ValueError, "too many found values");
+    memcpy(plan.found, PyBytes_AsString(found), (size_t)PyBytes_Size(found));
     (void)snprintf(plan.library, sizeof plan.library, "%s", library);
     isolation.show_prints = show_prints;
     plan.question_count = (size_t)PyBytes_Size(packed) / sizeof(mqsx_question);
@@ -130,9 +134,16 @@ static PyObject *strings(PyObject *self, PyObject *arguments)
     return NULL;
 }
 
+static PyObject *definition(PyObject *self, PyObject *arguments)
+{
+    (void)self, (void)arguments;
+    return PyUnicode_FromString(MQ_DEFINITION);
+}
+
 static PyMethodDef methods[] = {
     {"walk", walk, METH_VARARGS, "Lead an MQS library through a target; see _host.pyi."},
     {"strings", strings, METH_VARARGS, "The strings that a symbol of the target leads to."},
+    {"definition", definition, METH_NOARGS, "The records of csrc/include/fields.h."},
     {NULL, NULL, 0, NULL},
 };
 

@@ -4,8 +4,9 @@
 #include <string.h>
 
 #define MAX_TEXT 4096
+#define BUFFER_SIZE 65536
 
-static void append(struct mq_report *report, const char *bytes, size_t size)
+static char *extend(struct mq_report *report, size_t size)
 {
     if (report->length + size > report->capacity && !report->failed) {
         size_t capacity = 2 * (report->length + size) + 512;
@@ -17,9 +18,16 @@ static void append(struct mq_report *report, const char *bytes, size_t size)
         report->failed = !line;
     }
     if (report->failed || !size)
-        return;
-    memcpy(report->line + report->length, bytes, size);
+        return NULL;
     report->length += size;
+    return report->line + report->length - size;
+}
+
+static void append(struct mq_report *report, const char *bytes, size_t size)
+{
+    char *room = extend(report, size);
+    if (room)
+        memcpy(room, bytes, size);
 }
 
 static void append_quoted(struct mq_report *report, const char *text, size_t limit)
@@ -63,7 +71,9 @@ static void append_key(struct mq_report *report, const char *key)
 
 void mq_report_begin(struct mq_report *report, const char *event)
 {
-    report->length = 0;
+    if (report->whole >= BUFFER_SIZE)
+        mq_report_flush(report);
+    report->length = report->whole;
     append(report, "[", 1);
     append_quoted(report, event, MQS_NAME_SIZE);
     append(report, ",{", 2);
@@ -127,15 +137,31 @@ void mq_report_end(struct mq_report *report)
     while (report->depth)
         append(report, &report->closers[--report->depth], 1);
     append(report, "]\n", 2);
-    report->written += report->length;
-    if (report->written > MQ_MAX_REPORT)
+    if (!report->failed)
+        report->whole = report->length;
+    if (!report->buffered)
+        mq_report_flush(report);
+}
+
+void *mq_report_extend(struct mq_report *report, size_t size)
+{
+    char *room = extend(report, size);
+    if (room)
+        report->whole = report->length;
+    return room;
+}
+
+void mq_report_flush(struct mq_report *report)
+{
+    report->written += report->whole;
+    if (report->written > MQ_MAX_REPORT || !mq_write_all(report->file, report->line, report->whole))
         report->failed = true;
-    if (!report->failed && !mq_write_all(report->file, report->line, report->length))
-        report->failed = true;
+    report->length = report->whole = 0;
 }
 
 void mq_report_release(struct mq_report *report)
 {
+    mq_report_flush(report);
     free(report->line);
     report->line = NULL;
     report->length = report->capacity = 0;

@@ -1,5 +1,6 @@
 #include "walk.h"
 #include "callbacks.h"
+#include "queue.h"
 #include <dlfcn.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -21,7 +22,7 @@ struct walk {
     mqs_process process;
     struct mq_report report;
     size_t operations;
-    bool over_limit;
+    bool over_limit, has_told_names;
 };
 
 __attribute__((format(printf, 2, 3))) static bool refuse_to_load(struct walk *walk, const char *format, ...)
@@ -53,6 +54,8 @@ static bool load(struct walk *walk)
 #undef RESOLVE
     if (!walk->plan->use_extension)
         library->mqsx_describe = NULL;
+    if (!library->mqsx_describe)
+        library->mqsx_get_queue = NULL;
     int version = library->mqs_version_compatibility();
     if (version != MQS_COMPATIBILITY)
         return refuse_to_load(walk, "it speaks MQS version %d, not %d", version, MQS_COMPATIBILITY);
@@ -66,6 +69,8 @@ static bool load(struct walk *walk)
     mq_report_text(&walk->report, "version", name, MAX_MESSAGE);
     mq_report_number(&walk->report, "extended", library->mqsx_describe != NULL);
     mq_report_end(&walk->report);
+    /* Such a library reads everything before it lists anything, so a crash has nothing to lose. */
+    walk->report.buffered = library->mqsx_get_queue != NULL;
     return true;
 }
 
@@ -114,6 +119,7 @@ static void report_operation(struct walk *walk, const mqs_operation *operation)
         mq_report_number(report, "tag", operation->tag);
         mq_report_number(report, "length", operation->length);
         mq_report_fact(report, &(mqsx_fact){"buffer", MQSX_UNSIGNED, (int64_t)operation->buffer, NULL});
+        mq_report_number(report, "system_buffer", operation->system_buffer);
         mq_report_number(report, "actual_peer", operation->actual_peer);
         mq_report_number(report, "actual_world_peer", operation->actual_world_peer);
         mq_report_number(report, "actual_tag", operation->actual_tag);
@@ -130,11 +136,21 @@ static bool may_go_on(const struct walk *walk)
     return !walk->over_limit && !walk->report.failed;
 }
 
-static void walk_queue(struct walk *walk, int queue)
+static int report_whole_queue(struct walk *walk, int queue)
 {
-    mq_report_begin(&walk->report, "queue");
-    mq_report_number(&walk->report, "queue", queue);
-    mq_report_end(&walk->report);
+    mqsx_queue whole = {0};
+    int code = walk->library.mqsx_get_queue(&walk->process, sizeof(struct mq_operation), queue, &whole);
+    if (!whole.count)
+        return code;
+    if (!walk->has_told_names)
+        mq_report_names(&walk->report, &whole);
+    walk->has_told_names = true;
+    mq_report_queue(&walk->report, &whole);
+    return code;
+}
+
+static int report_each_operation(struct walk *walk, int queue)
+{
     int code = walk->library.mqs_setup_operation_iterator(&walk->process, queue);
     while (code == MQS_OK && may_go_on(walk)) {
         mqs_operation operation;
@@ -146,6 +162,16 @@ static void walk_queue(struct walk *walk, int queue)
         if (!walk->over_limit)
             report_operation(walk, &operation);
     }
+    return code;
+}
+
+static void walk_queue(struct walk *walk, int queue)
+{
+    mq_report_begin(&walk->report, "queue");
+    mq_report_number(&walk->report, "queue", queue);
+    mq_report_end(&walk->report);
+    int code =
+        walk->library.mqsx_get_queue ? report_whole_queue(walk, queue) : report_each_operation(walk, queue);
     if (walk->over_limit)
         return;
     mq_report_begin(&walk->report, "queue-end");
@@ -226,10 +252,12 @@ static void run(struct walk *walk, const mqsx_question *questions)
         !succeeded(walk, "process", library->mqs_setup_process(process, &mq_process_callbacks), NULL))
         return;
     message = NULL;
-    bool listing = succeeded(walk, "process", library->mqs_process_has_queues(process, &message), &message) &&
-                   walk->plan->list_queues &&
+    int code = library->mqs_process_has_queues(process, &message);
+    bool is_partial = library->mqsx_get_queue && code == MQSX_PARTIAL;
+    bool listing = (succeeded(walk, "process", code, &message) || is_partial) && walk->plan->list_queues &&
                    succeeded(walk, "communicators", library->mqs_update_communicator_list(process), NULL);
     report_answer(walk, "process", &(mqsx_question){"process", {0}});
+    report_answer(walk, "found", &(mqsx_question){"found", {0}});
     for (size_t i = 0; i < walk->plan->question_count; i++)
         report_answer(walk, "answer", &questions[i]);
     if (listing && !walk_communicators(walk))
@@ -244,7 +272,7 @@ void mq_walk(const struct mq_plan *plan, const mqsx_question *questions, const s
 {
     struct walk walk = {
         .plan = plan,
-        .process = {.image = {.target = target},
+        .process = {.image = {.target = target, .found = plan->found},
                     .abi = plan->abi,
                     .world_rank = plan->world_rank,
                     .cache = {.target = target, .block_size = (size_t)plan->block_size}},

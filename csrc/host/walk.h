@@ -15,11 +15,12 @@ struct mq_plan {
     int use_extension; /* 0 reads our providers as any other debugger would. */
     int list_queues;   /* 0 asks the questions alone. */
     size_t question_count;
+    mqsx_found found[MQSX_MAX_FOUND]; /* Up to the first empty name. */
 };
 
-/* Events, in order: "library", "process", an "answer" for each question, "listing", then for each
- * "communicator" three times "queue", any "operation"s and "queue-end"; last "done". A failure
- * outside a queue is "refused". */
+/* Events, in order: "library", "process", "found", an "answer" for each question, "listing", then for each
+ * "communicator" three times "queue", any "operation"s or one "operations", and "queue-end"; last "done".
+ * "names" comes before the first "operations". A failure outside a queue is "refused". */
 void mq_walk(const struct mq_plan *plan, const mqsx_question *questions, const struct mq_target *target,
              int report_file);
 

@@ -1,7 +1,8 @@
-/* The one extension to MQS: an optional entry point for what MQS has no field for. */
+/* Our extension to MQS: optional entry points for what MQS has no field for. */
 #ifndef MPIQUEUES_MQSX_H
 #define MPIQUEUES_MQSX_H
 
+#include "fields.h"
 #include "mqs.h"
 #include <stdint.h>
 
@@ -20,6 +21,7 @@ enum {
     MQSX_UNSUPPORTED,                  /* A version or a matching engine that it does not know. */
     MQSX_LAYOUT,                       /* Structures are not as expected, or cannot be read. */
     MQSX_NO_MEMORY,
+    MQSX_PARTIAL, /* Communicators can be listed, but some or all operations are another reader's to find. */
 };
 
 enum mqsx_kind {
@@ -50,9 +52,28 @@ typedef struct {
 /* The fact, and what it points to, last only for the call. */
 typedef void mqsx_sink(void *context, const mqsx_fact *fact);
 
-/* Returns MQS_NO_INFORMATION for a version or a subject that the provider does not know. */
+/* What a reader found by searching, and is handed again as the symbol MQSX_FOUND + name. */
+#define MQSX_FOUND "mpiqueues_found_"
+#define MQSX_MAX_FOUND 32
+typedef struct {
+    char name[40];
+    uint64_t value;
+} mqsx_found;
+
+/* A whole queue at once. It lasts until the list of communicators is updated. */
+typedef struct {
+    const struct mq_operation *operations;
+    const uint32_t *indices; /* Of the queue's operations, in order. */
+    size_t count;
+    const char *const *names;
+    size_t name_count;
+} mqsx_queue;
+
+/* `mqsx_get_queue` serves the current communicator, and returns what would have ended its iterator.
+ * `mqsx_describe` returns MQS_NO_INFORMATION for a version or a subject that the provider does not know. */
 #define MQSX_ENTRY_POINTS(X)                                                                                 \
     X(0, int, mqsx_describe,                                                                                 \
-      (mqs_process * process, int version, const mqsx_question *question, mqsx_sink *sink, void *context))
+      (mqs_process * process, int version, const mqsx_question *question, mqsx_sink *sink, void *context))   \
+    X(0, int, mqsx_get_queue, (mqs_process * process, size_t operation_size, int queue, mqsx_queue *result))
 
 #endif

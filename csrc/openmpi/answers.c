@@ -14,13 +14,15 @@ static void put_communicator(const struct ompi *ompi, uint64_t comm)
 
 static void put_datatype(const struct ompi *ompi, uint64_t datatype)
 {
-    ompi_put_datatype(ompi, datatype);
+    struct mq_operation operation = MQ_BLANK_OPERATION;
+    ompi_read_datatype(ompi, datatype, &operation);
+    mq_put_operation(ompi->provider, &operation);
 }
 
 static void put_group(const struct ompi *ompi, uint64_t group)
 {
-    mq_put_number(&ompi->provider->facts, "size", ompi_group_size(ompi, group));
-    ompi_put_group(ompi, "group", group);
+    mq_put_number(&ompi->provider->facts, MQ_FIELD(handle, size), ompi_group_size(ompi, group));
+    ompi_put_group(ompi, MQ_FIELD(handle, group), group);
 }
 
 static void put_request(const struct ompi *ompi, uint64_t address)
@@ -29,24 +31,28 @@ static void put_request(const struct ompi *ompi, uint64_t address)
                                         "finished",       "no-op", "communicator", "partitioned"};
     struct mq_facts *facts = &ompi->provider->facts;
     struct ompi_request request;
+    struct mq_operation operation = MQ_BLANK_OPERATION;
     char name[OMPI_NAME_SIZE + 1];
     bool detailed = ompi_load_request(ompi, address, &request);
     uint32_t kind = (uint32_t)ompi_int(ompi, address, ompi->request.kind);
     if (request.state == OMPI_INVALID) {
-        mq_put_text(facts, "handle_state", "freed");
+        mq_put_choice(facts, MQ_FIELD(handle, handle_state), MQ_HANDLE_FREED);
     } else if (detailed) {
-        mq_put_text(facts, "kind", request.kind == OMPI_SEND ? "send" : "receive");
-        mq_put_text(facts, "communicator", ompi_communicator_name(ompi, request.comm, name));
-        ompi_put_request(ompi, &request);
+        mq_put_text(facts, MQ_FIELD(handle, kind), request.kind == OMPI_SEND ? "send" : "receive");
+        mq_put_text(facts, MQ_FIELD(handle, communicator), ompi_communicator_name(ompi, request.comm, name));
+        ompi_read_request(ompi, &request, &operation);
     } else if (kind < sizeof kinds / sizeof *kinds) {
-        mq_put_text(facts, "kind", kinds[kind]);
-        mq_put_text(facts, "state",
-                    request.state == OMPI_INACTIVE                          ? "inactive"
-                    : ompi_word(ompi, address, ompi->request.complete) == 1 ? "complete"
-                                                                            : "pending");
+        mq_put_text(facts, MQ_FIELD(handle, kind), kinds[kind]);
+        if (request.state == OMPI_INACTIVE)
+            operation.state = MQ_STATE_INACTIVE;
+        else if (ompi_word(ompi, address, ompi->request.complete) == 1)
+            operation.state = MQ_STATE_COMPLETE;
+        else
+            operation.state = MQ_STATE_PENDING;
     } else {
-        mq_put_text(facts, "handle_state", "invalid");
+        mq_put_choice(facts, MQ_FIELD(handle, handle_state), MQ_HANDLE_INVALID);
     }
+    mq_put_operation(ompi->provider, &operation);
 }
 
 static const struct handle_kind {
@@ -69,11 +75,11 @@ static void put_handle(const struct ompi *ompi, const struct handle_kind *kind, 
     uint64_t object =
         is_index ? ompi_array_item(ompi, mq_symbol(ompi->reader, kind->table), (int32_t)value) : value;
     if (object && object == mq_symbol(ompi->reader, kind->null))
-        mq_put_text(facts, "handle_state", "null");
+        mq_put_choice(facts, MQ_FIELD(handle, handle_state), MQ_HANDLE_NULL);
     else if (!ompi_is_a(ompi, object, kind->class))
-        mq_put_text(facts, "handle_state", "invalid");
+        mq_put_choice(facts, MQ_FIELD(handle, handle_state), MQ_HANDLE_INVALID);
     else if (ompi_references(ompi, object) <= 0)
-        mq_put_text(facts, "handle_state", "freed");
+        mq_put_choice(facts, MQ_FIELD(handle, handle_state), MQ_HANDLE_FREED);
     else
         kind->put(ompi, object);
 }

@@ -15,8 +15,7 @@ struct ompi_shared_group {
 };
 bool ompi_put_communicator(const struct ompi *ompi, uint64_t comm, struct ompi_shared_group *shared);
 char *ompi_communicator_name(const struct ompi *ompi, uint64_t comm, char name[OMPI_NAME_SIZE + 1]);
-/* Puts a peer and its world rank, or "any" for both. Returns false for a rank that `comm` lacks. */
-bool ompi_put_peer(const struct ompi *ompi, uint64_t comm, int32_t peer, const char *key,
-                   const char *world_key);
+/* Gives a peer and its world rank, or MQ_ANY for both. Returns false for a rank that `comm` lacks. */
+bool ompi_read_peer(const struct ompi *ompi, uint64_t comm, int32_t rank, int32_t *peer, int32_t *world_peer);
 
 #endif

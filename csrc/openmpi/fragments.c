@@ -6,9 +6,9 @@
 enum { EAGER = 65, RENDEZVOUS, GET };
 enum { SOURCE = 4, TAG = 8, SEQUENCE = 12, EAGER_DATA = 14, LENGTH = 16 };
 
-bool ompi_put_fragment(const struct ompi *ompi, uint64_t comm, int32_t peer, uint64_t fragment)
+bool ompi_read_fragment(const struct ompi *ompi, uint64_t comm, int32_t peer, uint64_t fragment,
+                        struct mq_operation *operation)
 {
-    struct mq_facts *facts = &ompi->provider->facts;
     uint64_t faults = ompi->reader->faults;
     if (!ompi_is(ompi, fragment, CLASS_OB1_FRAGMENT))
         return false;
@@ -20,14 +20,16 @@ bool ompi_put_fragment(const struct ompi *ompi, uint64_t comm, int32_t peer, uin
     uint64_t length = ompi_unsigned(ompi, fragment, ompi->fragment.segment + 8, 8);
     if (type < EAGER || type > GET || ompi_int(ompi, header, SOURCE) != peer || tag == OMPI_ANY ||
         length < EAGER_DATA || ompi_unsigned(ompi, message, 0, 1) != type ||
-        ompi_int(ompi, message, TAG) != tag || !ompi_put_peer(ompi, comm, peer, "peer", "world_peer"))
+        ompi_int(ompi, message, TAG) != tag ||
+        !ompi_read_peer(ompi, comm, peer, &operation->peer, &operation->world_peer))
         return false;
-    ompi_put_tag(ompi, tag);
-    mq_put_unsigned(facts, "bytes",
-                    type == EAGER ? length - EAGER_DATA : ompi_unsigned(ompi, header, LENGTH, 8));
-    mq_put_text(facts, "protocol", type == EAGER ? "eager" : "rendezvous");
-    mq_put_unsigned(facts, "sequence", ompi_unsigned(ompi, header, SEQUENCE, 2));
-    if (type == EAGER)
-        mq_put_unsigned(facts, "buffer", message + EAGER_DATA);
+    ompi_set_tag(ompi, tag, operation);
+    operation->bytes = type == EAGER ? length - EAGER_DATA : ompi_unsigned(ompi, header, LENGTH, 8);
+    operation->protocol = type == EAGER ? MQ_PROTOCOL_EAGER : MQ_PROTOCOL_RENDEZVOUS;
+    operation->sequence = ompi_unsigned(ompi, header, SEQUENCE, 2);
+    if (type == EAGER) {
+        operation->buffer = message + EAGER_DATA;
+        operation->system_buffer = true;
+    }
     return ompi->reader->faults == faults;
 }

@@ -4,7 +4,8 @@
 
 #include "layout.h"
 
-/* Puts all but the state. Returns false, perhaps after some facts, if it is not a message from `peer`. */
-bool ompi_put_fragment(const struct ompi *ompi, uint64_t comm, int32_t peer, uint64_t fragment);
+/* Reads all but the state. Returns false, perhaps after some facts, if it is not a message from `peer`. */
+bool ompi_read_fragment(const struct ompi *ompi, uint64_t comm, int32_t peer, uint64_t fragment,
+                        struct mq_operation *operation);
 
 #endif

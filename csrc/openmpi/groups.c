@@ -72,7 +72,7 @@ int32_t ompi_world_rank(const struct ompi *ompi, uint64_t group, int32_t member)
     return OMPI_UNREADABLE;
 }
 
-void ompi_put_group(const struct ompi *ompi, const char *key, uint64_t group)
+void ompi_put_group(const struct ompi *ompi, mq_ranks_field field, uint64_t group)
 {
     int32_t size = ompi_group_size(ompi, group), done = 0;
     int32_t *ranks = size >= 0 ? malloc(((size_t)size + 1) * sizeof *ranks) : NULL;
@@ -81,6 +81,6 @@ void ompi_put_group(const struct ompi *ompi, const char *key, uint64_t group)
     while (done < size && (ranks[done] = ompi_world_rank(ompi, group, done)) != OMPI_UNREADABLE)
         done++;
     if (done == size)
-        mq_put_ranks(&ompi->provider->facts, key, ranks, (size_t)size);
+        mq_put_ranks(&ompi->provider->facts, field, ranks, (size_t)size);
     free(ranks);
 }

@@ -10,6 +10,6 @@ int32_t ompi_group_size(const struct ompi *ompi, uint64_t group); /* -1 if it is
 /* A world rank, OMPI_OTHER_JOB for a process that was spawned or connected, or OMPI_UNREADABLE. */
 int32_t ompi_world_rank(const struct ompi *ompi, uint64_t group, int32_t rank);
 /* Puts nothing unless every member can be read. */
-void ompi_put_group(const struct ompi *ompi, const char *key, uint64_t group);
+void ompi_put_group(const struct ompi *ompi, mq_ranks_field field, uint64_t group);
 
 #endif

@@ -53,8 +53,9 @@ struct ompi {
     struct mq_reader *reader;
     char version[32], pml[32];
     int major, minor, state;
-    bool has_layout; /* All but ob1's part, which is known only if `provider_open` succeeded. */
-    int wide;        /* The alignment of a 64-bit integer. */
+    bool has_layout; /* All but ob1's part, which is known if `has_ob1`. */
+    bool has_ob1;
+    int wide; /* The alignment of a 64-bit integer. */
     int class_offset;
     uint64_t world;
     int32_t world_size;

@@ -86,7 +86,7 @@ int provider_open(struct mq_provider *provider)
     const char *odd = is_supported(ompi) ? ompi_find_layout(ompi) : NULL;
     if (*ompi->pml && strcmp(ompi->pml, "ob1") != 0)
         return mq_refuse(
-            provider, MQSX_TRANSPORT,
+            provider, ompi->has_layout ? MQSX_PARTIAL : MQSX_TRANSPORT,
             "Open MPI is using its \"%s\" PML, which keeps the queues where no debugger can see them; " TRACK
             ", or with `--mca pml ob1`",
             ompi->pml);
@@ -105,6 +105,7 @@ int provider_open(struct mq_provider *provider)
             provider, MQSX_LAYOUT,
             "%s in this Open MPI %s is not as expected: an unusual build, or corrupt memory; " TRACK, odd,
             ompi->version);
+    ompi->has_ob1 = true;
     return MQS_OK;
 }
 
@@ -116,26 +117,25 @@ void provider_close(struct mq_provider *provider)
 void ompi_put_process(const struct ompi *ompi)
 {
     /* Until the attribute callbacks are over, the user's code may still communicate. */
-    static const char *const phases[] = {"not-initialized", "initializing", "running",
-                                         "running",         "finalizing",   "finalized"};
-    static const char *const levels[] = {"single", "funneled", "serialized", "multiple"};
+    static const unsigned phases[] = {MQ_PHASE_NOT_INITIALIZED, MQ_PHASE_INITIALIZING, MQ_PHASE_RUNNING,
+                                      MQ_PHASE_RUNNING,         MQ_PHASE_FINALIZING,   MQ_PHASE_FINALIZED};
     struct mq_facts *facts = &ompi->provider->facts;
     char name[64];
     (void)snprintf(name, sizeof name, "Open MPI %s", ompi->version);
-    mq_put_text(facts, "mpi", name);
+    mq_put_text(facts, MQ_FIELD(process, mpi), name);
     if (ompi->state >= 0)
-        mq_put_text(facts, "phase", phases[ompi->state]);
+        mq_put_choice(facts, MQ_FIELD(process, phase), phases[ompi->state]);
     if (!ompi->has_layout)
         return;
-    mq_put_number(facts, "world_rank", ompi_int(ompi, ompi->world, ompi->comm.rank));
-    mq_put_number(facts, "world_size", ompi->world_size);
+    mq_put_number(facts, MQ_FIELD(process, world_rank), ompi_int(ompi, ompi->world, ompi->comm.rank));
+    mq_put_number(facts, MQ_FIELD(process, world_size), ompi->world_size);
     (void)snprintf(name, sizeof name, "%x", ompi->job);
-    mq_put_text(facts, "job", name);
+    mq_put_text(facts, MQ_FIELD(process, job), name);
     uint64_t provided = mq_symbol(ompi->reader, "ompi_mpi_thread_provided"), faults = ompi->reader->faults;
     uint32_t level = (uint32_t)mq_read_int(ompi->reader, provided);
-    if (ompi->reader->faults == faults && level < sizeof levels / sizeof *levels)
-        mq_put_text(facts, "thread_level", levels[level]);
-    mq_put_flag(facts, "hidden_requests", ompi_has_hidden_requests(ompi));
+    if (ompi->reader->faults == faults)
+        mq_put_choice(facts, MQ_FIELD(process, thread_level), level);
+    mq_put_flag(facts, MQ_FIELD(process, hidden_requests), ompi_has_hidden_requests(ompi));
 }
 
 void ompi_put_install(const struct ompi *ompi)
@@ -144,12 +144,12 @@ void ompi_put_install(const struct ompi *ompi)
     char path[PATH_MAX];
     uint64_t folders = mq_symbol(ompi->reader, "opal_install_dirs");
     struct mq_facts *facts = &ompi->provider->facts;
-    mq_put_text(facts, "version", ompi->version);
-    mq_put_text(facts, "pml", ompi->pml);
+    mq_put_text(facts, MQ_FIELD(install, version), ompi->version);
+    mq_put_text(facts, MQ_FIELD(install, pml), ompi->pml);
     mq_put_text(
-        facts, "bindir",
+        facts, MQ_FIELD(install, bindir),
         mq_read_text(ompi->reader, ompi_word(ompi, folders, BINDIR * ompi->reader->word), path, sizeof path));
-    mq_put_text(facts, "includedir",
+    mq_put_text(facts, MQ_FIELD(install, includedir),
                 mq_read_text(ompi->reader, ompi_word(ompi, folders, INCLUDEDIR * ompi->reader->word), path,
                              sizeof path));
 }
@@ -160,7 +160,8 @@ void ompi_put_class_sizes(const struct ompi *ompi)
     {                                                                                                        \
         uint64_t descriptor = mq_symbol(ompi->reader, #symbol "_t_class");                                   \
         if (descriptor)                                                                                      \
-            mq_put_number(&ompi->provider->facts, #symbol "_t", ompi_class_size(ompi, descriptor));          \
+            mq_put_number(&ompi->provider->facts, (mq_number_field){#symbol "_t"},                           \
+                          ompi_class_size(ompi, descriptor));                                                \
     }
     OMPI_CLASSES(PUT)
 #undef PUT

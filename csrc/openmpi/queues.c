@@ -46,10 +46,10 @@ static void mark(const struct reading *reading, const struct slot *slot, int que
 static bool add_request(struct reading *reading, const struct slot *slot, struct ompi_request *request)
 {
     const struct ompi *ompi = reading->ompi;
-    size_t first = ompi->provider->facts.count;
+    struct mq_operation operation = MQ_BLANK_OPERATION;
     int queue = request->kind == OMPI_SEND ? MQS_SENDS : MQS_RECEIVES;
     request->has_waiter |= !request->complete && ompi_is_awaited(&reading->awaited, slot->comm, request->tag);
-    if (!ompi_put_request(ompi, request))
+    if (!ompi_read_request(ompi, request, &operation))
         mark(reading, slot, queue);
     /* Sequence numbers wrap, so order by the distance back from the latest. */
     uint64_t matching = ompi_word(ompi, slot->comm, ompi->comm.pml);
@@ -64,7 +64,7 @@ static bool add_request(struct reading *reading, const struct slot *slot, struct
         uint16_t age = (uint16_t)((uint32_t)ompi_int(ompi, record, ompi->ob1_peer.sent) - request->sequence);
         order = (int64_t)request->peer * 65536 - age;
     }
-    return mq_add_operation(ompi->provider, first, slot->number, queue, order);
+    return mq_add_operation(ompi->provider, &operation, slot->number, queue, order);
 }
 
 static bool visit_posted(void *context, uint64_t item)
@@ -82,25 +82,21 @@ static bool visit_posted(void *context, uint64_t item)
     return add_request(reading, reading->slot, &request);
 }
 
-static bool add_fragment(struct reading *reading, uint64_t fragment, const char *state)
+static bool add_fragment(struct reading *reading, uint64_t fragment, uint8_t state)
 {
-    struct mq_facts *facts = &reading->ompi->provider->facts;
-    size_t first = facts->count;
-    if (!ompi_put_fragment(reading->ompi, reading->slot->comm, reading->peer, fragment)) {
-        facts->count = first;
+    struct mq_operation operation = MQ_BLANK_OPERATION;
+    if (!ompi_read_fragment(reading->ompi, reading->slot->comm, reading->peer, fragment, &operation))
         return false;
-    }
-    mq_put_text(facts, "state", state);
-    mq_put_flag(facts, "waited_on", false);
-    if (reading->out_of_order)
-        mq_put_flag(facts, "out_of_order", true);
-    return mq_add_operation(reading->ompi->provider, first, reading->slot->number, MQS_UNEXPECTED,
+    operation.state = state;
+    operation.waited_on = false;
+    operation.out_of_order = reading->out_of_order;
+    return mq_add_operation(reading->ompi->provider, &operation, reading->slot->number, MQS_UNEXPECTED,
                             reading->peer);
 }
 
 static bool visit_fragment(void *context, uint64_t fragment)
 {
-    return add_fragment(context, fragment, "pending");
+    return add_fragment(context, fragment, MQ_STATE_PENDING);
 }
 
 /* Fragments that came early form a ring, and each heads a ring of those that directly follow it. */
@@ -131,10 +127,11 @@ static void put_traffic(struct reading *reading, uint64_t record)
 {
     const struct ompi *ompi = reading->ompi;
     struct mq_facts *facts = &ompi->provider->facts;
-    mq_put_object(facts, NULL);
-    mq_put_number(facts, "peer", reading->peer);
-    mq_put_number(facts, "sent", (uint16_t)ompi_int(ompi, record, ompi->ob1_peer.sent));
-    mq_put_number(facts, "received", (uint16_t)(ompi_unsigned(ompi, record, ompi->ob1_peer.expected, 2) - 1));
+    mq_put_item_object(facts);
+    mq_put_number(facts, MQ_FIELD(traffic, peer), reading->peer);
+    mq_put_unsigned(facts, MQ_FIELD(traffic, sent), (uint16_t)ompi_int(ompi, record, ompi->ob1_peer.sent));
+    mq_put_unsigned(facts, MQ_FIELD(traffic, received),
+                    (uint16_t)(ompi_unsigned(ompi, record, ompi->ob1_peer.expected, 2) - 1));
     mq_put_end(facts);
 }
 
@@ -172,12 +169,13 @@ static bool read_communicator(struct reading *reading, uint64_t comm, struct omp
     *slot = (struct slot){.comm = comm, .number = provider->communicator_count};
     bool sound = ompi_put_communicator(ompi, comm, shared);
     slot->freed_fact = provider->facts.count;
-    mq_put_flag(&provider->facts, "freed", false);
-    mq_put_number(&provider->facts, "posted", (uint32_t)ompi_int(ompi, matching, ompi->ob1_comm.posted));
+    mq_put_flag(&provider->facts, MQ_FIELD(communicator, freed), false);
+    mq_put_unsigned(&provider->facts, MQ_FIELD(communicator, posted),
+                    (uint32_t)ompi_int(ompi, matching, ompi->ob1_comm.posted));
     /* Where messages may overtake each other, ob1 does not number them. */
     if (!(ompi_int(ompi, comm, ompi->comm.assertions) & ALLOW_OVERTAKING)) {
         size_t traffic = provider->facts.count;
-        mq_put_list(&provider->facts, "traffic");
+        mq_put_list(&provider->facts, MQ_FIELD(communicator, traffic));
         if (walk_peers(reading, put_traffic))
             mq_put_end(&provider->facts);
         else
@@ -199,6 +197,23 @@ static bool read_communicator(struct reading *reading, uint64_t comm, struct omp
     return true;
 }
 
+/* Under another PML, whose messages carry the index as their context. */
+static bool describe_communicator(struct reading *reading, uint64_t comm, struct ompi_shared_group *shared)
+{
+    const struct ompi *ompi = reading->ompi;
+    struct mq_provider *provider = ompi->provider;
+    size_t first = provider->facts.count;
+    *reading->slot = (struct slot){.comm = comm, .number = provider->communicator_count};
+    bool sound = ompi_put_communicator(ompi, comm, shared);
+    mq_put_number(&provider->facts, MQ_FIELD(communicator, context_id),
+                  ompi_int(ompi, comm, ompi->comm.index));
+    if (!mq_add_communicator(provider, first))
+        return false;
+    for (int queue = 0; !sound && queue < MQS_QUEUES; queue++)
+        mark(reading, reading->slot, queue);
+    return true;
+}
+
 static void read_communicators(struct reading *reading, uint64_t table)
 {
     const struct ompi *ompi = reading->ompi;
@@ -213,10 +228,16 @@ static void read_communicators(struct reading *reading, uint64_t table)
         if (comm <= 1 || index == NULL_COMMUNICATOR)
             continue;
         reading->slot = &reading->slots[index];
+        bool has_room = true;
         if (!ompi_is(ompi, comm, CLASS_COMMUNICATOR))
             ompi->provider->incomplete = torn;
-        else if (ompi_int(ompi, comm, ompi->comm.index) == index && ompi_word(ompi, comm, ompi->comm.pml) &&
-                 !read_communicator(reading, comm, &shared))
+        else if (ompi_int(ompi, comm, ompi->comm.index) != index)
+            continue;
+        else if (!ompi->has_ob1)
+            has_room = describe_communicator(reading, comm, &shared);
+        else if (ompi_word(ompi, comm, ompi->comm.pml))
+            has_room = read_communicator(reading, comm, &shared);
+        if (!has_room)
             return;
     }
     if (!reading->slots[0].comm)
@@ -245,7 +266,7 @@ static bool visit_pooled(void *context, uint64_t item)
     if (request.kind >= OMPI_IPROBE && request.complete) {
         /* A matched probe took this message, which now waits for MPI_Mrecv. */
         reading->peer = ompi_int(ompi, item, ompi->request.status + ompi->status.source);
-        if (!add_fragment(reading, ompi_word(ompi, item, ompi->pml_request.buffer), "matched"))
+        if (!add_fragment(reading, ompi_word(ompi, item, ompi->pml_request.buffer), MQ_STATE_MATCHED))
             mark(reading, slot, MQS_UNEXPECTED);
     } else if (request.kind == OMPI_SEND || request.state != OMPI_ACTIVE || request.matched ||
                request.complete) {
@@ -278,6 +299,11 @@ void provider_read(struct mq_provider *provider)
     reading.slots = reading.slot_count > 0 ? calloc((size_t)reading.slot_count, sizeof *reading.slots) : NULL;
     if (!reading.slots) {
         provider->incomplete = torn;
+        return;
+    }
+    if (!ompi->has_ob1) {
+        read_communicators(&reading, table);
+        free(reading.slots);
         return;
     }
     ompi_find_awaited(ompi, &reading.awaited);

@@ -33,22 +33,18 @@ static const char *collective_of(const struct ompi *ompi, int32_t tag)
     return index >= COUNT + (ompi->major >= 5 ? 6 : 0) ? "non-blocking collective" : NULL;
 }
 
-void ompi_put_tag(const struct ompi *ompi, int32_t tag)
+void ompi_set_tag(const struct ompi *ompi, int32_t tag, struct mq_operation *operation)
 {
-    struct mq_facts *facts = &ompi->provider->facts;
-    if (tag == OMPI_ANY)
-        mq_put_text(facts, "tag", "any");
-    else
-        mq_put_number(facts, "tag", tag);
+    operation->tag = tag == OMPI_ANY ? MQ_ANY : tag;
     if (tag >= OMPI_ANY)
         return;
-    mq_put_flag(facts, "internal", true);
-    const char *collective = collective_of(ompi, tag);
-    if (collective)
-        mq_put_text(facts, "collective", collective);
+    if (tag <= MQ_ANY) /* No MPI uses these two, so the memory is corrupt. */
+        operation->tag = MQ_UNKNOWN_SMALL;
+    operation->internal = true;
+    operation->collective = mq_name(ompi->provider, collective_of(ompi, tag));
 }
 
-int64_t ompi_put_datatype(const struct ompi *ompi, uint64_t datatype)
+int64_t ompi_read_datatype(const struct ompi *ompi, uint64_t datatype, struct mq_operation *operation)
 {
     char name[OMPI_NAME_SIZE + 1];
     /* The predefined ones are initialised statically, with the base class. */
@@ -58,8 +54,8 @@ int64_t ompi_put_datatype(const struct ompi *ompi, uint64_t datatype)
     if (size < 0)
         return -1;
     mq_read_text(ompi->reader, datatype + (uint64_t)ompi->datatype.name, name, sizeof name);
-    mq_put_text(&ompi->provider->facts, "datatype", *name ? name : "derived");
-    mq_put_number(&ompi->provider->facts, "datatype_size", size);
+    operation->datatype = mq_name(ompi->provider, *name ? name : "derived");
+    operation->datatype_size = (uint64_t)size;
     return size;
 }
 
@@ -92,90 +88,91 @@ bool ompi_load_request(const struct ompi *ompi, uint64_t address, struct ompi_re
            ompi_is(ompi, request->comm, CLASS_COMMUNICATOR);
 }
 
-static const char *state_of(const struct ompi *ompi, const struct ompi_request *request)
+static uint8_t state_of(const struct ompi *ompi, const struct ompi_request *request)
 {
     if (request->state == OMPI_INACTIVE)
-        return "inactive";
+        return MQ_STATE_INACTIVE;
     if (ompi_int(ompi, request->address, ompi->request.status + ompi->status.cancelled))
-        return "cancelled";
+        return MQ_STATE_CANCELLED;
     if (request->kind != OMPI_SEND)
-        return request->complete ? "complete" : request->matched ? "matched" : "pending";
+        return request->complete ? MQ_STATE_COMPLETE : request->matched ? MQ_STATE_MATCHED : MQ_STATE_PENDING;
     if (request->delivered && request->complete)
-        return "complete";
+        return MQ_STATE_COMPLETE;
     /* The receiver's acknowledgement leaves its request here, and a restart does not clear it. */
     bool acknowledged = ompi->ob1_send.receiver && !request->persistent &&
                         ompi_unsigned(ompi, request->address, ompi->ob1_send.receiver, 8);
-    return acknowledged ? "matched" : "pending";
+    return acknowledged ? MQ_STATE_MATCHED : MQ_STATE_PENDING;
 }
 
-static void put_send(const struct ompi *ompi, const struct ompi_request *request)
+static void read_send(const struct ompi *ompi, const struct ompi_request *request,
+                      struct mq_operation *operation)
 {
-    static const char *const modes[] = {"synchronous", "standard", "buffered", "ready", "standard"};
-    struct mq_facts *facts = &ompi->provider->facts;
+    static const uint8_t modes[] = {MQ_MODE_SYNCHRONOUS, MQ_MODE_STANDARD, MQ_MODE_BUFFERED, MQ_MODE_READY,
+                                    MQ_MODE_STANDARD};
     uint32_t mode = (uint32_t)ompi_int(ompi, request->address, ompi->pml_request.mode);
     if (mode < sizeof modes / sizeof *modes)
-        mq_put_text(facts, "mode", modes[mode]);
+        operation->mode = modes[mode];
     if (request->state != OMPI_ACTIVE)
         return;
-    mq_put_number(facts, "sequence", (uint16_t)request->sequence);
+    operation->sequence = (uint16_t)request->sequence;
     if (ompi->ob1_send.delivered && !request->delivered)
-        mq_put_unsigned(facts, "transferred", ompi_word(ompi, request->address, ompi->ob1_send.delivered));
+        operation->transferred = ompi_word(ompi, request->address, ompi->ob1_send.delivered);
 }
 
-static bool put_receive(const struct ompi *ompi, const struct ompi_request *request)
+static bool read_receive(const struct ompi *ompi, const struct ompi_request *request,
+                         struct mq_operation *operation)
 {
-    struct mq_facts *facts = &ompi->provider->facts;
     uint64_t status = request->address + (uint64_t)ompi->request.status;
     if (request->state == OMPI_ACTIVE)
-        mq_put_number(facts, "sequence", (uint32_t)request->sequence);
+        operation->sequence = (uint32_t)request->sequence;
     if (!request->matched)
         return true;
     int32_t source = ompi_int(ompi, status, ompi->status.source);
-    if (source == OMPI_ANY || !ompi_put_peer(ompi, request->comm, source, "actual_peer", "actual_world_peer"))
+    if (source == OMPI_ANY ||
+        !ompi_read_peer(ompi, request->comm, source, &operation->actual_peer, &operation->actual_world_peer))
         return false;
-    mq_put_number(facts, "actual_tag", ompi_int(ompi, status, ompi->status.tag));
+    operation->actual_tag = ompi_int(ompi, status, ompi->status.tag);
     /* Until the end the status has no length; the first member after the base request has. */
-    mq_put_unsigned(facts, "actual_bytes",
-                    request->complete
-                        ? ompi_word(ompi, status, ompi->status.bytes)
-                        : ompi_word(ompi, request->address, ompi->classes[CLASS_PML_REQUEST].size));
+    operation->actual_bytes = request->complete
+                                  ? ompi_word(ompi, status, ompi->status.bytes)
+                                  : ompi_word(ompi, request->address, ompi->classes[CLASS_PML_REQUEST].size);
     if (ompi->ob1_receive.received && !request->complete)
-        mq_put_unsigned(facts, "transferred", ompi_word(ompi, request->address, ompi->ob1_receive.received));
+        operation->transferred = ompi_word(ompi, request->address, ompi->ob1_receive.received);
     return true;
 }
 
-static bool put_data(const struct ompi *ompi, const struct ompi_request *request)
+static bool read_data(const struct ompi *ompi, const struct ompi_request *request,
+                      struct mq_operation *operation)
 {
-    struct mq_facts *facts = &ompi->provider->facts;
     int64_t count = (int64_t)ompi_word(ompi, request->address, ompi->pml_request.count), bytes = 0;
     /* An empty send does not keep its datatype alive. */
-    int64_t size = ompi_put_datatype(ompi, ompi_word(ompi, request->address, ompi->pml_request.datatype));
+    int64_t size =
+        ompi_read_datatype(ompi, ompi_word(ompi, request->address, ompi->pml_request.datatype), operation);
     if (count < 0 || (count && (size < 0 || __builtin_mul_overflow(count, size, &bytes))))
         return false;
-    mq_put_number(facts, "count", count);
-    mq_put_number(facts, "bytes", bytes);
-    mq_put_unsigned(facts, "buffer", ompi_word(ompi, request->address, ompi->pml_request.buffer));
+    operation->count = (uint64_t)count;
+    operation->bytes = (uint64_t)bytes;
+    operation->buffer = ompi_word(ompi, request->address, ompi->pml_request.buffer);
     return true;
 }
 
-bool ompi_put_request(const struct ompi *ompi, const struct ompi_request *request)
+bool ompi_read_request(const struct ompi *ompi, const struct ompi_request *request,
+                       struct mq_operation *operation)
 {
-    struct mq_facts *facts = &ompi->provider->facts;
-    bool sane = ompi_put_peer(ompi, request->comm, request->peer, "peer", "world_peer");
-    ompi_put_tag(ompi, request->tag);
-    mq_put_unsigned(facts, "request", request->address);
+    bool sane = ompi_read_peer(ompi, request->comm, request->peer, &operation->peer, &operation->world_peer);
+    ompi_set_tag(ompi, request->tag, operation);
+    operation->request = request->address;
     if (request->kind >= OMPI_IPROBE)
-        mq_put_flag(facts, "probe", true);
+        operation->probe = true;
     else
-        sane &= put_data(ompi, request);
-    if (request->persistent)
-        mq_put_flag(facts, "persistent", true);
-    if (!sane || (request->kind != OMPI_SEND && !put_receive(ompi, request)))
+        sane &= read_data(ompi, request, operation);
+    operation->persistent = request->persistent;
+    if (!sane || (request->kind != OMPI_SEND && !read_receive(ompi, request, operation)))
         return false;
-    mq_put_text(facts, "state", state_of(ompi, request));
+    operation->state = state_of(ompi, request);
     if (request->has_waiter || request->complete || request->freed || request->state != OMPI_ACTIVE)
-        mq_put_flag(facts, "waited_on", request->has_waiter);
+        operation->waited_on = request->has_waiter;
     if (request->kind == OMPI_SEND)
-        put_send(ompi, request);
+        read_send(ompi, request, operation);
     return true;
 }

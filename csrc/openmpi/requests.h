@@ -20,10 +20,11 @@ struct ompi_request {
 /* False if it is not a point-to-point request of ob1's kind. Only `state` is set for one not in use. */
 bool ompi_load_request(const struct ompi *ompi, uint64_t address, struct ompi_request *request);
 /* Returns false, and leaves out the state, if a part of it made no sense. */
-bool ompi_put_request(const struct ompi *ompi, const struct ompi_request *request);
-/* Puts the tag, and for the library's own traffic what it belongs to. */
-void ompi_put_tag(const struct ompi *ompi, int32_t tag);
-/* Puts the name and size. Returns the size, or -1 if it is not a live datatype. */
-int64_t ompi_put_datatype(const struct ompi *ompi, uint64_t datatype);
+bool ompi_read_request(const struct ompi *ompi, const struct ompi_request *request,
+                       struct mq_operation *operation);
+/* Sets the tag, and for the library's own traffic what it belongs to. */
+void ompi_set_tag(const struct ompi *ompi, int32_t tag, struct mq_operation *operation);
+/* Sets the name and size. Returns the size, or -1 if it is not a live datatype. */
+int64_t ompi_read_datatype(const struct ompi *ompi, uint64_t datatype, struct mq_operation *operation);
 
 #endif

@@ -1,4 +1,5 @@
 /* The MQS entry points and the extension, over the snapshot that a provider reads. */
+#include "operation.h"
 #include "provider.h"
 #include "standard.h"
 #include <stdlib.h>
@@ -15,8 +16,9 @@ struct image_info {
 
 struct session {
     struct mq_provider provider;
-    int opened; /* What `provider_open` returned. */
-    size_t communicator, next_operation;
+    int opened;       /* What `provider_open` returned. */
+    uint32_t *sorted; /* The operations' indices, in the order of their placements. */
+    size_t communicator, next_operation, end_of_queue;
     int queue;
     const struct mq_operation *operation;
 };
@@ -81,11 +83,26 @@ int mqs_setup_process(mqs_process *process, const mqs_process_callbacks *callbac
     const struct image_info *info = basic->get_image_info(image);
     mqs_type_sizes sizes[2] = {{0}}; /* Room for hosts that write Open MPI's longer form. */
     info->callbacks->type_sizes(process, sizes);
-    session->provider.reader = (struct mq_reader){
-        process, image, info->callbacks, callbacks, sizes->pointer_size == 4 ? 4 : 8, 0, 0};
+    struct mq_reader *reader = &session->provider.reader;
+    reader->process = process;
+    reader->image = image;
+    reader->image_callbacks = info->callbacks;
+    reader->process_callbacks = callbacks;
+    reader->word = sizes->pointer_size == 4 ? 4 : 8;
     session->opened = MQS_NO_INFORMATION;
     basic->put_process_info(process, session);
     return MQS_OK;
+}
+
+static bool is_readable(const struct session *session)
+{
+    return session->opened == MQS_OK || session->opened == MQSX_PARTIAL;
+}
+
+/* A launcher that links the MPI library defines this symbol. Its value means nothing. */
+static bool is_told_to_ignore(struct mq_reader *reader)
+{
+    return mq_symbol(reader, "MPIR_Ignore_queues") != 0;
 }
 
 int mqs_process_has_queues(mqs_process *process, char **message)
@@ -94,8 +111,13 @@ int mqs_process_has_queues(mqs_process *process, char **message)
     if (session->provider.state)
         provider_close(&session->provider);
     session->provider.state = NULL;
-    session->provider.reader.reads = 0;
+    mq_start_reading(&session->provider.reader);
     session->opened = provider_open(&session->provider);
+    if (is_readable(session) && is_told_to_ignore(&session->provider.reader))
+        session->opened = mq_refuse(
+            &session->provider, MQSX_UNSUPPORTED,
+            "this process defines MPIR_Ignore_queues, which asks debuggers to leave its queues alone; "
+            "look at a rank, or remove that symbol from the program");
     *message = session->opened == MQS_OK ? NULL : session->provider.refusal;
     return session->opened;
 }
@@ -108,29 +130,49 @@ void mqs_destroy_process_info(void *info)
     mq_facts_release(&session->provider.facts);
     free(session->provider.communicators);
     free(session->provider.operations);
+    free(session->provider.placements);
+    mq_names_release(&session->provider.names);
+    free(session->sorted);
     free(session);
 }
 
-static int compare_operations(const void *left, const void *right)
+static int compare_placements(const void *left, const void *right)
 {
-    const struct mq_operation *a = left, *b = right;
+    const struct mq_placement *a = left, *b = right;
     if (a->communicator != b->communicator)
         return a->communicator < b->communicator ? -1 : 1;
     if (a->queue != b->queue)
         return a->queue - b->queue;
     if (a->order != b->order)
         return a->order < b->order ? -1 : 1;
-    return (a->facts.first > b->facts.first) - (a->facts.first < b->facts.first);
+    return (a->operation > b->operation) - (a->operation < b->operation);
+}
+
+static bool sort_operations(struct session *session)
+{
+    struct mq_placement *placements = session->provider.placements;
+    size_t count = session->provider.operation_count, in_order = 1;
+    while (in_order < count && compare_placements(&placements[in_order - 1], &placements[in_order]) < 0)
+        in_order++;
+    if (in_order < count)
+        qsort(placements, count, sizeof *placements, compare_placements);
+    free(session->sorted);
+    session->sorted = malloc((count + 1) * sizeof *session->sorted);
+    for (size_t i = 0; session->sorted && i < count; i++)
+        session->sorted[i] = placements[i].operation;
+    return session->sorted != NULL;
 }
 
 int mqs_update_communicator_list(mqs_process *process)
 {
     struct session *session = basic->get_process_info(process);
     struct mq_provider *provider = &session->provider;
-    if (session->opened != MQS_OK)
+    if (!is_readable(session))
         return session->opened;
     mq_facts_release(&provider->facts);
-    provider->communicator_count = provider->operation_count = provider->reader.reads = 0;
+    provider->communicator_count = provider->operation_count = 0;
+    session->next_operation = session->end_of_queue = 0;
+    mq_start_reading(&provider->reader);
     provider->incomplete = NULL;
     session->operation = NULL;
     provider_read(provider);
@@ -139,10 +181,10 @@ int mqs_update_communicator_list(mqs_process *process)
         for (int queue = 0; queue < MQS_QUEUES; queue++)
             mq_mark_all(provider, queue, provider->incomplete);
     }
-    if (provider->operation_count)
-        qsort(provider->operations, provider->operation_count, sizeof *provider->operations,
-              compare_operations);
-    return MQS_OK;
+    if (sort_operations(session))
+        return MQS_OK;
+    provider->communicator_count = 0;
+    return MQSX_NO_MEMORY;
 }
 
 static const struct mq_communicator *current(const struct session *session)
@@ -185,41 +227,62 @@ int mqs_get_comm_group(mqs_process *process, int *world_ranks)
                : MQS_NO_INFORMATION;
 }
 
+/* The first placement that is not before this queue of the current communicator. */
+static size_t start_of(const struct session *session, int queue)
+{
+    const struct mq_placement start = {INT64_MIN, 0, (uint32_t)session->communicator, (uint32_t)queue};
+    size_t low = 0, high = session->provider.operation_count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (compare_placements(&session->provider.placements[middle], &start) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
 int mqs_setup_operation_iterator(mqs_process *process, int queue)
 {
     struct session *session = basic->get_process_info(process);
     if (!current(session) || queue < 0 || queue >= MQS_QUEUES || current(session)->unknown[queue])
         return MQS_NO_INFORMATION;
-    const struct mq_operation start = {{0, 0}, session->communicator, queue, INT64_MIN};
-    size_t low = 0, high = session->provider.operation_count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (compare_operations(&session->provider.operations[middle], &start) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
     session->queue = queue;
-    session->next_operation = low;
+    session->next_operation = start_of(session, queue);
+    session->end_of_queue = start_of(session, queue + 1);
     return MQS_OK;
+}
+
+/* An error is the only way that MQS has to say that a list is not whole. */
+static int ending_of_queue(const struct session *session)
+{
+    return current(session) && current(session)->incomplete[session->queue] ? MQSX_LAYOUT : MQS_END_OF_LIST;
 }
 
 int mqs_next_operation(mqs_process *process, mqs_operation *operation)
 {
     struct session *session = basic->get_process_info(process);
     const struct mq_provider *provider = &session->provider;
-    const struct mq_operation *next = session->next_operation < provider->operation_count
-                                          ? &provider->operations[session->next_operation]
-                                          : NULL;
-    if (!next || next->communicator != session->communicator || next->queue != session->queue) {
-        /* An error is the only way that MQS has to say that a list is not whole. */
-        return current(session) && current(session)->incomplete[session->queue] ? MQSX_LAYOUT
-                                                                                : MQS_END_OF_LIST;
-    }
-    session->operation = next;
-    session->next_operation++;
-    mq_standard_operation(&provider->facts, next->facts, next->queue, operation);
+    if (session->next_operation >= session->end_of_queue)
+        return ending_of_queue(session);
+    session->operation = &provider->operations[session->sorted[session->next_operation++]];
+    mq_standard_operation(session->operation, &provider->names, session->queue, operation);
     return MQS_OK;
+}
+
+int mqsx_get_queue(mqs_process *process, size_t operation_size, int queue, mqsx_queue *result)
+{
+    const struct session *session = basic->get_process_info(process);
+    const struct mq_provider *provider = &session->provider;
+    if (operation_size != sizeof(struct mq_operation))
+        return MQSX_UNSUPPORTED;
+    int code = mqs_setup_operation_iterator(process, queue);
+    if (code != MQS_OK)
+        return code;
+    *result = (mqsx_queue){provider->operations, session->sorted + session->next_operation,
+                           session->end_of_queue - session->next_operation,
+                           (const char *const *)provider->names.texts, provider->names.count};
+    return ending_of_queue(session);
 }
 
 static void replay(const struct mq_facts *facts, struct mq_span span, mqsx_sink *sink, void *context)
@@ -264,7 +327,13 @@ int mqsx_describe(mqs_process *process, int version, const mqsx_question *questi
     if (version != MQSX_VERSION || !memchr(question->subject, 0, sizeof question->subject))
         return MQS_NO_INFORMATION;
     if (strcmp(question->subject, "operation") == 0 && session->operation) {
-        replay(&provider->facts, session->operation->facts, sink, context);
+        for (int i = 0; i < MQ_COLUMNS; i++)
+            mq_tell_field(&mq_columns[i], session->operation, (const char *const *)provider->names.texts,
+                          sink, context);
+    } else if (strcmp(question->subject, "found") == 0) {
+        for (const mqsx_found *found = provider->found; found < provider->found + provider->found_count;
+             found++)
+            sink(context, &(mqsx_fact){found->name, MQSX_UNSIGNED, (int64_t)found->value, NULL});
     } else if (strcmp(question->subject, "communicator") == 0 && communicator) {
         replay(&provider->facts, communicator->facts, sink, context);
         tell_reasons("unknown", queue_names, communicator->unknown, MQS_QUEUES, sink, context);

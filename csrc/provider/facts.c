@@ -1,9 +1,17 @@
 #include "facts.h"
+#include "operation.h"
 #include <stdlib.h>
 #include <string.h>
 
 #define MAX_FACTS ((size_t)32 * MQSX_MAX_OPERATIONS)
 #define MAX_TEXTS ((size_t)256 << 20)
+
+/* clang-format off */
+#define FIELD(kind, name) .name = {#name},
+#define CHOICE_FIELD(name, CHOICE) .name = {#name, MQ_TEXTS_OF(CHOICE)},
+#define RECORD(record, FIELDS) .record = {FIELDS(FIELD, CHOICE_FIELD)},
+const struct mq_fields mq_fields = {MQ_RECORDS(RECORD)};
+/* clang-format on */
 
 struct mq_stored_fact {
     const char *key;
@@ -38,29 +46,29 @@ static void put(struct mq_facts *facts, const char *key, int kind, int64_t numbe
     items[facts->count++] = (struct mq_stored_fact){key, number, kind};
 }
 
-void mq_put_number(struct mq_facts *facts, const char *key, int64_t number)
+void mq_put_number(struct mq_facts *facts, mq_number_field field, int64_t number)
 {
-    put(facts, key, MQSX_NUMBER, number);
+    put(facts, field.key, MQSX_NUMBER, number);
 }
 
-void mq_put_unsigned(struct mq_facts *facts, const char *key, uint64_t number)
+void mq_put_unsigned(struct mq_facts *facts, mq_unsigned_field field, uint64_t number)
 {
-    put(facts, key, MQSX_UNSIGNED, (int64_t)number);
+    put(facts, field.key, MQSX_UNSIGNED, (int64_t)number);
 }
 
-void mq_put_flag(struct mq_facts *facts, const char *key, bool flag)
+void mq_put_flag(struct mq_facts *facts, mq_flag_field field, bool flag)
 {
-    put(facts, key, MQSX_FLAG, flag);
+    put(facts, field.key, MQSX_FLAG, flag);
 }
 
-void mq_put_object(struct mq_facts *facts, const char *key)
+void mq_put_object(struct mq_facts *facts, mq_object_field field)
 {
-    put(facts, key, MQSX_OBJECT, 0);
+    put(facts, field.key, MQSX_OBJECT, 0);
 }
 
-void mq_put_list(struct mq_facts *facts, const char *key)
+void mq_put_list(struct mq_facts *facts, mq_list_field field)
 {
-    put(facts, key, MQSX_LIST, 0);
+    put(facts, field.key, MQSX_LIST, 0);
 }
 
 void mq_put_end(struct mq_facts *facts)
@@ -68,7 +76,7 @@ void mq_put_end(struct mq_facts *facts)
     put(facts, NULL, MQSX_END, 0);
 }
 
-void mq_put_text(struct mq_facts *facts, const char *key, const char *text)
+static void put_text(struct mq_facts *facts, const char *key, const char *text)
 {
     size_t size = strlen(text) + 1;
     char *texts = mq_grow(facts->texts, facts->text_size + size, &facts->text_capacity, 1, MAX_TEXTS);
@@ -82,20 +90,74 @@ void mq_put_text(struct mq_facts *facts, const char *key, const char *text)
     facts->text_size += size;
 }
 
-void mq_put_ranks(struct mq_facts *facts, const char *key, const int32_t *ranks, size_t count)
+void mq_put_text(struct mq_facts *facts, mq_text_field field, const char *text)
 {
-    mq_put_list(facts, key);
+    put_text(facts, field.key, text);
+}
+
+void mq_put_choice(struct mq_facts *facts, mq_choice_field field, unsigned choice)
+{
+    const char *text = mq_choice_text(field.texts, choice);
+    if (text)
+        put_text(facts, field.key, text);
+}
+
+void mq_put_site(struct mq_facts *facts, mq_site_field field, uint64_t address)
+{
+    if (!address)
+        return;
+    put(facts, field.key, MQSX_OBJECT, 0);
+    put(facts, "address", MQSX_UNSIGNED, (int64_t)address);
+    mq_put_end(facts);
+}
+
+void mq_put_fact(void *facts, const mqsx_fact *fact)
+{
+    if (fact->kind == MQSX_TEXT)
+        put_text(facts, fact->key, fact->text);
+    else
+        put(facts, fact->key, fact->kind, fact->number);
+}
+
+void mq_put_item_object(struct mq_facts *facts)
+{
+    put(facts, NULL, MQSX_OBJECT, 0);
+}
+
+void mq_put_item_number(struct mq_facts *facts, int64_t number)
+{
+    put(facts, NULL, MQSX_NUMBER, number);
+}
+
+void mq_put_item_text(struct mq_facts *facts, const char *text)
+{
+    put_text(facts, NULL, text);
+}
+
+void mq_put_item_range(struct mq_facts *facts, int64_t first, int64_t last, int64_t stride)
+{
+    put(facts, NULL, MQSX_LIST, 0);
+    mq_put_item_number(facts, first);
+    mq_put_item_number(facts, last);
+    mq_put_item_number(facts, first == last ? 1 : stride);
+    mq_put_end(facts);
+}
+
+void mq_put_ranges(struct mq_facts *facts, mq_ranks_field field)
+{
+    put(facts, field.key, MQSX_LIST, 0);
+}
+
+void mq_put_ranks(struct mq_facts *facts, mq_ranks_field field, const int32_t *ranks, size_t count)
+{
+    mq_put_ranges(facts, field);
     for (size_t first = 0, last; first < count; first = last + 1) {
         int64_t stride = first + 1 < count ? (int64_t)ranks[first + 1] - ranks[first] : 0;
         last = first;
         while (stride && ranks[last] >= 0 && last + 1 < count && ranks[last + 1] >= 0 &&
                (int64_t)ranks[last + 1] - ranks[last] == stride)
             last++;
-        mq_put_list(facts, NULL);
-        mq_put_number(facts, NULL, ranks[first]);
-        mq_put_number(facts, NULL, ranks[last]);
-        mq_put_number(facts, NULL, last > first ? stride : 1);
-        mq_put_end(facts);
+        mq_put_item_range(facts, ranks[first], ranks[last], stride);
     }
     mq_put_end(facts);
 }

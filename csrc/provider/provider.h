@@ -4,6 +4,7 @@
 #define MPIQUEUES_PROVIDER_H
 
 #include "facts.h"
+#include "names.h"
 #include "reader.h"
 
 struct mq_communicator {
@@ -12,11 +13,11 @@ struct mq_communicator {
     const char *unknown[MQS_QUEUES], *incomplete[MQS_QUEUES];
 };
 
-struct mq_operation {
-    struct mq_span facts;
-    size_t communicator;
-    int queue;
+/* Where an operation belongs. */
+struct mq_placement {
     int64_t order;
+    uint32_t operation;
+    uint32_t communicator : 30, queue : 2;
 };
 
 struct mq_provider {
@@ -26,7 +27,11 @@ struct mq_provider {
     struct mq_communicator *communicators;
     size_t communicator_count, communicator_capacity;
     struct mq_operation *operations;
-    size_t operation_count, operation_capacity;
+    struct mq_placement *placements; /* Beside the operations, until `provider_read` returns. */
+    size_t operation_count, operation_capacity, placement_capacity;
+    struct mq_names names;
+    mqsx_found found[MQSX_MAX_FOUND];
+    size_t found_count;
     const char *incomplete; /* Why communicators may be missing. */
     char refusal[512];
 };
@@ -34,7 +39,7 @@ struct mq_provider {
 extern const char provider_version[];
 /* Returns MQS_OK if there are queues to read, else what `mq_refuse` returned. */
 int provider_open(struct mq_provider *provider);
-/* Called only after `provider_open` succeeded, perhaps several times. */
+/* Called only after `provider_open` returned MQS_OK or MQSX_PARTIAL, perhaps several times. */
 void provider_read(struct mq_provider *provider);
 /* Puts the facts that answer "process" or a subject of the provider's own, or returns false.
  * Called whether or not `provider_open` succeeded. */
@@ -45,12 +50,22 @@ void provider_close(struct mq_provider *provider);
 __attribute__((format(printf, 3, 4))) int mq_refuse(struct mq_provider *provider, int code,
                                                     const char *format, ...);
 
-/* Each takes the facts put since `first_fact`, and at the limit marks the snapshot and returns false. */
+/* Takes the facts put since `first_fact`. At the limit, these two mark the snapshot and return false. */
 bool mq_add_communicator(struct mq_provider *provider, size_t first_fact);
 /* Within a queue, operations are listed by `order`, then as they were added. */
-bool mq_add_operation(struct mq_provider *provider, size_t first_fact, size_t communicator, int queue,
-                      int64_t order);
+bool mq_add_operation(struct mq_provider *provider, const struct mq_operation *operation, size_t communicator,
+                      int queue, int64_t order);
 /* Marks a queue as read in part, on every communicator. */
 void mq_mark_all(struct mq_provider *provider, int queue, const char *reason);
+
+/* The number under which an operation holds a text. */
+uint32_t mq_name(struct mq_provider *provider, const char *text);
+/* Puts what is known of an operation, as the answer to a question. */
+void mq_put_operation(struct mq_provider *provider, const struct mq_operation *operation);
+
+/* What a search found is handed back at later looks at any process of the same build, and is kept in
+ * recordings. So remember offsets, not addresses, and check a value again before believing it. */
+void mq_remember(struct mq_provider *provider, const char *name, uint64_t value);
+bool mq_recall(struct mq_provider *provider, const char *name, uint64_t *value);
 
 #endif

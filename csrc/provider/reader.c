@@ -1,5 +1,33 @@
 #include "reader.h"
-#include <string.h>
+#include <stdio.h>
+
+void mq_start_reading(struct mq_reader *reader)
+{
+    uint16_t one = 1, converted = 0;
+    reader->process_callbacks->target_to_host(reader->process, &one, &converted, sizeof one);
+    reader->swapped = converted != one;
+    reader->reads = 0;
+    memset(reader->line_keys, 0, sizeof reader->line_keys);
+}
+
+static bool fetch(struct mq_reader *reader, uint64_t address, size_t size, void *bytes)
+{
+    return !mq_exhausted(reader) && address == (mqs_address)address &&
+           reader->process_callbacks->fetch(reader->process, (mqs_address)address, (int)size, bytes) ==
+               MQS_OK;
+}
+
+/* Null if the bytes cross a line, or if the line cannot be read whole, as at the edge of a dump's chunk. */
+static const unsigned char *from_line(struct mq_reader *reader, uint64_t address, size_t size)
+{
+    size_t offset = address % MQ_LINE, line = address / MQ_LINE % MQ_LINES;
+    uint64_t start = address - offset;
+    if (offset + size > MQ_LINE || mq_exhausted(reader))
+        return NULL;
+    if (reader->line_keys[line] != start + 1)
+        reader->line_keys[line] = fetch(reader, start, MQ_LINE, reader->lines[line]) ? start + 1 : 0;
+    return reader->line_keys[line] ? reader->lines[line] + offset : NULL;
+}
 
 bool mq_exhausted(const struct mq_reader *reader)
 {
@@ -9,37 +37,22 @@ bool mq_exhausted(const struct mq_reader *reader)
 bool mq_read(struct mq_reader *reader, uint64_t address, size_t size, void *bytes)
 {
     reader->reads += 1 + size / 64;
-    if (!mq_exhausted(reader) && address == (mqs_address)address &&
-        reader->process_callbacks->fetch(reader->process, (mqs_address)address, (int)size, bytes) == MQS_OK)
+    const unsigned char *cached = from_line(reader, address, size);
+    if (cached)
+        memcpy(bytes, cached, size);
+    if (cached || fetch(reader, address, size, bytes))
         return true;
     memset(bytes, 0, size);
     reader->faults++;
     return false;
 }
 
-uint64_t mq_read_unsigned(struct mq_reader *reader, uint64_t address, int size)
+uint64_t mq_fetch_unsigned(struct mq_reader *reader, uint64_t address, int size)
 {
     unsigned char bytes[8];
-    union {
-        uint8_t u8;
-        uint16_t u16;
-        uint32_t u32;
-        uint64_t u64;
-    } value = {.u64 = 0};
     if (size < 1 || size > 8 || !mq_read(reader, address, (size_t)size, bytes))
         return 0;
-    reader->process_callbacks->target_to_host(reader->process, bytes, &value, size);
-    return size == 1 ? value.u8 : size == 2 ? value.u16 : size == 4 ? value.u32 : value.u64;
-}
-
-int32_t mq_read_int(struct mq_reader *reader, uint64_t address)
-{
-    return (int32_t)mq_read_unsigned(reader, address, 4);
-}
-
-uint64_t mq_read_word(struct mq_reader *reader, uint64_t address)
-{
-    return mq_read_unsigned(reader, address, reader->word);
+    return mq_decode(reader, bytes, size);
 }
 
 char *mq_read_text(struct mq_reader *reader, uint64_t address, char *text, size_t size)
@@ -62,6 +75,13 @@ uint64_t mq_symbol(struct mq_reader *reader, const char *name)
 {
     mqs_address address = 0;
     return reader->image_callbacks->find_symbol(reader->image, name, &address) == MQS_OK ? address : 0;
+}
+
+uint64_t mq_stack_pointer(struct mq_reader *reader, int thread)
+{
+    char name[sizeof "mpiqueues_stack_-2147483648"];
+    (void)snprintf(name, sizeof name, "mpiqueues_stack_%d", thread);
+    return mq_symbol(reader, name);
 }
 
 int mq_field_offset(struct mq_reader *reader, const char *type, const char *field)

@@ -1,4 +1,5 @@
 #include "standard.h"
+#include "operation.h"
 #include <stdio.h>
 #include <string.h>
 
@@ -8,13 +9,12 @@ static bool find(const struct mq_facts *facts, struct mq_span span, const char *
     return index < span.end && mq_facts_get(facts, index, fact);
 }
 
-/* The text "any", like an absent number, is -1 in MQS. */
 static mqs_word number(const struct mq_facts *facts, struct mq_span span, const char *key, mqs_word absent)
 {
     mqsx_fact fact;
     if (!find(facts, span, key, &fact))
         return absent;
-    return fact.text ? -1 : (mqs_word)fact.number;
+    return (mqs_word)fact.number;
 }
 
 static const char *text(const struct mq_facts *facts, struct mq_span span, const char *key)
@@ -26,18 +26,19 @@ static const char *text(const struct mq_facts *facts, struct mq_span span, const
 void mq_standard_communicator(const struct mq_facts *facts, struct mq_span span,
                               mqs_communicator *communicator)
 {
-    communicator->unique_id = (mqs_address)number(facts, span, "id", 0);
-    communicator->rank = number(facts, span, "rank", -1);
-    communicator->size = number(facts, span, "size", 0);
-    (void)snprintf(communicator->name, sizeof communicator->name, "%s", text(facts, span, "name"));
+    communicator->unique_id = (mqs_address)number(facts, span, MQ_FIELD(communicator, id).key, 0);
+    communicator->rank = number(facts, span, MQ_FIELD(communicator, rank).key, -1);
+    communicator->size = number(facts, span, MQ_FIELD(communicator, size).key, 0);
+    (void)snprintf(communicator->name, sizeof communicator->name, "%s",
+                   text(facts, span, MQ_FIELD(communicator, name).key));
 }
 
 bool mq_standard_group(const struct mq_facts *facts, struct mq_span span, int *world_ranks)
 {
     enum { FACTS_IN_A_TRIPLE = 5 };
-    mqs_word size = number(facts, span, "size", 0), filled = 0;
-    for (size_t index = mq_facts_find(facts, span, "group") + 1; index + FACTS_IN_A_TRIPLE < span.end;
-         index += FACTS_IN_A_TRIPLE) {
+    mqs_word size = number(facts, span, MQ_FIELD(communicator, size).key, 0), filled = 0;
+    for (size_t index = mq_facts_find(facts, span, MQ_FIELD(communicator, group).key) + 1;
+         index + FACTS_IN_A_TRIPLE < span.end; index += FACTS_IN_A_TRIPLE) {
         mqsx_fact opening, first, last, stride;
         mq_facts_get(facts, index, &opening);
         mq_facts_get(facts, index + 1, &first);
@@ -51,32 +52,46 @@ bool mq_standard_group(const struct mq_facts *facts, struct mq_span span, int *w
     return filled == size;
 }
 
-void mq_standard_operation(const struct mq_facts *facts, struct mq_span span, int queue,
+/* MQS says -1 for a wildcard. */
+static mqs_word small(int32_t value, mqs_word unknown)
+{
+    if (value == MQ_ANY)
+        return -1;
+    return value == MQ_UNKNOWN_SMALL ? unknown : value;
+}
+
+static mqs_word wide(uint64_t value, mqs_word unknown)
+{
+    return value == MQ_UNKNOWN_WIDE ? unknown : (mqs_word)value;
+}
+
+void mq_standard_operation(const struct mq_operation *ours, const struct mq_names *names, int queue,
                            mqs_operation *operation)
 {
-    const char *state = text(facts, span, "state");
-    operation->status = strcmp(state, "matched") == 0              ? MQS_MATCHED
-                        : !*state || strcmp(state, "pending") == 0 ? MQS_PENDING
-                                                                   : MQS_COMPLETE;
-    operation->peer = number(facts, span, "peer", -1);
-    operation->world_peer = number(facts, span, "world_peer", -1);
-    operation->tag_is_wild = *text(facts, span, "tag") != '\0';
-    operation->tag = number(facts, span, "tag", -1);
-    operation->length = number(facts, span, "bytes", -1);
-    operation->system_buffer = queue == MQS_UNEXPECTED;
-    operation->buffer = (mqs_address)number(facts, span, "buffer", 0);
-    operation->actual_peer = number(facts, span, "actual_peer", operation->peer);
-    operation->actual_world_peer = number(facts, span, "actual_world_peer", operation->world_peer);
-    operation->actual_tag = number(facts, span, "actual_tag", operation->tag);
-    operation->actual_length = number(facts, span, "actual_bytes", operation->length);
+    const char *state = mq_choice_text(MQ_TEXTS_OF(MQ_STATES), ours->state);
+    operation->status = ours->state == MQ_STATE_MATCHED             ? MQS_MATCHED
+                        : !state || ours->state == MQ_STATE_PENDING ? MQS_PENDING
+                                                                    : MQS_COMPLETE;
+    operation->peer = small(ours->peer, -1);
+    operation->world_peer = small(ours->world_peer, -1);
+    operation->tag_is_wild = ours->tag == MQ_ANY;
+    operation->tag = small(ours->tag, -1);
+    operation->length = wide(ours->bytes, -1);
+    operation->system_buffer =
+        ours->system_buffer == MQ_UNKNOWN ? queue == MQS_UNEXPECTED : ours->system_buffer;
+    operation->buffer = (mqs_address)wide(ours->buffer, 0);
+    operation->actual_peer = small(ours->actual_peer, operation->peer);
+    operation->actual_world_peer = small(ours->actual_world_peer, operation->world_peer);
+    operation->actual_tag = small(ours->actual_tag, operation->tag);
+    operation->actual_length = wide(ours->actual_bytes, operation->length);
     memset(operation->text, 0, sizeof operation->text);
     int line = 0;
-    (void)snprintf(operation->text[line++], MQS_NAME_SIZE, "State: %.16s%s", *state ? state : "unknown",
-                   number(facts, span, "probe", 0) ? " (probe)" : "");
-    const char *datatype = text(facts, span, "datatype"), *collective = text(facts, span, "collective");
-    if (*datatype)
-        (void)snprintf(operation->text[line++], MQS_NAME_SIZE, "Data: %ld x %.32s",
-                       number(facts, span, "count", 0), datatype);
-    if (*collective)
-        (void)snprintf(operation->text[line], MQS_NAME_SIZE, "Part of: %.48s", collective);
+    (void)snprintf(operation->text[line++], MQS_NAME_SIZE, "State: %.16s%s", state ? state : "unknown",
+                   ours->probe ? " (probe)" : "");
+    if (ours->datatype)
+        (void)snprintf(operation->text[line++], MQS_NAME_SIZE, "Data: %ld x %.32s", wide(ours->count, 0),
+                       mq_names_text(names, ours->datatype));
+    if (ours->collective)
+        (void)snprintf(operation->text[line], MQS_NAME_SIZE, "Part of: %.48s",
+                       mq_names_text(names, ours->collective));
 }

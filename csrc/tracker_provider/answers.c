@@ -19,8 +19,25 @@ static bool put_communicator(const struct tracker *tracker, uint64_t handle)
         freed = true;
     }
     if (freed)
-        mq_put_text(tracker->facts, "handle_state", "freed");
+        mq_put_choice(tracker->facts, MQ_FIELD(handle, handle_state), MQ_HANDLE_FREED);
     return freed;
+}
+
+static bool put_operation(const struct tracker *tracker, const struct communicator *comm,
+                          const struct operation *operation)
+{
+    struct mq_operation result = MQ_BLANK_OPERATION;
+    mqt_name function;
+    if (operation->kind == MQT_COLLECTIVE) {
+        if (tracker_name(tracker, operation->function, function))
+            result.collective = mq_name(tracker->provider, function);
+        result.state = operation->state == MQT_PENDING ? MQ_STATE_PENDING : MQ_STATE_COMPLETE;
+        result.site = operation->site;
+    } else if (!tracker_read_operation(tracker, comm, operation, &result)) {
+        return false;
+    }
+    mq_put_operation(tracker->provider, &result);
+    return true;
 }
 
 static bool put_request(const struct tracker *tracker, uint64_t handle)
@@ -30,21 +47,14 @@ static bool put_request(const struct tracker *tracker, uint64_t handle)
         const struct seen_communicator *seen = &snapshot->communicators[i];
         for (size_t j = seen->first; j < seen->end; j++) {
             const struct operation *operation = &snapshot->operations[j];
-            mqt_name function;
             if (operation->request != handle)
                 continue;
-            mq_put_text(tracker->facts, "kind",
+            mq_put_text(tracker->facts, MQ_FIELD(handle, kind),
                         operation->kind == MQT_SEND      ? "send"
                         : operation->kind == MQT_RECEIVE ? "receive"
                                                          : "collective");
-            mq_put_text(tracker->facts, "communicator", seen->comm.name);
-            if (operation->kind != MQT_COLLECTIVE)
-                return tracker_put_operation(tracker, &seen->comm, operation);
-            if (tracker_name(tracker, operation->function, function))
-                mq_put_text(tracker->facts, "collective", function);
-            mq_put_text(tracker->facts, "state", operation->state == MQT_PENDING ? "pending" : "complete");
-            tracker_put_site(tracker, operation->site);
-            return true;
+            mq_put_text(tracker->facts, MQ_FIELD(handle, communicator), seen->comm.name);
+            return put_operation(tracker, &seen->comm, operation);
         }
     }
     return false;
@@ -64,10 +74,11 @@ static bool put_datatype(const struct tracker *tracker, uint64_t handle)
 {
     struct handle found = {.handle = handle};
     tracker_scan(tracker, MQT_HANDLES, keep_looking, &found);
-    if (*found.name)
-        mq_put_text(tracker->facts, "datatype", found.name);
+    struct mq_operation data = MQ_BLANK_OPERATION;
+    data.datatype = mq_name(tracker->provider, found.name);
     if (found.size >= 0)
-        mq_put_number(tracker->facts, "datatype_size", found.size);
+        data.datatype_size = (uint64_t)found.size;
+    mq_put_operation(tracker->provider, &data);
     return found.kind == MQT_DATATYPE;
 }
 
@@ -75,8 +86,8 @@ static bool put_group(const struct tracker *tracker, uint64_t handle)
 {
     struct handle found = {.handle = handle};
     tracker_scan(tracker, MQT_HANDLES, keep_looking, &found);
-    mq_put_number(tracker->facts, "size", tracker_group_size(tracker, found.group));
-    return found.kind == MQT_GROUP && tracker_put_group(tracker, "group", found.group);
+    mq_put_number(tracker->facts, MQ_FIELD(handle, size), tracker_group_size(tracker, found.group));
+    return found.kind == MQT_GROUP && tracker_put_group(tracker, MQ_FIELD(handle, group), found.group);
 }
 
 bool provider_answer(struct mq_provider *provider, const mqsx_question *question)
@@ -107,7 +118,7 @@ bool provider_answer(struct mq_provider *provider, const mqsx_question *question
             continue;
         if (handle != kinds[i].null)
             return tracker_snapshot(tracker) && kinds[i].put(tracker, handle);
-        mq_put_text(tracker->facts, "handle_state", "null");
+        mq_put_choice(tracker->facts, MQ_FIELD(handle, handle_state), MQ_HANDLE_NULL);
         return true;
     }
     return false;

@@ -14,52 +14,56 @@ bool tracker_put_communicator(const struct tracker *tracker, const struct commun
 {
     struct mq_facts *facts = tracker->facts;
     int32_t size = tracker_group_size(tracker, comm->group);
-    mq_put_text(facts, "name", comm->name);
-    mq_put_unsigned(facts, "id", comm->id);
+    mq_put_text(facts, MQ_FIELD(communicator, name), comm->name);
+    mq_put_number(facts, MQ_FIELD(communicator, id), (int64_t)comm->id);
+    if (comm->space == MQT_WINDOW || comm->space == MQT_FILE)
+        mq_put_choice(facts, MQ_FIELD(communicator, kind),
+                      comm->space == MQT_WINDOW ? MQ_KIND_WINDOW : MQ_KIND_FILE);
     /* Once the MPI has let go of it, the handle may be another's. */
     if (!comm->freed || comm->operations)
-        mq_put_unsigned(facts, "handle", comm->handle);
+        mq_put_unsigned(facts, MQ_FIELD(communicator, handle), comm->handle);
     if (comm->context) {
         char text[sizeof "0123456789abcdef"];
         (void)snprintf(text, sizeof text, "%" PRIx64, comm->context);
-        mq_put_text(facts, "context", text);
+        mq_put_text(facts, MQ_FIELD(communicator, context), text);
     }
-    mq_put_flag(facts, "freed", comm->freed);
-    mq_put_flag(facts, "inter", comm->remote_group);
+    mq_put_flag(facts, MQ_FIELD(communicator, freed), comm->freed);
+    mq_put_flag(facts, MQ_FIELD(communicator, inter), comm->remote_group);
     if (comm->rank < 0 || comm->rank >= size)
         return false;
-    mq_put_number(facts, "rank", comm->rank);
-    mq_put_number(facts, "size", size);
-    return tracker_put_group(tracker, "group", comm->group) &&
-           (!comm->remote_group || tracker_put_group(tracker, "remote_group", comm->remote_group));
+    mq_put_number(facts, MQ_FIELD(communicator, rank), comm->rank);
+    mq_put_number(facts, MQ_FIELD(communicator, size), size);
+    return tracker_put_group(tracker, MQ_FIELD(communicator, group), comm->group) &&
+           (!comm->remote_group ||
+            tracker_put_group(tracker, MQ_FIELD(communicator, remote_group), comm->remote_group));
 }
 
 static bool put_peer(const struct tracker *tracker, const struct peer *peer)
 {
     struct mq_facts *facts = tracker->facts;
     uint64_t length = tracker->process.recent_length;
-    mq_put_object(facts, NULL);
-    mq_put_number(facts, "peer", peer->rank);
-    mq_put_unsigned(facts, "sent", peer->sent);
-    mq_put_unsigned(facts, "received", peer->received);
-    mq_put_unsigned(facts, "sent_digest", peer->sent_digest);
-    mq_put_unsigned(facts, "received_digest", peer->received_digest);
+    mq_put_item_object(facts);
+    mq_put_number(facts, MQ_FIELD(traffic, peer), peer->rank);
+    mq_put_unsigned(facts, MQ_FIELD(traffic, sent), peer->sent);
+    mq_put_unsigned(facts, MQ_FIELD(traffic, received), peer->received);
+    mq_put_unsigned(facts, MQ_FIELD(traffic, sent_digest), peer->sent_digest);
+    mq_put_unsigned(facts, MQ_FIELD(traffic, received_digest), peer->received_digest);
     if (peer->sent) {
-        mq_put_number(facts, "lowest_tag", peer->lowest_tag);
-        mq_put_number(facts, "highest_tag", peer->highest_tag);
+        mq_put_number(facts, MQ_FIELD(traffic, lowest_tag), peer->lowest_tag);
+        mq_put_number(facts, MQ_FIELD(traffic, highest_tag), peer->highest_tag);
     }
-    mq_put_list(facts, "recent");
+    mq_put_list(facts, MQ_FIELD(traffic, recent));
     for (uint64_t i = peer->written > length ? peer->written - length : 0; i < peer->written; i++) {
         struct envelope envelope;
         if (!LOAD(tracker, envelope, peer->recent, i % length, &envelope))
             return false;
         if (envelope.tag < 0)
             continue;
-        mq_put_object(facts, NULL);
-        mq_put_number(facts, "tag", envelope.tag);
+        mq_put_item_object(facts);
+        mq_put_number(facts, MQ_FIELD(envelope, tag), envelope.tag);
         if (envelope.bytes >= 0)
-            mq_put_number(facts, "bytes", envelope.bytes);
-        tracker_put_site(tracker, envelope.site);
+            mq_put_number(facts, MQ_FIELD(envelope, bytes), envelope.bytes);
+        mq_put_site(facts, MQ_FIELD(envelope, site), envelope.site);
         mq_put_end(facts);
     }
     mq_put_end(facts);
@@ -89,7 +93,7 @@ bool tracker_put_traffic(const struct tracker *tracker, const struct communicato
     }
     if (count)
         qsort(peers, count, sizeof *peers, by_rank);
-    mq_put_list(tracker->facts, "traffic");
+    mq_put_list(tracker->facts, MQ_FIELD(communicator, traffic));
     for (size_t i = 0; sound && i < count; i++)
         sound = peers[i].rank > (i ? peers[i - 1].rank : -1) && peers[i].rank < size &&
                 peers[i].sent <= peers[i].written &&
@@ -113,22 +117,22 @@ static bool put_collective(const struct tracker *tracker, const struct collectiv
     size_t length = strlen(name);
     if (length > 2 && strcmp(name + length - 2, "_c") == 0)
         name[length - 2] = '\0';
-    mq_put_object(facts, NULL);
-    mq_put_text(facts, "function", name);
-    mq_put_unsigned(facts, "sequence", collective->sequence);
+    mq_put_item_object(facts);
+    mq_put_text(facts, MQ_FIELD(collective, function), name);
+    mq_put_unsigned(facts, MQ_FIELD(collective, sequence), collective->sequence);
     if (collective->root >= 0)
-        mq_put_number(facts, "root", collective->root);
+        mq_put_number(facts, MQ_FIELD(collective, root), collective->root);
     if (tracker_name(tracker, collective->reduction, name))
-        mq_put_text(facts, "operation", name);
+        mq_put_text(facts, MQ_FIELD(collective, operation), name);
     if (collective->bytes >= 0)
-        mq_put_number(facts, "bytes", collective->bytes);
+        mq_put_number(facts, MQ_FIELD(collective, bytes), collective->bytes);
     if (active) {
-        mq_put_flag(facts, "active", true);
-        mq_put_flag(facts, "waited_on", tracker_is_awaited(tracker->snapshot, active));
+        mq_put_flag(facts, MQ_FIELD(collective, active), true);
+        mq_put_flag(facts, MQ_FIELD(collective, waited_on), tracker_is_awaited(tracker->snapshot, active));
         if (active->request)
-            mq_put_unsigned(facts, "request", active->request);
+            mq_put_unsigned(facts, MQ_FIELD(collective, request), active->request);
     }
-    tracker_put_site(tracker, collective->site);
+    mq_put_site(facts, MQ_FIELD(collective, site), collective->site);
     mq_put_end(facts);
     return !facts->full;
 }
@@ -157,8 +161,8 @@ bool tracker_put_collectives(const struct tracker *tracker, const struct seen_co
     size_t first = tracker->facts->count;
     uint64_t done = 0;
     bool sound = true;
-    mq_put_unsigned(tracker->facts, "collective_count", comm->collective_count);
-    mq_put_list(tracker->facts, "collectives");
+    mq_put_unsigned(tracker->facts, MQ_FIELD(communicator, collective_count), comm->collective_count);
+    mq_put_list(tracker->facts, MQ_FIELD(communicator, collectives));
     for (size_t i = seen->first; sound && i < seen->end; i++) {
         const struct operation *active = &tracker->snapshot->operations[i];
         if (active->kind != MQT_COLLECTIVE || active->state != MQT_PENDING)
@@ -177,59 +181,53 @@ bool tracker_put_collectives(const struct tracker *tracker, const struct seen_co
     return sound;
 }
 
-bool tracker_put_envelope(const struct tracker *tracker, const struct communicator *comm, int32_t peer,
-                          int32_t tag)
+bool tracker_read_envelope(const struct tracker *tracker, const struct communicator *comm, int32_t peer,
+                           int32_t tag, struct mq_operation *result)
 {
-    struct mq_facts *facts = tracker->facts;
     if (peer < MQT_ANY || tag < MQT_ANY || peer >= tracker_group_size(tracker, peer_group(comm)))
         return false;
     if (peer == MQT_ANY) {
-        mq_put_text(facts, "peer", "any");
-        mq_put_text(facts, "world_peer", "any");
+        result->peer = result->world_peer = MQ_ANY;
     } else {
         int32_t world = tracker_world_rank(tracker, peer_group(comm), peer);
-        mq_put_number(facts, "peer", peer);
+        result->peer = peer;
         if (world >= 0)
-            mq_put_number(facts, "world_peer", world);
+            result->world_peer = world;
     }
-    if (tag == MQT_ANY)
-        mq_put_text(facts, "tag", "any");
-    else
-        mq_put_number(facts, "tag", tag);
+    result->tag = tag == MQT_ANY ? MQ_ANY : tag;
     return true;
 }
 
-bool tracker_put_operation(const struct tracker *tracker, const struct communicator *comm,
-                           const struct operation *operation)
+bool tracker_read_operation(const struct tracker *tracker, const struct communicator *comm,
+                            const struct operation *operation, struct mq_operation *result)
 {
-    static const char *const states[] = {"inactive", "pending", "matched", "complete", "cancelled"};
-    static const char *const modes[] = {"standard", "synchronous", "buffered", "ready"};
-    struct mq_facts *facts = tracker->facts;
+    static const uint8_t states[] = {MQ_STATE_INACTIVE, MQ_STATE_PENDING, MQ_STATE_MATCHED, MQ_STATE_COMPLETE,
+                                     MQ_STATE_CANCELLED};
+    static const uint8_t modes[] = {MQ_MODE_STANDARD, MQ_MODE_SYNCHRONOUS, MQ_MODE_BUFFERED, MQ_MODE_READY};
     int64_t bytes = 0;
     if (operation->state > MQT_CANCELLED || operation->mode > MQT_READY ||
-        !tracker_put_envelope(tracker, comm, operation->peer, operation->tag))
+        !tracker_read_envelope(tracker, comm, operation->peer, operation->tag, result))
         return false;
     if (operation->count >= 0)
-        mq_put_number(facts, "count", operation->count);
+        result->count = operation->count;
     if (operation->datatype_size >= 0)
-        mq_put_number(facts, "datatype_size", operation->datatype_size);
+        result->datatype_size = operation->datatype_size;
     if (!operation->count || (operation->count > 0 && operation->datatype_size >= 0 &&
                               !__builtin_mul_overflow(operation->count, operation->datatype_size, &bytes)))
-        mq_put_number(facts, "bytes", bytes);
-    if (*operation->datatype)
-        mq_put_text(facts, "datatype", operation->datatype);
-    mq_put_unsigned(facts, "buffer", operation->buffer);
+        result->bytes = bytes;
+    result->datatype = mq_name(tracker->provider, operation->datatype);
+    result->buffer = operation->buffer;
     if (operation->request)
-        mq_put_unsigned(facts, "request", operation->request);
+        result->request = operation->request;
     if (!operation->doubtful)
-        mq_put_text(facts, "state", states[operation->state]);
+        result->state = states[operation->state];
     if (operation->persistent)
-        mq_put_flag(facts, "persistent", true);
+        result->persistent = true;
     if (operation->kind == MQT_SEND)
-        mq_put_text(facts, "mode", modes[operation->mode]);
+        result->mode = modes[operation->mode];
     if (operation->state == MQT_PENDING)
-        mq_put_unsigned(facts, "sequence", operation->sequence);
-    mq_put_flag(facts, "waited_on", tracker_is_awaited(tracker->snapshot, operation));
-    tracker_put_site(tracker, operation->site);
+        result->sequence = operation->sequence;
+    result->waited_on = tracker_is_awaited(tracker->snapshot, operation);
+    result->site = operation->site;
     return true;
 }

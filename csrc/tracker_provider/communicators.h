@@ -10,10 +10,10 @@ bool tracker_put_communicator(const struct tracker *tracker, const struct commun
 bool tracker_put_traffic(const struct tracker *tracker, const struct communicator *comm);
 bool tracker_put_collectives(const struct tracker *tracker, const struct seen_communicator *seen);
 
-bool tracker_put_envelope(const struct tracker *tracker, const struct communicator *comm, int32_t peer,
-                          int32_t tag);
+bool tracker_read_envelope(const struct tracker *tracker, const struct communicator *comm, int32_t peer,
+                           int32_t tag, struct mq_operation *result);
 /* A send or a receive. */
-bool tracker_put_operation(const struct tracker *tracker, const struct communicator *comm,
-                           const struct operation *operation);
+bool tracker_read_operation(const struct tracker *tracker, const struct communicator *comm,
+                            const struct operation *operation, struct mq_operation *result);
 
 #endif

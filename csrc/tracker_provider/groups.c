@@ -36,36 +36,27 @@ int32_t tracker_world_rank(const struct tracker *tracker, uint64_t address, int3
     return tracker_is_world_rank(tracker, world) ? (int32_t)world : -1;
 }
 
-static void put_range(struct mq_facts *facts, int64_t first, int64_t last, int64_t stride)
-{
-    mq_put_list(facts, NULL);
-    mq_put_number(facts, NULL, first);
-    mq_put_number(facts, NULL, last);
-    mq_put_number(facts, NULL, first == last ? 1 : stride);
-    mq_put_end(facts);
-}
-
 static bool put_run(const struct tracker *tracker, const struct run *run, int32_t length)
 {
     int64_t last = run->first + (int64_t)(length - 1) * run->stride;
     if (run->first == MQT_NONE && !run->stride) {
         for (int32_t i = 0; i < length && !tracker->facts->full; i++)
-            put_range(tracker->facts, -1, -1, 1);
+            mq_put_item_range(tracker->facts, -1, -1, 1);
         return true;
     }
-    put_range(tracker->facts, run->first, last, run->stride);
+    mq_put_item_range(tracker->facts, run->first, last, run->stride);
     return tracker_is_world_rank(tracker, run->first) && tracker_is_world_rank(tracker, last) &&
            (run->stride || length == 1);
 }
 
-bool tracker_put_group(const struct tracker *tracker, const char *key, uint64_t address)
+bool tracker_put_group(const struct tracker *tracker, mq_ranks_field field, uint64_t address)
 {
     size_t first = tracker->facts->count;
     struct group group;
     struct run run = {0}, next;
     bool sound = load_group(tracker, address, &group) &&
                  (!group.size || (LOAD(tracker, run, group.runs, 0, &run) && run.start == 0));
-    mq_put_list(tracker->facts, key);
+    mq_put_ranges(tracker->facts, field);
     for (int32_t i = 1; sound && i <= group.run_count; i++) {
         next = (struct run){.start = group.size};
         sound = (i == group.run_count || LOAD(tracker, run, group.runs, i, &next)) &&

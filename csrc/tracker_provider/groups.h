@@ -10,6 +10,6 @@ int32_t tracker_group_size(const struct tracker *tracker, uint64_t address);
 /* -1 if it cannot be read, or belongs to another job. */
 int32_t tracker_world_rank(const struct tracker *tracker, uint64_t address, int32_t rank);
 /* Puts nothing, and returns false, unless the whole group is sound. */
-bool tracker_put_group(const struct tracker *tracker, const char *key, uint64_t address);
+bool tracker_put_group(const struct tracker *tracker, mq_ranks_field field, uint64_t address);
 
 #endif

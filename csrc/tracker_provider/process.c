@@ -59,29 +59,28 @@ static bool put_activity(const struct tracker *tracker, const struct seen_thread
     mqt_name function;
     if (!tracker_name(tracker, call->function, function))
         return false;
-    mq_put_object(facts, NULL);
-    mq_put_text(facts, "function", function);
-    mq_put_number(facts, "thread", seen->thread.id);
-    tracker_put_site(tracker, call->site);
+    mq_put_item_object(facts);
+    mq_put_text(facts, MQ_FIELD(activity, function), function);
+    mq_put_number(facts, MQ_FIELD(activity, thread), seen->thread.id);
+    mq_put_site(facts, MQ_FIELD(activity, site), call->site);
     if (call->polling) {
-        mq_put_flag(facts, "polling", true);
-        mq_put_unsigned(facts, "polls", seen->thread.polls);
+        mq_put_flag(facts, MQ_FIELD(activity, polling), true);
+        mq_put_unsigned(facts, MQ_FIELD(activity, polls), seen->thread.polls);
     }
-    bool lost = call->targets && !tracker_put_group(tracker, "targets", call->targets);
+    bool lost = call->targets && !tracker_put_group(tracker, MQ_FIELD(activity, targets), call->targets);
     if (tracker_is_world_rank(tracker, call->target))
-        mq_put_number(facts, "target", call->target);
+        mq_put_number(facts, MQ_FIELD(activity, target), call->target);
     else
         lost |= call->target != MQT_NONE;
-    mq_put_flag(facts, "untracked", call->untracked || lost);
+    mq_put_flag(facts, MQ_FIELD(activity, untracked), call->untracked || lost);
     mq_put_end(facts);
     return strcmp(function, "MPI_Finalize") == 0;
 }
 
 void tracker_put_process(struct tracker *tracker)
 {
-    static const char *const phases[] = {"not-initialized", "initializing", "running", "finalizing",
-                                         "finalized"};
-    static const char *const levels[] = {"single", "funneled", "serialized", "multiple"};
+    static const unsigned phases[] = {MQ_PHASE_NOT_INITIALIZED, MQ_PHASE_INITIALIZING, MQ_PHASE_RUNNING,
+                                      MQ_PHASE_FINALIZING, MQ_PHASE_FINALIZED};
     struct mq_facts *facts = tracker->facts;
     const struct process *process = &tracker->process;
     uint32_t phase = process->phase;
@@ -89,24 +88,23 @@ void tracker_put_process(struct tracker *tracker)
     bool in_session = process->sessions && (phase == MQT_NOT_INITIALIZED || phase == MQT_FINALIZED);
     if (!tracker->readable || process->unknown_abi || in_session)
         return;
-    mq_put_flag(facts, "tracked", true);
+    mq_put_flag(facts, MQ_FIELD(process, tracked), true);
     if (process->hooks)
-        mq_put_flag(facts, "hooks", true);
+        mq_put_flag(facts, MQ_FIELD(process, hooks), true);
     if (*process->host)
-        mq_put_text(facts, "host", process->host);
+        mq_put_text(facts, MQ_FIELD(process, host), process->host);
     if (*process->mpi)
-        mq_put_text(facts, "mpi", process->mpi);
+        mq_put_text(facts, MQ_FIELD(process, mpi), process->mpi);
     if (phase >= MQT_RUNNING && tracker_is_world_rank(tracker, process->world_rank)) {
-        mq_put_number(facts, "world_rank", process->world_rank);
-        mq_put_number(facts, "world_size", process->world_size);
+        mq_put_number(facts, MQ_FIELD(process, world_rank), process->world_rank);
+        mq_put_number(facts, MQ_FIELD(process, world_size), process->world_size);
     }
-    if (phase >= MQT_RUNNING && !process->sessions &&
-        (uint32_t)process->thread_level < sizeof levels / sizeof *levels)
-        mq_put_text(facts, "thread_level", levels[process->thread_level]);
+    if (phase >= MQT_RUNNING && !process->sessions)
+        mq_put_choice(facts, MQ_FIELD(process, thread_level), (unsigned)process->thread_level);
     const struct snapshot *snapshot = tracker->started ? tracker_snapshot(tracker) : NULL;
     if (snapshot && snapshot->all_threads) {
-        mq_put_unsigned(facts, "progress", snapshot->progress);
-        mq_put_list(facts, "activities");
+        mq_put_unsigned(facts, MQ_FIELD(process, progress), snapshot->progress);
+        mq_put_list(facts, MQ_FIELD(process, activities));
         /* MPICH 5 runs the callbacks of the parent communicator's attributes later still. */
         for (size_t i = 0; i < snapshot->thread_count; i++)
             if (!put_activity(tracker, &snapshot->threads[i]) && phase == MQT_FINALIZING &&
@@ -114,5 +112,5 @@ void tracker_put_process(struct tracker *tracker)
                 phase = MQT_RUNNING;
         mq_put_end(facts);
     }
-    mq_put_text(facts, "phase", phases[phase]);
+    mq_put_choice(facts, MQ_FIELD(process, phase), phases[phase]);
 }

@@ -35,18 +35,18 @@ static void add_probes(const struct tracker *tracker, const struct communicator 
     struct mq_provider *provider = tracker->provider;
     for (size_t i = 0; i < tracker->snapshot->thread_count; i++) {
         const struct call *call = &tracker->snapshot->threads[i].call;
-        size_t first = provider->facts.count;
+        struct mq_operation probe = MQ_BLANK_OPERATION;
         if (!call->probed || call->probed - 1 != comm->id)
             continue;
-        if (!tracker_put_envelope(tracker, comm, call->peer, call->tag)) {
+        if (!tracker_read_envelope(tracker, comm, call->peer, call->tag, &probe)) {
             provider->communicators[number].incomplete[MQS_RECEIVES] = corrupt;
             continue;
         }
-        mq_put_text(tracker->facts, "state", "pending");
-        mq_put_flag(tracker->facts, "probe", true);
-        mq_put_flag(tracker->facts, "waited_on", true);
-        tracker_put_site(tracker, call->site);
-        mq_add_operation(provider, first, number, MQS_RECEIVES, 1);
+        probe.state = MQ_STATE_PENDING;
+        probe.probe = true;
+        probe.waited_on = true;
+        probe.site = call->site;
+        mq_add_operation(provider, &probe, number, MQS_RECEIVES, 1);
     }
 }
 
@@ -56,11 +56,11 @@ static void add_operations(const struct tracker *tracker, const struct seen_comm
     for (size_t i = seen->first; i < seen->end; i++) {
         const struct operation *operation = &tracker->snapshot->operations[i];
         int queue = operation->kind == MQT_SEND ? MQS_SENDS : MQS_RECEIVES;
-        size_t first = provider->facts.count;
+        struct mq_operation result = MQ_BLANK_OPERATION;
         if (operation->kind != MQT_SEND && operation->kind != MQT_RECEIVE)
             continue;
-        if (tracker_put_operation(tracker, &seen->comm, operation))
-            mq_add_operation(provider, first, number, queue, operation->state == MQT_INACTIVE ? 2 : 0);
+        if (tracker_read_operation(tracker, &seen->comm, operation, &result))
+            mq_add_operation(provider, &result, number, queue, operation->state == MQT_INACTIVE ? 2 : 0);
         else
             provider->communicators[number].incomplete[queue] = corrupt;
     }
@@ -74,7 +74,7 @@ static bool add_communicator(const struct tracker *tracker, const struct seen_co
     const char *gap = comm->updating ? torn : general_gap(tracker);
     bool sound = tracker_put_communicator(tracker, comm);
     if (!gap) {
-        mq_put_unsigned(tracker->facts, "posted", comm->posted);
+        mq_put_unsigned(tracker->facts, MQ_FIELD(communicator, posted), comm->posted);
         sound &= comm->flaws & MQT_MISCOUNTED || tracker_put_traffic(tracker, comm);
         sound &= tracker_put_collectives(tracker, seen);
     }

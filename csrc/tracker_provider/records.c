@@ -111,6 +111,8 @@ bool tracker_load(const struct tracker *tracker, enum record record, uint64_t ad
             continue;
         if (member->size > sizeof(uint64_t))
             memcpy(place, bytes + *offset, member->size - 1);
+        else if (!reader->swapped)
+            memcpy(place, bytes + *offset, member->size);
         else
             reader->process_callbacks->target_to_host(reader->process, bytes + *offset, place,
                                                       (int)member->size);
@@ -154,13 +156,4 @@ bool tracker_name(const struct tracker *tracker, uint32_t number, mqt_name name)
     return number && number < tracker->process.name_count &&
            *mq_read_text(tracker->reader, tracker->process.names + number * sizeof(mqt_name), name,
                          sizeof(mqt_name));
-}
-
-void tracker_put_site(const struct tracker *tracker, uint64_t address)
-{
-    if (!address)
-        return;
-    mq_put_object(tracker->facts, "site");
-    mq_put_unsigned(tracker->facts, "address", address);
-    mq_put_end(tracker->facts);
 }

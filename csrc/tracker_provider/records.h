@@ -45,6 +45,5 @@ bool tracker_scan(const struct tracker *tracker, enum mqt_pool pool, tracker_vis
 
 /* Of a function or a reduction. False for none. */
 bool tracker_name(const struct tracker *tracker, uint32_t number, mqt_name name);
-void tracker_put_site(const struct tracker *tracker, uint64_t address);
 
 #endif

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
+from typing import Any
 
-from .. import codec
+from .. import codec, columns
 from ..errors import NoQueues
-from ..model import QUEUES, Communicator, Operation, Process, QueueName
+from ..model import QUEUES, Communicator, Frame, Operation, Process, QueueName
 from . import host
 from .host import Facts, Queue, Walk
+from .target import Target
 
 # Gives the model's facts for an operation's raw ones, or None to leave it out.
 Translator = Callable[[Facts, QueueName], "Facts | None"]
@@ -41,17 +44,18 @@ def communicator(facts: Facts, queues: list[Queue], walk: Walk, translate: Trans
     lists: dict[str, object] = {}
     for index, name in enumerate(QUEUES):
         queue = queues[index] if index < len(queues) else Queue()
-        if not queue.operations and queue.end and queue.end.get("code") == host.NO_INFORMATION:
+        is_empty = not queue.operations and not queue.packed
+        if is_empty and queue.end and queue.end.get("code") == host.NO_INFORMATION:
             unknown.setdefault(name, NOT_REPORTED[name])
             continue
         gap = incomplete.pop(name, None) or _gap(queue, walk)
-        if gap and not queue.operations:
+        if gap and is_empty:
             unknown[name] = gap
             continue
         if gap:
             incomplete[name] = gap
         rows = [translate(raw, name) for raw in queue.operations] if translate else queue.operations
-        lists[name] = tuple(codec.decode(Operation, row) for row in rows if row is not None)
+        lists[name] = queue.packed or tuple(codec.decode(Operation, row) for row in rows if row is not None)
     return codec.replace(result, unknown=unknown, incomplete=incomplete, **lists)
 
 
@@ -71,7 +75,34 @@ def process(walk: Walk, translate: Translator | None = None) -> Process:
     except (ValueError, TypeError, LookupError) as error:
         raise NoQueues(f"the MQS library's answer makes no sense ({error}); try another --source") from None
     incomplete = dict(result.incomplete)
-    gap = walk.why_not if walk.refusal or not walk.done else _fault(walk.listing, walk)
+    gap = _fault(walk.listing, walk)
+    if walk.code == host.PARTIAL:
+        gap = walk.failure
+    elif walk.refusal or not walk.done:
+        gap = walk.why_not
     if gap:
         incomplete["communicators"] = gap
     return codec.replace(result, communicators=communicators, incomplete=incomplete)
+
+
+def with_places(process: Process, target: Target) -> Process:
+    """A reader gives each call site as a bare return address."""
+    place_of = functools.cache(target.place)  # For this look.
+
+    def place(site: Frame | None) -> Frame | None:
+        return place_of(site.address) if site and site.address else site
+
+    def placed(records: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(codec.replace(record, site=place(record.site)) for record in records)
+
+    def placed_communicator(comm: Communicator) -> Communicator:
+        queues: dict[str, Any] = {
+            name: columns.mapped(queue, "site", place) for name in QUEUES if (queue := comm.queue(name))
+        }
+        traffic = comm.traffic and tuple(codec.replace(peer, recent=placed(peer.recent)) for peer in comm.traffic)
+        return codec.replace(
+            comm, site=place(comm.site), collectives=placed(comm.collectives), traffic=traffic, **queues
+        )
+
+    communicators = process.communicators and tuple(map(placed_communicator, process.communicators))
+    return codec.replace(process, activities=placed(process.activities), communicators=communicators)

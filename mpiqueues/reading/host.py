@@ -7,21 +7,26 @@ import json
 import os
 import signal
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
 from .. import _host, paths
 from ..errors import NoQueues
+from ..model import Operation
+from . import records
 from .target import Abi, Memory
 
 Facts = dict[str, Any]
 Question = tuple[str, int, int]
 
 # The refusals of csrc/include/mqsx.h, and the endings of csrc/host/isolate.h.
-ABSENT, PHASE, TRANSPORT, UNSUPPORTED, LAYOUT = range(100, 105)
+ABSENT, PHASE, TRANSPORT, UNSUPPORTED, LAYOUT, NO_MEMORY, PARTIAL = range(100, 107)
 EXITED, SIGNALLED, TIMED_OUT, GARBLED, CANCELLED, NOT_STARTED = range(6)
 NO_INFORMATION, END_OF_LIST = 1, 2
 _QUESTION = struct.Struct("24sQQQ")
+_FOUND = struct.Struct("39sxQ")
+MAX_FOUND = 32
+_PACKED_QUEUE = b'["operations",'  # No text holds this, since its quotes would be escaped.
 
 
 class Hosting(NamedTuple):
@@ -34,7 +39,8 @@ class Hosting(NamedTuple):
 
 class Queue:
     def __init__(self) -> None:
-        self.operations: list[Facts] = []
+        self.operations: list[Facts] = []  # From a library that lists them one by one.
+        self.packed: tuple[Operation, ...] = ()  # From one of ours.
         self.end: Facts | None = None  # None if the library never finished it.
 
 
@@ -45,6 +51,8 @@ class Walk:
         self.library: Facts = {}
         self.refusal: Facts | None = None
         self.process: Facts = {}
+        self.found: Facts = {}
+        self.names: Facts = {}
         self.answers: list[Facts] = []
         self.listing: Facts | None = None
         self.communicators: list[tuple[Facts, list[Queue]]] = []
@@ -69,7 +77,7 @@ class Walk:
                 f"the MQS library listed more than the limit of {facts['operations']:,} operations or "
                 f"{facts['communicators']:,} communicators; memory may be corrupt"
             )
-        elif event in ("library", "process", "listing", "done"):
+        elif event in ("library", "process", "found", "names", "listing", "done"):
             setattr(self, event, facts)
 
     @property
@@ -114,18 +122,30 @@ def _scratch_file() -> BinaryIO:
     return tempfile.TemporaryFile(buffering=0)
 
 
+def _take_lines(walk: Walk, lines: bytes) -> None:
+    whole_lines = lines[: max(lines.rfind(b"\n"), 0)].decode(errors="replace")
+    try:
+        events = json.loads("[" + whole_lines.replace("\n", ",") + "]")
+    except ValueError:
+        events = map(json.loads, whole_lines.split("\n"))  # Keep what came before the damage.
+    for event, facts in events:
+        if type(facts) is not dict:
+            raise ValueError(facts)
+        walk.take(event, facts)
+
+
 def _parse(report: bytes) -> Walk:
     walk = Walk()
-    whole_lines = report[: max(report.rfind(b"\n"), 0)].decode(errors="replace")
+    done = 0
     try:
-        try:
-            events = json.loads("[" + whole_lines.replace("\n", ",") + "]")
-        except ValueError:
-            events = map(json.loads, whole_lines.split("\n"))  # Keep what came before the damage.
-        for event, facts in events:
-            if type(facts) is not dict:
-                raise ValueError(facts)
-            walk.take(event, facts)
+        while (start := report.find(_PACKED_QUEUE, done)) >= 0:
+            _take_lines(walk, report[done:start])
+            body = report.index(b"\n", start) + 1
+            header = json.loads(report[start:body].decode(errors="replace"))[1]
+            done = body + max(header["size"], 0)
+            packed = records.unpack_queue(header, memoryview(report)[body:done], walk.names["texts"])
+            walk.communicators[-1][1][-1].packed = packed
+        _take_lines(walk, report[done:])
     except (ValueError, TypeError, LookupError, RecursionError):
         walk.done, walk.failure = None, "the MQS library damaged its host; try another --source"
     return walk
@@ -140,15 +160,17 @@ def walk(
     questions: Sequence[Question] = (),
     list_queues: bool = True,
     world_rank: int | None = None,
+    found: Mapping[str, int] | None = None,
 ) -> Walk:
     isolated = hosting.isolate_ours or os.path.dirname(library) != paths.LIBRARIES
     worker = paths.built("mqs-worker") if isolated else ""
     packed = b"".join(_QUESTION.pack(subject.encode(), a, b, 0) for subject, a, b in questions)
+    recalled = b"".join(_FOUND.pack(name.encode(), value) for name, value in list((found or {}).items())[:MAX_FOUND])
     with _scratch_file() as report:
         ending, detail = _host.walk(
             memory, abi, os.fsencode(library), -1 if world_rank is None else world_rank, hosting.block_size,
-            hosting.use_extension, list_queues, packed, report.fileno(), os.fsencode(worker), hosting.seconds,
-            hosting.show_prints,
+            hosting.use_extension, list_queues, packed, recalled, report.fileno(), os.fsencode(worker),
+            hosting.seconds, hosting.show_prints,
         )  # fmt: skip
         report.seek(0)
         result = _parse(report.read())
@@ -159,7 +181,15 @@ def walk(
     return result
 
 
-def ask(provider: str, memory: Memory, abi: Abi, hosting: Hosting, questions: Sequence[Question]) -> list[Facts]:
+def ask(
+    provider: str,
+    memory: Memory,
+    abi: Abi,
+    hosting: Hosting,
+    questions: Sequence[Question],
+    found: Mapping[str, int] | None = None,
+) -> list[Facts]:
     """One answer for each question to one of our providers; an empty one where it has none."""
-    result = walk(paths.provider(provider), memory, abi, hosting, questions=questions, list_queues=False)
+    library = paths.provider(provider)
+    result = walk(library, memory, abi, hosting, questions=questions, list_queues=False, found=found)
     return result.answers + [{}] * (len(questions) - len(result.answers))

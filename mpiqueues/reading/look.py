@@ -1,79 +1,81 @@
-"""One look at one process: the best source that is valid for it, and what its stacks say."""
+"""One look at one process: capture what the readers see, then merge it with what the stacks say."""
 
 from __future__ import annotations
 
-import contextlib
-
-from .. import codec, paths, stacks
-from ..errors import NoQueues
+from .. import codec, stacks
+from ..errors import TRACK_REMEDY, NoQueues
 from ..model import Process
-from . import assemble, host, layouts, tracker, vendor, waiting
-from .host import Walk
+from . import capture, merge, vendor, waiting
+from .capture import Walks
+from .merge import Partials
 from .options import Options
-from .target import Memory, Target
+from .readers import BY_NAME
+from .target import Target
 
 NOT_MPI = "this is not an MPI program: no MPI library is loaded in it (yet); attach to a rank, not to mpirun"
+ABSENT = {
+    "openmpi": "this process does not use Open MPI",
+    "tracker": f"this process is not being tracked; {TRACK_REMEDY}",
+}
 
 
-def _walk_open_mpi(target: Target, options: Options, list_queues: bool) -> Walk:
-    def run(memory: Memory) -> Walk:
-        return host.walk(paths.provider("openmpi"), memory, target.abi, options.hosting, list_queues=list_queues)
-
-    walk = run(target)
-    if walk.code == host.LAYOUT:  # The class descriptors were not enough; the headers may be.
-        with contextlib.suppress(NoQueues):
-            walk = run(layouts.supplement(target, options))
-    return walk
+def _interpret(walks: Walks, target: Target) -> Partials:
+    return {name: BY_NAME[name].interpret(walk, target) for name, walk in walks.items()}
 
 
-def _queues(target: Target, options: Options, source: str, ours: Walk, tracked: Walk | None) -> Process:
-    if source == "openmpi" or (source == "auto" and ours.communicators):
-        return codec.replace(assemble.process(ours), source="openmpi")
-    if source == "tracker" or (source == "auto" and tracked and tracked.code != host.ABSENT):
-        return tracker.process(tracked)
-    if ours.code == host.ABSENT and not options.dll and not any(map(target.symbol, ("PMPI_Init", "MPI_Init"))):
+def _from_vendor(target: Target, options: Options, walks: Walks, partials: Partials) -> Process:
+    """The last resort, when our own readers have given no queues. Raises `NoQueues`."""
+    source = options.chosen
+    if source in partials:
+        raise NoQueues(partials[source].why_not)
+    if source in BY_NAME:
+        raise NoQueues(ABSENT.get(source, f"the {source} reader does not apply to this process; try --source auto"))
+    for name, walk in walks.items() if source == "auto" else ():
+        # A reader that crashed cannot say whether the vendor's library would lie about this process.
+        if walk.failure:
+            raise NoQueues(f"the {name} reader failed: {walk.failure}")
+    if "tracker" in partials:
+        raise NoQueues(partials["tracker"].why_not)
+    if not walks and not options.dll and not any(map(target.symbol, ("PMPI_Init", "MPI_Init"))):
         raise NoQueues(NOT_MPI)
+
+    refusals = [p.why_not for p in partials.values() if source == "auto" and p.why_not and p.by_context is None]
     try:
-        process = codec.replace(vendor.read(target, options, ours), source="vendor")
+        process = vendor.read(target, options, walks.get("openmpi"))
     except NoQueues as error:
-        if source == "auto" and ours.code != host.ABSENT and str(error) != ours.why_not:
-            raise NoQueues(f"{ours.why_not}. Its own MQS library is no help: {error}") from None
+        reasons = refusals if str(error) in refusals else [*refusals, f"Its own MQS library is no help: {error}"]
+        if refusals:
+            raise NoQueues(". ".join(reasons)) from None
         raise
-    if source == "auto" and ours.code != host.ABSENT:
-        return codec.replace(process, notes=(ours.why_not, *process.notes))
-    return process
+    return codec.replace(process, source="vendor", readers=("vendor",), notes=(*refusals, *process.notes))
+
+
+def _queues(target: Target, options: Options, walks: Walks, partials: Partials) -> Process:
+    damage = target.identity.damage
+    try:
+        if options.list_queues:
+            process = merge.queues(partials, options.chosen) or _from_vendor(target, options, walks, partials)
+        else:
+            process = Process()
+    except NoQueues as error:
+        return Process(unknown={"communicators": damage or str(error)})
+    return codec.replace(process, notes=(damage, *process.notes)) if damage else process
+
+
+def _completed(process: Process, target: Target, partials: Partials) -> Process:
+    process = merge.with_facts(process, partials, target.identity)
+    threads = tuple(codec.replace(thread, call=stacks.call_of(thread.frames)) for thread in target.threads())
+    calls = sorted((thread.call for thread in threads if thread.call), key=lambda call: call.function is None)
+    process = codec.replace(process, threads=threads, call=calls[0] if calls else None)
+    if process.source != "tracker" and ("openmpi" in partials or process.source != "vendor"):
+        process = waiting.settle(process)
+    process = merge.with_tracker(process, partials)
+    return codec.replace(process, threads=tuple(codec.replace(thread, registers=()) for thread in process.threads))
 
 
 def look(target: Target, options: Options) -> Process:
-    """Where no source can serve, `communicators` is None and `unknown` says why."""
-    identity = target.identity
-    source = "vendor" if options.dll else options.source
+    """At a target that is stopped. Where no reader can serve, `communicators` is None and `unknown` says why."""
     with codec.bulk():
-        ours = _walk_open_mpi(target, options, list_queues=options.list_queues and source in ("auto", "openmpi"))
-        tracked = tracker.walk(target, options) if source in ("auto", "tracker") else None
-        try:
-            process = _queues(target, options, source, ours, tracked) if options.list_queues else Process()
-        except NoQueues as error:
-            process = Process(unknown={"communicators": identity.damage or str(error)})
-        else:
-            if identity.damage:
-                process = codec.replace(process, notes=(identity.damage, *process.notes))
-
-        # What the MPI says of itself counts for more than what the launcher told it.
-        known = identity._asdict()
-        for walk in filter(None, (tracked, ours)):
-            with contextlib.suppress(codec.Mismatch):
-                known.update(vars(codec.decode(Process, walk.process)))
-        missing = {
-            name: known.get(name)
-            for name in ("pid", "host", "world_rank", "world_size", "job", "mpi", "phase", "thread_level")
-            if getattr(process, name) is None
-        }
-        threads = tuple(codec.replace(thread, call=stacks.call_of(thread.frames)) for thread in target.threads())
-        calls = sorted((thread.call for thread in threads if thread.call), key=lambda call: call.function is None)
-        process = codec.replace(process, threads=threads, call=calls[0] if calls else None, **missing)
-        if process.source != "tracker" and ours.code != host.ABSENT:
-            process = waiting.settle(process)
-        if tracked and tracked.code != host.ABSENT:
-            process = tracker.correct_calls(tracker.merge(process, tracked))
-        return process
+        walks = capture.of_stopped(target, options)
+        partials = _interpret(walks, target)
+        return _completed(_queues(target, options, walks, partials), target, partials)

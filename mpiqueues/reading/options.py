@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .host import Hosting
+from .readers import BY_NAME
 
-SOURCES = ("auto", "vendor", "openmpi", "tracker")
+SOURCES = ("auto", "vendor", *BY_NAME)
 
 
 class Options(NamedTuple):
@@ -15,3 +16,7 @@ class Options(NamedTuple):
     safe_path: tuple[str, ...] = ()
     list_queues: bool = True  # Without, only the rank and the stacks are read.
     hosting: Hosting = Hosting()
+
+    @property
+    def chosen(self) -> str:
+        return "vendor" if self.dll else self.source

@@ -13,6 +13,7 @@ from typing import Any
 from .. import codec, files
 from ..errors import BadFile
 from ..model import Frame, Thread
+from . import capture
 from .look import look
 from .options import Options
 from .target import Abi, Identity, Library, Target
@@ -30,6 +31,7 @@ class Recorder:
 
     def __init__(self, target: Target) -> None:
         self.abi, self.identity = target.abi, target.identity
+        self.found = {reader: dict(values) for reader, values in capture.found_in(target).items()}
         self._target = target
         self._threads = target.threads()
         self._blocks: dict[int, bytes] = {}
@@ -71,6 +73,7 @@ class Recorder:
             "symbols": self._symbols,
             "layouts": self._layouts,
             "places": self._places,
+            "found": {reader: values for reader, values in self.found.items() if values},
             "block": BLOCK,
             "addresses": addresses,
         }
@@ -116,6 +119,11 @@ class Recording:
         self._places = {int(address): codec.decode(Frame, frame) for address, frame in header["places"].items()}
         self.symbols: dict[str, int] = {name: _typed(a, int) for name, a in header["symbols"].items()}
         self.layouts: dict[str, bytes] = {name: text.encode() for name, text in header["layouts"].items()}
+        self.found: capture.Found = header.get("found", {})
+        if any(not 0 <= _typed(n, int) < 1 << 64 for values in self.found.values() for n in values.values()):
+            raise ValueError("impossible offsets")
+        if not all(name.isascii() for values in self.found.values() for name in values):
+            raise ValueError("impossible names")
         self.block: int = _typed(header["block"], int)
         if not 64 <= self.block <= 65536 or len(memory) != self.block * len(header["addresses"]):
             raise ValueError("its memory does not match its index")
@@ -142,6 +150,7 @@ class Recording:
 
 def record(target: Target, options: Options) -> tuple[bytes, str | None]:
     """The file, and the reason if it holds no queues. It has what every source reads, unless `options` names one."""
+    capture.of_stopped(target, options)  # Readers search now, so that only what they find is recorded.
     recorder = Recorder(target)
     options = options._replace(hosting=options.hosting._replace(block_size=BLOCK))
     process = look(recorder, options)

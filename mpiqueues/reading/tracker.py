@@ -1,70 +1,44 @@
-"""Read the tracker's state, alone or on top of what another source saw."""
+"""Lay what the tracker saw over the queues that another reader gave, and over the stacks."""
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
-from .. import codec, paths, stacks
-from ..errors import TRACK_REMEDY, NoQueues
+from .. import codec, columns, stacks
 from ..model import QUEUES, Call, Communicator, Frame, Operation, Process, Thread
-from . import assemble, host
-from .host import Walk
-from .options import Options
-from .target import Target
 
 STATE_SYMBOL = "mpiqueues_tracker"
-NOT_TRACKED = f"this process is not being tracked; {TRACK_REMEDY}"
+# Readers whose handles are the program's own, and so the tracker's.
+SHARE_HANDLES = ("openmpi",)
 
 
-def walk(target: Target, options: Options) -> Walk | None:
-    """None if the tracker is not loaded. The provider gives each call site as a bare return address."""
-    if target.symbol(STATE_SYMBOL) is None:
-        return None
-    result = host.walk(paths.provider("tracker"), target, target.abi, options.hosting)
-    place = functools.cache(lambda address: {k: v for k, v in vars(target.place(address)).items() if v is not None})
+def _with_sites(queue: tuple[Operation, ...], known: tuple[Operation, ...]) -> tuple[Operation, ...]:
+    """An operation's twin has the same request or, in a blocking call, the same envelope."""
+    by_request = {request: index for index, request in enumerate(columns.values(known, "request")) if request}
+    by_envelope: dict[tuple[Any, ...], int] = {}
+    for index in columns.where(known, request=None):
+        blocking = known[index]
+        by_envelope.setdefault((blocking.peer, blocking.tag, blocking.probe), index)
 
-    def resolve(records: Any) -> None:
-        for record in records:
-            if "site" in record:
-                record["site"] = place(record["site"]["address"])
-
-    resolve(result.process.get("activities", ()))
-    for facts, queues in result.communicators:
-        resolve(facts.get("collectives", ()))
-        for traffic in facts.get("traffic", ()):
-            resolve(traffic.get("recent", ()))
-        for queue in queues:
-            resolve(queue.operations)
-    return result
-
-
-def process(tracked: Walk | None) -> Process:
-    if tracked is None:
-        raise NoQueues(NOT_TRACKED)
-    return codec.replace(assemble.process(tracked), source="tracker")
-
-
-def _with_sites(operations: tuple[Operation, ...], known: tuple[Operation, ...]) -> tuple[Operation, ...]:
-    by_request = {op.request: op for op in known if op.request}
-    blocking = [op for op in known if not op.request]
-
-    def enrich(op: Operation) -> Operation:
-        if op.internal:
-            return op
-        twin = by_request.get(op.request or 0) or next(
-            (
-                k
-                for k in blocking
-                if (k.peer, k.tag, k.probe) == (op.peer, op.tag, op.probe) and op.waited_on is not False
-            ),
-            None,
-        )
-        if twin is None:
-            return op
-        return codec.replace(op, site=twin.site, waited_on=twin.waited_on if op.outstanding else op.waited_on)
-
-    return tuple(map(enrich, operations))
+    known_sites, known_waits = columns.values(known, "site"), columns.values(known, "waited_on")
+    sites, waits = list(columns.values(queue, "site")), list(columns.values(queue, "waited_on"))
+    inferred, threads = list(columns.values(queue, "inferred")), list(columns.values(queue, "thread"))
+    known_threads = columns.values(known, "thread")
+    rows = zip(*(columns.values(queue, field) for field in ("internal", "request", "state", "peer", "tag", "probe")))
+    for index, (internal, request, state, peer, tag, probe) in enumerate(rows):
+        twin = by_request.get(request)
+        if twin is None and waits[index] is not False:
+            twin = by_envelope.get((peer, tag, probe))
+        if twin is None or internal:
+            continue
+        sites[index] = known_sites[twin]
+        if state in ("pending", "matched", None):
+            waits[index], inferred[index] = known_waits[twin], False
+            threads[index] = known_threads[twin] or threads[index]
+    queue = columns.with_values(queue, "site", sites)
+    queue = columns.with_values(queue, "waited_on", waits)
+    queue = columns.with_values(queue, "thread", threads)
+    return columns.with_values(queue, "inferred", inferred)
 
 
 def _merge_communicator(comm: Communicator, twin: Communicator | None) -> Communicator:
@@ -73,28 +47,26 @@ def _merge_communicator(comm: Communicator, twin: Communicator | None) -> Commun
     queues: dict[str, Any] = {
         name: _with_sites(ops, twin.queue(name) or ()) for name in QUEUES[:2] if (ops := comm.queue(name))
     }
-    return codec.replace(comm, collectives=twin.collectives, collective_count=twin.collective_count, **queues)
+    aliases = (twin.context,) if twin.context else ()
+    return codec.replace(
+        comm,
+        collectives=twin.collectives,
+        collective_count=twin.collective_count,
+        aliases=aliases,
+        site=twin.site,
+        **queues,
+    )
 
 
-def merge(base: Process, tracked: Walk) -> Process:
-    """Add call sites, collectives and what is waited for. Open MPI's handles are its objects' addresses."""
-    try:
-        facts = codec.decode(Process, tracked.process)
-        both = base.source == "openmpi" and bool(tracked.communicators)
-        known = process(tracked).communicators or () if both else ()
-    except (codec.Mismatch, NoQueues) as error:
-        return codec.replace(base, notes=(*base.notes, f"the tracker's state was left out: {error}"))
-    changes: dict[str, Any] = {name: getattr(facts, name) for name in ("tracked", "hooks", "progress", "activities")}
-    if both:
-        twins = {comm.handle: comm for comm in known if comm.handle}
+def merge(base: Process, tracked: Process) -> Process:
+    """Add call sites, collectives and what is waited for."""
+    changes: dict[str, Any] = {name: getattr(tracked, name) for name in ("tracked", "hooks", "progress", "activities")}
+    if base.source in SHARE_HANDLES and tracked.communicators:
+        twins = {comm.handle: comm for comm in tracked.communicators if comm.handle}
         merged = [_merge_communicator(c, twins.pop(c.handle or 0, None)) for c in base.communicators or ()]
         # Only the tracker lists windows and files. Its ids could clash with Open MPI's.
-        merged += [
-            codec.replace(twin, id=None)
-            for twin in twins.values()
-            if not twin.freed and twin.name.startswith(("window", "file "))
-        ]
-        changes["communicators"] = tuple(merged)
+        others = [twin for twin in twins.values() if twin.kind != "communicator" and not twin.freed]
+        changes["communicators"] = (*merged, *(codec.replace(twin, id=None) for twin in others))
     return codec.replace(base, **changes)
 
 

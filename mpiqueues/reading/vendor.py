@@ -63,6 +63,7 @@ def _generic(raw: Facts, queue: QueueName) -> Facts:
         "state": "pending" if queue == "unexpected" else STATES.get(raw["status"]),
         "internal": not raw["tag_is_wild"] and tag < 0,
         "buffer": raw["buffer"] or None,
+        "system_buffer": bool(raw["system_buffer"]) if raw["buffer"] else None,
     }
     if queue == "receives" and facts["state"] in ("matched", "complete"):
         for key in ("peer", "world_peer", "tag", "length"):
@@ -142,13 +143,13 @@ def _standard(walk: Walk) -> Process:
     return codec.replace(process, communicators=tuple(communicators))
 
 
-def read(target: Target, options: Options, ours: Walk) -> Process:
+def read(target: Target, options: Options, ours: Walk | None) -> Process:
     """`ours` is our Open MPI provider's walk, which knows when the MPI's library would lie."""
-    if ours.code in (host.PHASE, host.TRANSPORT):
+    if ours and ours.code in (host.PHASE, host.TRANSPORT, host.PARTIAL):
         raise NoQueues(ours.why_not)
     library = _locate(target, options)
     memory: Memory = target
-    is_open_mpi = ours.code != host.ABSENT
+    is_open_mpi = ours is not None
 
     def run() -> Walk:
         return host.walk(library, memory, target.abi, options.hosting, world_rank=target.identity.world_rank)

@@ -174,6 +174,12 @@ def _has_content(comm: Communicator) -> bool:
     return any(comm.queue(name) for name in QUEUES) or any(c.active for c in comm.collectives)
 
 
+def _readers(process: Process) -> str:
+    """Files from before `readers` say only whether the tracker was there."""
+    *first, last = dict.fromkeys((process.source, *process.readers, *(("tracker",) if process.tracked else ())))
+    return f"{', '.join(first)} and {last}" if first else last
+
+
 def render(
     process: Process, style: Style, everything: bool = False, queues: Sequence[QueueName] = QUEUES
 ) -> Iterator[str]:
@@ -201,5 +207,5 @@ def render(
     filtered = process.incomplete.get("communicators") == FILTERED
     nothing = "nothing selected" if filtered else "nothing listed"
     rest = f"{plural(quiet, 'other communicator' if busy else 'communicator')} with {nothing}. " if quiet else ""
-    source = process.source + (" and tracker" if process.tracked and process.source != "tracker" else "")
+    source = _readers(process)
     yield style(f"{rest}Source: {source}{f' ({process.mpi})' if process.mpi else ''}.", "metadata")

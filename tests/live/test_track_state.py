@@ -27,14 +27,14 @@ STEP = """
 import gdb
 from mpiqueues import codec
 from mpiqueues.gdbext import target
-from mpiqueues.reading import host, options, tracker
+from mpiqueues.reading import assemble, capture, host, options
 settings = options.Options("tracker", hosting=host.Hosting(isolate_ours=False))
 gdb.execute("break *exchange", to_string=True)
 gdb.execute("run", to_string=True)
 end = gdb.newest_frame().older().pc()
 while gdb.newest_frame().pc() != end:
     with target.selected() as selected:
-        print("state", codec.dumps(tracker.process(tracker.walk(selected, settings))))
+        print("state", codec.dumps(assemble.process(capture.of_stopped(selected, settings)["tracker"])))
     gdb.execute("stepi", to_string=True)
 """
 
