@@ -45,6 +45,7 @@ class Arguments:
     operation: Optional[str] = None
     requests: Optional[tuple[int, ...]] = None  # Handles, as in an operation's `request`.
     hints: tuple[str, ...] = ()  # The fields above that another thread could have changed since.
+    on_world: bool = False  # The communicator is MPI_COMM_WORLD, which can be known where none can be read.
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ class Thread:
     turns: Optional[int] = None  # How often it has been given a CPU.
     # From a hardware counter on its call's return address: whether the call has returned since an earlier look.
     returned: Optional[bool] = None
+    polled: Optional[str] = None  # Likewise, on the entries of MPI's polls: one that it has called since.
 
 
 @dataclass(frozen=True)
@@ -228,6 +230,7 @@ class Communicator:
     aliases: tuple[str, ...] = ()  # Its `context` as other readers of this process gave it.
     site: Optional[Frame] = None  # The call that made it.
     context_id: Optional[int] = None  # What its incoming messages carry, where a transport does the matching.
+    null_sends: tuple[Envelope, ...] = ()  # The last sends to MPI_PROC_NULL, oldest first.
 
     def queue(self, name: QueueName) -> Optional[tuple[Operation, ...]]:
         return self.sends if name == "sends" else self.receives if name == "receives" else self.unexpected
@@ -268,11 +271,13 @@ class Change:
     seconds: float
     progressed: bool
     ran: bool  # Its threads in MPI had the CPU in between, or slept by choice.
-    polled: bool = False  # It has made more polls that failed, or keeps waking from short sleeps.
+    polled: bool = False  # It has made more polls that failed.
     same_call: bool = False  # A hardware counter shows that no thread's call has returned.
     seen_waiting: bool = False  # An earlier look, since it last progressed, found it idle in the progress loop.
     dormant: tuple[int, ...] = ()  # Threads that slept throughout, where only another thread can wake them.
     looks: int = 2  # How many looks have found it as it is.
+    slept: bool = False  # None of its threads ran.
+    poll: Optional[Call] = None  # The poll that an earlier look, since it last progressed, found it in.
 
 
 @dataclass(frozen=True)
@@ -339,6 +344,7 @@ class Finding:
     kind: str
     ranks: tuple[int, ...]
     message: str
+    symptom: bool = False  # It follows from a fault that another finding names.
 
 
 @dataclass(frozen=True)

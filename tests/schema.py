@@ -11,6 +11,7 @@ from mpiqueues import codec, model
 PATH = Path(__file__).resolve().parent.parent / "docs" / "schema.json"
 PLAIN = {int: "integer", float: "number", bool: "boolean", str: "string", type(None): "null"}
 RANGES = {"type": "array", "items": {"type": "array", "items": {"type": "integer"}, "minItems": 3, "maxItems": 3}}
+ABSENT_FROM_OLD_FILES = {"culprits"}
 
 
 def describe(kind, definitions):
@@ -20,7 +21,7 @@ def describe(kind, definitions):
         return {"$ref": "#/$defs/Ranges"}
     if dataclasses.is_dataclass(kind):
         fields = dataclasses.fields(kind)
-        always = codec.ALWAYS.get(kind, ())
+        always = set(codec.ALWAYS.get(kind, ())) - ABSENT_FROM_OLD_FILES
         definitions[kind.__name__] = {
             "type": "object",
             "properties": {field.name: describe(field.type, definitions) for field in fields},
