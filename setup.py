@@ -81,7 +81,7 @@ class Build(build_ext):
         self.cc(output, *shared, *objects, *shlex.split(os.environ.get("LDFLAGS", "")), "-ldl")
 
 
-MODULES = [module("_host", HOST + sources("host/isolate", "host/peek", "host/module"), ["dl"])]
+MODULES = [module("_host", HOST + sources("host/footprint", "host/isolate", "host/peek", "host/module"), ["dl"])]
 if platform.machine() == "x86_64":
     MODULES.append(module("_direct", sources("direct/*"), ["dw", "elf", "dl", "pthread"]))
     MODULES[-1].optional = True  # Without libdw, `mpiqueues show` reads ranks through gdb and says so.

@@ -8,6 +8,7 @@ def walk(
     block_size: int,
     use_extension: bool,
     list_queues: bool,
+    rehearsal: bool,
     questions: bytes,
     found: bytes,
     report_file: int,
@@ -23,4 +24,12 @@ def walk(
 
 def strings(target: Memory, abi: Abi, symbol: str, indirection: int, /) -> list[str]: ...
 def definition() -> str:
-    """A line for each field of csrc/include/fields.h: its record, name and kind, and the texts of a choice."""
+    """csrc/include/fields.h as text; see csrc/host/definition.h."""
+
+def new_footprint(target: Memory, /) -> object:
+    """See csrc/host/footprint.h. The capsule serves as a `native` target, and `target` must outlive it."""
+
+def footprint_pages(footprint: object, /) -> int: ...
+def reserve_footprint(footprint: object, /) -> bool: ...
+def copy_footprint(footprint: object, /) -> None: ...
+def footprint_missed(footprint: object, /) -> bool: ...

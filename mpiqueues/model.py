@@ -125,6 +125,7 @@ class Operation:
     system_buffer: Optional[bool] = None  # Whether `buffer` is the MPI's own.
     transfer: Optional[int] = None  # The same in a pending send and in its unexpected message at the peer.
     thread: Optional[int] = None  # The thread whose call was seen to name it.
+    part_of: Optional[int] = None  # The request of the non-blocking collective that posted it.
 
     @property
     def outstanding(self) -> bool:

@@ -2,53 +2,45 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_CACHED_BYTES ((size_t)512 << 20)
+/* A key is a block's address plus one of these, or 0 in a free slot. */
+enum { HELD = 1, UNREADABLE = 2 };
+/* Once a walk has proved long, a second miss in a row within a group of pages reads the whole group. */
+enum { PAGE = 4096, GROUP = MQ_MAX_TRANSFER, MISSES_OF_A_LONG_WALK = 128 };
 
-struct mq_block {
-    uint64_t key;         /* The block's address plus one; 0 marks a free slot. */
-    unsigned char *bytes; /* Null if the block cannot be read whole. */
-};
-
-static struct mq_block *slot_for(struct mq_block *slots, size_t capacity, uint64_t key)
+static size_t slot_of(const struct mq_cache *cache, uint64_t address)
 {
-    size_t index = (size_t)((key * 0x9E3779B97F4A7C15U) >> 36) & (capacity - 1);
-    while (slots[index].key && slots[index].key != key)
-        index = (index + 1) & (capacity - 1);
-    return &slots[index];
+    return (size_t)(address >> __builtin_ctzll(cache->block_size)) & (cache->slots - 1);
 }
 
-static bool grow(struct mq_cache *cache)
+static bool load(struct mq_cache *cache, uint64_t address, size_t size)
 {
-    size_t capacity = cache->capacity ? cache->capacity * 4 : 256;
-    struct mq_block *slots = calloc(capacity, sizeof *slots);
-    if (!slots)
-        return false;
-    for (size_t i = 0; i < cache->capacity; i++)
-        if (cache->slots[i].key)
-            *slot_for(slots, capacity, cache->slots[i].key) = cache->slots[i];
-    free(cache->slots);
-    cache->slots = slots;
-    cache->capacity = capacity;
-    return true;
+    size_t slot = slot_of(cache, address);
+    bool readable =
+        cache->target->read(cache->target->context, address, size, cache->blocks + slot * cache->block_size);
+    for (size_t done = 0; done < size; done += cache->block_size)
+        cache->keys[slot++] = readable ? address + done + HELD : 0;
+    return readable;
 }
 
+/* Null if the block cannot be read whole. */
 static const unsigned char *block_at(struct mq_cache *cache, uint64_t address)
 {
-    if (cache->used * cache->block_size >= MAX_CACHED_BYTES)
-        mq_cache_clear(cache);
-    if (cache->used * 2 >= cache->capacity && !grow(cache))
+    if (!cache->keys)
+        cache->keys = calloc(cache->slots, sizeof *cache->keys);
+    if (!cache->blocks)
+        cache->blocks = malloc(cache->slots * cache->block_size);
+    if (!cache->keys || !cache->blocks)
         return NULL;
-    struct mq_block *slot = slot_for(cache->slots, cache->capacity, address + 1);
-    if (!slot->key) {
-        unsigned char *bytes = malloc(cache->block_size);
-        if (bytes && !cache->target->read(cache->target->context, address, cache->block_size, bytes)) {
-            free(bytes);
-            bytes = NULL;
-        }
-        *slot = (struct mq_block){address + 1, bytes};
-        cache->used++;
+    size_t slot = slot_of(cache, address);
+    if (cache->keys[slot] != address + HELD && cache->keys[slot] != address + UNREADABLE) {
+        bool reads_ahead = ++cache->misses > MISSES_OF_A_LONG_WALK && cache->block_size == PAGE &&
+                           address / GROUP == cache->last_miss / GROUP;
+        cache->last_miss = address;
+        bool is_held = reads_ahead && load(cache, address - address % GROUP, GROUP);
+        if (!is_held && !load(cache, address, cache->block_size))
+            cache->keys[slot] = address + UNREADABLE;
     }
-    return slot->bytes;
+    return cache->keys[slot] == address + HELD ? cache->blocks + slot * cache->block_size : NULL;
 }
 
 bool mq_cache_read(struct mq_cache *cache, uint64_t address, size_t size, void *bytes)
@@ -73,9 +65,8 @@ bool mq_cache_read(struct mq_cache *cache, uint64_t address, size_t size, void *
 
 void mq_cache_clear(struct mq_cache *cache)
 {
-    for (size_t i = 0; i < cache->capacity; i++)
-        free(cache->slots[i].bytes);
-    free(cache->slots);
-    cache->slots = NULL;
-    cache->capacity = cache->used = 0;
+    free(cache->keys);
+    free(cache->blocks);
+    cache->keys = NULL;
+    cache->blocks = NULL;
 }

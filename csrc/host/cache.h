@@ -1,14 +1,19 @@
-/* Blocks of target memory, kept for the length of one look. */
+/* Blocks of target memory, kept for the length of one walk. Each address has one slot that can hold it. */
 #ifndef MPIQUEUES_CACHE_H
 #define MPIQUEUES_CACHE_H
 
 #include "target.h"
 
+/* Our readers pass over a pool once or twice. A vendor's library may scan it again for each communicator. */
+enum { MQ_FEW_SLOTS = 64, MQ_READER_SLOTS = 1 << 12, MQ_VENDOR_SLOTS = 1 << 17 };
+
 struct mq_cache {
     const struct mq_target *target;
     size_t block_size; /* A power of two, or 0 to pass every read through. */
-    struct mq_block *slots;
-    size_t capacity, used;
+    size_t slots;      /* One of the constants above. */
+    uint64_t *keys;
+    unsigned char *blocks;
+    uint64_t misses, last_miss;
 };
 
 /* On failure the bytes are zeroed, since some libraries do not look at the result. */

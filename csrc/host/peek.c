@@ -30,7 +30,7 @@ static void emit_string(struct mq_cache *cache, uint64_t address, mq_string_sink
 void mq_peek_strings(const struct mq_target *target, const struct mq_abi *abi, const char *symbol,
                      int indirection, mq_string_sink *sink, void *context)
 {
-    struct mq_cache cache = {.target = target, .block_size = BLOCK_SIZE};
+    struct mq_cache cache = {.target = target, .block_size = BLOCK_SIZE, .slots = MQ_FEW_SLOTS};
     uint64_t address;
     if (!target->symbol(target->context, symbol, &address))
         return;

@@ -260,7 +260,7 @@ static void run(struct walk *walk, const mqsx_question *questions)
     report_answer(walk, "found", &(mqsx_question){"found", {0}});
     for (size_t i = 0; i < walk->plan->question_count; i++)
         report_answer(walk, "answer", &questions[i]);
-    if (listing && !walk_communicators(walk))
+    if (listing && !walk->plan->rehearsal && !walk_communicators(walk))
         return;
     mq_report_begin(&walk->report, "done");
     mq_report_number(&walk->report, "fetches", (int64_t)process->fetches);
@@ -279,6 +279,7 @@ void mq_walk(const struct mq_plan *plan, const mqsx_question *questions, const s
         .report = {.file = report_file},
     };
     if (load(&walk)) {
+        walk.process.cache.slots = walk.library.mqsx_get_queue ? MQ_READER_SLOTS : MQ_VENDOR_SLOTS;
         run(&walk, questions);
         if (walk.process.info && walk.library.mqs_destroy_process_info)
             walk.library.mqs_destroy_process_info(walk.process.info);

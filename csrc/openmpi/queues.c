@@ -49,6 +49,7 @@ static bool add_request(struct reading *reading, const struct slot *slot, struct
     struct mq_operation operation = MQ_BLANK_OPERATION;
     int queue = request->kind == OMPI_SEND ? MQS_SENDS : MQS_RECEIVES;
     request->has_waiter |= !request->complete && ompi_is_awaited(&reading->awaited, slot->comm, request->tag);
+    operation.part_of = ompi_part_of(&reading->awaited, slot->comm, request->tag);
     if (!ompi_read_request(ompi, request, &operation))
         mark(reading, slot, queue);
     /* Sequence numbers wrap, so order by the distance back from the latest. */

@@ -19,7 +19,11 @@ static bool note_collective(void *context, uint64_t request)
     int comm = ompi->classes[CLASS_NBC_REQUEST].size - 4 * word - ompi_align(12, word) - 2 * word;
     if (!ompi_is(ompi, request, CLASS_NBC_REQUEST) || awaited->count == OMPI_MAX_AWAITED)
         return false;
-    if (ompi_word(ompi, request, ompi->request.complete) > 1) {
+    bool has_waiter = ompi_word(ompi, request, ompi->request.complete) > 1;
+    /* Half of the room is kept for those that are waited for. */
+    if (has_waiter || awaited->count < OMPI_MAX_AWAITED / 2) {
+        awaited->collectives[awaited->count].request = request;
+        awaited->collectives[awaited->count].has_waiter = has_waiter;
         awaited->collectives[awaited->count].comm = ompi_word(ompi, request, comm);
         awaited->collectives[awaited->count++].tag = ompi_int(ompi, request, comm + 2 * word + 4);
     }
@@ -42,9 +46,18 @@ void ompi_find_awaited(const struct ompi *ompi, struct ompi_awaited *awaited)
 bool ompi_is_awaited(const struct ompi_awaited *awaited, uint64_t comm, int32_t tag)
 {
     for (size_t i = 0; tag < OMPI_ANY && i < awaited->count; i++)
-        if (awaited->collectives[i].comm == comm && awaited->collectives[i].tag == tag)
+        if (awaited->collectives[i].comm == comm && awaited->collectives[i].tag == tag &&
+            awaited->collectives[i].has_waiter)
             return true;
     return false;
+}
+
+uint64_t ompi_part_of(const struct ompi_awaited *awaited, uint64_t comm, int32_t tag)
+{
+    for (size_t i = 0; tag < OMPI_ANY && i < awaited->count; i++)
+        if (awaited->collectives[i].comm == comm && awaited->collectives[i].tag == tag)
+            return awaited->collectives[i].request;
+    return MQ_UNKNOWN_WIDE;
 }
 
 /* The first slot holds the null handle. */

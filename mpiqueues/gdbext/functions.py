@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gdb
 
+from .. import columns
 from ..errors import Error, NoQueues
 from ..model import QUEUES, Process
 from ..reading.look import look
@@ -15,6 +16,11 @@ def _process(list_queues: bool) -> Process:
     options = options._replace(hosting=options.hosting._replace(isolate_ours=False), list_queues=list_queues)
     with target.in_c():
         return look(target.GdbTarget(quick=True), options)
+
+
+def _outstanding(queue: columns.Operations) -> int:
+    groups = columns.grouped(queue, "state", "internal").values()
+    return sum(len(group) for group in groups if queue[group[0]].outstanding and not queue[group[0]].internal)
 
 
 def _known(number: int | None) -> int:
@@ -62,7 +68,7 @@ class MpiQueueLength(gdb.Function):
                 raise NoQueues(f"the length is unknown: {gap}")
             if not chosen:
                 raise Error(f"no communicator is named {words[1]!r}; `info mpi-comms` lists them")
-            return sum(op.outstanding and not op.internal for comm in chosen for op in comm.queue(queue) or ())
+            return sum(_outstanding(comm.queue(queue) or ()) for comm in chosen)
 
 
 def register() -> None:

@@ -151,7 +151,23 @@ def _parse(report: bytes) -> Walk:
     return walk
 
 
-def walk(
+class Report(NamedTuple):
+    """A walk as the host wrote it."""
+
+    data: bytes
+    ending: int
+    detail: int
+    hosting: Hosting
+
+    def parse(self) -> Walk:
+        result = _parse(self.data)
+        ended_well = self.ending == EXITED and not self.detail and result.refusal
+        if not result.done and not result.failure and not ended_well:
+            result.failure = _describe_ending(self.ending, self.detail, self.hosting)
+        return result
+
+
+def run(
     library: str,
     memory: Memory,
     abi: Abi,
@@ -159,9 +175,10 @@ def walk(
     *,
     questions: Sequence[Question] = (),
     list_queues: bool = True,
+    rehearsal: bool = False,
     world_rank: int | None = None,
     found: Mapping[str, int] | None = None,
-) -> Walk:
+) -> Report:
     isolated = hosting.isolate_ours or os.path.dirname(library) != paths.LIBRARIES
     worker = paths.built("mqs-worker") if isolated else ""
     packed = b"".join(_QUESTION.pack(subject.encode(), a, b, 0) for subject, a, b in questions)
@@ -169,16 +186,18 @@ def walk(
     with _scratch_file() as report:
         ending, detail = _host.walk(
             memory, abi, os.fsencode(library), -1 if world_rank is None else world_rank, hosting.block_size,
-            hosting.use_extension, list_queues, packed, recalled, report.fileno(), os.fsencode(worker),
+            hosting.use_extension, list_queues, rehearsal, packed, recalled, report.fileno(), os.fsencode(worker),
             hosting.seconds, hosting.show_prints,
         )  # fmt: skip
+        if ending == NOT_STARTED:
+            raise NoQueues(f"cannot start {worker}: {os.strerror(detail)}; check that it may be executed")
         report.seek(0)
-        result = _parse(report.read())
-    if ending == NOT_STARTED:
-        raise NoQueues(f"cannot start {worker}: {os.strerror(detail)}; check that it may be executed")
-    if not result.done and not result.failure and (ending != EXITED or detail or not result.refusal):
-        result.failure = _describe_ending(ending, detail, hosting)
-    return result
+        return Report(report.read(), ending, detail, hosting)
+
+
+def walk(library: str, memory: Memory, abi: Abi, hosting: Hosting, **choices: Any) -> Walk:
+    """`run`, for a caller that can parse at once."""
+    return run(library, memory, abi, hosting, **choices).parse()
 
 
 def ask(

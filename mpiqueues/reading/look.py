@@ -6,7 +6,7 @@ from .. import codec, stacks
 from ..errors import TRACK_REMEDY, NoQueues
 from ..model import Process
 from . import capture, merge, vendor, waiting
-from .capture import Walks
+from .capture import LiveTarget, Walks
 from .merge import Partials
 from .options import Options
 from .readers import BY_NAME
@@ -51,18 +51,17 @@ def _from_vendor(target: Target, options: Options, walks: Walks, partials: Parti
 
 
 def _queues(target: Target, options: Options, walks: Walks, partials: Partials) -> Process:
-    damage = target.identity.damage
+    if not options.list_queues:
+        return Process()
     try:
-        if options.list_queues:
-            process = merge.queues(partials, options.chosen) or _from_vendor(target, options, walks, partials)
-        else:
-            process = Process()
+        return merge.queues(partials, options.chosen) or _from_vendor(target, options, walks, partials)
     except NoQueues as error:
-        return Process(unknown={"communicators": damage or str(error)})
-    return codec.replace(process, notes=(damage, *process.notes)) if damage else process
+        return Process(unknown={"communicators": target.identity.damage or str(error)})
 
 
 def _completed(process: Process, target: Target, partials: Partials) -> Process:
+    if target.identity.damage and process.communicators is not None:
+        process = codec.replace(process, notes=(target.identity.damage, *process.notes))
     process = merge.with_facts(process, partials, target.identity)
     threads = tuple(codec.replace(thread, call=stacks.call_of(thread.frames)) for thread in target.threads())
     calls = sorted((thread.call for thread in threads if thread.call), key=lambda call: call.function is None)
@@ -79,3 +78,17 @@ def look(target: Target, options: Options) -> Process:
         walks = capture.of_stopped(target, options)
         partials = _interpret(walks, target)
         return _completed(_queues(target, options, walks, partials), target, partials)
+
+
+def look_live(target: LiveTarget, options: Options) -> Process:
+    """As `look`, at a running process, which it pauses for as short a time as it can. Raises OSError."""
+    with codec.bulk():
+        walks = capture.of_live(target, options) if options.list_queues else None
+        partials = _interpret(walks or {}, target)
+        process = merge.queues(partials, options.chosen)
+        if process is None:  # A vendor's library cannot be rehearsed cheaply, and is corrected as it is read.
+            with target.paused():
+                walks = capture.of_stopped(target, options)
+                partials = _interpret(walks, target)
+                process = _queues(target, options, walks, partials)
+        return _completed(process, target, partials)

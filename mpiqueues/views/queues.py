@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import itertools
+import operator
+from collections.abc import Iterable, Iterator, Sequence
 
-from .. import ranks
+from .. import columns, ranks
 from ..model import QUEUES, Communicator, Operation, Process, QueueName
 from .select import FILTERED
 from .style import PLAIN, Cell, Style, plural
@@ -13,6 +15,8 @@ FOLD_FROM = 4
 MOST_ROWS = 20
 MOST_COMMUNICATORS = 12
 HEADING = ("Queue", "Peer", "Tag", "Bytes", "Data", "State", "Posted at", "Request", "Buffer", "Notes")
+# The fields that may differ among the operations of one row.
+FOLDED = ("peer", "world_peer", "tag", "request", "buffer", "sequence", "transfer", "part_of")
 LABELS = {"sends": "send", "receives": "receive", "unexpected": "unexpected"}
 
 
@@ -71,20 +75,22 @@ def _likeness(op: Operation) -> tuple[object, ...]:
 
 
 def _spread(values: Sequence[object]) -> str:
-    numbers = [value for value in values if isinstance(value, int) and value >= 0]
-    if len(numbers) == len(values):
+    different = set(values)
+    numbers = [value for value in different if isinstance(value, int) and value >= 0]
+    if len(numbers) == len(different):
         return ranks.spell_ranges(ranks.as_set(numbers), most=3)
-    return _known(values[0]) if len(set(values)) == 1 else "various"
+    return _known(values[0]) if len(different) == 1 else "various"
 
 
-def _row(queue: QueueName, run: Sequence[Operation], everything: bool) -> list[Cell]:
+def _row(queue: QueueName, run: columns.Operations, everything: bool) -> list[Cell]:
     op = run[0]
     label = "probe" if op.probe else LABELS[queue]
-    peer = _peer(op) if all(other.peer == op.peer for other in run) else _spread([other.peer for other in run])
+    peers = columns.values(run, "peer")
+    peer = _peer(op) if peers.count(op.peer) == len(peers) else _spread(peers)
     return [
         (label if len(run) == 1 else f"{len(run)} x {label}", ""),
         (peer, ""),
-        (op.collective, "function") if op.collective else (_spread([other.tag for other in run]), ""),
+        (op.collective, "function") if op.collective else (_spread(columns.values(run, "tag")), ""),
         ("" if op.probe else _known(op.bytes), ""),
         (data_of(op), ""),
         (op.state or "unknown", ""),
@@ -95,18 +101,33 @@ def _row(queue: QueueName, run: Sequence[Operation], everything: bool) -> list[C
     ]
 
 
-def _runs(operations: Sequence[Operation], everything: bool) -> list[Sequence[Operation]]:
-    if everything:
-        return [(op,) for op in operations]
-    runs: list[Sequence[Operation]] = []
-    keys = [_likeness(op) for op in operations]
-    start = 0
-    for end in range(1, len(keys) + 1):
-        if end == len(keys) or keys[end] != keys[start]:
-            run = operations[start:end]
-            runs += [run] if len(run) >= FOLD_FROM else [(op,) for op in run]
-            start = end
-    return runs
+def _changes(queue: columns.Operations) -> Iterator[int]:
+    """The indices at which `_likeness` may change, found without decoding an operation."""
+    keys: list[Iterable[object]] = [
+        columns.values(queue, field)
+        for field in columns.DEFAULTS
+        if field not in FOLDED and columns.may_vary(queue, field)
+    ]
+    peers, world_peers, tags = (columns.values(queue, field) for field in ("peer", "world_peer", "tag"))
+    keys += [map(operator.eq, wild, itertools.repeat("any")) for wild in (peers, tags) if "any" in wild]
+    if peers != world_peers:
+        keys.append(map(operator.eq, peers, world_peers))
+    earlier, later = itertools.tee(zip(*keys))
+    next(later, None)
+    return itertools.compress(itertools.count(1), map(operator.ne, earlier, later))
+
+
+def _runs(queue: columns.Operations, everything: bool) -> Iterator[columns.Operations]:
+    if everything or len(queue) < FOLD_FROM:
+        yield from ((op,) for op in queue)
+        return
+    start, likeness = 0, _likeness(queue[0])
+    for end in itertools.chain(_changes(queue), [len(queue)]):
+        following = _likeness(queue[end]) if end < len(queue) else None
+        if following != likeness:
+            run = queue[start:end]
+            yield from [run] if len(run) >= FOLD_FROM else ((op,) for op in run)
+            start, likeness = end, following
 
 
 def communicator_title(comm: Communicator, style: Style) -> str:
@@ -122,10 +143,10 @@ def _communicator(comm: Communicator, style: Style, everything: bool) -> Iterato
     rows: list[list[Cell]] = [[(title, "title") for title in HEADING]]
     remarks = []
     for name in QUEUES:
-        runs = _runs(comm.queue(name) or (), everything)
-        if len(runs) > MOST_ROWS and not everything:
-            remarks.append(f"... and {sum(map(len, runs[MOST_ROWS:])):,} more {name} (--all shows them)")
-            del runs[MOST_ROWS:]
+        queue = comm.queue(name) or ()
+        runs = list(itertools.islice(_runs(queue, everything), None if everything else MOST_ROWS))
+        if more := len(queue) - sum(map(len, runs)):
+            remarks.append(f"... and {more:,} more {name} (--all shows them)")
         rows += [_row(name, run, everything) for run in runs]
     for collective in comm.collectives:
         if collective.active:

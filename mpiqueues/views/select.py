@@ -5,7 +5,7 @@ from __future__ import annotations
 import fnmatch
 from typing import NamedTuple
 
-from .. import codec
+from .. import codec, columns
 from ..model import QUEUES, Communicator, Operation, Process, QueueName, Wild
 
 
@@ -19,12 +19,13 @@ class Selection(NamedTuple):
         wanted = self.communicator
         return wanted is None or wanted in (comm.name, str(comm.id)) or fnmatch.fnmatchcase(comm.name, wanted)
 
-    def _has_operation(self, op: Operation) -> bool:
+    def _selected(self, queue: tuple[Operation, ...]) -> tuple[Operation, ...]:
         """A wildcard, or a value that is not known, could be the one asked for, so it stays."""
-        return all(
-            wanted is None or value in (wanted, "any", None)
-            for wanted, value in ((self.peer, op.peer), (self.tag, op.tag))
-        )
+        for field, wanted in (("peer", self.peer), ("tag", self.tag)):
+            if wanted is not None:
+                values = columns.values(queue, field)
+                queue = columns.take(queue, [i for i, value in enumerate(values) if value in (wanted, "any", None)])
+        return queue
 
     def apply(self, process: Process) -> Process:
         if self == Selection() or process.communicators is None:
@@ -33,7 +34,7 @@ class Selection(NamedTuple):
         for comm in filter(self._has_communicator, process.communicators):
             hidden = {name: "left out by --queue" for name in QUEUES if name not in self.queues}
             queues: dict[str, object] = {
-                name: None if ops is None or name in hidden else tuple(filter(self._has_operation, ops))
+                name: None if ops is None or name in hidden else self._selected(ops)
                 for name in QUEUES
                 for ops in [comm.queue(name)]
             }
