@@ -13,7 +13,7 @@ from setuptools.command.build_ext import build_ext
 
 FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-fvisibility=hidden", "-Wall", "-Wextra"]
 INCLUDES = ["csrc/include", "csrc/provider"]
-HEADERS = sorted(glob("csrc/*/*.h") + glob("csrc/*/*.def"))
+HEADERS = sorted(glob("csrc/**/*.h", recursive=True) + glob("csrc/*/*.def"))
 
 
 def sources(*patterns: str) -> list[str]:
@@ -35,11 +35,18 @@ def module(name: str, files: list[str], libraries: list[str]) -> Extension:
 
 # Every other folder holds a reader.
 READERS = sorted(set(os.listdir("csrc")) - {"direct", "host", "include", "provider", "tracker"})
+# What a reader takes from the folders of others.
+OPENMPI_OBJECTS = [
+    f"openmpi/{name}" for name in ("communicators", "containers", "groups", "layout", "requests", "waits")
+]
+BORROWED = {"ucx": ["ucx/layer/*", *OPENMPI_OBJECTS], "mpich": ["ucx/layer/*"]}
 HOST = sources("host/cache", "host/callbacks", "host/queue", "host/report", "host/walk")
 PLAIN = {
     "mqs-worker": HOST + sources("host/worker"),
     **{
-        f"libmpiqueues_{folder.removesuffix('_provider')}.so": sources("provider/*", f"{folder}/*")
+        f"libmpiqueues_{folder.removesuffix('_provider')}.so": sources(
+            "provider/*", f"{folder}/*", *BORROWED.get(folder, ())
+        )
         for folder in READERS
     },
     "libmpiqueues_track.so": sources("tracker/*", "tracker/wrappers/mpi3"),

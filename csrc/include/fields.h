@@ -69,11 +69,13 @@
 #define MQ_HANDLE(F, C) \
     C(handle_state, MQ_HANDLE_STATES) F(text, kind) F(text, communicator) F(number, size) F(ranks, group)
 #define MQ_INSTALL(F, C) F(text, version) F(text, pml) F(text, bindir) F(text, includedir)
+/* File descriptors, beside a process's fields and a transport's. Python asks the kernel about them. */
+#define MQ_TCP(F, C) F(list, sockets) F(number, socket)
 
 #define MQ_RECORDS(X) \
     X(process, MQ_PROCESS) X(communicator, MQ_COMMUNICATOR) X(topology, MQ_TOPOLOGY) X(traffic, MQ_TRAFFIC) \
     X(envelope, MQ_ENVELOPE) X(collective, MQ_COLLECTIVE) X(activity, MQ_ACTIVITY) X(transport, MQ_TRANSPORT) \
-    X(transit, MQ_TRANSIT) X(handle, MQ_HANDLE) X(install, MQ_INSTALL)
+    X(transit, MQ_TRANSIT) X(handle, MQ_HANDLE) X(install, MQ_INSTALL) X(tcp, MQ_TCP)
 
 /* An operation is a structure of fixed size. Its kinds of field, and how each says "unknown":
  *   wide    an address, a size or a count              MQ_UNKNOWN_WIDE

@@ -18,7 +18,7 @@ __all__ = ["processes", "register"]
 @functools.cache
 def register() -> None:
     """Add the commands and settings to gdb, once."""
-    from . import diagnosis, functions, objects, printers, queues, record, settings, values
+    from . import diagnosis, functions, objects, printers, queues, record, settings, transports, values
 
-    for module in (settings, queues, record, diagnosis, values, printers, objects, functions):
+    for module in (settings, queues, record, diagnosis, values, printers, objects, transports, functions):
         module.register()

@@ -84,6 +84,8 @@ def _join_by_context(owner: Process, transport: Partial) -> Process:
         communicators=tuple(communicators),
         incomplete={"communicators": gap, **owner.incomplete} if gap else owner.incomplete,
         notes=owner.notes + transport.process.notes,
+        unknown={**transport.process.unknown, **owner.unknown},
+        progress=transport.process.progress,
     )
 
 

@@ -265,8 +265,16 @@ def test_before_init_after_finalize_and_run_again():
     assert re.search(r"receive +0 +1 +1 +1 x MPI_BYTE +pending", result.stdout)
 
 
-@pytest.mark.parametrize(("mpi", "message"), [(jobs.UCX, '"ucx" PML'), (jobs.MPICH, "no MQS library")], ids=str)
-@pytest.mark.parametrize("source", ["auto", "vendor"])
+@pytest.mark.parametrize(
+    ("mpi", "message", "source"),
+    [
+        (jobs.UCX, '"ucx" PML', "openmpi"),
+        (jobs.UCX, '"ucx" PML', "vendor"),
+        (jobs.MPICH, "no MQS library", "auto"),
+        (jobs.MPICH, "no MQS library", "vendor"),
+    ],
+    ids=str,
+)
 def test_queues_that_cannot_be_seen_are_never_empty(mpi, message, source):
     with jobs.scripted(mpi, 2, "* irecv 0 -1 1 1; * ready; * waitany") as job:
 

@@ -8,7 +8,7 @@ import pytest
 from mpiqueues import model
 from mpiqueues.reading import records
 
-ANSWERS = ("handle", "install")
+ANSWERS = ("handle", "install", "tcp")
 TYPES = {
     **dict.fromkeys(("number", "unsigned", "wide", "small"), int),
     **dict.fromkeys(("flag", "maybe", "truth"), bool),

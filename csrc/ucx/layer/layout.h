@@ -1,0 +1,24 @@
+/* The members of a worker that keep their distance from its tag matching in every build. */
+#ifndef MPIQUEUES_UCX_LAYOUT_H
+#define MPIQUEUES_UCX_LAYOUT_H
+
+enum {
+    UCX_ENDPOINT_COUNT = -520,
+    UCX_ENDPOINTS = -512,
+    UCX_INTERFACES = -392,
+    UCX_INTERFACE_COUNT = -384,
+    UCX_WILDCARD_QUEUE = 0,
+    UCX_POSTED_BUCKETS = 24,
+    UCX_EVER_POSTED = 32,
+    UCX_NOW_POSTED = 40,
+    UCX_UNEXPECTED_LIST = 48,
+    UCX_UNEXPECTED_BUCKETS = 64,
+    UCX_OFFLOAD_INTERFACE = 168,
+};
+
+/* In the worker's record of an interface, which starts with the interface's address. */
+enum { UCX_INTERFACE_WORKER = 544, UCX_INTERFACE_RESOURCE = 568, UCX_MAX_INTERFACES = 256 };
+/* A resource starts with the two names. */
+enum { UCX_TRANSPORT_NAME_SIZE = 10, UCX_DEVICE_NAME_SIZE = 32, UCX_RESOURCE_SIZE = 60 };
+
+#endif

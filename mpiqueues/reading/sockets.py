@@ -1,0 +1,89 @@
+"""What the kernel holds for a live process's TCP sockets, asked through sock_diag as `ss` does."""
+
+from __future__ import annotations
+
+import os
+import struct
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY = 4, 20
+IPV4, IPV6 = 2, 10
+DUMP_REQUEST, ERROR, DONE = 0x301, 2, 3
+INET_DIAG_INFO = 2
+TIME_WAIT, LISTEN = 6, 10
+SECONDS = 2.0
+
+HEADER = struct.Struct("=IHHII")
+REQUEST = struct.Struct("=BBBxI48x")  # Family, protocol, wanted attributes, states.
+REPLY = struct.Struct("=xB54xII4xI")  # State, receive queue, send queue, inode.
+ATTRIBUTE = struct.Struct("=HH")
+TOTALS = struct.Struct("=120xQQ")  # tcp_info's bytes acknowledged and bytes received.
+
+
+class Queues(NamedTuple):
+    unsent: int  # Bytes that the peer's kernel has not acknowledged.
+    unread: int  # Bytes that the process has not read, or connections that it has not accepted.
+    written: int  # All the bytes that the process has ever written.
+    arrived: int  # All the bytes that have ever arrived.
+
+
+def _aligned(length: int) -> int:
+    return (length + 3) & ~3
+
+
+def _replies(family: int) -> Iterator[bytes]:
+    import socket  # Slow to import, and every start of gdb would pay for it.
+
+    states = 0xFFFFFFFF & ~(1 << TIME_WAIT)
+    request = REQUEST.pack(family, socket.IPPROTO_TCP, 1 << (INET_DIAG_INFO - 1), states)
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_SOCK_DIAG) as kernel:
+        kernel.settimeout(SECONDS)
+        kernel.send(HEADER.pack(HEADER.size + len(request), SOCK_DIAG_BY_FAMILY, DUMP_REQUEST, 0, 0) + request)
+        while True:
+            data, offset = kernel.recv(1 << 16), 0
+            while offset < len(data):
+                length, kind, *_ = HEADER.unpack_from(data, offset)
+                if kind == DONE:
+                    return
+                if kind == ERROR:
+                    raise OSError("the kernel has no sock_diag for TCP (the module tcp_diag)")
+                yield data[offset + HEADER.size : offset + length]
+                offset += _aligned(length)
+
+
+def _queues(reply: bytes) -> Queues | None:
+    state, unread, unsent, _ = REPLY.unpack_from(reply)
+    if state == LISTEN:  # Its send queue is the limit of its backlog.
+        return Queues(0, unread, 0, unread)
+    offset = REPLY.size
+    while offset < len(reply):
+        length, kind = ATTRIBUTE.unpack_from(reply, offset)
+        if kind == INET_DIAG_INFO and length >= ATTRIBUTE.size + TOTALS.size:
+            acknowledged, arrived = TOTALS.unpack_from(reply, offset + ATTRIBUTE.size)
+            return Queues(unsent, unread, acknowledged + unsent, arrived)
+        offset += _aligned(length)
+    return None
+
+
+def _inode(pid: int, descriptor: int) -> int:
+    name = os.readlink(f"/proc/{pid}/fd/{descriptor}")
+    if not name.startswith("socket:["):
+        raise OSError(f"its file descriptor {descriptor} is no longer a socket")
+    return int(name[len("socket:[") : -1])
+
+
+def queues(pid: int, descriptors: Iterable[int]) -> dict[int, Queues]:
+    """By file descriptor. Raises OSError, with the reason, unless the kernel tells of them all."""
+    if os.readlink(f"/proc/{pid}/ns/net") != os.readlink("/proc/self/ns/net"):
+        raise OSError("it is in another network namespace")
+    missing = {_inode(pid, descriptor): descriptor for descriptor in descriptors}
+    found = {}
+    for family in (IPV4, IPV6):
+        for reply in _replies(family) if missing else ():
+            inode = REPLY.unpack_from(reply)[-1]
+            if inode in missing and (answer := _queues(reply)):
+                found[missing.pop(inode)] = answer
+    if missing:
+        raise OSError("one of its connections has been reset or closed")
+    return found
