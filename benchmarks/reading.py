@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import os
 import statistics
 import tempfile
 import time
+from pathlib import Path
 
 from mpiqueues import paths
 
@@ -32,11 +34,14 @@ def in_gdb(pid: int, command: str, *before: str, repeats: int = 5) -> float:
     return float(result.stdout.split("@")[1])
 
 
-def receives(communicators: int) -> str:
-    """A hundred on each."""
-    lines = [f"* dup {number} 0" for number in range(1, communicators + 1)]
-    lines += [f"* irecv {number} 0 {tag} 8" for number in range(1, communicators + 1) for tag in range(100)]
-    return "\n".join([*lines, "* ready", "* compute"])
+def receives(communicators: int) -> list[str]:
+    """The command of a rank that sleeps with a hundred on each."""
+    return [
+        jobs.build(jobs.OPENMPI, Path(__file__).resolve().with_name("receives.c")),
+        str(communicators),
+        "100",
+        "sleep",
+    ]
 
 
 def require_count(pid: int, source: str, expected: int) -> None:
@@ -45,19 +50,24 @@ def require_count(pid: int, source: str, expected: int) -> None:
         raise SystemExit(f"the {source} source listed {found} operations of {expected}")
 
 
-def long_queues() -> None:
-    vendor, ours = "info mpi-queues --source vendor", "info mpi-queues --source openmpi"
-    with jobs.scripted(jobs.OPENMPI, 1, receives(100)) as few, jobs.scripted(jobs.OPENMPI, 1, receives(1000)) as many:
+def long_queues(folder: str) -> None:
+    output = os.path.join(folder, "queues.json")
+    vendor, ours = (f"info mpi-queues --source {source} --json --output {output}" for source in ("vendor", "openmpi"))
+    with jobs.running(jobs.OPENMPI, 1, receives(100)) as few, jobs.running(jobs.OPENMPI, 1, receives(1000)) as many:
         pid = few.pids[0]
         require_count(pid, "vendor", 10_000)
         require_count(pid, "openmpi", 10_000)
         require_count(many.pids[0], "openmpi", 100_000)
-        uncached = in_gdb(pid, vendor, "set mpi-queues cache off", "set mpi-queues timeout unlimited", repeats=1)
-        cached, small, large = in_gdb(pid, vendor), in_gdb(pid, ours), in_gdb(many.pids[0], ours)
-    print(f"10,000 receives: vendor library {uncached:.1f} s with no cache, {cached:.2f} s with; ours {small:.3f} s")
-    print(f"100,000 receives: ours {large:.2f} s")
-    verdict("the cache's gain", f"{uncached / cached:.0f} times", "25", uncached >= 25 * cached)
-    verdict("ours over the uncached vendor library", f"{uncached / small:.0f} times", "50", uncached >= 50 * small)
+        host = f"source {Path(__file__).resolve().with_name('plain_host.py')}"
+        plain = in_gdb(pid, f"python run({output!r})", host, repeats=2)
+        listed = json.loads(Path(output).read_text())["communicators"]
+        if sum(len(comm["receives"] or ()) for comm in listed) != 10_000:
+            raise SystemExit("the plain host did not list the 10,000 receives")
+        hosted, small, large = in_gdb(pid, vendor), in_gdb(pid, ours), in_gdb(many.pids[0], ours)
+    print(f"10,000 receives: a plain host {plain:.2f} s, our host {hosted:.3f} s, our reader {small:.3f} s")
+    print(f"100,000 receives: our reader {large:.2f} s")
+    verdict("our reader over a plain host", f"{plain / small:.0f} times", "100", plain >= 100 * small)
+    verdict("our host over a plain host", f"{plain / hosted:.0f} times", "25", plain >= 25 * hosted)
     verdict("ten times the operations", f"{large / small:.1f} times as long", "12", large <= 12 * small)
 
 
@@ -76,7 +86,7 @@ def usual_rank() -> None:
                     runs.append((float(output.split("@")[-1].split()[0]), time.perf_counter() - start))
                 added, bare = statistics.median(a for a, _ in runs), statistics.median(b - a for a, b in runs)
                 what = f"loading the commands and one look, source {source}, {symbols} system debug symbols"
-                verdict(what, f"{added:.3f} s on an attach of {bare:.2f} s", "0.1 s", added < 0.1)
+                verdict(what, f"{added:.3f} s on an attach of {bare:.2f} s", "a fifth", added <= bare / 5)
 
 
 def printers() -> None:
@@ -93,6 +103,6 @@ def printers() -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as cache:
         os.environ["MPIQUEUES_CACHE"] = cache
-        long_queues()
+        long_queues(cache)
         usual_rank()
         printers()

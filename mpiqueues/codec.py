@@ -247,7 +247,17 @@ def loads(text: str | bytes, origin: str) -> model.Snapshot:
             return decode(model.Snapshot, data)
     except (ValueError, RecursionError) as error:
         raise BadFile(f"{origin} is not a whole mpiqueues snapshot ({error}); save it again with --json") from None
+    except MemoryError:
+        raise BadFile(f"{origin} does not fit in memory; raise `ulimit -v`, or use a larger machine") from None
+
+
+def _may_be_json(start: bytes) -> bool:
+    """In any of the encodings that JSON allows. /dev/zero is in none."""
+    return bytes(4) not in start[:8] and start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1] in (b"{", b"")
 
 
 def load(path: str) -> model.Snapshot:
-    return loads(files.read(path, MAX_SNAPSHOT_BYTES), path)
+    data = files.read(path, MAX_SNAPSHOT_BYTES, _may_be_json)
+    if not _may_be_json(data[: files.CHUNK]):
+        raise BadFile(f"{path} is not an mpiqueues snapshot; give a file that --json wrote")
+    return loads(data, path)

@@ -4,8 +4,8 @@
 
 /* A key is a block's address plus one of these, or 0 in a free slot. */
 enum { HELD = 1, UNREADABLE = 2 };
-/* Once a walk has proved long, a second miss in a row within a group of pages reads the whole group. */
-enum { PAGE = 4096, GROUP = MQ_MAX_TRANSFER, MISSES_OF_A_LONG_WALK = 128 };
+/* Once a walk has proved long, a miss near the one before it reads a whole group of pages. */
+enum { PAGE = 4096, GROUP = MQ_MAX_TRANSFER, MISSES_OF_A_LONG_WALK = 64 };
 
 static size_t slot_of(const struct mq_cache *cache, uint64_t address)
 {
@@ -33,8 +33,10 @@ static const unsigned char *block_at(struct mq_cache *cache, uint64_t address)
         return NULL;
     size_t slot = slot_of(cache, address);
     if (cache->keys[slot] != address + HELD && cache->keys[slot] != address + UNREADABLE) {
-        bool reads_ahead = ++cache->misses > MISSES_OF_A_LONG_WALK && cache->block_size == PAGE &&
-                           address / GROUP == cache->last_miss / GROUP;
+        uint64_t distance =
+            address > cache->last_miss ? address - cache->last_miss : cache->last_miss - address;
+        bool is_near = distance <= 2 * (uint64_t)GROUP;
+        bool reads_ahead = ++cache->misses > MISSES_OF_A_LONG_WALK && cache->block_size == PAGE && is_near;
         cache->last_miss = address;
         bool is_held = reads_ahead && load(cache, address - address % GROUP, GROUP);
         if (!is_held && !load(cache, address, cache->block_size))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import itertools
 import os
 import re
 import textwrap
@@ -13,7 +14,7 @@ from typing import Any, NoReturn, TypeVar
 
 import gdb
 
-from .. import files
+from .. import codec, files
 from ..errors import Error
 from ..views.style import DEFAULT_COLOURS, PLAIN, Style, safe
 from . import settings
@@ -84,10 +85,18 @@ def current_style(output_file: str | None) -> Style:
 
 
 def emit(lines: Iterable[str], path: str | None = None) -> None:
-    text = "".join(line + "\n" for line in lines)
+    emit_pieces(["".join(line + "\n" for line in lines)], path)
+
+
+def emit_json(record: object, path: str | None) -> None:
+    emit_pieces(itertools.chain(codec.pieces(record), "\n"), path)
+
+
+def emit_pieces(pieces: Iterable[str], path: str | None) -> None:
     if path:
-        files.write(path, text)
+        files.write(path, pieces)
         return
+    text = "".join(pieces)
     try:
         gdb.write(text)
     except UnicodeError:  # gdb's character set is ASCII under LANG=C.

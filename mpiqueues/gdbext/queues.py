@@ -67,6 +67,18 @@ def require_queues(processes: list[Process]) -> None:
         raise NoQueues(f"queues unknown: {processes[0].unknown['communicators']}")
 
 
+def _lines(processes: list[Process], arguments: argparse.Namespace) -> list[str]:
+    style = command.current_style(arguments.output)
+    first = processes[0]
+    if len(processes) == 1 and first.communicators is None and not arguments.output:  # The error gives the reason.
+        return [queues.headline(first, style)] if first.call or first.world_rank is not None else []
+    lines: list[str] = []
+    for process in processes:
+        lines += [""] if lines else []
+        lines += queues.render(process, style, arguments.all, arguments.queue or QUEUES)
+    return lines
+
+
 @command.helpful
 class InfoMpiQueues(command.Command):
     """Show the MPI message queues of the selected inferior.
@@ -85,7 +97,7 @@ class InfoMpiQueues(command.Command):
       --all-inferiors     Look at every inferior that has a process.
       --json              Print JSON.
       --output FILE       Write to FILE.
-      --source SOURCE     auto, openmpi, tracker, or vendor (the MPI's own library).
+      --source SOURCE     auto, openmpi, ucx, mpich, tracker, or vendor (the MPI's own).
       --dll FILE          Load this MQS library.  Implies --source vendor.
       --recording FILE    Read what `mpi-record` saved, not the inferior.
 
@@ -101,18 +113,10 @@ class InfoMpiQueues(command.Command):
     def run(self, arguments: argparse.Namespace) -> None:
         files.spare([arguments.recording], [arguments.output])
         processes = _look(arguments)
-        style = command.current_style(arguments.output)
-        lines: list[str] = []
         if arguments.json:
-            lines.append(codec.dumps(Snapshot(processes=tuple(processes))))
-        elif len(processes) == 1 and processes[0].communicators is None and not arguments.output:
-            if processes[0].call or processes[0].world_rank is not None:  # The error gives the reason.
-                lines.append(queues.headline(processes[0], style))
+            command.emit_json(Snapshot(processes=tuple(processes)), arguments.output)
         else:
-            for process in processes:
-                lines += [""] if lines else []
-                lines += queues.render(process, style, arguments.all, arguments.queue or QUEUES)
-        command.emit(lines, arguments.output)
+            command.emit(_lines(processes, arguments), arguments.output)
         require_queues(processes)
 
 

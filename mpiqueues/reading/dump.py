@@ -118,4 +118,4 @@ def unpack(data: bytes, origin: str) -> Dump:
 
 
 def load(path: str) -> Dump:
-    return unpack(files.read(path, MAX_BYTES), path)
+    return unpack(files.read(path, MAX_BYTES, lambda start: bool(_HEADER.match(start))), path)

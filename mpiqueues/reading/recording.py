@@ -177,4 +177,4 @@ def unpack(data: bytes, origin: str) -> Recording:
 
 
 def load(path: str) -> Recording:
-    return unpack(files.read(path, MAX_BYTES), path)
+    return unpack(files.read(path, MAX_BYTES, lambda start: start.startswith(MAGIC)), path)

@@ -123,7 +123,7 @@ def _runs(queue: columns.Operations, everything: bool) -> Iterator[columns.Opera
         return
     start, likeness = 0, _likeness(queue[0])
     for end in itertools.chain(_changes(queue), [len(queue)]):
-        following = _likeness(queue[end]) if end < len(queue) else None
+        following = _likeness(queue[end]) if end < len(queue) else ()
         if following != likeness:
             run = queue[start:end]
             yield from [run] if len(run) >= FOLD_FROM else ((op,) for op in run)
