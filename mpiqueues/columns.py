@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
@@ -145,13 +146,18 @@ def distinct(queue: Operations, *fields: str) -> dict[tuple[Any, ...], int]:
     return dict(zip(zip(*(values(representatives, field) for field in fields)), firsts))
 
 
+def _picked(column: Sequence[Any], indices: Sequence[int]) -> Sequence[Any]:
+    picked = [column[index] for index in indices]
+    return array(column.typecode, picked) if isinstance(column, array) else picked
+
+
 def take(queue: Operations, indices: Sequence[int]) -> Operations:
     packed = _packed(queue)
     if packed is None:
         return tuple(queue[index] for index in indices)
     if indices == range(len(queue)):
         return queue
-    columns = {name: [column[index] for index in indices] for name, column in packed.columns.items()}
+    columns = {name: _picked(column, indices) for name, column in packed.columns.items()}
     return build(len(indices), packed.common, columns)
 
 

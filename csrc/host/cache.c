@@ -45,8 +45,23 @@ static const unsigned char *block_at(struct mq_cache *cache, uint64_t address)
     return cache->keys[slot] == address + HELD ? cache->blocks + slot * cache->block_size : NULL;
 }
 
+/* Nearly every read is a few bytes of a block that is held. */
+static bool read_held(const struct mq_cache *cache, uint64_t address, size_t size, void *bytes)
+{
+    size_t offset = (size_t)(address & (cache->block_size - 1));
+    if (!cache->keys || size > cache->block_size - offset)
+        return false;
+    size_t slot = slot_of(cache, address);
+    if (cache->keys[slot] != address - offset + HELD)
+        return false;
+    memcpy(bytes, cache->blocks + slot * cache->block_size + offset, size);
+    return true;
+}
+
 bool mq_cache_read(struct mq_cache *cache, uint64_t address, size_t size, void *bytes)
 {
+    if (read_held(cache, address, size, bytes))
+        return true;
     size_t step = cache->block_size ? cache->block_size : MQ_MAX_TRANSFER;
     bool readable = address + size >= address;
     for (size_t done = 0; readable && done < size;) {

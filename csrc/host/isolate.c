@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
@@ -138,6 +139,19 @@ static int reap(pid_t pid)
     return status;
 }
 
+/* This thread and the worker only ever take turns, and waking another CPU for each turn can cost ten times
+ * what the turn does. The worker inherits the choice. Returns whether `allowed` must be restored. */
+static bool stay_on_this_cpu(cpu_set_t *allowed)
+{
+    cpu_set_t one;
+    int cpu = sched_getcpu();
+    if (cpu < 0 || sched_getaffinity(0, sizeof *allowed, allowed) != 0)
+        return false;
+    CPU_ZERO(&one);
+    CPU_SET(cpu, &one);
+    return sched_setaffinity(0, sizeof one, &one) == 0;
+}
+
 enum mq_ending mq_walk_isolated(const struct mq_isolation *isolation, const struct mq_plan *plan,
                                 const mqsx_question *questions, const struct mq_target *target,
                                 int report_file, int *detail)
@@ -152,6 +166,8 @@ enum mq_ending mq_walk_isolated(const struct mq_isolation *isolation, const stru
     }
     struct link link = {ends[0], target, isolation->seconds, now() + TARGET_PATIENCE * isolation->seconds,
                         MQ_EXITED};
+    cpu_set_t allowed;
+    bool is_pinned = stay_on_this_cpu(&allowed);
     *detail = spawn(isolation, ends[1], report_file, &pid);
     close(ends[1]);
     if (*detail) {
@@ -165,6 +181,8 @@ enum mq_ending mq_walk_isolated(const struct mq_isolation *isolation, const stru
             link.ending = MQ_SIGNALLED;
         *detail = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);
     }
+    if (is_pinned)
+        (void)sched_setaffinity(0, sizeof allowed, &allowed);
     close(ends[0]);
     free(reply);
     return link.ending;

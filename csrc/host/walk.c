@@ -120,10 +120,12 @@ static void report_operation(struct walk *walk, const mqs_operation *operation)
         mq_report_number(report, "length", operation->length);
         mq_report_fact(report, &(mqsx_fact){"buffer", MQSX_UNSIGNED, (int64_t)operation->buffer, NULL});
         mq_report_number(report, "system_buffer", operation->system_buffer);
-        mq_report_number(report, "actual_peer", operation->actual_peer);
-        mq_report_number(report, "actual_world_peer", operation->actual_world_peer);
-        mq_report_number(report, "actual_tag", operation->actual_tag);
-        mq_report_number(report, "actual_length", operation->actual_length);
+        if (operation->status != MQS_PENDING) { /* MQS leaves these unset until a match. */
+            mq_report_number(report, "actual_peer", operation->actual_peer);
+            mq_report_number(report, "actual_world_peer", operation->actual_world_peer);
+            mq_report_number(report, "actual_tag", operation->actual_tag);
+            mq_report_number(report, "actual_length", operation->actual_length);
+        }
         mq_report_fact(report, &(mqsx_fact){"text", MQSX_LIST, 0, NULL});
         for (int i = 0; i < MQS_TEXT_LINES && operation->text[i][0]; i++)
             mq_report_text(report, NULL, operation->text[i], MQS_NAME_SIZE);

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import re
 
-from .. import _host, codec, ranks
+from .. import _host, codec, columns, paths, ranks
 from ..errors import TRACK_REMEDY, NoQueues
 from ..model import Process, QueueName
 from . import assemble, host, layouts, trust
-from .host import Facts, Walk
+from .host import Facts, Queue, Walk
 from .options import Options
 from .target import Memory, Target
 
@@ -93,27 +93,47 @@ def _open_mpi_alone(raw: Facts, queue: QueueName) -> Facts:
     return facts
 
 
+def _request_of(raw: Facts) -> int | None:
+    """None for a slot of the pool that holds no point-to-point request."""
+    match = OPEN_MPI_REQUEST.fullmatch(raw["text"][0]) if raw.get("text") else None
+    return int(match[1], 16) if match else None
+
+
+def _take_from_ours(queue: Queue, ours: Queue) -> None:
+    """Replace the library's operations by our reading of the same requests, if ours has them all."""
+    indices = {request: index for index, request in enumerate(columns.values(ours.packed, "request"))}
+    requests = [request for request in map(_request_of, queue.operations) if request is not None]
+    if all(request in indices for request in requests):
+        queue.packed = columns.take(ours.packed, [indices[request] for request in requests])
+        queue.operations = []
+
+
 def _correct_open_mpi(walk: Walk, memory: Memory, target: Target, options: Options) -> Process:
     """The library finds the requests; our provider then reads rightly what it misreads in each."""
     walk.communicators = [entry for entry in walk.communicators if _signed(entry[0].get("rank", -1)) >= 0]
-    found = [
-        (raw, int(match[1], 16))
+    questions = [("communicator-id", facts.get("id", 0), 1) for facts, _ in walk.communicators]
+    ours = host.walk(paths.provider("openmpi"), memory, target.abi, options.hosting, questions=questions)
+    our_queues = {facts.get("id"): queues for facts, queues in ours.communicators}
+    for (facts, queues), answer in zip(walk.communicators, ours.answers + [{}] * len(questions)):
+        facts.pop("group", None)  # It is left partly unset for peers that are not yet connected.
+        facts.update(answer)
+        for queue, our_queue in zip(queues, our_queues.get(facts.get("id"), ())):
+            _take_from_ours(queue, our_queue)
+
+    rest = [
+        (raw, request)
         for _, queues in walk.communicators
         for queue in queues
         for raw in queue.operations
-        if (match := OPEN_MPI_REQUEST.fullmatch("".join(raw.get("text", ())[:1])))
+        if (request := _request_of(raw)) is not None
     ]
-    questions = [("communicator-id", facts.get("id", 0), 1) for facts, _ in walk.communicators]
-    questions += [("MPI_Request", address, 0) for _, address in found]
-    answers = iter(host.ask("openmpi", memory, target.abi, options.hosting, questions))
-    for (facts, _), answer in zip(walk.communicators, answers):
-        facts.pop("group", None)  # It is left partly unset for peers that are not yet connected.
-        facts.update(answer)
-    for (raw, _), answer in zip(found, answers):
+    questions = [("MPI_Request", request, 0) for _, request in rest]
+    answers = host.ask("openmpi", memory, target.abi, options.hosting, questions) if questions else []
+    for (raw, _), answer in zip(rest, answers):
         raw["corrected"] = answer if "tag" in answer else None
 
     def translate(raw: Facts, queue: QueueName) -> Facts | None:
-        if "corrected" not in raw:  # A slot of the pool that holds no point-to-point request.
+        if "corrected" not in raw:
             return None
         corrected: Facts | None = raw["corrected"]
         return corrected or _open_mpi_alone(raw, queue)
