@@ -29,5 +29,6 @@ def _load_mpiqueues(path):  # type: ignore[no-untyped-def]
     importlib.import_module("mpiqueues.gdbext").register()
 
 
-_load_mpiqueues(__file__)  # type: ignore[no-untyped-call]
+# When another script sources this one, `__file__` names that script.
+_load_mpiqueues(_load_mpiqueues.__code__.co_filename)  # type: ignore[no-untyped-call]
 del _load_mpiqueues, echo

@@ -61,6 +61,18 @@ static bool fills(const struct cursor *cursor, enum ompi_class class)
     return size >= cursor->offset && size - cursor->offset < cursor->ompi->wide;
 }
 
+/* A component starts with three ints, a project name of 16 bytes, three ints, a framework name of
+ * 32 bytes, three ints and its own name. */
+bool ompi_component_name(const struct ompi *ompi, uint64_t component, const char *framework,
+                         char name[OMPI_COMPONENT_NAME_SIZE])
+{
+    enum { FRAMEWORK = 40, NAME = 84 };
+    char found[8];
+    return component &&
+           strcmp(mq_read_text(ompi->reader, component + FRAMEWORK, found, sizeof found), framework) == 0 &&
+           *mq_read_text(ompi->reader, component + NAME, name, OMPI_COMPONENT_NAME_SIZE);
+}
+
 /* A descriptor holds four pointers, two ints, two more pointers, and the size. */
 int ompi_class_size(const struct ompi *ompi, uint64_t descriptor)
 {

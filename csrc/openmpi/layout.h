@@ -46,12 +46,12 @@ enum ompi_class {
         CLASS_COUNT
 };
 
-enum { OMPI_ANY = -1, OMPI_NAME_SIZE = 64 };
+enum { OMPI_ANY = -1, OMPI_NAME_SIZE = 64, OMPI_COMPONENT_NAME_SIZE = 32 };
 
 struct ompi {
     struct mq_provider *provider;
     struct mq_reader *reader;
-    char version[32], pml[32];
+    char version[32], pml[OMPI_COMPONENT_NAME_SIZE];
     int major, minor, state;
     bool has_layout; /* All but ob1's part, which is known if `has_ob1`. */
     bool has_ob1;
@@ -60,6 +60,9 @@ struct ompi {
     uint64_t world;
     int32_t world_size;
     uint32_t job;
+    struct ompi_contact *contacts; /* Noted while the queues are read; see transports.h. */
+    size_t contact_count, contact_capacity;
+    bool knows_contacts;
     struct {
         uint64_t address; /* 0 if the process has no such class. */
         int size;
@@ -110,6 +113,9 @@ struct ompi {
 const char *ompi_find_layout(struct ompi *ompi);
 const char *ompi_find_ob1_layout(struct ompi *ompi);
 
+/* False if there is no component of this framework at the address. */
+bool ompi_component_name(const struct ompi *ompi, uint64_t component, const char *framework,
+                         char name[OMPI_COMPONENT_NAME_SIZE]);
 int ompi_class_size(const struct ompi *ompi, uint64_t descriptor);
 bool ompi_is(const struct ompi *ompi, uint64_t object, enum ompi_class class);
 /* Also true for an object of a derived class. */

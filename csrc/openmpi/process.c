@@ -1,6 +1,7 @@
 /* Decide whether this is an Open MPI process that we can read, and if not, why. */
 #include "process.h"
 #include "groups.h"
+#include "transports.h"
 #include "waits.h"
 #include <limits.h>
 #include <stdio.h>
@@ -12,18 +13,6 @@ enum { NOT_INITIALIZED, INITIALIZING, RUNNING, FINALIZE_STARTED, PAST_CALLBACKS,
 #define TRACK "start the job as `mpirun ... mpiqueues track PROGRAM`"
 
 const char provider_version[] = "mpiqueues: Open MPI 3.1 to 5.0";
-
-/* A component starts with three ints, a project name of 16 bytes, three ints, a framework name of
- * 32 bytes, three ints and its own name. */
-static void read_pml_name(struct ompi *ompi)
-{
-    enum { FRAMEWORK = 40, NAME = 84 };
-    char framework[8];
-    uint64_t component = mq_symbol(ompi->reader, "mca_pml_base_selected_component");
-    if (component &&
-        strcmp(mq_read_text(ompi->reader, component + FRAMEWORK, framework, sizeof framework), "pml") == 0)
-        mq_read_text(ompi->reader, component + NAME, ompi->pml, sizeof ompi->pml);
-}
 
 static bool is_supported(const struct ompi *ompi)
 {
@@ -82,11 +71,16 @@ int provider_open(struct mq_provider *provider)
     int code = check_phase(ompi);
     if (code != MQS_OK)
         return code;
-    read_pml_name(ompi);
+    ompi_component_name(ompi, mq_symbol(reader, "mca_pml_base_selected_component"), "pml", ompi->pml);
     const char *odd = is_supported(ompi) ? ompi_find_layout(ompi) : NULL;
+    if (ompi->has_layout && strcmp(ompi->pml, "ucx") == 0)
+        return mq_refuse(
+            provider, MQSX_PARTIAL,
+            "Open MPI is using its \"ucx\" PML, whose queues only the ucx reader of `--source auto` can see; "
+            "failing that, " TRACK ", or with `--mca pml ob1`");
     if (*ompi->pml && strcmp(ompi->pml, "ob1") != 0)
         return mq_refuse(
-            provider, ompi->has_layout ? MQSX_PARTIAL : MQSX_TRANSPORT,
+            provider, MQSX_TRANSPORT,
             "Open MPI is using its \"%s\" PML, which keeps the queues where no debugger can see them; " TRACK
             ", or with `--mca pml ob1`",
             ompi->pml);
@@ -111,7 +105,9 @@ int provider_open(struct mq_provider *provider)
 
 void provider_close(struct mq_provider *provider)
 {
-    free(provider->state);
+    struct ompi *ompi = provider->state;
+    free(ompi->contacts);
+    free(ompi);
 }
 
 void ompi_put_process(const struct ompi *ompi)
@@ -136,6 +132,7 @@ void ompi_put_process(const struct ompi *ompi)
     if (ompi->reader->faults == faults)
         mq_put_choice(facts, MQ_FIELD(process, thread_level), level);
     mq_put_flag(facts, MQ_FIELD(process, hidden_requests), ompi_has_hidden_requests(ompi));
+    ompi_put_transports(ompi);
 }
 
 void ompi_put_install(const struct ompi *ompi)

@@ -7,6 +7,7 @@
 #include "fragments.h"
 #include "groups.h"
 #include "requests.h"
+#include "transports.h"
 #include "waits.h"
 #include <stdlib.h>
 
@@ -112,6 +113,10 @@ static void read_peer(struct reading *reading, uint64_t record)
 {
     const struct ompi *ompi = reading->ompi;
     bool known = ompi_is(ompi, record, CLASS_OB1_PEER);
+    int32_t world_peer =
+        ompi_world_rank(ompi, ompi_word(ompi, reading->slot->comm, ompi->comm.remote_group), reading->peer);
+    if (known && world_peer >= 0)
+        ompi_note_contact(ompi->provider->state, world_peer, record);
     if (!known || !ompi_walk_list(ompi, record + (uint64_t)ompi->ob1_peer.receives, visit_posted, reading))
         mark(reading, reading->slot, MQS_RECEIVES);
     bool whole =
@@ -290,7 +295,9 @@ static void read_pool(struct reading *reading, const char *symbol, enum ompi_cla
 
 void provider_read(struct mq_provider *provider)
 {
-    const struct ompi *ompi = provider->state;
+    struct ompi *ompi = provider->state;
+    ompi->contact_count = 0;
+    ompi->knows_contacts = ompi->has_ob1;
     uint64_t table = mq_symbol(ompi->reader, "ompi_mpi_communicators");
     struct reading reading = {.ompi = ompi, .slot_count = ompi_array_size(ompi, table)};
     if (reading.slot_count > MAX_SLOTS) {

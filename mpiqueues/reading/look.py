@@ -5,7 +5,7 @@ from __future__ import annotations
 from .. import codec, stacks
 from ..errors import TRACK_REMEDY, NoQueues
 from ..model import Process
-from . import capture, merge, vendor, waiting
+from . import capture, host, merge, vendor, waiting
 from .capture import LiveTarget, Walks
 from .merge import Partials
 from .options import Options
@@ -36,6 +36,9 @@ def _from_vendor(target: Target, options: Options, walks: Walks, partials: Parti
             raise NoQueues(f"the {name} reader failed: {walk.failure}")
     if "tracker" in partials:
         raise NoQueues(partials["tracker"].why_not)
+    for name, walk in walks.items() if source == "auto" else ():
+        if not BY_NAME[name].knows_the_mpi and walks.get("openmpi", walk).code == host.PARTIAL:
+            raise NoQueues(partials[name].why_not)  # The queues are in the transport, and its reader has refused.
     if not walks and not options.dll and not any(map(target.symbol, ("PMPI_Init", "MPI_Init"))):
         raise NoQueues(NOT_MPI)
 

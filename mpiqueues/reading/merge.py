@@ -13,6 +13,7 @@ from __future__ import annotations
 from typing import Any
 
 from .. import codec, columns, log, ranks
+from ..errors import TRACK_REMEDY
 from ..model import QUEUES, Communicator, Operation, Process, Ranges, Wild
 from . import tracker
 from .partial import Partial
@@ -22,6 +23,10 @@ from .target import Identity
 Partials = dict[str, Partial]  # By the reader's name, in the order of the table.
 
 FACTS = ("pid", "host", "world_rank", "world_size", "job", "mpi", "phase", "thread_level", "transports", "transit")
+UNLISTED_CONTEXT = (
+    "the transport holds operations of a communicator that has been freed, or is still being made; "
+    f"to see them, {TRACK_REMEDY}"
+)
 CONTEXT_NOT_READ = "the transport's reader did not get as far as this communicator; look again"
 
 
@@ -78,7 +83,7 @@ def _join_by_context(owner: Process, transport: Partial) -> Process:
         found = by_context.pop(comm.context_id, None if gap else others) if comm.context_id is not None else None
         communicators.append(_joined(comm, found))
     if not gap and any(comm.queue(name) for comm in by_context.values() for name in QUEUES):
-        gap = "the transport holds operations of a communicator that has been freed, or is still being made"
+        gap = UNLISTED_CONTEXT
     return codec.replace(
         owner,
         communicators=tuple(communicators),
