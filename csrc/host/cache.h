@@ -5,7 +5,7 @@
 #include "target.h"
 
 /* Our readers pass over a pool once or twice. A vendor's library may scan it again for each communicator. */
-enum { MQ_FEW_SLOTS = 64, MQ_READER_SLOTS = 1 << 12, MQ_VENDOR_SLOTS = 1 << 17 };
+enum { MQ_FEW_SLOTS = 256, MQ_READER_SLOTS = 1 << 12, MQ_VENDOR_SLOTS = 1 << 17 };
 
 struct mq_cache {
     const struct mq_target *target;

@@ -131,7 +131,7 @@ struct mq_footprint *mq_footprint_create(const struct mq_target *live)
     footprint->live = *live;
     footprint->target = (struct mq_target){footprint, read_memory, find_symbol, find_layout, NULL};
     footprint->cache =
-        (struct mq_cache){.target = &footprint->live, .block_size = PAGE, .slots = MQ_READER_SLOTS};
+        (struct mq_cache){.target = &footprint->live, .block_size = PAGE, .slots = MQ_FEW_SLOTS};
     return footprint;
 }
 

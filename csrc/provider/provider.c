@@ -2,6 +2,7 @@
 #include "operation.h"
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 int mq_refuse(struct mq_provider *provider, int code, const char *format, ...)
@@ -34,9 +35,24 @@ bool mq_add_communicator(struct mq_provider *provider, size_t first_fact)
     return true;
 }
 
+/* Room for the most that there can be takes no memory until it is used, and unlike an array that grows
+ * step by step it leaves no holes in the heap. */
+static void reserve_for_long_queues(struct mq_provider *provider)
+{
+    enum { LONG = 4096 };
+    if (provider->operation_count != LONG)
+        return;
+    struct mq_operation *all = realloc(provider->operations, MQSX_MAX_OPERATIONS * sizeof *all);
+    if (all) {
+        provider->operations = all;
+        provider->operation_capacity = MQSX_MAX_OPERATIONS;
+    }
+}
+
 bool mq_add_operation(struct mq_provider *provider, const struct mq_operation *operation, size_t communicator,
                       int queue, int64_t order)
 {
+    reserve_for_long_queues(provider);
     struct mq_operation *all = mq_grow(provider->operations, provider->operation_count,
                                        &provider->operation_capacity, sizeof *all, MQSX_MAX_OPERATIONS);
     if (all)
