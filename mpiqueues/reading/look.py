@@ -20,7 +20,21 @@ ABSENT = {
 
 
 def _interpret(walks: Walks, target: Target) -> Partials:
-    return {name: BY_NAME[name].interpret(walk, target) for name, walk in walks.items()}
+    return {name: BY_NAME[name].interpret(walk, target)._replace(failure=walk.failure) for name, walk in walks.items()}
+
+
+def _failures(partials: Partials) -> list[str]:
+    return [f"the {name} reader failed: {partial.failure}" for name, partial in partials.items() if partial.failure]
+
+
+def _why_not_the_vendor(walks: Walks, partials: Partials) -> str | None:
+    if failures := _failures(partials):  # That reader might have said that the vendor's library would lie.
+        return failures[0]
+    if "tracker" in partials:
+        return partials["tracker"].why_not
+    if any(walk.code == host.PARTIAL for walk in walks.values()):  # The queues are in a transport.
+        return next((partial.why_not for name, partial in partials.items() if not BY_NAME[name].knows_the_mpi), None)
+    return None
 
 
 def _from_vendor(target: Target, options: Options, walks: Walks, partials: Partials) -> Process:
@@ -30,15 +44,8 @@ def _from_vendor(target: Target, options: Options, walks: Walks, partials: Parti
         raise NoQueues(partials[source].why_not)
     if source in BY_NAME:
         raise NoQueues(ABSENT.get(source, f"the {source} reader does not apply to this process; try --source auto"))
-    for name, walk in walks.items() if source == "auto" else ():
-        # A reader that crashed cannot say whether the vendor's library would lie about this process.
-        if walk.failure:
-            raise NoQueues(f"the {name} reader failed: {walk.failure}")
-    if "tracker" in partials:
-        raise NoQueues(partials["tracker"].why_not)
-    for name, walk in walks.items() if source == "auto" else ():
-        if not BY_NAME[name].knows_the_mpi and walks.get("openmpi", walk).code == host.PARTIAL:
-            raise NoQueues(partials[name].why_not)  # The queues are in the transport, and its reader has refused.
+    if source == "auto" and (reason := _why_not_the_vendor(walks, partials)):
+        raise NoQueues(reason)
     if not walks and not options.dll and not any(map(target.symbol, ("PMPI_Init", "MPI_Init"))):
         raise NoQueues(NOT_MPI)
 
@@ -63,8 +70,9 @@ def _queues(target: Target, options: Options, walks: Walks, partials: Partials) 
 
 
 def _completed(process: Process, target: Target, partials: Partials) -> Process:
-    if target.identity.damage and process.communicators is not None:
-        process = codec.replace(process, notes=(target.identity.damage, *process.notes))
+    if process.communicators is not None:
+        damage = [target.identity.damage] if target.identity.damage else []
+        process = codec.replace(process, notes=(*damage, *process.notes, *_failures(partials)))
     process = merge.with_facts(process, partials, target.identity)
     threads = tuple(codec.replace(thread, call=stacks.call_of(thread.frames)) for thread in target.threads())
     calls = sorted((thread.call for thread in threads if thread.call), key=lambda call: call.function is None)

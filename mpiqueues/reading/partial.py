@@ -17,6 +17,7 @@ class Partial(NamedTuple):
     why_not: str | None = None  # Why it cannot give the queues alone. Its communicators then lack some operations.
     # Operations that another reader's communicators lack, by `context_id`. None stands for every other context.
     by_context: dict[int | None, Communicator] | None = None
+    failure: str | None = None  # It crashed, or ran out of time.
 
 
 def _facts(walk: Walk) -> Process:
@@ -42,7 +43,7 @@ def with_communicators(walk: Walk, target: Target) -> Partial:
 
 def with_contexts(walk: Walk, target: Target) -> Partial:
     """For a transport's reader, which lists a bare communicator for each context that it met."""
-    process, why_not, _ = with_communicators(walk, target)
+    process, why_not = with_communicators(walk, target)[:2]
     if process.communicators is None:
         return Partial(process, why_not)
     by_context = {comm.context_id: comm for comm in process.communicators}

@@ -16,6 +16,7 @@ class Field(NamedTuple):
     choices: tuple[str, ...]
 
 
+MAX_OPERATIONS = 1_000_000  # MQSX_MAX_OPERATIONS
 # For each kind of an operation's field: its type in an `array`, and the values that are not plain numbers.
 TYPE_CODES = {"wide": "Q", "caller": "Q", "small": "i", "name": "I", "maybe": "B", "truth": "B", "choice": "B"}
 SPECIAL_VALUES: dict[str, dict[int, Any]] = {
@@ -65,6 +66,8 @@ def unpack_queue(header: dict[str, Any], data: memoryview, names: Sequence[str])
     """An "operations" event of csrc/host/queue.h. Raises ValueError, TypeError or LookupError for a damaged one."""
     fields = definition()["operation"]
     count, start = header["count"], 0
+    if type(count) is not int or not 0 < count <= MAX_OPERATIONS:
+        raise ValueError("its length is impossible")
     varying = {}
     for name in header["columns"]:
         end = start + count * array(TYPE_CODES[fields[name].kind]).itemsize

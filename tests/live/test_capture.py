@@ -97,6 +97,18 @@ def test_a_reader_that_crashes_gives_unknown_with_the_reason(monkeypatch):
     assert len(reasons) == 1 and "crashed (Segmentation fault)" in reasons[0]
 
 
+def test_the_queues_outlive_the_crash_of_another_reader(monkeypatch):
+    saved = recording.load(str(jobs.ROOT / "tests" / "recordings" / "openmpi-4.1.mqrec"))
+    whole = look(saved, Options())
+    saved.symbols["mpiqueues_tracker"] = 0x1000
+    provider = paths.provider
+    monkeypatch.setenv("FAKE", "crash")
+    monkeypatch.setattr(paths, "provider", lambda name: fake_library() if name == "tracker" else provider(name))
+    process = look(saved, Options())
+    assert process.communicators == whole.communicators
+    assert "the tracker reader failed" in process.notes[-1] and "crashed" in process.notes[-1]
+
+
 def test_a_process_may_ask_that_its_queues_be_ignored():
     for name in ("openmpi-4.1", "tracker-mpich"):
         saved = recording.load(str(jobs.ROOT / "tests" / "recordings" / f"{name}.mqrec"))
