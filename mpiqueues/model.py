@@ -126,6 +126,7 @@ class Operation:
     transfer: Optional[int] = None  # The same in a pending send and in its unexpected message at the peer.
     thread: Optional[int] = None  # The thread whose call was seen to name it.
     part_of: Optional[int] = None  # The request of the non-blocking collective that posted it.
+    object: Optional[int] = None  # The address of the request's structure, where `request` is only a handle.
 
     @property
     def outstanding(self) -> bool:

@@ -87,7 +87,7 @@
  *   choice  one of its constants                       MQ_UNKNOWN */
 #define MQ_OPERATION(F, C) \
     F(wide, bytes) F(wide, count) F(wide, datatype_size) F(wide, buffer) F(wide, request) F(wide, sequence) \
-    F(wide, transferred) F(wide, actual_bytes) F(wide, transfer) F(wide, part_of) F(caller, site) \
+    F(wide, transferred) F(wide, actual_bytes) F(wide, transfer) F(wide, object) F(wide, part_of) F(caller, site) \
     F(small, peer) F(small, world_peer) F(small, tag) F(small, actual_peer) F(small, actual_world_peer) \
     F(small, actual_tag) F(small, thread) F(name, datatype) F(name, collective) \
     C(state, MQ_STATES) C(mode, MQ_MODES) C(protocol, MQ_PROTOCOLS) F(maybe, waited_on) F(maybe, system_buffer) \

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..model import EVIDENCE_BY_SOURCE, Evidence, Source
-from . import partial, tracker, ucx
+from . import mpich, partial, tracker, ucx
 from .host import Walk
 from .partial import Partial
 from .target import Target
@@ -28,6 +28,9 @@ def has_symbol(*names: str) -> Callable[[Target], bool]:
 READERS = (
     Reader("openmpi", has_symbol("ompi_mpi_comm_world"), EVIDENCE_BY_SOURCE["openmpi"], knows_the_mpi=True),
     Reader("tracker", has_symbol(tracker.STATE_SYMBOL), EVIDENCE_BY_SOURCE["tracker"]),
+    Reader(
+        "mpich", has_symbol(mpich.VERSION_SYMBOL), Evidence(shows_matching=True), mpich.interpret, knows_the_mpi=True
+    ),
     Reader("ucx", has_symbol("ompi_pml_ucx"), Evidence(shows_matching=True), ucx.interpret),
 )
 BY_NAME: dict[str, Reader] = {reader.name: reader for reader in READERS}

@@ -1,0 +1,89 @@
+#include "addresses.h"
+#include "../ucx/layer/ucx.h"
+#include "search.h"
+
+/* An entry starts with an endpoint for each pair of virtual interfaces, or with libfabric's addresses if
+ * those take more room. How many there may be is a build option, so each usual size is tried. */
+static const int address_sizes[] = {8, 64, 4 * 4 * 8, 8 * 8 * 8, 16 * 16 * 8, 32 * 32 * 8, 64 * 64 * 8};
+enum { MOST_AFTER_ADDRESSES = 16, MAX_ENTRY_SIZE = 64 * 64 * 8 + MOST_AFTER_ADDRESSES };
+
+static int count_offset(const struct mpich *mpich)
+{
+    return mpich->series >= MPICH_5_0 ? 0 : mpich->series == MPICH_4_3 ? 4 : 8;
+}
+
+static uint64_t endpoint_at(const struct mpich *mpich, uint64_t table, uint64_t entry_size, int32_t rank)
+{
+    return mpich_word(mpich, table + (uint64_t)rank * entry_size, mpich->series >= MPICH_4_3 ? 8 : 16);
+}
+
+/* How many ranks have an endpoint if entries have this size. -1 if any has something else. */
+static int64_t endpoints_in(const struct mpich *mpich, uint64_t table, uint64_t entry_size)
+{
+    int64_t count = 0;
+    uint64_t faults = mpich->reader->faults;
+    for (int32_t rank = 0; rank < mpich->world_size; rank++) {
+        uint64_t endpoint = endpoint_at(mpich, table, entry_size, rank);
+        if (mpich->reader->faults != faults ||
+            (endpoint && !ucx_find_endpoint(mpich->snapshot->worker, endpoint)))
+            return -1;
+        count += endpoint != 0;
+    }
+    return count;
+}
+
+/* The one size that gives the most endpoints, or 0. MPICH 5 leaves out those that it does not need. */
+static uint64_t find_entry_size(const struct mpich *mpich, uint64_t table)
+{
+    uint64_t best = 0;
+    int64_t most = 0;
+    for (size_t i = 0; i < sizeof address_sizes / sizeof *address_sizes; i++) {
+        for (int rest = 0; rest <= MOST_AFTER_ADDRESSES; rest += 8) {
+            uint64_t size = (uint64_t)address_sizes[i] + (uint64_t)rest;
+            int64_t count = endpoints_in(mpich, table, size);
+            bool only_first = count == 1 && endpoint_at(mpich, table, size, 0); /* Every size agrees on it. */
+            if (count > most)
+                best = size;
+            else if (count == most && !only_first)
+                best = 0;
+            most = count > most ? count : most;
+        }
+    }
+    return best;
+}
+
+static uint64_t entry_size_of(const struct mpich *mpich, uint64_t table)
+{
+    uint64_t size;
+    if (mq_recall(mpich->provider, "address-size", &size) && size <= MAX_ENTRY_SIZE &&
+        endpoints_in(mpich, table, size) > 0)
+        return size;
+    size = find_entry_size(mpich, table);
+    if (size && endpoints_in(mpich, table, size) > 1)
+        mq_remember(mpich->provider, "address-size", size);
+    return size;
+}
+
+static bool is_table_pointer(const struct mpich *mpich, uint64_t address)
+{
+    uint64_t table = mpich_word(mpich, address, 0);
+    return table && table % 8 == 0 && mpich_int(mpich, table, count_offset(mpich)) == mpich->world_size &&
+           entry_size_of(mpich, table) != 0;
+}
+
+void mpich_name_endpoints(struct mpich *mpich, const struct mpich_snapshot *snapshot)
+{
+    static const struct mpich_variable pointer = {"addresses", NULL, is_table_pointer, false};
+    if (mpich->phase != MQ_PHASE_RUNNING || !snapshot->worker->endpoint_count)
+        return;
+    uint64_t address = mpich_find_variable(mpich, &pointer);
+    if (!address)
+        return;
+    uint64_t table = mpich_word(mpich, address, 0), size = entry_size_of(mpich, table);
+    for (int32_t rank = 0; rank < mpich->world_size; rank++) {
+        struct ucx_endpoint *endpoint =
+            ucx_find_endpoint(snapshot->worker, endpoint_at(mpich, table, size, rank));
+        if (endpoint)
+            endpoint->world_rank = rank;
+    }
+}

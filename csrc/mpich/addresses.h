@@ -1,0 +1,10 @@
+/* MPICH's table of addresses, which has UCX's endpoint for each world rank. */
+#ifndef MPIQUEUES_MPICH_ADDRESSES_H
+#define MPIQUEUES_MPICH_ADDRESSES_H
+
+#include "snapshot.h"
+
+/* Sets the world rank of each of `snapshot->worker`'s endpoints that is in the table. */
+void mpich_name_endpoints(struct mpich *mpich, const struct mpich_snapshot *snapshot);
+
+#endif

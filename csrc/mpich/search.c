@@ -1,0 +1,105 @@
+#include "search.h"
+#include <elf.h>
+
+enum { PAGE = 4096, MAX_LIBRARY = 1 << 29, MAX_SEARCHED = 1 << 26 };
+/* No variable is at the version string's own address. */
+enum { NOT_THERE = 0 };
+
+/* Takes the segments of the ELF file that is loaded at `base`, if one of them holds the version string. */
+static bool take_segments(struct mpich *mpich, uint64_t base)
+{
+    Elf64_Ehdr file;
+    if (memcmp(&(int32_t){mpich_int(mpich, base, 0)}, ELFMAG, SELFMAG) != 0 ||
+        !mq_read(mpich->reader, base, sizeof file, &file) || file.e_phnum > 64)
+        return false;
+    int count = 0, limit = (int)(sizeof mpich->segments / sizeof *mpich->segments);
+    uint64_t bias = 0;
+    bool holds_anchor = false;
+    for (uint64_t i = 0; i < file.e_phnum && count < limit; i++) {
+        Elf64_Phdr header;
+        mq_read(mpich->reader, base + file.e_phoff + i * sizeof header, sizeof header, &header);
+        if (header.p_type != PT_LOAD)
+            continue;
+        if (count == 0)
+            bias = base - (header.p_vaddr - header.p_offset);
+        uint64_t start = bias + header.p_vaddr;
+        uint64_t size = header.p_memsz < MAX_SEARCHED ? header.p_memsz : MAX_SEARCHED;
+        mpich->segments[count++] = (struct mpich_segment){start, start + size, header.p_flags & PF_W};
+        holds_anchor |= mpich->anchor - start < size;
+    }
+    mpich->segment_count = holds_anchor ? count : 0;
+    return holds_anchor;
+}
+
+/* The ELF header is some pages below any of the library's symbols. Code is nearer to it than data is. */
+static void find_segments(struct mpich *mpich)
+{
+    if (mpich->segment_count >= 0)
+        return;
+    mpich->segment_count = 0;
+    uint64_t code = mq_symbol(mpich->reader, "PMPI_Init");
+    uint64_t start = code && mpich->anchor - code < MAX_LIBRARY ? code : mpich->anchor;
+    start -= start % PAGE;
+    for (uint64_t below = 0; below < MAX_LIBRARY && below <= start; below += PAGE)
+        if (mq_exhausted(mpich->reader) || take_segments(mpich, start - below))
+            return;
+}
+
+static uint64_t search_segments(struct mpich *mpich, const struct mpich_variable *variable)
+{
+    find_segments(mpich);
+    for (int i = 0; i < mpich->segment_count; i++) {
+        const struct mpich_segment *segment = &mpich->segments[i];
+        if (!segment->writable)
+            continue;
+        for (uint64_t address = segment->start & ~(uint64_t)7; address < segment->end; address += 8) {
+            if (mq_exhausted(mpich->reader))
+                return 0;
+            if (variable->is_at(mpich, address))
+                return address;
+        }
+    }
+    return 0;
+}
+
+uint64_t mpich_find_variable(struct mpich *mpich, const struct mpich_variable *variable)
+{
+    uint64_t address = variable->symbol ? mq_symbol(mpich->reader, variable->symbol) : 0;
+    if (address)
+        return variable->is_at(mpich, address) ? address : 0;
+    uint64_t offset;
+    if (mq_recall(mpich->provider, variable->name, &offset)) {
+        if (offset == NOT_THERE)
+            return 0;
+        if (variable->is_at(mpich, mpich->anchor + offset))
+            return mpich->anchor + offset;
+    }
+    address = search_segments(mpich, variable);
+    if (address)
+        mq_remember(mpich->provider, variable->name, address - mpich->anchor);
+    else if (variable->is_optional && mpich->phase == MQ_PHASE_RUNNING)
+        mq_remember(mpich->provider, variable->name, NOT_THERE);
+    return address;
+}
+
+uint64_t mpich_find_text(struct mpich *mpich, const char *text)
+{
+    char bytes[4 * PAGE];
+    size_t length = strlen(text);
+    find_segments(mpich);
+    for (int i = 0; i < mpich->segment_count; i++) {
+        const struct mpich_segment *segment = &mpich->segments[i];
+        if (mpich->anchor < segment->start || mpich->anchor >= segment->end)
+            continue;
+        /* The pieces overlap, so that no text is split between two. */
+        uint64_t total = segment->end - segment->start;
+        for (uint64_t done = 0; done < total; done += sizeof bytes - length) {
+            size_t size = total - done < sizeof bytes ? (size_t)(total - done) : sizeof bytes;
+            mq_read(mpich->reader, segment->start + done, size, bytes);
+            const char *found = memmem(bytes, size, text, length);
+            if (found)
+                return segment->start + done + (uint64_t)(found - bytes);
+        }
+    }
+    return 0;
+}

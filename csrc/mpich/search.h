@@ -1,0 +1,21 @@
+/* Find MPICH's variables, by name where the library has its symbols and otherwise by their shape. */
+#ifndef MPIQUEUES_MPICH_SEARCH_H
+#define MPIQUEUES_MPICH_SEARCH_H
+
+#include "mpich.h"
+
+struct mpich_variable {
+    const char *name;   /* Under which its place is remembered. */
+    const char *symbol; /* If it has one of its own. */
+    bool (*is_at)(const struct mpich *mpich, uint64_t address);
+    /* Only some jobs have it, so a search that fails once MPI_Init is over is not made again. */
+    bool is_optional;
+};
+
+/* The address, or 0. The library's writable segments are searched once for each build. */
+uint64_t mpich_find_variable(struct mpich *mpich, const struct mpich_variable *variable);
+
+/* The address of a text in the segment that holds the version string, or 0. */
+uint64_t mpich_find_text(struct mpich *mpich, const char *text);
+
+#endif
