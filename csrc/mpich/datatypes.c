@@ -26,7 +26,7 @@ static uint64_t predefined_array(struct mpich *mpich)
     return mpich->datatypes.predefined;
 }
 
-uint64_t mpich_datatype_object(struct mpich *mpich, uint32_t handle)
+static uint64_t datatype_object(struct mpich *mpich, uint32_t handle)
 {
     if (MPICH_KIND(handle) != MPICH_DATATYPE)
         return 0;
@@ -38,25 +38,33 @@ uint64_t mpich_datatype_object(struct mpich *mpich, uint32_t handle)
     return array && index && (mpich_handle(mpich, object) & 0xfc0000ff) == (handle & 0xfc0000ff) ? object : 0;
 }
 
-bool mpich_set_datatype(struct mpich *mpich, struct mq_operation *operation, uint32_t handle)
+/* A datatype that cannot be found has no name or size, which casts no doubt on the request that uses it. */
+static void look_up(struct mpich *mpich, uint32_t handle)
 {
     struct mpich_datatypes *last = &mpich->datatypes;
+    char name[MPICH_NAME_SIZE] = "";
+    uint64_t earlier_faults = mpich->reader->faults, object = datatype_object(mpich, handle);
+    uint64_t faults = mpich->reader->faults, size = object ? mpich_word(mpich, object, SIZE) : 0;
+    bool is_found = object && mpich->reader->faults == faults,
+         is_derived = MPICH_STORAGE(handle) != MPICH_BUILTIN;
+    if (is_found)
+        mq_read_text(mpich->reader, object + NAME, name, sizeof name);
+    last->handle = handle;
+    last->name = *name || (is_found && is_derived) ? mq_name(mpich->provider, *name ? name : "derived") : 0;
+    if (is_derived)
+        last->size = is_found ? size : MQ_UNKNOWN_WIDE;
+    else
+        last->size = handle >> 8 & 0xff;
+    mpich->reader->faults = earlier_faults;
+}
+
+bool mpich_set_datatype(struct mpich *mpich, struct mq_operation *operation, uint32_t handle)
+{
+    const struct mpich_datatypes *last = &mpich->datatypes;
     if (MPICH_KIND(handle) != MPICH_DATATYPE)
         return false;
-    if (handle != last->handle) {
-        char name[MPICH_NAME_SIZE] = "";
-        uint64_t object = mpich_datatype_object(mpich, handle);
-        last->handle = handle;
-        last->size = MQ_UNKNOWN_WIDE;
-        if (MPICH_STORAGE(handle) == MPICH_BUILTIN)
-            last->size = handle >> 8 & 0xff;
-        else if (object)
-            last->size = mpich_word(mpich, object, SIZE);
-        if (object)
-            mq_read_text(mpich->reader, object + NAME, name, sizeof name);
-        bool is_derived = object && MPICH_STORAGE(handle) != MPICH_BUILTIN;
-        last->name = *name || is_derived ? mq_name(mpich->provider, *name ? name : "derived") : 0;
-    }
+    if (handle != last->handle)
+        look_up(mpich, handle);
     operation->datatype = last->name;
     operation->datatype_size = last->size <= INT64_MAX ? last->size : MQ_UNKNOWN_WIDE;
     return true;

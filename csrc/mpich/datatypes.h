@@ -4,9 +4,6 @@
 
 #include "mpich.h"
 
-/* The object of a predefined or a derived datatype, or 0. */
-uint64_t mpich_datatype_object(struct mpich *mpich, uint32_t handle);
-
 /* Sets the operation's datatype and its size. False if the handle is not a datatype's. */
 bool mpich_set_datatype(struct mpich *mpich, struct mq_operation *operation, uint32_t handle);
 

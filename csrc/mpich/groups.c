@@ -83,6 +83,8 @@ struct mpich_map mpich_communicator_map(const struct mpich *mpich, uint64_t comm
     }
     int32_t size =
         mpich_int(mpich, comm, is_inter && remote ? mpich->comm.remote_size : mpich->comm.local_size);
+    if (mpich->is_ch3 && map.size > size) /* The first ranks of a communicator share its table. */
+        map.size = size;
     return map.size == size ? map : (struct mpich_map){0};
 }
 

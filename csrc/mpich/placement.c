@@ -5,6 +5,11 @@
  */
 enum { RESERVED_TAG_BITS = 3, FIRST_SCHEDULE_TAG = 287 };
 
+static bool is_schedule_tag(const struct mpich *mpich, int32_t tag)
+{
+    return tag >= FIRST_SCHEDULE_TAG && tag < 1 << (mpich->tag_bits - RESERVED_TAG_BITS);
+}
+
 static const char *collective_of(const struct mpich *mpich, int32_t tag)
 {
     static const char *const steps[] = {
@@ -28,9 +33,7 @@ static const char *collective_of(const struct mpich *mpich, int32_t tag)
     };
     if (tag < (int32_t)(sizeof steps / sizeof *steps) && steps[tag])
         return steps[tag];
-    if (tag >= FIRST_SCHEDULE_TAG && tag < 1 << (mpich->tag_bits - RESERVED_TAG_BITS))
-        return "non-blocking collective";
-    return "blocking collective";
+    return is_schedule_tag(mpich, tag) ? "non-blocking collective" : "blocking collective";
 }
 
 /* Messages can come before a communicator is made here, and operations can outlast one that was freed. */
@@ -114,6 +117,10 @@ static bool place(struct mpich *mpich, struct mpich_snapshot *snapshot, struct m
         return false;
     if (operation->internal && operation->tag >= 0 && has_context && (entry->context & MPICH_COLLECTIVE_BIT))
         operation->collective = mq_name(mpich->provider, collective_of(mpich, operation->tag));
+    /* A step does not point to its collective, which is therefore known only if there is no other. */
+    if (operation->collective && is_schedule_tag(mpich, operation->tag) && entry->queue != MQS_UNEXPECTED &&
+        owner->collective_count == 1 && !snapshot->has_unplaced_collective)
+        operation->part_of = owner->collective_request;
     entry->listed_in = owner;
     return true;
 }

@@ -71,8 +71,11 @@ static bool is_pool(const struct mpich *mpich, uint64_t address, enum mpich_kind
 {
     enum { NEARBY = 1 << 26 };
     struct mpich_pool pool;
-    if (!mpich_load_pool(mpich, address, kind, &pool) || pool.direct_count == 0 ||
-        pool.direct - address + NEARBY > (uint64_t)2 * NEARBY)
+    if (!mpich_load_pool(mpich, address, kind, &pool))
+        return false;
+    if (kind == MPICH_DATATYPE && mpich->series >= MPICH_5_0 && !pool.direct) /* From 5.0.2 it has none. */
+        return pool.object_size > MPICH_NAME_SIZE && pool.direct_count == 0;
+    if (pool.direct_count == 0 || pool.direct - address + NEARBY > (uint64_t)2 * NEARBY)
         return false;
     uint32_t first = mpich_handle(mpich, pool.direct);
     return first == 0 || first == MPICH_HANDLE(MPICH_DIRECT, kind, 0);

@@ -200,7 +200,7 @@ static void put_thread_level(struct mpich *mpich)
         mq_put_choice(&mpich->provider->facts, MQ_FIELD(process, thread_level), level);
 }
 
-/* ch4 has a count of freed requests until 4.2. The two queues of active messages follow it, then a pointer
+/* ch4 has a count of freed requests until 4.1. The two queues of active messages follow it, then a pointer
  * to a pool, which starts with the size of its cells and how many a block has. */
 static bool is_progress_count(const struct mpich *mpich, uint64_t address)
 {
@@ -216,7 +216,7 @@ static void put_progress(struct mpich *mpich)
     uint64_t count = 0;
     if (mpich->is_ch3)
         count = mq_symbol(mpich->reader, "MPIDI_CH3I_progress_completion_count");
-    else if (mpich->series <= MPICH_4_2 && mpich->phase == MQ_PHASE_RUNNING)
+    else if (mpich->series <= MPICH_4_1 && mpich->phase == MQ_PHASE_RUNNING)
         count = mpich_find_variable(mpich, &ch4_count);
     uint64_t faults = mpich->reader->faults;
     uint32_t value = (uint32_t)mpich_int(mpich, count, 0);

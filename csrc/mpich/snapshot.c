@@ -61,6 +61,20 @@ struct mpich_entry *mpich_entry_of(const struct mpich_snapshot *snapshot, uint64
     return NULL;
 }
 
+static void note_collective(const struct mpich *mpich, struct mpich_snapshot *snapshot, uint64_t request)
+{
+    if (mpich_request_is_complete(mpich, request))
+        return;
+    const struct mpich_communicator *comm =
+        mpich_communicator_at(snapshot, mpich_word(mpich, request, mpich->request.comm));
+    if (!comm || !comm->owner) {
+        snapshot->has_unplaced_collective = true;
+        return;
+    }
+    comm->owner->collective_count++;
+    comm->owner->collective_request = mpich_handle(mpich, request);
+}
+
 static void read_request(struct mpich *mpich, struct mpich_snapshot *snapshot, uint64_t request)
 {
     enum mpich_request_kind kind = mpich_request_kind(mpich, request);
@@ -69,6 +83,8 @@ static void read_request(struct mpich *mpich, struct mpich_snapshot *snapshot, u
     snapshot->has_generalized_requests |= kind == MPICH_GENERALIZED;
     snapshot->has_hidden_requests |= kind == MPICH_GENERALIZED || kind == MPICH_ONE_SIDED ||
                                      kind == MPICH_PARTITIONED || kind == MPICH_ENQUEUED;
+    if (kind == MPICH_COLLECTIVE)
+        note_collective(mpich, snapshot, request);
     if (kind < MPICH_SEND || kind > MPICH_PERSISTENT_RECEIVE)
         return;
 
@@ -118,8 +134,8 @@ static void read_requests(struct mpich *mpich, struct mpich_snapshot *snapshot)
 {
     for (int number = 0; number < MPICH_REQUEST_POOLS; number++) {
         struct mpich_pool pool;
-        if (mpich_load_pool(mpich, mpich_request_pool(mpich, number), MPICH_REQUEST, &pool) &&
-            pool.object_size == mpich->request_size)
+        uint64_t address = mpich_request_pool(mpich, number);
+        if (mpich_load_pool(mpich, address, MPICH_REQUEST, &pool) && pool.object_size == mpich->request_size)
             read_pool(mpich, snapshot, &pool);
         else
             mpich_mark_all(snapshot, MPICH_DAMAGED);

@@ -14,6 +14,8 @@ struct mpich_communicator {
     struct mpich_map local, peers;
     /* An inner one is MPICH's own, such as that of a node's ranks. Its operations are listed in its owner. */
     struct mpich_communicator *owner;
+    /* Its collective requests that are under way, and the handle of the last that was seen. */
+    uint32_t collective_count, collective_request;
     size_t number; /* Among those that are listed. */
 };
 
@@ -42,7 +44,7 @@ struct mpich_snapshot {
     /* The first `request_count` are in order of their requests' addresses. */
     struct mpich_entry *entries;
     size_t entry_count, entry_capacity, request_count;
-    bool has_hidden_requests, has_generalized_requests;
+    bool has_unplaced_collective, has_hidden_requests, has_generalized_requests;
 
     const char *missing_communicators, *incomplete[MQS_QUEUES];
     struct ucx *ucx;

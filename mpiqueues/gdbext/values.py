@@ -68,7 +68,7 @@ class Values:
         if wanted := [key for key in dict.fromkeys(keys) if key not in self._answers]:
             with target.in_c():
                 numbers = [number for _, number, _ in wanted]
-                found = handles.resolve(self._target, self._target.abi, self.family, kind, numbers, wanted[0][2])
+                found = handles.resolve(self._target, self.family, kind, numbers, wanted[0][2])
             self._answers.update(zip(wanted, found))
         return [self._answers[key] for key in keys]
 

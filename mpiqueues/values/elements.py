@@ -58,11 +58,13 @@ def _spell(data: bytes, datatype: str, abi: Abi) -> str:
 
 
 def _payload(target: Target, queue: QueueName, op: Operation, count: int, assumed: str) -> str:
-    datatype = assumed if queue == "unexpected" else op.datatype or ""
-    if op.protocol == "rendezvous":
+    datatype = op.datatype or assumed
+    if queue == "unexpected" and op.protocol == "rendezvous":
         return "data is still with the sender"
     if op.mode == "buffered":
         return "data was copied away"
+    if op.bytes is None or (op.bytes and op.buffer is None):
+        return "data cannot be found"
     size = size_of(datatype, target.abi)
     if size is None or op.datatype_size not in (size, None):  # Its elements may have gaps between them.
         return "data is of a type that cannot be shown"
@@ -74,7 +76,7 @@ def _payload(target: Target, queue: QueueName, op: Operation, count: int, assume
 
 
 def with_payloads(process: Process, target: Target, count: int, assumed: str | None) -> Process:
-    """An unexpected message carries no datatype, so it is shown as bytes, or as the one `assumed`."""
+    """What has no datatype, as an unexpected message has none, is shown as bytes or as the one `assumed`."""
     if not 0 < count <= MOST_ELEMENTS:
         raise Error(f"--payload takes a number of elements from 1 to {MOST_ELEMENTS}")
     if assumed and assumed not in CODES:

@@ -1,14 +1,14 @@
-"""Handles resolved to their objects: by the Open MPI provider, or by the tracker and MPICH's constants."""
+"""Handles resolved to their objects: by the MPI's reader, by the tracker, and by MPICH's constants."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .. import codec, ranks
+from .. import codec, paths, ranks
 from ..model import Communicator, Operation
-from ..reading import host, tracker
+from ..reading import capture, host, mpich, tracker
 from ..reading.host import Facts
-from ..reading.target import Abi, Memory
+from ..reading.target import Memory, Target
 from ..views import queues
 from ..views.style import PLAIN
 from . import constants
@@ -43,24 +43,35 @@ def _mpich_constant(kind: str, handle: int) -> Facts:
     return {}
 
 
-def resolve(memory: Memory, abi: Abi, family: Family, kind: str, values: Sequence[int], fortran: bool) -> list[Facts]:
+def _ask_mpich(target: Target, questions: Sequence[host.Question]) -> list[Facts]:
+    """A stripped library is searched once, and not for each value that is printed."""
+    found = capture.found_in(target).setdefault("mpich", {})
+    library = paths.provider("mpich")
+    walk = host.walk(library, target, target.abi, HOSTING, questions=questions, list_queues=False, found=found)
+    found.update(walk.found)
+    return walk.answers + [{}] * (len(questions) - len(walk.answers))
+
+
+def resolve(target: Target, family: Family, kind: str, values: Sequence[int], fortran: bool) -> list[Facts]:
     """What is known of each; nothing at all is an empty answer."""
     if family == "openmpi":
-        questions = [(kind, value & (1 << 8 * abi.pointer) - 1, int(fortran)) for value in values]
-        return host.ask("openmpi", memory, abi, HOSTING, questions)
-    handles = [value & 0xFFFFFFFF for value in values]
-    answers = [_mpich_constant(kind, handle) for handle in handles]
-    if not memory.symbol(tracker.STATE_SYMBOL):
-        return answers
-    tracked = host.ask("tracker", memory, abi, HOSTING, [(kind, handle, 0) for handle in handles])
-    return [{**answer, **more} or {"handle_state": "unknown"} for answer, more in zip(answers, tracked)]
+        questions = [(kind, value & (1 << 8 * target.abi.pointer) - 1, int(fortran)) for value in values]
+        return host.ask("openmpi", target, target.abi, HOSTING, questions)
+    questions = [(kind, value & 0xFFFFFFFF, 0) for value in values]
+    answers = [_mpich_constant(kind, handle) for _, handle, _ in questions]
+    if target.symbol(tracker.STATE_SYMBOL):
+        tracked = host.ask("tracker", target, target.abi, HOSTING, questions)
+        return [{**answer, **more} or {"handle_state": "unknown"} for answer, more in zip(answers, tracked)]
+    if target.symbol(mpich.VERSION_SYMBOL):
+        return [{**more, **answer} for answer, more in zip(answers, _ask_mpich(target, questions))]
+    return answers
 
 
 def _request(facts: Facts) -> str:
     op = codec.decode(Operation, facts)
     on = f" on {facts['communicator']}" if facts.get("communicator") else ""
-    if facts.get("kind") not in ("send", "receive"):
-        return f"{op.collective or facts.get('kind')} request{on}, {op.state}"
+    if facts.get("kind") not in ("send", "receive") or op.peer is None:
+        return f"{op.collective or facts.get('kind')} request{on}, {op.state or 'not complete'}"
     whom = "any source" if op.peer == "any" else f"rank {op.peer}"
     parts = [
         f"{'send to' if facts['kind'] == 'send' else 'receive from'} {whom}{on}",
