@@ -270,7 +270,6 @@ def test_before_init_after_finalize_and_run_again():
     [
         (jobs.UCX, '"ucx" PML', "openmpi"),
         (jobs.UCX, '"ucx" PML', "vendor"),
-        (jobs.MPICH, "no MQS library", "auto"),
         (jobs.MPICH, "no MQS library", "vendor"),
     ],
     ids=str,
