@@ -9,12 +9,12 @@ enum { MOST_AFTER_ADDRESSES = 16, MAX_ENTRY_SIZE = 64 * 64 * 8 + MOST_AFTER_ADDR
 
 static int count_offset(const struct mpich *mpich)
 {
-    return mpich->series >= MPICH_5_0 ? 0 : mpich->series == MPICH_4_3 ? 4 : 8;
+    return mpich->series >= MPICH_5_0 ? 0 : mpich->series >= MPICH_4_2 ? 4 : 8;
 }
 
 static uint64_t endpoint_at(const struct mpich *mpich, uint64_t table, uint64_t entry_size, int32_t rank)
 {
-    return mpich_word(mpich, table + (uint64_t)rank * entry_size, mpich->series >= MPICH_4_3 ? 8 : 16);
+    return mpich_word(mpich, table + (uint64_t)rank * entry_size, mpich->series >= MPICH_4_2 ? 8 : 16);
 }
 
 /* How many ranks have an endpoint if entries have this size. -1 if any has something else. */

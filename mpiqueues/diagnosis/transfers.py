@@ -28,7 +28,8 @@ def _unsettled(comm: Communicator) -> list[int]:
     if not comm.sends or comm.context is None:
         return []
     transfers = columns.values(comm.sends, "transfer")
-    return [index for index in columns.where(comm.sends, state=None) if transfers[index] is not None]
+    lacking = {*columns.where(comm.sends, state=None), *columns.where(comm.sends, state="pending", world_peer=None)}
+    return [index for index in lacking if transfers[index] is not None]
 
 
 def _arrivals(processes: Sequence[Process]) -> dict[Key, list[Arrival]]:
