@@ -120,13 +120,17 @@ bool mpich_find_rank_maps(struct mpich *mpich)
     return false;
 }
 
-static int64_t connection_rank(const struct mpich *mpich, uint64_t connection)
+uint64_t mpich_ch3_job(const struct mpich *mpich)
 {
     uint64_t world_table = mpich_word(mpich, mpich->world, mpich->comm.remote_map);
-    uint64_t job = mpich_word(mpich, mpich_word(mpich, world_table, CONNECTIONS), CONNECTION_JOB);
+    return mpich_word(mpich, mpich_word(mpich, world_table, CONNECTIONS), CONNECTION_JOB);
+}
+
+static int64_t connection_rank(const struct mpich *mpich, uint64_t connection)
+{
     if (MPICH_KIND(mpich_handle(mpich, connection)) != MPICH_CONNECTION)
         return -1;
-    if (mpich_word(mpich, connection, CONNECTION_JOB) != job)
+    if (mpich_word(mpich, connection, CONNECTION_JOB) != mpich_ch3_job(mpich))
         return INT64_MAX;
     return mpich_int(mpich, connection, CONNECTION_RANK);
 }

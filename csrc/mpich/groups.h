@@ -26,6 +26,9 @@ struct mpich_map {
 /* Finds where communicators keep their maps. False if MPI_COMM_WORLD's is not as it must be. */
 bool mpich_find_rank_maps(struct mpich *mpich);
 
+/* ch3's record of this job's processes. */
+uint64_t mpich_ch3_job(const struct mpich *mpich);
+
 struct mpich_map mpich_communicator_map(const struct mpich *mpich, uint64_t comm, bool is_inter, bool remote);
 struct mpich_map mpich_group_map(const struct mpich *mpich, uint64_t group);
 

@@ -1,4 +1,5 @@
 #include "process.h"
+#include "groups.h"
 #include "layout.h"
 #include "netmod_ucx.h"
 #include "pools.h"
@@ -63,6 +64,14 @@ static bool is_past_callbacks(const struct mpich *mpich)
     else
         is_past = !mpich_word(mpich, pointers, 0) || mpich_int(mpich, mpich->world, MPICH_REFERENCES) == 0;
     return is_past && mpich->reader->faults == faults;
+}
+
+/* Between those two steps, 3.4 closes its connections and waits for the other ranks to do the same. */
+static bool is_closing_connections(const struct mpich *mpich)
+{
+    enum { JOB_SIZE = 16, JOB_IS_CLOSED = 40 };
+    uint64_t job = mpich_ch3_job(mpich);
+    return mpich_int(mpich, job, JOB_SIZE) == mpich->world_size && mpich_int(mpich, job, JOB_IS_CLOSED) == 1;
 }
 
 static int refuse_while_initializing(struct mpich *mpich)
@@ -171,7 +180,11 @@ int mpich_open_process(struct mpich *mpich)
     if (odd && mpich->phase == MQ_PHASE_FINALIZING)
         return mq_refuse(mpich->provider, MQSX_PHASE,
                          "MPI_Finalize has taken the queues apart; look at a rank that has not finalized");
-    return odd ? refuse_layout(mpich, odd) : MQS_OK;
+    if (odd)
+        return refuse_layout(mpich, odd);
+    if (mpich->series == MPICH_3_4 && is_closing_connections(mpich))
+        mpich->phase = MQ_PHASE_FINALIZING;
+    return MQS_OK;
 }
 
 /* MPIR_ThreadInfo has the level, the main thread, and whether locks are taken. A mutex can look like that,
