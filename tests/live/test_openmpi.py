@@ -39,6 +39,8 @@ def test_unexpected_messages_have_their_true_lengths():
             (0, 4, 5, "rendezvous"),
         ]
         assert [(t.peer, t.received) for t in communicator(process).traffic if t.received] == [(0, 4)]
+        assert [op.system_buffer for op in communicator(process).unexpected] == [True, True, None, None]
+        assert [(each.world_peer, each.name) for each in process.transports] in ([(0, "vader")], [(0, "sm")])
 
     def sender(process):
         pending = [op for op in communicator(process).sends if op.outstanding]
@@ -86,6 +88,7 @@ def test_a_transfer_that_has_begun_is_matched():
         fields = ("state", "actual_peer", "actual_tag", "actual_bytes")
         assert rows(communicator(process).receives, *fields) == [("matched", 0, 1, LARGE)]
         assert communicator(process).receives[0].transferred < LARGE
+        assert [(each.world_peer, each.name) for each in process.transports] == [(0, "tcp")]
 
     with hung(2, script, env=jobs.OVER_TCP) as job:
         jobs.eventually(lambda: jobs.state(job.pids[1]) == "T")
@@ -128,6 +131,8 @@ def test_collectives_are_named_and_internal():
         check(job, 0, waits_in("MPI_Allreduce"))
     with hung(2, "* ready; 0 ibarrier 0; 0 irecv 0 1 1 1; 0 waitall 0; 1 compute") as job:
         check(job, 0, waits_in("non-blocking collective"))
+        receives = communicator(jobs.look_directly(job.pids[0])).receives
+        assert {op.internal: op.part_of is not None for op in receives} == {True: True, False: False}
 
 
 @pytest.mark.parametrize(

@@ -234,6 +234,7 @@ def test_windows_and_files(mpi):
     assert members(waiter.activities[0].targets) == [1]
     for process in (leaver, merged):
         window, file = communicator(process, "window"), communicator(process, "file track_states.dat")
+        assert (window.kind, file.kind, communicator(process).kind) == ("window", "file", "communicator")
         assert [(c.function, c.active) for c in window.collectives] == [
             ("MPI_Win_fence", False),
             ("MPI_Win_free", True),
