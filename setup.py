@@ -89,9 +89,16 @@ class Build(build_ext):
 
 
 MODULES = [module("_host", HOST + sources("host/footprint", "host/isolate", "host/peek", "host/module"), ["dl"])]
+# Without libdw, `mpiqueues show` reads ranks through gdb and says so.
+LIBDW_USERS = [
+    module("_layouts", sources("direct/image", "direct/names", "direct/types", "direct/layouts_module"), ["dw", "elf"])
+]
 if platform.machine() == "x86_64":
-    MODULES.append(module("_direct", sources("direct/*"), ["dw", "elf", "dl", "pthread"]))
-    MODULES[-1].optional = True  # Without libdw, `mpiqueues show` reads ranks through gdb and says so.
+    DIRECT = [file for file in sources("direct/*") if "layouts_module" not in file]
+    LIBDW_USERS.append(module("_direct", DIRECT, ["dw", "elf", "dl", "pthread"]))
+for extension in LIBDW_USERS:
+    extension.optional = True
+MODULES += LIBDW_USERS
 
 setup(
     ext_modules=MODULES,

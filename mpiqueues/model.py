@@ -16,6 +16,9 @@ State = Literal["pending", "matched", "complete", "inactive", "cancelled"]
 Source = Literal["vendor", "openmpi", "ucx", "mpich", "tracker", "none"]
 Phase = Literal["not-initialized", "initializing", "running", "finalizing", "finalized"]
 Verdict = Literal["deadlock", "waiting", "running", "unknown"]
+# Whose code a frame runs: the MPI's or a binding's; that of a library beneath the MPI; other code that the MPI
+# called; the program's or that of a library that uses MPI; a program's that has its MPI linked in; or none of these.
+Role = Literal["mpi", "runtime", "called", "program", "static", "other"]
 # World ranks in order, as (first, last, stride). A process of another job is (-1, -1, 1).
 Ranges = tuple[tuple[int, int, int], ...]
 
@@ -29,6 +32,8 @@ class Frame:
     line: Optional[int] = None
     module: Optional[str] = None
     address: Optional[int] = None
+    role: Optional[Role] = None
+    inline: bool = False  # The compiler put its code into the next frame's.
 
 
 @dataclass(frozen=True)

@@ -1,26 +1,50 @@
-/* mpiqueues._direct: live processes and ELF files without gdb. _direct.pyi describes each function. */
+/* mpiqueues._direct: live processes, cores and ELF files without gdb. _direct.pyi describes each function. */
 #include <Python.h>
 
+#include "places.h"
 #include "types.h"
 #include "unwind.h"
 #include <dlfcn.h>
 #include <elfutils/libdwelf.h>
 #include <errno.h>
 #include <string.h>
+#include <sys/procfs.h>
 
 #define IMAGE "mpiqueues.image"
+#define TARGET "mpiqueues.target" /* A process starts with its `struct mq_target`, which the host uses. */
 #define PAUSE "mpiqueues.pause"
-#define MOST_FRAMES 200
-#define MOST_BYTES (1 << 20)
+#define MAX_FRAMES 200
+#define MAX_PLACES 32
+#define MAX_BYTES (1 << 20)
+#define READ_ONLY 0x100 /* PyBUF_READ, which the stable ABI of Python 3.9 lacks. */
+
+static PyObject *none(void)
+{
+    return Py_BuildValue("");
+}
 
 static PyObject *text_or_none(const char *text)
 {
-    return text ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace") : Py_BuildValue("");
+    return text ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace") : none();
+}
+
+/* Takes over both. Returns the list, or null with an exception. */
+static PyObject *append(PyObject *list, PyObject *item)
+{
+    if (!item || PyList_Append(list, item) != 0)
+        Py_CLEAR(list);
+    Py_XDECREF(item);
+    return list;
 }
 
 static int parse_image(PyObject *capsule, void *result)
 {
     return (*(void **)result = PyCapsule_GetPointer(capsule, IMAGE)) != NULL;
+}
+
+static int parse_process(PyObject *capsule, void *result)
+{
+    return (*(void **)result = PyCapsule_GetPointer(capsule, TARGET)) != NULL;
 }
 
 static void close_image(PyObject *capsule)
@@ -36,7 +60,18 @@ static PyObject *open_image(PyObject *self, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "iy", &file, &path))
         return NULL;
     struct mq_image *image = mq_image_open(file, path);
-    return image ? PyCapsule_New(image, IMAGE, close_image) : Py_BuildValue("");
+    return image ? PyCapsule_New(image, IMAGE, close_image) : none();
+}
+
+static PyObject *contents(PyObject *self, PyObject *capsule)
+{
+    (void)self;
+    struct mq_image *image;
+    size_t size = 0;
+    if (!parse_image(capsule, &image))
+        return NULL;
+    char *bytes = elf_rawfile(image->elf, &size);
+    return PyMemoryView_FromMemory(bytes ? bytes : "", bytes ? (Py_ssize_t)size : 0, READ_ONLY);
 }
 
 static PyObject *build_id(PyObject *self, PyObject *capsule)
@@ -54,117 +89,185 @@ static PyObject *link_address(PyObject *self, PyObject *arguments)
 {
     (void)self;
     struct mq_image *image;
-    unsigned long long offset;
-    uint64_t address;
-    if (!PyArg_ParseTuple(arguments, "O&K", parse_image, &image, &offset))
+    long long offset;
+    if (!PyArg_ParseTuple(arguments, "O&L", parse_image, &image, &offset))
         return NULL;
-    return mq_image_address(image, offset, &address) ? PyLong_FromUnsignedLongLong(address)
-                                                     : Py_BuildValue("");
-}
-
-static void add_name(void *dictionary, const char *name, uint64_t value)
-{
-    PyObject *key =
-        PyErr_Occurred() ? NULL : PyUnicode_DecodeLatin1(name, (Py_ssize_t)strcspn(name, "@"), NULL);
-    PyObject *number = key ? PyLong_FromUnsignedLongLong(value) : NULL;
-    if (number)
-        PyDict_SetItem(dictionary, key, number);
-    Py_XDECREF(key);
-    Py_XDECREF(number);
-}
-
-static PyObject *unless_failed(PyObject *result)
-{
-    if (!PyErr_Occurred())
-        return result;
-    Py_XDECREF(result);
-    return NULL;
-}
-
-static PyObject *symbols(PyObject *self, PyObject *capsule)
-{
-    (void)self;
-    struct mq_image *image;
-    PyObject *result = parse_image(capsule, &image) ? PyDict_New() : NULL;
-    if (result)
-        mq_image_symbols(image, add_name, result);
-    return unless_failed(result);
-}
-
-static PyObject *types(PyObject *self, PyObject *capsule)
-{
-    (void)self;
-    struct mq_image *image;
-    PyObject *result = parse_image(capsule, &image) ? PyDict_New() : NULL;
-    if (result)
-        mq_image_types(image, add_name, result);
-    return unless_failed(result);
-}
-
-static PyObject *fields(PyObject *self, PyObject *arguments)
-{
-    (void)self;
-    struct mq_image *image;
-    unsigned long long key;
-    PyObject *offsets = PyArg_ParseTuple(arguments, "O&K", parse_image, &image, &key) ? PyDict_New() : NULL;
-    if (!offsets)
-        return NULL;
-    int size = mq_type_fields(image, key, add_name, offsets);
-    return unless_failed(Py_BuildValue("iN", size, offsets));
+    uint64_t address = image->low;
+    if (offset >= 0 && !mq_image_address(image, (uint64_t)offset, &address))
+        return none();
+    return PyLong_FromUnsignedLongLong(address);
 }
 
 /* Wherever there are C++ names there is the C++ library, which the tool does not otherwise need. */
-static char *demangle(const char *name)
+static PyObject *demangled(const char *name)
 {
     static char *(*demangler)(const char *, char *, size_t *, int *);
     if (!name || strncmp(name, "_Z", 2) != 0)
-        return NULL;
+        return text_or_none(name);
     void *library = demangler ? NULL : dlopen("libstdc++.so.6", RTLD_LAZY);
     if (library)
         *(void **)&demangler = dlsym(library, "__cxa_demangle");
-    return demangler ? demangler(name, NULL, NULL, NULL) : NULL;
+    char *readable = demangler ? demangler(name, NULL, NULL, NULL) : NULL;
+    PyObject *result = text_or_none(readable ? readable : name);
+    free(readable);
+    return result;
 }
 
-static PyObject *place(PyObject *self, PyObject *arguments)
+static PyObject *places(PyObject *self, PyObject *arguments)
 {
     (void)self;
     struct mq_image *image;
+    struct mq_place found[MAX_PLACES];
     unsigned long long address;
-    int with_line, line = 0;
-    if (!PyArg_ParseTuple(arguments, "O&Kp", parse_image, &image, &address, &with_line))
+    int use_debug;
+    if (!PyArg_ParseTuple(arguments, "O&Kp", parse_image, &image, &address, &use_debug))
         return NULL;
-    const char *function = mq_image_function(image, address);
-    const char *file = with_line ? mq_image_line(image, address, &line) : NULL;
-    char *readable = demangle(function);
-    PyObject *result =
-        Py_BuildValue("NNi", text_or_none(readable ? readable : function), text_or_none(file), line);
-    free(readable);
-    return result;
+    size_t count = mq_image_places(image, address, use_debug, found, MAX_PLACES);
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && i < count; i++)
+        list = append(list, Py_BuildValue("NNi", demangled(found[i].function), text_or_none(found[i].file),
+                                          found[i].line));
+    return list;
+}
+
+static void close_process(PyObject *capsule)
+{
+    mq_process_free(PyCapsule_GetPointer(capsule, TARGET));
+    Py_XDECREF((PyObject *)PyCapsule_GetContext(capsule));
+}
+
+static PyObject *open_process(PyObject *self, PyObject *arguments)
+{
+    (void)self;
+    int pid;
+    PyObject *modules;
+    if (!PyArg_ParseTuple(arguments, "iO!", &pid, &PyTuple_Type, &modules))
+        return NULL;
+    struct mq_process *process = mq_process_new((size_t)PyTuple_Size(modules));
+    if (!process)
+        return PyErr_NoMemory();
+    process->pid = pid;
+    PyObject *capsule = PyCapsule_New(process, TARGET, close_process);
+    if (!capsule) {
+        mq_process_free(process);
+        return NULL;
+    }
+    Py_INCREF(modules); /* This keeps the images alive. */
+    PyCapsule_SetContext(capsule, modules);
+    for (size_t i = 0; capsule && i < process->module_count; i++) {
+        unsigned long long bias = 0;
+        if (!PyArg_ParseTuple(PyTuple_GetItem(modules, (Py_ssize_t)i), "O&K", parse_image,
+                              &process->modules[i].image, &bias))
+            Py_CLEAR(capsule);
+        else
+            process->modules[i].bias = bias;
+    }
+    return capsule;
+}
+
+static PyObject *set_core(PyObject *self, PyObject *arguments)
+{
+    (void)self;
+    struct mq_process *process;
+    PyObject *segments, *statuses;
+    int file;
+    if (!PyArg_ParseTuple(arguments, "O&iSS", parse_process, &process, &file, &segments, &statuses))
+        return NULL;
+    size_t segment_count = (size_t)PyBytes_Size(segments) / sizeof *process->segments;
+    size_t thread_count = (size_t)PyBytes_Size(statuses) / sizeof(struct elf_prstatus);
+    process->core_file = file;
+    process->segments = calloc(segment_count + 1, sizeof *process->segments);
+    process->threads = calloc(thread_count + 1, sizeof *process->threads);
+    if (!process->segments || !process->threads)
+        return PyErr_NoMemory();
+    memcpy(process->segments, PyBytes_AsString(segments), segment_count * sizeof *process->segments);
+    for (size_t i = 0; i < thread_count; i++) {
+        struct elf_prstatus status;
+        struct user_regs_struct registers;
+        memcpy(&status, PyBytes_AsString(statuses) + i * sizeof status, sizeof status);
+        memcpy(&registers, status.pr_reg, sizeof registers);
+        process->threads[i].id = status.pr_pid;
+        mq_take_registers(&registers, process->threads[i].registers);
+    }
+    process->segment_count = segment_count;
+    process->thread_count = thread_count;
+    return none();
+}
+
+static PyObject *set_mpi(PyObject *self, PyObject *arguments)
+{
+    (void)self;
+    struct mq_process *process;
+    const char *name;
+    uint64_t address;
+    if (!PyArg_ParseTuple(arguments, "O&s", parse_process, &process, &name))
+        return NULL;
+    const struct mq_module *module = mq_process_find(process, name, &address);
+    if (!module)
+        return none();
+    process->mpi = module->image;
+    return PyLong_FromSsize_t(module - process->modules);
 }
 
 static PyObject *read_memory(PyObject *self, PyObject *arguments)
 {
     (void)self;
-    int pid;
+    struct mq_process *process;
     unsigned long long address;
     Py_ssize_t size;
-    if (!PyArg_ParseTuple(arguments, "iKn", &pid, &address, &size))
+    if (!PyArg_ParseTuple(arguments, "O&Kn", parse_process, &process, &address, &size))
         return NULL;
-    PyObject *bytes = PyBytes_FromStringAndSize(NULL, size <= MOST_BYTES ? size : -1);
-    if (!bytes || mq_read_process(pid, address, (size_t)size, PyBytes_AsString(bytes)))
+    if (size < 0 || size > MAX_BYTES)
+        return none();
+    PyObject *bytes = PyBytes_FromStringAndSize(NULL, size);
+    if (!bytes || mq_process_read(process, address, (size_t)size, PyBytes_AsString(bytes)))
         return bytes;
     Py_DECREF(bytes);
-    return Py_BuildValue("");
+    return none();
+}
+
+static PyObject *symbol(PyObject *self, PyObject *arguments)
+{
+    (void)self;
+    struct mq_process *process;
+    const char *name;
+    uint64_t address;
+    if (!PyArg_ParseTuple(arguments, "O&s", parse_process, &process, &name))
+        return NULL;
+    return process->target.symbol(process, name, &address) ? PyLong_FromUnsignedLongLong(address) : none();
+}
+
+static PyObject *layout(PyObject *self, PyObject *arguments)
+{
+    (void)self;
+    static char text[MQ_MAX_TRANSFER];
+    struct mq_process *process;
+    const char *name;
+    if (!PyArg_ParseTuple(arguments, "O&s", parse_process, &process, &name))
+        return NULL;
+    size_t length = process->target.layout(process, name, text);
+    return length ? PyBytes_FromStringAndSize(text, (Py_ssize_t)length) : none();
+}
+
+static PyObject *module_at(PyObject *self, PyObject *arguments)
+{
+    (void)self;
+    struct mq_process *process;
+    unsigned long long address;
+    if (!PyArg_ParseTuple(arguments, "O&K", parse_process, &process, &address))
+        return NULL;
+    const struct mq_module *module = mq_process_module_at(process, address);
+    return PyLong_FromSize_t(module ? (size_t)(module - process->modules) : process->module_count);
 }
 
 static PyObject *callee(PyObject *self, PyObject *arguments)
 {
     (void)self;
-    int pid;
+    struct mq_process *process;
     unsigned long long address;
-    return PyArg_ParseTuple(arguments, "iK", &pid, &address)
-               ? PyLong_FromUnsignedLongLong(mq_callee(pid, address))
-               : NULL;
+    if (!PyArg_ParseTuple(arguments, "O&K", parse_process, &process, &address))
+        return NULL;
+    return PyLong_FromUnsignedLongLong(mq_callee(process, address));
 }
 
 static void release_pause(PyObject *capsule)
@@ -175,12 +278,23 @@ static void release_pause(PyObject *capsule)
     free(pause);
 }
 
+static int copy_stopped_threads(struct mq_process *process, const struct mq_pause *pause)
+{
+    free(process->threads);
+    process->thread_count = 0;
+    process->threads = calloc(pause->count + 1, sizeof *process->threads);
+    for (size_t i = 0; process->threads && i < pause->count; i++)
+        if (pause->threads[i].stopped)
+            process->threads[process->thread_count++] = pause->threads[i];
+    return process->threads ? 0 : ENOMEM;
+}
+
 static PyObject *pause_process(PyObject *self, PyObject *arguments)
 {
     (void)self;
-    int pid;
+    struct mq_process *process;
     double seconds;
-    if (!PyArg_ParseTuple(arguments, "id", &pid, &seconds))
+    if (!PyArg_ParseTuple(arguments, "O&d", parse_process, &process, &seconds))
         return NULL;
     struct mq_pause *pause = calloc(1, sizeof *pause);
     PyObject *capsule = pause ? PyCapsule_New(pause, PAUSE, release_pause) : PyErr_NoMemory();
@@ -188,7 +302,9 @@ static PyObject *pause_process(PyObject *self, PyObject *arguments)
         free(pause);
         return NULL;
     }
-    int error = mq_pause(pause, pid, seconds);
+    int error = mq_pause(pause, process->pid, seconds);
+    if (!error)
+        error = copy_stopped_threads(process, pause);
     if (!error)
         return capsule;
     Py_DECREF(capsule);
@@ -202,84 +318,58 @@ static PyObject *resume(PyObject *self, PyObject *capsule)
     struct mq_pause *pause = PyCapsule_GetPointer(capsule, PAUSE);
     if (pause && pause->threads)
         mq_resume(pause);
-    return pause ? Py_BuildValue("") : NULL;
+    return pause ? none() : NULL;
 }
 
-/* The caller keeps each image alive. */
-static struct mq_image *find_image(void *finder, uint64_t address, uint64_t *bias)
-{
-    struct mq_image *image = NULL;
-    unsigned long long value = 0;
-    PyObject *found =
-        PyErr_Occurred() ? NULL : PyObject_CallFunction(finder, "K", (unsigned long long)address);
-    if (found && found != Py_None && !PyArg_ParseTuple(found, "O&K", parse_image, &image, &value))
-        image = NULL;
-    Py_XDECREF(found);
-    *bias = value;
-    return image;
-}
-
-static PyObject *stacks(PyObject *self, PyObject *arguments)
+static PyObject *stacks(PyObject *self, PyObject *capsule)
 {
     (void)self;
-    PyObject *capsule, *finder;
-    const struct mq_pause *pause =
-        PyArg_ParseTuple(arguments, "OO", &capsule, &finder) ? PyCapsule_GetPointer(capsule, PAUSE) : NULL;
-    PyObject *result = pause ? PyList_New(0) : NULL;
-    for (size_t i = 0; result && i < pause->count && !PyErr_Occurred(); i++) {
-        struct mq_frame frames[MOST_FRAMES];
-        const struct mq_thread *thread = &pause->threads[i];
-        if (!thread->stopped)
-            continue;
-        size_t count = mq_unwind(pause->pid, thread, find_image, finder, frames, MOST_FRAMES);
-        PyObject *entry =
-            Py_BuildValue("iN", (int)thread->id,
-                          PyBytes_FromStringAndSize((char *)frames, (Py_ssize_t)(count * sizeof *frames)));
-        if (entry)
-            PyList_Append(result, entry);
-        Py_XDECREF(entry);
+    struct mq_process *process;
+    PyObject *list = parse_process(capsule, &process) ? PyList_New(0) : NULL;
+    for (size_t i = 0; list && i < process->thread_count; i++) {
+        struct mq_frame frames[MAX_FRAMES];
+        const struct mq_thread *thread = &process->threads[i];
+        size_t count = mq_unwind(process, thread, frames, MAX_FRAMES);
+        PyObject *packed = PyBytes_FromStringAndSize((char *)frames, (Py_ssize_t)(count * sizeof *frames));
+        list =
+            append(list, Py_BuildValue("iKN", (int)thread->id, (unsigned long long)thread->run_time, packed));
     }
-    return unless_failed(result);
-}
-
-static PyObject *stack_pointer(PyObject *self, PyObject *arguments)
-{
-    (void)self;
-    PyObject *capsule;
-    Py_ssize_t index;
-    const struct mq_pause *pause =
-        PyArg_ParseTuple(arguments, "On", &capsule, &index) ? PyCapsule_GetPointer(capsule, PAUSE) : NULL;
-    for (size_t i = 0; pause && i < pause->count; i++)
-        if (pause->threads[i].stopped && index-- == 0)
-            return PyLong_FromUnsignedLongLong(pause->threads[i].registers[MQ_STACK_POINTER]);
-    return pause ? Py_BuildValue("") : NULL;
+    return list;
 }
 
 static PyMethodDef methods[] = {
     {"open_image", open_image, METH_VARARGS, NULL},
+    {"contents", contents, METH_O, NULL},
     {"build_id", build_id, METH_O, NULL},
     {"link_address", link_address, METH_VARARGS, NULL},
-    {"symbols", symbols, METH_O, NULL},
-    {"types", types, METH_O, NULL},
-    {"fields", fields, METH_VARARGS, NULL},
-    {"place", place, METH_VARARGS, NULL},
+    {"places", places, METH_VARARGS, NULL},
+    {"open_process", open_process, METH_VARARGS, NULL},
+    {"set_core", set_core, METH_VARARGS, NULL},
+    {"set_mpi", set_mpi, METH_VARARGS, NULL},
     {"read", read_memory, METH_VARARGS, NULL},
+    {"symbol", symbol, METH_VARARGS, NULL},
+    {"layout", layout, METH_VARARGS, NULL},
+    {"module_at", module_at, METH_VARARGS, NULL},
     {"callee", callee, METH_VARARGS, NULL},
     {"pause", pause_process, METH_VARARGS, NULL},
     {"resume", resume, METH_O, NULL},
-    {"stacks", stacks, METH_VARARGS, NULL},
-    {"stack_pointer", stack_pointer, METH_VARARGS, NULL},
+    {"stacks", stacks, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };
 
 static struct PyModuleDef module = {
     PyModuleDef_HEAD_INIT,
     .m_name = "mpiqueues._direct",
-    .m_doc = "Live processes without gdb.",
+    .m_doc = "Live processes and cores without gdb.",
     .m_methods = methods,
 };
 
 __attribute__((visibility("default"))) PyMODINIT_FUNC PyInit__direct(void)
 {
-    return PyModule_Create(&module);
+    PyObject *created = PyModule_Create(&module);
+    if (created && (PyModule_AddIntConstant(created, "MACHINE", MQ_MACHINE) != 0 ||
+                    PyModule_AddIntConstant(created, "SAVED_COUNT", MQ_SAVED_COUNT) != 0 ||
+                    PyModule_AddIntConstant(created, "STATUS_SIZE", sizeof(struct elf_prstatus)) != 0))
+        Py_CLEAR(created);
+    return created;
 }

@@ -1,14 +1,15 @@
 #include "pause.h"
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ptrace.h>
-#include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 #include <time.h>
+#include <unistd.h>
 
 #define MAX_THREADS 65536
 
@@ -102,6 +103,19 @@ static int wait_for_stops(struct mq_pause *pause)
     return pause->threads[0].gone ? ESRCH : 0;
 }
 
+/* Read while the thread is held, so that it counts nothing from before or after. */
+static uint64_t run_time(pid_t pid, pid_t id)
+{
+    char path[64], text[32] = "";
+    (void)snprintf(path, sizeof path, "/proc/%d/task/%d/schedstat", (int)pid, (int)id);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return 0;
+    ssize_t length = read(file, text, sizeof text - 1);
+    close(file);
+    return length > 0 ? strtoull(text, NULL, 10) : 0;
+}
+
 static void wait_for(sem_t *semaphore)
 {
     while (sem_wait(semaphore) != 0) {
@@ -119,6 +133,8 @@ static void *trace(void *argument)
         if (!pause->error)
             pause->error = wait_for_stops(pause);
     }
+    for (size_t i = 0; !pause->error && i < pause->count; i++)
+        pause->threads[i].run_time = run_time(pause->pid, pause->threads[i].id);
     sem_post(&pause->held);
     wait_for(&pause->released);
     /* The main thread, which is the one likely to spin, goes last, or it would take our CPU. */
@@ -163,11 +179,4 @@ void mq_resume(struct mq_pause *pause)
     free(pause->threads);
     pause->threads = NULL;
     pause->count = 0;
-}
-
-bool mq_read_process(pid_t pid, uint64_t address, size_t size, void *bytes)
-{
-    struct iovec local = {bytes, size},
-                 remote = {(void *)(uintptr_t)address, size}; /* NOLINT(performance-*) */
-    return process_vm_readv(pid, &local, 1, &remote, 1, 0) == (ssize_t)size;
 }

@@ -16,7 +16,8 @@
 struct mq_thread {
     pid_t id;
     bool stopped, gone;
-    int signal; /* One that was on its way in, and is handed back. */
+    int signal;        /* One that was on its way in, and is handed back. */
+    uint64_t run_time; /* Nanoseconds on a CPU; 0 where the kernel does not count them. */
     uint64_t registers[MQ_REGISTERS];
 };
 
@@ -35,7 +36,5 @@ struct mq_pause {
  * `pause` must stay where it is until `mq_resume`, which the same thread must call. */
 int mq_pause(struct mq_pause *pause, pid_t pid, double seconds);
 void mq_resume(struct mq_pause *pause);
-
-bool mq_read_process(pid_t pid, uint64_t address, size_t size, void *bytes);
 
 #endif

@@ -1,7 +1,15 @@
 #include "types.h"
 #include <dwarf.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
 
 #define MAX_NESTING 8
+
+struct text {
+    char *start;
+    size_t length, capacity; /* A length past the capacity means that it did not fit. */
+};
 
 static bool definition_of(Dwarf_Die *type, Dwarf_Die *result)
 {
@@ -10,22 +18,34 @@ static bool definition_of(Dwarf_Die *type, Dwarf_Die *result)
            dwarf_bytesize(result) > 0;
 }
 
-void mq_image_types(struct mq_image *image, mq_name_sink *sink, void *context)
+void mq_image_load_types(struct mq_image *image)
 {
+    if (image->types_loaded)
+        return;
+    image->types_loaded = true;
     Dwarf_Addr bias;
     Dwarf_Die unit, entry, definition;
     Dwarf *dwarf = mq_image_dwarf(image, &bias);
     for (Dwarf_CU *cu = NULL; dwarf && dwarf_get_units(dwarf, cu, &cu, NULL, NULL, &unit, NULL) == 0;)
         for (int end = dwarf_child(&unit, &entry); !end; end = dwarf_siblingof(&entry, &entry)) {
             int tag = dwarf_tag(&entry);
-            if ((tag == DW_TAG_typedef || tag == DW_TAG_structure_type || tag == DW_TAG_union_type) &&
-                dwarf_diename(&entry) && definition_of(&entry, &definition))
-                sink(context, dwarf_diename(&entry), dwarf_dieoffset(&entry));
+            if (tag != DW_TAG_typedef && tag != DW_TAG_structure_type && tag != DW_TAG_union_type)
+                continue;
+            const char *name = dwarf_diename(&entry);
+            if (name && definition_of(&entry, &definition))
+                mq_names_add(&image->types, mq_name_key(name, strlen(name)), dwarf_dieoffset(&entry));
         }
 }
 
-static void each_field(Dwarf_Die *structure, uint64_t base, int depth, mq_name_sink *sink,
-                       void *context) /* NOLINT(misc-no-recursion) */
+static void write_field(struct text *text, const char *name, uint64_t offset)
+{
+    if (text->length < text->capacity)
+        text->length += (size_t)snprintf(text->start + text->length, text->capacity - text->length,
+                                         "%s %" PRIu64 "\n", name, offset);
+}
+
+static void write_fields(struct text *text, Dwarf_Die *structure, uint64_t base,
+                         int depth) /* NOLINT(misc-no-recursion) */
 {
     Dwarf_Die member, type, definition;
     Dwarf_Attribute attribute;
@@ -36,21 +56,25 @@ static void each_field(Dwarf_Die *structure, uint64_t base, int depth, mq_name_s
              dwarf_formudata(&attribute, &offset) != 0))
             continue;
         if (dwarf_diename(&member))
-            sink(context, dwarf_diename(&member), base + offset);
+            write_field(text, dwarf_diename(&member), base + offset);
         else if (depth < MAX_NESTING &&
                  dwarf_formref_die(dwarf_attr(&member, DW_AT_type, &attribute), &type) &&
                  definition_of(&type, &definition))
-            each_field(&definition, base + offset, depth + 1, sink, context);
+            write_fields(text, &definition, base + offset, depth + 1);
     }
 }
 
-int mq_type_fields(struct mq_image *image, uint64_t key, mq_name_sink *sink, void *context)
+size_t mq_image_layout(struct mq_image *image, const char *name, char *text, size_t capacity)
 {
     Dwarf_Addr bias;
     Dwarf_Die entry, definition;
-    Dwarf *dwarf = mq_image_dwarf(image, &bias);
-    if (!dwarf || !dwarf_offdie(dwarf, key, &entry) || !definition_of(&entry, &definition))
-        return -1;
-    each_field(&definition, 0, 0, sink, context);
-    return dwarf_bytesize(&definition);
+    mq_image_load_types(image);
+    const struct mq_name *found = mq_names_find(&image->types, mq_name_key(name, strlen(name)));
+    if (!found || !dwarf_offdie(mq_image_dwarf(image, &bias), found->value, &entry) ||
+        !definition_of(&entry, &definition))
+        return 0;
+    struct text written = {text, (size_t)snprintf(text, capacity, "%d\n", dwarf_bytesize(&definition)),
+                           capacity};
+    write_fields(&written, &definition, 0, 0);
+    return written.length < capacity ? written.length : 0;
 }

@@ -4,9 +4,10 @@
 
 #include "image.h"
 
-/* Every typedef, structure and union that leads to a definition, with a key for `mq_type_fields`. */
-void mq_image_types(struct mq_image *image, mq_name_sink *sink, void *context);
-/* Each member's offset, with those of anonymous members. Returns the size, or -1. */
-int mq_type_fields(struct mq_image *image, uint64_t key, mq_name_sink *sink, void *context);
+/* Fills `image->types` with every typedef, structure and union that leads to a definition. */
+void mq_image_load_types(struct mq_image *image);
+/* Writes "SIZE\nFIELD OFFSET\n...", with the members of anonymous members.
+ * Returns the length, or 0 if the type is absent or does not fit. */
+size_t mq_image_layout(struct mq_image *image, const char *name, char *text, size_t capacity);
 
 #endif

@@ -7,7 +7,7 @@
 #define PAGE 4096
 
 struct state {
-    pid_t pid;
+    const struct mq_process *process;
     uint64_t registers[MQ_REGISTERS], cfa;
     uint32_t lost; /* A bit for each register. */
     uint64_t page_address;
@@ -18,10 +18,10 @@ static bool load(struct state *state, uint64_t address, uint64_t *value)
 {
     uint64_t offset = address % PAGE;
     if (offset > PAGE - sizeof *value)
-        return mq_read_process(state->pid, address, sizeof *value, value);
+        return mq_process_read(state->process, address, sizeof *value, value);
     if (state->page_address != address - offset || !state->page_address)
         state->page_address =
-            mq_read_process(state->pid, address - offset, PAGE, state->page) ? address - offset : 0;
+            mq_process_read(state->process, address - offset, PAGE, state->page) ? address - offset : 0;
     memcpy(value, state->page + offset, sizeof *value);
     return state->page_address != 0;
 }
@@ -120,30 +120,34 @@ static bool step_by_frame_pointer(struct state *state)
            load(state, base + 8, &registers[MQ_PROGRAM_COUNTER]);
 }
 
-static void describe(const struct state *state, uint64_t address, struct mq_frame *frame)
+static void describe(const struct state *state, uint64_t address, const struct mq_module *module,
+                     struct mq_frame *frame)
 {
+    const struct mq_process *process = state->process;
     *frame = (struct mq_frame){.address = address};
+    frame->module = module ? (uint64_t)(module - process->modules) : process->module_count;
     for (int i = 0; i < MQ_SAVED_COUNT; i++) {
         frame->saved[i] = state->registers[mq_saved_registers[i]];
         frame->lost |= (state->lost >> mq_saved_registers[i] & 1U) << i;
     }
 }
 
-size_t mq_unwind(pid_t pid, const struct mq_thread *thread, mq_image_finder *find, void *context,
-                 struct mq_frame *frames, size_t most)
+size_t mq_unwind(const struct mq_process *process, const struct mq_thread *thread, struct mq_frame *frames,
+                 size_t most)
 {
-    struct state state = {.pid = pid};
+    struct state state = {.process = process};
     memcpy(state.registers, thread->registers, sizeof state.registers);
     size_t count = 0;
     for (bool exact = true, more = true; more && count < most && state.registers[MQ_PROGRAM_COUNTER];) {
-        uint64_t address = state.registers[MQ_PROGRAM_COUNTER] - !exact, bias = 0;
-        struct mq_image *image = find(context, address, &bias);
+        uint64_t address = state.registers[MQ_PROGRAM_COUNTER] - !exact;
+        const struct mq_module *module = mq_process_module_at(process, address);
+        Dwarf_CFI *cfi = module ? module->image->cfi : NULL;
         Dwarf_Frame *frame = NULL;
-        if (!image && count)
+        if (!module && count)
             break;
-        describe(&state, address, &frames[count++]);
+        describe(&state, address, module, &frames[count++]);
         exact = false;
-        if (image && image->cfi && dwarf_cfi_addrframe(image->cfi, address - bias, &frame) == 0) {
+        if (cfi && dwarf_cfi_addrframe(cfi, address - module->bias, &frame) == 0) {
             dwarf_frame_info(frame, NULL, NULL, &exact); /* Above a signal frame is no return address. */
             more = step(&state, frame);
             free(frame);
@@ -161,20 +165,21 @@ static uint64_t relative(const unsigned char *displacement, uint64_t end)
     return end + (uint64_t)(int64_t)value;
 }
 
-uint64_t mq_callee(pid_t pid, uint64_t return_address)
+uint64_t mq_callee(const struct mq_process *process, uint64_t return_address)
 {
     unsigned char call[6], stub[16];
     uint64_t slot = 0, function = 0;
-    if (!mq_read_process(pid, return_address - sizeof call, sizeof call, call))
+    if (!mq_process_read(process, return_address - sizeof call, sizeof call, call))
         return 0;
     uint64_t target = relative(call + 2, return_address);
     if (call[0] == 0xff && call[1] == 0x15) { /* call *slot(%rip) */
         slot = target;
-    } else if (call[1] == 0xe8 && mq_read_process(pid, target, sizeof stub, stub)) { /* call function@plt */
-        size_t at = memcmp(stub, "\xf3\x0f\x1e\xfa", 4) == 0 ? 4 : 0;                /* endbr64 */
-        at += stub[at] == 0xf2;                                                      /* bnd */
-        if (stub[at] == 0xff && stub[at + 1] == 0x25)                                /* jmp *slot(%rip) */
+    } else if (call[1] == 0xe8 &&
+               mq_process_read(process, target, sizeof stub, stub)) { /* call function@plt */
+        size_t at = memcmp(stub, "\xf3\x0f\x1e\xfa", 4) == 0 ? 4 : 0; /* endbr64 */
+        at += stub[at] == 0xf2;                                       /* bnd */
+        if (stub[at] == 0xff && stub[at + 1] == 0x25)                 /* jmp *slot(%rip) */
             slot = relative(stub + at + 2, target + at + 6);
     }
-    return slot && mq_read_process(pid, slot, sizeof function, &function) ? function : 0;
+    return slot && mq_process_read(process, slot, sizeof function, &function) ? function : 0;
 }

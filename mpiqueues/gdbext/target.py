@@ -10,9 +10,9 @@ from collections.abc import Iterator
 
 import gdb
 
-from .. import architectures, stacks
+from .. import architectures, demangle, elf, roles, stacks
 from ..errors import NoProcess
-from ..model import Frame, Thread
+from ..model import Frame, Role, Thread
 from ..reading import cores
 from ..reading.target import STACK_SYMBOL, Abi, Identity, Library, environment_in_memory, pack_layout, rank_and_size
 
@@ -115,6 +115,17 @@ def _module(address: int) -> str | None:
     return name
 
 
+def _role(frame: gdb.Frame, module: str | None) -> Role | None:
+    """None where the module's file is not on this machine, as under gdbserver."""
+    if module is None or stacks.is_system(Frame(module=module)):
+        return None
+    space = gdb.current_progspace()
+    examined = roles.of_file(module, is_program=space is not None and module == space.filename)
+    while frame.type() == gdb.INLINE_FRAME and (holder := frame.older()):
+        frame = holder
+    return examined.role(frame.name()) if examined else None
+
+
 def _frame(frame: gdb.Frame) -> Frame:
     where, address = frame.find_sal(), int(frame.pc())
     file = where.symtab.filename if where.symtab and where.line else None
@@ -124,7 +135,16 @@ def _frame(frame: gdb.Frame) -> Frame:
         # No name in a library is usual. Outside one, it is a stripped program, or the kernel's vDSO.
         module = space.filename if frame.newer() or frame.name() else None
     was_left = frame.type() == gdb.TAILCALL_FRAME
-    return Frame(frame.name(), file, where.line if file else None, module, None if was_left else address)
+    name = frame.name()
+    return Frame(
+        demangle.readable(name, None) if name else None,
+        file,
+        where.line if file else None,
+        module,
+        None if was_left else address,
+        _role(frame, module),
+        frame.type() == gdb.INLINE_FRAME,
+    )
 
 
 def _stack() -> Iterator[tuple[gdb.Frame, Frame]]:
@@ -161,7 +181,7 @@ def _callee(return_address: int) -> str | None:
 
 def _selected_thread(number: int) -> Thread:
     stack = list(_stack())
-    frames = tuple(frame for _, frame in stack)
+    frames = stacks.with_called([frame for _, frame in stack])
     names = _architecture().registers
     # Registers are slow to read, and only those of an MPI call and its nearest callers are of use.
     wanted = stacks.mpi_depth(frames) + CALLERS_WITH_REGISTERS if stacks.call_of(frames) else 1
@@ -171,6 +191,18 @@ def _selected_thread(number: int) -> Thread:
     )
     thread = Thread(number, frames, registers=registers)
     return stacks.with_callee(thread, lambda index: _callee(frames[index].address or 6))
+
+
+def _holds_mpi(path: str) -> bool:
+    file = elf.load(path)
+    return roles.is_mpi_library(file) if file else stacks.is_named_as_mpi(path)
+
+
+def _is_mpi(mapped: str, library: Library | None) -> bool:
+    """Whether a file that the target has mapped is the MPI's library, which gdb may have found elsewhere."""
+    if library and os.path.basename(os.path.realpath(library.path)) == os.path.basename(mapped):
+        return True
+    return stacks.is_named_as_mpi(mapped) and (library is None or stacks.is_named_as_mpi(library.path))
 
 
 def _rejected_core() -> str | None:
@@ -253,13 +285,20 @@ class GdbTarget:
         where = gdb.find_pc_line(address)
         file = where.symtab.filename if where.symtab and where.line else None
         symbol = re.match(r"(.+?)(?: \+ \d+)? in section ", output_of(f"info symbol {address:#x}"))
-        return Frame(symbol and symbol[1], file, where.line if file else None, _module(address), return_address)
+        return Frame(
+            symbol and demangle.readable(symbol[1], file),
+            file,
+            where.line if file else None,
+            _module(address),
+            return_address,
+        )
 
     def _mpi_library(self) -> Library | None:
-        for objfile in self._inferior.progspace.objfiles():
-            path = objfile.username or ""
-            if stacks.is_mpi_library(path) and objfile.owner is None:
-                return Library(path, objfile.build_id)
+        objfiles = [objfile for objfile in self._inferior.progspace.objfiles() if objfile.owner is None]
+        # The names only decide which files are opened first.
+        for objfile in sorted(objfiles, key=lambda objfile: "libmpi" not in (objfile.username or "")):
+            if objfile.username and _holds_mpi(objfile.username):
+                return Library(objfile.username, objfile.build_id)
         return None
 
     def _damage(self, connection: str, library: Library | None) -> str | None:
@@ -279,7 +318,7 @@ class GdbTarget:
                 open(f"/proc/{self._inferior.pid}/maps", errors="surrogateescape") as file,
             ):
                 mapped = [(int(address, 16), path) for address, path in MAPPING.findall(file.read())]
-        for address, path in [entry for entry in mapped if stacks.is_mpi_library(entry[1])][:1]:
+        for address, path in [entry for entry in mapped if _is_mpi(entry[1], library)][:1]:
             if library is None or cores.differs(self, address, library.path):
                 return cores.not_installed(path, present=library is not None)
         return None
@@ -303,9 +342,8 @@ class GdbTarget:
             environment = procfs.environment(pid)
         rank, size = rank_and_size(environment)
         host = os.uname().nodename if connection == "native" else None
-        return Identity(
-            pid, host, rank, size, library, owned, None if self._quick else self._damage(connection, library)
-        )
+        damage = None if self._quick else self._damage(connection, library)
+        return Identity(pid, host, rank, size, library, owned, damage, is_live=connection == "native")
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ import json
 import os
 import sys
 
-from .. import codec
+from .. import codec, stacks
 from ..model import Frame, Process, Thread
 
 ADVICE = "to see Python files and lines, install py-spy: pip install py-spy"
@@ -39,7 +39,7 @@ def _with_frames(thread: Thread, frames: list[Frame]) -> Thread:
     thread = codec.replace(thread, python=tuple(frames))
     if not thread.call or not frames:
         return thread
-    own = next((frame for frame in frames if "-packages/" not in (frame.file or "")), frames[0])
+    own = stacks.users_python_place(frames)
     caller = frames[0]
     return codec.replace(
         thread,
@@ -58,9 +58,9 @@ def add(process: Process) -> Process:
     program = shutil.which("py-spy", path=os.path.dirname(sys.executable)) or shutil.which("py-spy")
     if not program:
         return codec.replace(process, notes=(*process.notes, ADVICE))
-    stacks = _dump(program, process.pid)
-    if len(pythonic) == len(stacks) == 1:  # Without pausing, py-spy cannot always tell a thread's id.
-        stacks = {pythonic[0].id: next(iter(stacks.values()))}
-    threads = tuple(_with_frames(thread, stacks.get(thread.id, [])) for thread in process.threads)
+    by_thread = _dump(program, process.pid)
+    if len(pythonic) == len(by_thread) == 1:  # Without pausing, py-spy cannot always tell a thread's id.
+        by_thread = {pythonic[0].id: next(iter(by_thread.values()))}
+    threads = tuple(_with_frames(thread, by_thread.get(thread.id, [])) for thread in process.threads)
     call = next((new.call for old, new in zip(process.threads, threads) if old.call == process.call), process.call)
     return codec.replace(process, threads=threads, call=call)

@@ -56,6 +56,31 @@ def expand(targets: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(paths))
 
 
+def _look_at_core(path: str, program: str | None, options: Options) -> Process:
+    from .collect import why_no_direct_reader
+
+    core = cores.load(path)
+    if core is None:
+        raise Error("it changed while it was read; wait until it is written whole")
+    if program and not os.path.isfile(program):
+        raise Error(f"there is no program {program}; check the path given with --program")
+    program = program or core.program
+    if not program or not os.path.isfile(program):
+        missing = f"the program that made it, {program or 'unnamed'}, is not here; name it with --program"
+        raise Error(core.truncation or missing)
+    if not why_no_direct_reader():
+        from . import native
+        from .core import CoreTarget
+
+        # Without the list of mapped files, gdb can still find the libraries from the dynamic loader's.
+        if native.can_read(core.file) and core.program:
+            hosting = options.hosting._replace(isolate_ours=False)
+            return look(CoreTarget(core, os.path.abspath(program)), options._replace(hosting=hosting))
+    from . import through_gdb
+
+    return through_gdb.look_at_core(path, program, options)
+
+
 def _load(path: str, program: str | None, options: Options) -> Snapshot:
     kind = _kind(path)
     if kind == "json":
@@ -64,10 +89,8 @@ def _load(path: str, program: str | None, options: Options) -> Snapshot:
         return Snapshot(processes=(look(recording.load(path), options),))
     if kind is None:
         raise BadFile(f"{path} is not a core, a recording or saved JSON; {ADVICE}")
-    from . import through_gdb
-
     try:
-        return Snapshot(processes=(through_gdb.look_at_core(path, program, options),))
+        return Snapshot(processes=(_look_at_core(path, program, options),))
     except Error as error:
         raise BadFile(f"{path}: {error}") from None
 

@@ -2,111 +2,155 @@
 
 from __future__ import annotations
 
+import bisect
+import functools
 import os
 import struct
-from collections.abc import Iterator
 
+from .. import elf
+from ..elf import Elf
 from .target import Memory
 
-PT_LOAD, PT_NOTE, ET_CORE = 1, 4, 4
-NT_AUXV, NT_FILE, AT_ENTRY = 6, 0x46494C45, 9
-MOST_NOTE_BYTES = 256 << 20
+NT_PRSTATUS, NT_PRPSINFO, NT_AUXV, NT_FILE = 1, 3, 6, 0x46494C45
+AT_ENTRY, AT_SYSINFO_EHDR = 9, 33
+PID_IN_PRPSINFO, PID_IN_PRSTATUS = 24, 32  # Offsets, on 64-bit machines.
+COMPARED_BYTES = 1024
+MAX_VDSO_BYTES = 1 << 20
 
 
-def _header(path: str) -> tuple[str, bool, bytes] | None:
-    try:
-        with open(path, "rb") as file:
-            head = file.read(64)
-    except OSError:
-        return None
-    if len(head) < 64 or head[:4] != b"\x7fELF":
-        return None
-    return ">" if head[5] == 2 else "<", head[4] == 2, head
+class Core:
+    def __init__(self, file: Elf) -> None:
+        self.file = file
+        self._word = "Q" if file.wide else "I"
+        self._notes: dict[int, list[bytes]] = {}
+        for kind, contents in file.notes():
+            self._notes.setdefault(kind, []).append(contents)
+        self._memory = sorted((s.address, s.offset, s.size) for s in file.segments if s.kind == elf.LOAD and s.size)
+
+    def _note(self, kind: int) -> bytes:
+        return self._notes.get(kind, [b""])[0]
+
+    def _words(self, data: bytes) -> tuple[int, ...]:
+        count = len(data) // struct.calcsize(self._word)
+        return struct.unpack_from(f"{self.file.order}{count}{self._word}", data)
+
+    def _pid_at(self, note: bytes, offset: int) -> int:
+        return int.from_bytes(note[offset : offset + 4], "little" if self.file.order == "<" else "big", signed=True)
+
+    def _auxiliary(self, key: int) -> int:
+        words = self._words(self._note(NT_AUXV))
+        return dict(zip(words[::2], words[1::2])).get(key, 0)
+
+    @functools.cached_property
+    def _mappings(self) -> list[tuple[int, int, int, str]]:
+        """The start, end, offset and name of each mapping of a file."""
+        note, size = self._note(NT_FILE), struct.calcsize(self._word)
+        count = sum(self._words(note[:size]))
+        end = (2 + 3 * count) * size
+        words = self._words(note[2 * size : end])
+        names = os.fsdecode(note[end:]).replace(" (deleted)\0", "\0").split("\0")
+        return list(zip(words[::3], words[1::3], words[2::3], names))
+
+    @functools.cached_property
+    def program(self) -> str | None:
+        entry = self._auxiliary(AT_ENTRY)
+        return next((name for start, end, _, name in self._mappings if start <= entry < end), None)
+
+    @property
+    def files(self) -> list[tuple[int, str]]:
+        """The address at which each mapped file begins. Where a file is also mapped as data, that of its code."""
+        starts: dict[str, int] = {}
+        loaded: dict[str, int] = {}
+        previous = None
+        for start, _, offset, name in self._mappings:
+            if name != previous and offset == 0:
+                starts[name] = start
+            elif name in starts:  # The loader maps a file in several parts.
+                loaded.setdefault(name, starts[name])
+            previous = name
+        return [(start, name) for name, start in {**starts, **loaded}.items()]
+
+    @property
+    def pid(self) -> int | None:
+        pid = self._pid_at(self._note(NT_PRPSINFO), PID_IN_PRPSINFO)
+        return pid if pid > 0 else None
+
+    @property
+    def thread_statuses(self) -> list[bytes]:
+        """The main thread's first."""
+        pid = self.pid
+        return sorted(self._notes.get(NT_PRSTATUS, []), key=lambda note: self._pid_at(note, PID_IN_PRSTATUS) != pid)
+
+    @property
+    def vdso(self) -> tuple[int, bytes] | None:
+        address = self._auxiliary(AT_SYSINFO_EHDR)
+        contents = self.read(address, MAX_VDSO_BYTES)
+        return (address, contents) if contents else None
+
+    @functools.cached_property
+    def truncation(self) -> str | None:
+        """Says so if the file ends before its last segment does."""
+        needed = max((s.offset + s.size for s in self.file.segments if s.kind in (elf.LOAD, elf.NOTE)), default=0)
+        if needed <= self.file.size:
+            return None
+        return (
+            f"the core file is truncated: it has {self.file.size:,} of {needed:,} bytes; raise `ulimit -c` or free "
+            "some disk and take it again, or attach to the live rank"
+        )
+
+    def read(self, address: int, size: int) -> bytes:
+        """As many of the bytes as the segment at that address has."""
+        index = bisect.bisect_left(self._memory, (address + 1,)) - 1
+        if index < 0:
+            return b""
+        start, offset, length = self._memory[index]
+        skipped = address - start
+        return self.file.read(offset + skipped, max(min(size, length - skipped), 0))
+
+
+def load(path: str) -> Core | None:
+    file = elf.load(path)
+    return Core(file) if file and file.kind == elf.CORE else None
 
 
 def is_core(path: str) -> bool:
-    header = _header(path)
-    return header is not None and struct.unpack_from(header[0] + "H", header[2], 16)[0] == ET_CORE
-
-
-def _segments(path: str) -> list[tuple[int, int, int]]:
-    """Each segment's kind, offset and length in the file. A table that is itself cut short stands for them."""
-    header = _header(path)
-    if header is None:
-        return []
-    order, wide, head = header
-    (start,) = struct.unpack_from(order + ("Q" if wide else "I"), head, 32 if wide else 28)
-    (count,) = struct.unpack_from(order + "H", head, 56 if wide else 44)
-    entry = struct.Struct(order + ("I4xQ16xQ16x" if wide else "II8xI12x"))
-    if start + count * entry.size > os.path.getsize(path):
-        return [(PT_LOAD, start, count * entry.size)]
-    with open(path, "rb") as file:
-        file.seek(start)
-        return list(entry.iter_unpack(file.read(count * entry.size)))
-
-
-def _notes(path: str, order: str) -> Iterator[tuple[int, bytes]]:
-    for kind, offset, length in _segments(path):
-        if kind == PT_NOTE and offset + length <= os.path.getsize(path):
-            with open(path, "rb") as file:
-                file.seek(offset)
-                data, at = file.read(min(length, MOST_NOTE_BYTES)), 0
-            while at + 12 <= len(data):
-                name_size, size, note = struct.unpack_from(order + "III", data, at)
-                at += 12 + (name_size + 3 & ~3)
-                yield note, data[at : at + size]
-                at += size + 3 & ~3
-
-
-def _mappings(path: str) -> tuple[int | None, list[tuple[int, int, int, str]]]:
-    """Where a core's process started to run, and the start, end, offset and name of each mapped file."""
-    header = _header(path)
-    if header is None:
-        return None, []
-    order, word = header[0], "Q" if header[1] else "I"
-    notes, size = dict(_notes(path, order)), struct.calcsize(word)
-    try:
-        entry = dict(struct.iter_unpack(order + 2 * word, notes[NT_AUXV]))[AT_ENTRY]
-        (count,) = struct.unpack_from(order + word, notes[NT_FILE])
-        end = (2 + 3 * count) * size
-        spans = struct.iter_unpack(order + 3 * word, notes[NT_FILE][2 * size : end])
-        names = map(os.fsdecode, notes[NT_FILE][end:].split(b"\0"))
-        return entry, [(low, high, offset, name) for (low, high, offset), name in zip(spans, names)]
-    except (KeyError, struct.error):
-        return None, []
+    file = elf.load(path)
+    return file is not None and file.kind == elf.CORE
 
 
 def contents(path: str) -> tuple[str | None, list[tuple[int, str]]]:
     """A core's program, and the address at which each file that it has mapped begins."""
-    entry, mappings = _mappings(path)
-    program = next((name for low, high, _, name in mappings if low <= (entry or 0) < high), None)
-    return program, [(low, name) for low, _, offset, name in mappings if offset == 0]
+    core = load(path)
+    return (core.program, core.files) if core else (None, [])
 
 
 def truncation(path: str) -> str | None:
-    """Says so if the file ends before its last segment does."""
-    ends = [offset + length for kind, offset, length in _segments(path) if kind in (PT_LOAD, PT_NOTE)]
-    needed, size = max(ends, default=0), os.path.getsize(path) if ends else 0
-    if needed <= size:
-        return None
-    return (
-        f"the core file is truncated: it has {size:,} of {needed:,} bytes; raise `ulimit -c` or free some "
-        "disk and take it again, or attach to the live rank"
-    )
+    core = load(path)
+    return core.truncation if core else None
+
+
+def is_other_build(mapped: bytes, in_file: bytes) -> bool:
+    """Compares the first bytes of a library, which cores keep, and which hold its headers and build id.
+
+    Stripping changes only the file header, so that is left out.
+    """
+    return len(mapped) == COMPARED_BYTES and mapped.startswith(elf.MAGIC) and mapped[64:] != in_file[64:]
 
 
 def differs(memory: Memory, address: int, path: str) -> bool:
-    """Whether the file at `path` is another build than the one that the target has mapped at `address`.
-
-    Cores keep the first page of each library, which holds its headers and build id. Stripping changes only
-    the file header, so that is left out.
-    """
-    mapped = memory.read(address, 1024)
+    """Whether the file at `path` is another build than the one that the target has mapped at `address`."""
     try:
         with open(path, "rb") as file:
-            return mapped is not None and bytes(mapped[:4]) == b"\x7fELF" and bytes(mapped[64:]) != file.read(1024)[64:]
+            return is_other_build(bytes(memory.read(address, COMPARED_BYTES) or b""), file.read(COMPARED_BYTES))
     except OSError:
         return False
+
+
+def other_library(path: str) -> str:
+    return (
+        f"{path} is another build than the one that the target ran, so stacks end where they reach it; "
+        "use a machine with that same library"
+    )
 
 
 def other_program(path: str) -> str:

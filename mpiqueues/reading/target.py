@@ -38,6 +38,7 @@ class Identity(NamedTuple):
     mpi_library: Library | None = None
     runs_as_user: bool = False  # A live process here that could already do whatever the user can.
     damage: str | None = None  # Why reads may fail or mislead, with the remedy.
+    is_live: bool = False  # A process that runs on this machine now, so the kernel can be asked about it.
 
 
 class Memory(Protocol):

@@ -7,25 +7,27 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
+from .. import elf
+from ..elf import Elf
 from ..errors import Error
-from . import elf
-from .elf import Elf
+from ..roles import is_mpi_library
 
 PYTHON = re.compile(r"(python|pypy)[0-9.]*[a-z]?")
 # They are in every program and lead to no MPI.
 _RUNTIME = re.compile(r"(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|gfortran|quadmath|gomp|z)\.so|ld-|ld64)")
 _SECONDS = 60
-_FIND_MPI4PY = "import importlib.util as u; print(*u.find_spec('mpi4py').submodule_search_locations)"
+# PyPI's mpi4py has a module for each MPI. To choose one, it loads the MPI's library, but does not start it.
+_FIND_MPI4PY = """
+import importlib.util
+print(importlib.util.find_spec("mpi4py.MPI").origin)
+print(open("/proc/self/maps").read())
+"""
 
 
 def which(name: str) -> str | None:
     folders = [""] if "/" in name else os.get_exec_path()
     paths = (os.path.join(folder, name) for folder in folders)
     return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)
-
-
-def is_mpi(library: Elf) -> bool:
-    return library.defines("PMPI_Comm_rank") and library.defines("PMPI_Type_size")
 
 
 @functools.cache
@@ -57,19 +59,19 @@ def _library_path() -> list[str]:
 
 def of_program(program: Elf) -> Elf | None:
     """Searches the dependencies as the dynamic loader would, breadth first."""
-    queue, seen = [(program, program.rpath)], set()
+    queue, seen = [(program, program.linkage.rpath)], set()
     for module, rpath in queue:
-        folders = [*([] if module.runpath else rpath), *_library_path(), *module.runpath]
-        for name in sorted(module.needed, key=lambda name: "mpi" not in name):
+        folders = [*([] if module.linkage.runpath else rpath), *_library_path(), *module.linkage.runpath]
+        for name in sorted(module.linkage.needed, key=lambda name: "mpi" not in name):
             if name in seen or _RUNTIME.match(name):
                 continue
             seen.add(name)
             files = map(elf.load, _candidates(name, folders))
             library = next((file for file in files if file and file.machine == program.machine), None)
-            if library and "mpi" in os.path.basename(name) and is_mpi(library):
+            if library and is_mpi_library(library):
                 return library
             if library:
-                queue.append((library, library.rpath + rpath))
+                queue.append((library, library.linkage.rpath + rpath))
     return None
 
 
@@ -84,12 +86,12 @@ def _output(command: Sequence[str]) -> str:
 
 
 def of_python(interpreter: str) -> Elf | None:
-    """None also if mpi4py has a module for each of several MPIs, and will choose only when it runs."""
-    folder = _output([interpreter, "-c", _FIND_MPI4PY])
-    names = os.listdir(folder) if os.path.isdir(folder) else []
-    modules = [elf.load(os.path.join(folder, name)) for name in names if re.fullmatch(r"MPI\..*so", name)]
-    found = [of_program(module) for module in modules if module]
-    return found[0] if len({library and library.path for library in found}) == 1 else None
+    origin, _, maps = _output([interpreter, "-c", _FIND_MPI4PY]).partition("\n")
+    for library in map(elf.load, re.findall(r" r-xp \S+ \S+ \d+ +(/.*)", maps)):
+        if library and is_mpi_library(library):
+            return library
+    module = elf.load(origin)
+    return of_program(module) if module else None
 
 
 def of_compiler(mpicc: str) -> Elf:
@@ -97,6 +99,6 @@ def of_compiler(mpicc: str) -> Elf:
     folders = [word[2:] for word in words if word.startswith("-L")] + _library_path()
     for name in (word[2:] for word in words if word.startswith("-l")):
         for library in map(elf.load, _candidates(f"lib{name}.so", folders)):
-            if library and is_mpi(library):
+            if library and is_mpi_library(library):
                 return library
     raise Error(f"`{mpicc} -show` names no shared MPI library; give --mpicc the mpicc of the program's MPI")

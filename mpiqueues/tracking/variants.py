@@ -9,10 +9,11 @@ import os
 import stat
 from collections.abc import Sequence
 
-from .. import paths
+from .. import elf, paths
+from ..elf import Elf
 from ..errors import Error
-from . import elf, libraries
-from .elf import Elf
+from ..roles import has_static_mpi
+from . import libraries
 
 ALL = MPI3, MPI4, LARGE = "libmpiqueues_track.so", "libmpiqueues_track4.so", "libmpiqueues_track4c.so"
 _MOST_WORDS = 64
@@ -21,9 +22,9 @@ _MOST_WORDS = 64
 def _check(program: Elf) -> None:
     """Refuse an MPI program whose calls a preloaded library would never see."""
     path, status = program.path, os.stat(program.path)
-    if libraries.is_mpi(program):
+    if has_static_mpi(program):
         raise Error(f"{path} has its MPI linked statically, so it cannot be tracked; link it with a shared libmpi")
-    if not program.interpreter and not program.needed:
+    if not program.linkage.interpreter and not program.linkage.needed:
         raise Error(f"{path} is linked statically, so the tracker cannot be loaded into it; link it dynamically")
     tracker = elf.load(paths.built(MPI3))
     if tracker and tracker.machine != program.machine:
@@ -47,7 +48,7 @@ def _interpreter(script: str) -> str | None:
 def _mpi_of(path: str) -> Elf | None:
     program = elf.load(path)
     library = libraries.of_program(program) if program else None
-    if program and (library or libraries.is_mpi(program)):
+    if program and (library or has_static_mpi(program)):
         _check(program)
         return library
     python = path if libraries.PYTHON.fullmatch(os.path.basename(path)) else _interpreter(path)
@@ -63,7 +64,7 @@ def _check_first(argv: Sequence[str]) -> None:
         raise Error(f"there is no program {argv[0]}; {hint}")
     # It may be a launcher, which is free to be static, if a later word is a program.
     program = elf.load(first)
-    if program and (libraries.is_mpi(program) or not any(map(libraries.which, argv[1:_MOST_WORDS]))):
+    if program and (has_static_mpi(program) or not any(map(libraries.which, argv[1:_MOST_WORDS]))):
         _check(program)
 
 

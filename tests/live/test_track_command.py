@@ -7,8 +7,8 @@ import shutil
 import pytest
 from test_tracker import STATES, each_mpi
 
-from mpiqueues import paths, tracking
-from mpiqueues.tracking import elf, variants
+from mpiqueues import elf, paths, tracking
+from mpiqueues.tracking import variants
 
 import jobs
 from jobs import MPICH, MPIQUEUES

@@ -1,0 +1,203 @@
+"""ELF headers, notes and symbol tables, for any processor. DWARF is left to libdw, in csrc/direct.
+
+It needs only the standard library, since `track` and gdb must work on a build without libdw.
+"""
+
+from __future__ import annotations
+
+import functools
+import mmap
+import os
+import re
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+MAGIC = b"\x7fELF"
+CORE = 4  # A file's kind.
+LOAD, DYNAMIC, INTERPRETER, NOTE = 1, 2, 3, 4  # A segment's kind.
+_NEEDED, _STRINGS, _RPATH, _RUNPATH = 1, 5, 15, 29
+_ALL_SYMBOLS, _DYNAMIC_SYMBOLS = 2, 11
+_MANY_SEGMENTS = 0xFFFF  # Their number is then in the first section's header.
+_LONGEST_TEXT = 1 << 16
+_DAMAGE = (struct.error, ValueError, LookupError, OverflowError)
+
+
+class Segment(NamedTuple):
+    kind: int
+    offset: int
+    address: int
+    size: int  # In the file.
+
+
+class Linkage(NamedTuple):
+    """What a file tells the dynamic loader."""
+
+    interpreter: str | None
+    needed: list[str]
+    runpath: list[str]
+    rpath: list[str]
+
+
+class SymbolTable(NamedTuple):
+    is_dynamic: bool
+    entries: bytes
+    names: bytes
+
+
+class Elf:
+    """Made by `load` or `parse`. A part that is damaged reads as absent."""
+
+    def __init__(self, path: str, data: mmap.mmap | memoryview) -> None:
+        self.path, self.size, self._data = path, len(data), data
+        self.wide = data[4] == 2
+        self.order = "<" if data[5] == 1 else ">"
+        self.kind, self.processor = self._unpack("HH", 16)
+        self.machine = self.wide, self.order, self.processor  # Equal for files that can be in one process.
+        header = self._unpack("QQ6xHHHH", 32) if self.wide else self._unpack("II6xHHHH", 28)
+        self._segments_at, self._sections_at, _, self._segment_count, self._section_size, self._section_count = header
+
+    def _unpack(self, form: str, offset: int) -> tuple[int, ...]:
+        return struct.unpack_from(self.order + form, self._data, offset)
+
+    def read(self, offset: int, size: int) -> bytes:
+        return bytes(self._data[offset : offset + size])
+
+    def _text(self, offset: int) -> str:
+        return os.fsdecode(self.read(offset, _LONGEST_TEXT).partition(b"\0")[0])
+
+    def _section(self, index: int) -> tuple[int, ...]:
+        """Type, offset, size, link and info."""
+        return self._unpack("4xI16xQQII" if self.wide else "4xI8xIIII", self._sections_at + index * self._section_size)
+
+    @functools.cached_property
+    def segments(self) -> list[Segment]:
+        """A table that is itself cut short is given as one segment, which ends past the file."""
+        entry = struct.Struct(self.order + ("I4xQQ8xQ16x" if self.wide else "III4xI12x"))
+        count = self._segment_count
+        if count == _MANY_SEGMENTS and self._sections_at + 64 <= self.size:
+            count = self._section(0)[4]
+        if self._segments_at + count * entry.size > self.size:
+            return [Segment(LOAD, self._segments_at, 0, count * entry.size)]
+        return list(map(Segment._make, entry.iter_unpack(self.read(self._segments_at, count * entry.size))))
+
+    def notes(self) -> Iterator[tuple[int, bytes]]:
+        """Each note's type and contents."""
+        for segment in self.segments:
+            place, end = segment.offset, segment.offset + segment.size
+            while segment.kind == NOTE and place + 12 <= end <= self.size:
+                name_size, size, kind = self._unpack("III", place)
+                if not name_size:  # Zeros, where a core was never written.
+                    break
+                place += 12 + _padded(name_size)
+                yield kind, self.read(place, size)
+                place += _padded(size)
+
+    def _offset(self, address: int) -> int:
+        for segment in self.segments:
+            if segment.kind == LOAD and segment.address <= address < segment.address + segment.size:
+                return address - segment.address + segment.offset
+        raise ValueError(address)
+
+    def _dynamic_entries(self) -> list[tuple[int, int]]:
+        entries: list[tuple[int, int]] = []
+        for segment in self.segments:
+            if segment.kind != DYNAMIC:
+                continue
+            for place in range(segment.offset, segment.offset + segment.size, 16 if self.wide else 8):
+                tag, value = self._unpack("QQ" if self.wide else "II", place)
+                if not tag:
+                    return entries
+                entries.append((tag, value))
+        return entries
+
+    def _folders(self, text: str | None) -> list[str]:
+        if not text:
+            return []
+        origin = os.path.dirname(os.path.realpath(self.path))
+        return text.replace("${ORIGIN}", origin).replace("$ORIGIN", origin).split(":")
+
+    @functools.cached_property
+    def linkage(self) -> Linkage:
+        interpreter = next((self._text(s.offset) for s in self.segments if s.kind == INTERPRETER), None)
+        try:
+            entries = self._dynamic_entries()
+            strings = self._offset(dict(entries)[_STRINGS])
+            needed = [self._text(strings + value) for tag, value in entries if tag == _NEEDED]
+            folders = {tag: self._text(strings + value) for tag, value in entries if tag in (_RPATH, _RUNPATH)}
+        except _DAMAGE:
+            return Linkage(interpreter, [], [], [])
+        runpath = self._folders(folders.get(_RUNPATH))
+        return Linkage(interpreter, needed, runpath, [] if runpath else self._folders(folders.get(_RPATH)))
+
+    @functools.cached_property
+    def _symbol_tables(self) -> list[SymbolTable]:
+        tables = {}
+        try:
+            for kind, offset, size, link, _ in map(self._section, range(self._section_count)):
+                if kind in (_ALL_SYMBOLS, _DYNAMIC_SYMBOLS) and kind not in tables:
+                    _, start, length, _, _ = self._section(link)
+                    names = self.read(start, length)
+                    tables[kind] = SymbolTable(kind == _DYNAMIC_SYMBOLS, self.read(offset, size), names)
+        except _DAMAGE:
+            pass
+        return list(tables.values())
+
+    def _has_symbol(self, table: SymbolTable, name_offset: int, defined: bool) -> bool:
+        """Searches the table's bytes, since a loop over its entries is slow."""
+        size, section_at = (24, 6) if self.wide else (16, 14)
+        key = struct.pack(self.order + "I", name_offset)
+        place = table.entries.find(key)
+        while place >= 0:
+            section = table.entries[place + section_at : place + section_at + 2]
+            if place % size == 0 and (section != b"\0\0") == defined:
+                return True
+            place = table.entries.find(key, place + 1)
+        return False
+
+    def defines(self, name: str) -> bool:
+        """Whether it exports the symbol or not."""
+        wanted = name.encode(errors="replace") + b"\0"
+        for table in self._symbol_tables:
+            place = table.names.find(wanted)
+            while place >= 0:
+                if self._has_symbol(table, place, defined=True):
+                    return True
+                place = table.names.find(wanted, place + 1)
+        return False
+
+    def _has_dynamic(self, pattern: bytes, defined: bool) -> bool:
+        for table in self._symbol_tables:
+            matches = re.finditer(pattern + b"\0", table.names) if table.is_dynamic else ()
+            if any(self._has_symbol(table, match.start(), defined) for match in matches):
+                return True
+        return False
+
+    def exports(self, pattern: bytes) -> bool:
+        """Whether it offers other modules a symbol whose whole name matches."""
+        return self._has_dynamic(pattern, defined=True)
+
+    def imports(self, pattern: bytes) -> bool:
+        return self._has_dynamic(pattern, defined=False)
+
+
+def _padded(size: int) -> int:
+    return (size + 3) // 4 * 4
+
+
+def parse(path: str, data: mmap.mmap | memoryview) -> Elf | None:
+    try:
+        return Elf(path, data) if data[:4] == MAGIC else None
+    except _DAMAGE:
+        return None
+
+
+def load(path: str) -> Elf | None:
+    """None for anything but an ELF file."""
+    try:
+        if not os.path.isfile(path):
+            return None
+        with open(path, "rb") as file:
+            return parse(path, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    except (OSError, ValueError):
+        return None
