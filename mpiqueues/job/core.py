@@ -25,7 +25,7 @@ def _image(path: str, is_program: bool) -> Image | None:
 
 
 class CoreTarget(native.NativeTarget):
-    """`program` stands in for the one that the core names. Raises `Error` for a core with no threads."""
+    """`program` stands in for the one that the core names. Raises `Error` if it cannot serve."""
 
     def __init__(self, core: cores.Core, program: str) -> None:
         statuses = [status for status in core.thread_statuses if len(status) == _direct.STATUS_SIZE]
@@ -34,11 +34,13 @@ class CoreTarget(native.NativeTarget):
         self._other_builds: list[str] = []
         self._missing: list[str] = []
         super().__init__(0, self._find_modules(core, program))
-        segments = sorted((s.address, s.offset, s.size) for s in core.file.segments if s.kind == elf.LOAD and s.size)
-        packed = b"".join(SEGMENT.pack(*segment) for segment in segments)
+        # The program holds the live copies of the MPI's variables, so without it stale ones would be read.
+        if program in self._other_builds or program in self._missing:
+            raise Error(cores.other_program(program))
+        packed = b"".join(SEGMENT.pack(*segment) for segment in core.memory)
         _direct.set_core(self.native, os.open(core.file.path, os.O_RDONLY), packed, b"".join(statuses))
         rank, size = rank_and_size(environment_in_memory(self, self.abi))
-        self.identity = Identity(core.pid, None, rank, size, self._mpi_library, False, self._damage(core, program))
+        self.identity = Identity(core.pid, None, rank, size, self._mpi_library, False, self._damage(core))
 
     def _find_modules(self, core: cores.Core, program: str) -> list[native.Module]:
         """A file of another build would give wrong names and addresses, so it is left out."""
@@ -61,11 +63,9 @@ class CoreTarget(native.NativeTarget):
             modules.append((image, core.vdso[0] - image.header_address))
         return modules
 
-    def _damage(self, core: cores.Core, program: str) -> str | None:
+    def _damage(self, core: cores.Core) -> str | None:
         if core.truncation:
             return core.truncation
-        if program in self._other_builds or program in self._missing:
-            return cores.other_program(program)
         lost = next(filter(stacks.is_named_as_mpi, self._other_builds + self._missing), None)
         if lost and not self._mpi_library:
             return cores.not_installed(lost, present=lost in self._other_builds)

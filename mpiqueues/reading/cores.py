@@ -25,7 +25,8 @@ class Core:
         self._notes: dict[int, list[bytes]] = {}
         for kind, contents in file.notes():
             self._notes.setdefault(kind, []).append(contents)
-        self._memory = sorted((s.address, s.offset, s.size) for s in file.segments if s.kind == elf.LOAD and s.size)
+        # The address, offset and size of each stretch of memory that it holds, in order.
+        self.memory = sorted((s.address, s.offset, s.size) for s in file.segments if s.kind == elf.LOAD and s.size)
 
     def _note(self, kind: int) -> bytes:
         return self._notes.get(kind, [b""])[0]
@@ -100,10 +101,10 @@ class Core:
 
     def read(self, address: int, size: int) -> bytes:
         """As many of the bytes as the segment at that address has."""
-        index = bisect.bisect_left(self._memory, (address + 1,)) - 1
+        index = bisect.bisect_left(self.memory, (address + 1,)) - 1
         if index < 0:
             return b""
-        start, offset, length = self._memory[index]
+        start, offset, length = self.memory[index]
         skipped = address - start
         return self.file.read(offset + skipped, max(min(size, length - skipped), 0))
 
