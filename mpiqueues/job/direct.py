@@ -64,7 +64,7 @@ class DirectTarget(native.NativeTarget):
 
     def __init__(self, rank: Rank) -> None:
         self.pid = rank.pid
-        self.pause_seconds = 0.0
+        self.pause_seconds = 0.0  # Of all the pauses since the latest look began.
         self._stacks: list[tuple[int, int, bytes]] = []
         program = elf.load(f"/proc/{self.pid}/exe")
         if program and not native.can_read(program):
@@ -99,7 +99,7 @@ class DirectTarget(native.NativeTarget):
             yield
         finally:
             _direct.resume(pause)
-            self.pause_seconds = time.monotonic() - started
+            self.pause_seconds += time.monotonic() - started
 
     def threads(self) -> tuple[Thread, ...]:
         """As they were at the latest pause. Names and lines are slow, so ask once the rank runs again."""
@@ -110,11 +110,13 @@ class DirectTarget(native.NativeTarget):
 
     def look(self, options: Options) -> Process:
         """A whole look. Raises OSError if the rank cannot be held."""
+        self.pause_seconds = 0.0
         process = look_live(self, options)
         return codec.replace(process, pause=round(self.pause_seconds, 6))
 
     def look_at_stacks(self) -> tuple[Thread, ...]:
         """Only the threads, each with its call. Raises OSError if the rank cannot be held."""
+        self.pause_seconds = 0.0
         with self.paused():
             pass
         return tuple(

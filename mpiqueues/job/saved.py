@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 
-from .. import codec
+from .. import codec, files
 from ..errors import BadFile, Error
 from ..model import Process, Snapshot
 from ..reading import cores, recording
@@ -28,6 +28,8 @@ def _kind(path: str) -> str | None:
         return "dump"
     if head.startswith(recording.MAGIC):
         return "recording"
+    if head.startswith(files.GZIP_MAGIC):
+        return "json"
     if head.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{"):
         return "json"
     return "core" if cores.is_core(path) else None
