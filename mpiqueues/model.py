@@ -33,7 +33,7 @@ class Frame:
     module: Optional[str] = None
     address: Optional[int] = None
     role: Optional[Role] = None
-    inlined: bool = False  # The compiler put its code into the next frame's.
+    inline: bool = False  # The compiler put its code into the next frame's.
 
 
 @dataclass(frozen=True)

@@ -156,7 +156,7 @@ def _call_name(frames: Sequence[Frame]) -> str | None:
 
 
 def _return_address(frames: Sequence[Frame], depth: int) -> int | None:
-    if frames[depth - 1].inlined:  # It is part of its caller, and does not return.
+    if frames[depth - 1].inline:  # It is part of its caller, and does not return.
         return None
     # A frame that a jump has left has no address, and nothing returns to it.
     return next((frame.address for frame in frames[depth:] if frame.address), None)
@@ -196,13 +196,6 @@ def users_python_place(frames: Sequence[Frame]) -> Frame | None:
     return frames[0] if frames else None
 
 
-def own_place(thread: Thread) -> Frame | None:
-    """The innermost place of a thread that the program's author would recognise."""
-    named = [frame for frame in thread.frames if frame.function]
-    candidates = [users_python_place(thread.python), users_place(named), users_place(thread.frames), *named]
-    return next(filter(None, (*candidates, *thread.frames)), None)
-
-
 def is_mpis_own(thread: Thread) -> bool:
     """Whether a thread is seen to have been started by the MPI's runtime, and to run nothing else."""
     frames = thread.frames
@@ -210,7 +203,7 @@ def is_mpis_own(thread: Thread) -> bool:
     if not depth or thread.call or _call_name(frames[:depth]):
         return False
     # A whole stack ends in the C library's two frames: the one that calls the start routine, and `clone`.
-    start = [frame for frame in frames[depth:] if not frame.inlined]
+    start = [frame for frame in frames[depth:] if not frame.inline]
     if len(start) != 2 or not all(map(is_system, start)) or not all(frame.module for frame in frames):
         return False
     return start[1].function is None or bool(THREAD_START.fullmatch(start[1].function))

@@ -63,8 +63,8 @@ class Image:
         frames = []
         for index, (symbol, file, line) in enumerate(places, 1):
             function = demangle.readable(symbol, file) if symbol else None
-            inlined = index < len(places)
-            frames.append(Frame(function, file, line if file else None, self.path, role=role, inlined=inlined))
+            inline = index < len(places)
+            frames.append(Frame(function, file, line if file else None, self.path, role=role, inline=inline))
         self._places[address] = tuple(frames)
         return self._places[address]
 

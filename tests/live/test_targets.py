@@ -76,7 +76,7 @@ def test_stacks(target, ranks):
     depth = stacks.mpi_depth(main.frames)
     call = stacks.call_of(main.frames)
     assert (main.id, call.function) == (ranks[0], "MPI_Recv")
-    assert [(frame.function, frame.line, frame.inlined) for frame in main.frames[depth : depth + 2]] == [
+    assert [(frame.function, frame.line, frame.inline) for frame in main.frames[depth : depth + 2]] == [
         ("receive", jobs.line_of(SOURCE, "MPI_Recv"), True),
         ("exchange", jobs.line_of(SOURCE, "inlined here"), False),
     ]

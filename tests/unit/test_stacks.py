@@ -82,6 +82,6 @@ def test_names_are_as_they_were_written(symbol, file, name):
 
 
 def test_the_users_place_has_a_name_and_is_not_the_standard_librarys():
-    assert stacks.own_place(Thread(1, (Frame(module="/home/a/app", role="program"), MAIN))) == MAIN
+    assert stacks.users_place([Frame(module="/home/a/app", role="program"), MAIN]) == MAIN
     script = Frame("run", "/home/a/job.py", 3)
     assert stacks.users_python_place([Frame("wait", "/usr/lib/python3.11/subprocess.py", 1), script]) == script
