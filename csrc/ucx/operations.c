@@ -119,6 +119,8 @@ static bool read_request(const struct pml *pml, uint64_t comm, const struct ucx_
     } else {
         record->request = handle_of(pml, operation);
         record->persistent = record->request != operation->record.request;
+        if (record->internal)
+            record->part_of = ompi_part_of(&pml->awaited, comm, record->tag);
         /* Not a flag: past 0 and 1 it points to the object on which a caller waits. */
         if (ompi_word(ompi, record->request, ompi->request.complete) > COMPLETED ||
             (record->internal && ompi_is_awaited(&pml->awaited, comm, record->tag)))

@@ -17,12 +17,12 @@ from .sockets import Queues
 from .target import Target
 
 PROGRESS_MODULUS = 1 << 48  # As in csrc/ucx/layer/report.c.
-NOT_LIVE = "a core or a recording does not hold them; look at the live rank, as the user who runs it"
+NOT_LIVE = "a core or a recording does not hold them; look at the live rank, on its own machine"
 
 
 def _ask_kernel(target: Target, descriptors: list[int]) -> dict[int, Queues]:
     identity = target.identity
-    if identity.pid is None or not identity.runs_as_user:
+    if identity.pid is None or not identity.is_live:
         raise OSError(NOT_LIVE)
     return sockets.queues(identity.pid, descriptors)
 

@@ -160,6 +160,9 @@ const char *ucx_find_layout(struct ucx_reading *reading)
     int size = find_request_size(reading, resources_place);
     if (!size)
         return UNEXPECTED("the size of UCX's requests");
+    reading->eager_tables[0] = mq_symbol(reading->reader, "ucp_tag_eager_proto");
+    reading->eager_tables[1] = mq_symbol(reading->reader, "ucp_tag_eager_sync_proto");
+    reading->put_function = mq_symbol(reading->reader, "ucp_rndv_progress_rma_put_zcopy");
     reading->request = lay_out_request(reading->release, size);
     return NULL;
 }

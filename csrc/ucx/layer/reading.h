@@ -11,6 +11,8 @@ struct ucx_request_layout {
     int receive_link, receive_buffer, receive_length, receive_worker, receive_tag;
 };
 
+enum { UCX_EAGER_TABLES = 2 };
+
 /* The reading of one worker. */
 struct ucx_reading {
     struct mq_reader *reader;
@@ -19,6 +21,7 @@ struct ucx_reading {
     int release; /* The 16 of 1.16: the latest release with a change of layout that this build has. */
     struct ucx_request_layout request;
     uint64_t pool, matching, resources;
+    uint64_t eager_tables[UCX_EAGER_TABLES], put_function; /* Of the old protocols. */
     uint64_t pool_chunks, pool_stride;
     size_t posted_count; /* The worker's first operations, in order of address. */
     /* The requests that wait in a transport's queue. */

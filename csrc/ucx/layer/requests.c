@@ -1,4 +1,5 @@
 /* Decode one request. UCX has two sets of protocols for sends, and each request says which it follows. */
+#include "layout.h"
 #include "reading.h"
 #include <string.h>
 
@@ -36,8 +37,8 @@ bool ucx_load_receive(const struct ucx_reading *reading, uint64_t request, struc
         return false;
     *receive = begin(reading, request, MQS_RECEIVES);
     receive->has_tag = true;
-    /* One that found its message at once has only what it says about that message. */
-    if ((flags & UCX_COMPLETED) && !was_cancelled(reading, request)) {
+    /* One that found its message at once was given no callback, and knows only that message. */
+    if ((flags & UCX_COMPLETED) && !(flags & UCX_HAS_CALLBACK) && !was_cancelled(reading, request)) {
         receive->tag = ucx_word(reading, request, layout->receive_tag + SENDER_TAG_AFTER_TAG);
         return reading->reader->faults == faults;
     }
@@ -69,39 +70,35 @@ void ucx_settle_unqueued(const struct ucx_reading *reading, uint64_t request, st
     receive->sender_tag = sender_tag;
 }
 
-/* The function that sends the request's next part tells the protocols apart. */
-static bool progresses_by(const struct ucx_reading *reading, uint64_t request, const char *function)
+/* Each of these tables starts with five functions, for short, copied and uncopied messages. */
+static bool is_eager_function(const struct ucx_reading *reading, uint64_t function)
 {
-    uint64_t address = mq_symbol(reading->reader, function);
-    return address && ucx_word(reading, request, reading->request.send_progress) == address;
+    for (size_t i = 0; i < UCX_EAGER_TABLES; i++)
+        for (int entry = 0; reading->eager_tables[i] && entry < 5; entry++)
+            if (function && function == ucx_word(reading, reading->eager_tables[i], 8 * entry))
+                return true;
+    return false;
 }
 
+/* Only the function that sends the request's next part tells the old protocols apart. */
 static void load_old_send(const struct ucx_reading *reading, uint64_t request, struct ucx_operation *send)
 {
     struct mq_operation *record = &send->record;
-    uint32_t flags = ucx_request_flags(reading, request);
-    bool has_id = ucx_word(reading, request, UCX_REQUEST_ID);
+    uint64_t function = ucx_word(reading, request, reading->request.send_progress);
     record->bytes = ucx_word(reading, request, OLD_LENGTH);
     record->buffer = ucx_word(reading, request, OLD_BUFFER);
-    record->mode = flags & UCX_SYNC ? MQ_MODE_SYNCHRONOUS : MQ_MODE_STANDARD;
-    send->has_tag = true;
-    if (progresses_by(reading, request, "ucp_proto_progress_tag_rndv_rts") ||
-        (has_id && !(flags & UCX_SYNC))) {
-        record->protocol = MQ_PROTOCOL_RENDEZVOUS;
-    } else if (progresses_by(reading, request, "ucp_rndv_progress_rma_put_zcopy")) {
-        record->protocol = MQ_PROTOCOL_RENDEZVOUS;
-        send->has_tag = false;
-    } else if (progresses_by(reading, request, "ucp_rndv_progress_am_bcopy")) {
-        record->protocol = MQ_PROTOCOL_RENDEZVOUS;
-    } else if (has_id && !(flags & UCX_OFFLOADED)) {
+    record->mode = ucx_request_flags(reading, request) & UCX_SYNC ? MQ_MODE_SYNCHRONOUS : MQ_MODE_STANDARD;
+    send->has_tag = function != reading->put_function;
+    if (is_eager_function(reading, function)) {
         record->protocol = MQ_PROTOCOL_EAGER;
+    } else if (ucx_word(reading, reading->matching, UCX_OFFLOAD_INTERFACE)) {
+        record->state = MQ_UNKNOWN; /* The network card has protocols of its own. */
+    } else {
+        record->protocol = MQ_PROTOCOL_RENDEZVOUS;
+        /* It gives up its id when the receiver asks for the data. */
+        if (!ucx_word(reading, request, UCX_REQUEST_ID))
+            record->state = MQ_STATE_MATCHED;
     }
-    /* A rendezvous gives up its id when the receiver asks for the data. */
-    if (record->protocol == MQ_PROTOCOL_RENDEZVOUS && !has_id)
-        record->state = MQ_STATE_MATCHED;
-    /* What is left is eager, or a rendezvous that sends its data through functions with no symbol. */
-    if (record->protocol == MQ_UNKNOWN)
-        record->state = MQ_UNKNOWN;
 }
 
 static bool starts_with(const char *text, const char *start)

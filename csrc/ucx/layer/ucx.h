@@ -50,7 +50,7 @@ struct ucx_operation {
     struct mq_operation record;
     int64_t order; /* For mq_add_operation. */
     /* A send loses its tag once its data is being pushed. A complete send's may be garbage, so check it.
-     * A receive that is complete has its message's tag, and a full mask. */
+     * A receive that is complete may have only its message's tag, with a full mask. */
     bool has_tag;
     uint64_t tag, mask;
     bool has_sender_tag; /* A receive that is matched or complete. */

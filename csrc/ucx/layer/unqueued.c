@@ -122,7 +122,7 @@ static bool seems_in_use(const struct ucx_reading *reading, uint64_t request,
 
 static void read_stacked(struct ucx_reading *reading, uint64_t request)
 {
-    enum { LOW_FLAGS = 0x7ffff, BLOCKS_OFFLOAD = 0x800 };
+    enum { LOW_FLAGS = 0x3ffff, BLOCKS_OFFLOAD = 0x800 };
     struct ucx_operation operation;
     uint32_t flags = ucx_request_flags(reading, request);
     if ((flags & LOW_FLAGS & ~(uint32_t)BLOCKS_OFFLOAD) == UCX_TAG_RECEIVE) {

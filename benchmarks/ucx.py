@@ -1,0 +1,43 @@
+"""`mpiqueues show` on 64 live, deadlocked ranks: over UCX, beside the same job on ob1."""
+
+from __future__ import annotations
+
+import resource
+import statistics
+
+from mpiqueues import codec
+
+from measure import MPIQUEUES, jobs, seconds, verdict
+
+RANKS = 64
+REPEATS = 5
+
+
+def children_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def measure(mpi: jobs.Mpi, source: str) -> tuple[float, float, float]:
+    """Seconds on the clock and on a CPU, and the median pause of a rank."""
+    ring = "".join(f"{rank} recv 0 {(rank + 1) % RANKS} 7 64; " for rank in range(RANKS))
+    with jobs.scripted(mpi, RANKS, f"* dup 1 0; * irecv 1 -1 1 8; * barrier 0; * ready; {ring}") as job:
+        show = [MPIQUEUES, "show", str(job.launcher.pid), "--interval", "0"]
+        processes = codec.loads(jobs.run(*show, "--json").stdout, "show's output").processes
+        assert [process.source for process in processes] == [source] * RANKS
+        before = children_cpu_seconds()
+        wall = seconds(lambda: jobs.run(*show), REPEATS)
+        cpu = (children_cpu_seconds() - before) / REPEATS
+    return wall, cpu, statistics.median(process.pause or 0 for process in processes)
+
+
+def main() -> None:
+    ob1, ucx = measure(jobs.OPENMPI, "openmpi"), measure(jobs.UCX, "ucx")
+    for name, (wall, cpu, pause) in (("ob1", ob1), ("UCX", ucx)):
+        print(f"{name}, {RANKS} ranks: show {wall:.2f} s, {cpu:.2f} s of CPU; a rank's pause {1e3 * pause:.1f} ms")
+    verdict("show over UCX against ob1", f"{ucx[0] / ob1[0]:.2f} times", "at most 1.5", ucx[0] <= 1.5 * ob1[0])
+    verdict("an ordinary rank's pause", f"{1e3 * ucx[2]:.1f} ms", "under 10", ucx[2] < 0.010)
+
+
+if __name__ == "__main__":
+    main()
