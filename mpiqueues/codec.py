@@ -119,9 +119,9 @@ def _record_decoder(cls: Any) -> Decoder:
     fields = dataclasses.fields(cls)
     kinds: dict[str, Any] = {f.name: f.type for f in fields}
     plain = {name: _plain_types(kind) for name, kind in kinds.items()}
-    decoders = {name: _decoder(kind) for name, kind in kinds.items()}
+    decoders: dict[str, Decoder] = {}  # Filled as they are needed: a look uses few, and gdb waits for it.
     for name in kinds.keys() & RANK_FIELDS:
-        plain[name], decoders[name] = plain[name] - {int}, _bounded(decoders[name])
+        plain[name], decoders[name] = plain[name] - {int}, _bounded(_decoder(kinds[name]))
     factories = [(f.name, f.default_factory) for f in fields if f.default_factory is not dataclasses.MISSING]
     required = [f.name for f in fields if f.default is f.default_factory]
 
@@ -133,7 +133,9 @@ def _record_decoder(cls: Any) -> Decoder:
         for key, value in data.items() if type(data) is dict else _reject(data):
             if type(value) in plain.get(key, ()):
                 values[key] = value
-            elif key in decoders:  # Others come from a later release.
+            elif key in kinds:  # Others come from a later release.
+                if key not in decoders:
+                    decoders[key] = _decoder(kinds[key])
                 try:
                     values[key] = decoders[key](value)
                 except Mismatch as error:

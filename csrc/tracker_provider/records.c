@@ -111,8 +111,10 @@ bool tracker_load(const struct tracker *tracker, enum record record, uint64_t ad
             continue;
         if (member->size > sizeof(uint64_t))
             memcpy(place, bytes + *offset, member->size - 1);
-        else if (!reader->swapped)
-            memcpy(place, bytes + *offset, member->size);
+        else if (!reader->swapped && member->size == sizeof(uint64_t))
+            memcpy(place, bytes + *offset, sizeof(uint64_t));
+        else if (!reader->swapped && member->size == sizeof(uint32_t))
+            memcpy(place, bytes + *offset, sizeof(uint32_t));
         else
             reader->process_callbacks->target_to_host(reader->process, bytes + *offset, place,
                                                       (int)member->size);

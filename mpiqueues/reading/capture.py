@@ -13,7 +13,7 @@ from typing import Protocol, cast
 
 from .. import _host, log, paths
 from ..errors import NoQueues
-from . import host, layouts
+from . import host
 from .host import Report, Walk
 from .options import Options
 from .readers import BY_NAME, READERS, Reader
@@ -102,6 +102,8 @@ def of_stopped(target: Target, options: Options) -> Walks:
     """For a target that stays as it is: gdb's inferior, a file, or a process that is paused."""
     walks = _parse(_run_all(_applicable(target, options), target, target, options), target)
     if _needs_headers(walks):
+        from . import layouts  # Seldom needed, and gdb waits for each import.
+
         with contextlib.suppress(NoQueues):
             walks["openmpi"] = _run(BY_NAME["openmpi"], target, layouts.supplement(target, options), options).parse()
     return walks

@@ -5,7 +5,7 @@ from __future__ import annotations
 from .. import codec, stacks
 from ..errors import TRACK_REMEDY, NoQueues
 from ..model import Process
-from . import capture, host, merge, vendor, waiting
+from . import capture, host, merge, waiting
 from .capture import LiveTarget, Walks
 from .merge import Partials
 from .options import Options
@@ -48,6 +48,8 @@ def _from_vendor(target: Target, options: Options, walks: Walks, partials: Parti
         raise NoQueues(reason)
     if not walks and not options.dll and not any(map(target.symbol, ("PMPI_Init", "MPI_Init"))):
         raise NoQueues(NOT_MPI)
+
+    from . import vendor  # Most looks do without it, and gdb waits for each import.
 
     refusals = [p.why_not for p in partials.values() if source == "auto" and p.why_not and p.by_context is None]
     try:
