@@ -14,6 +14,7 @@ from setuptools.command.build_ext import build_ext
 FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-fvisibility=hidden", "-Wall", "-Wextra"]
 INCLUDES = ["csrc/include", "csrc/provider"]
 HEADERS = sorted(glob("csrc/**/*.h", recursive=True) + glob("csrc/*/*.def"))
+TRACKER_HEADERS = [path for path in HEADERS if path.startswith("csrc/tracker/")]  # It is slow to compile.
 
 
 def sources(*patterns: str) -> list[str]:
@@ -34,7 +35,7 @@ def module(name: str, files: list[str], libraries: list[str]) -> Extension:
 
 
 # Every other folder holds a reader.
-READERS = sorted(set(os.listdir("csrc")) - {"direct", "host", "include", "provider", "tracker"})
+READERS = sorted(set(os.listdir("csrc")) - {"counter", "direct", "host", "include", "provider", "tracker"})
 # What a reader takes from the folders of others.
 OPENMPI_OBJECTS = [
     f"openmpi/{name}" for name in ("communicators", "containers", "groups", "layout", "requests", "waits")
@@ -78,7 +79,8 @@ class Build(build_ext):
 
     def compile_plain(self, file: str) -> str:
         output = os.path.join(self.build_temp, "plain", f"{file}.o")
-        if self.force or not is_current(output, [file, *HEADERS]):
+        headers = TRACKER_HEADERS if file.startswith("csrc/tracker/") else HEADERS
+        if self.force or not is_current(output, [file, *headers]):
             os.makedirs(os.path.dirname(output), exist_ok=True)
             self.cc(output, *(f"-I{folder}" for folder in INCLUDES), "-c", file)
         return output
@@ -89,6 +91,7 @@ class Build(build_ext):
 
 
 MODULES = [module("_host", HOST + sources("host/footprint", "host/isolate", "host/peek", "host/module"), ["dl"])]
+MODULES.append(module("_counter", sources("counter/*"), []))
 # Without libdw, `mpiqueues show` reads ranks through gdb and says so.
 LIBDW_USERS = [
     module("_layouts", sources("direct/image", "direct/names", "direct/types", "direct/layouts_module"), ["dw", "elf"])

@@ -77,13 +77,16 @@ def status(pid: int, field: str) -> list[int]:
     return [int(word) for word in text.partition(b"\n")[0].split()]
 
 
+def threads(pid: int) -> list[int]:
+    try:
+        return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
+    except OSError:
+        return []
+
+
 def tracer(pid: int) -> int | None:
     """Of any of its threads."""
-    try:
-        threads = os.listdir(f"/proc/{pid}/task")
-    except OSError:
-        return None
-    return next((found for thread in threads for found in status(int(thread), "TracerPid") if found), None)
+    return next((found for thread in threads(pid) for found in status(thread, "TracerPid") if found), None)
 
 
 def owner(pid: int) -> int | None:
@@ -95,6 +98,11 @@ def link(path: str) -> str | None:
         return os.readlink(f"/proc/{path}")
     except OSError:
         return None
+
+
+def is_ours_to_read(pid: int) -> bool:
+    """Another user's process shows its command line, but neither its memory nor its variables."""
+    return bool(read(f"{pid}/maps")) or not read(f"{pid}/cmdline")
 
 
 def why_forbidden(pid: int) -> str:

@@ -1,0 +1,126 @@
+"""What the kernel knows of a rank's threads: whether each has run, and in what kind of wait it sleeps."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+from .. import codec
+from ..model import Process, SystemCall
+from . import procfs
+
+# The calls in which a thread can sleep for long, by their numbers on x86-64 and on the newer architectures.
+NUMBERS = {
+    "read": (0, 63), "write": (1, 64), "open": (2, None), "poll": (7, None), "ioctl": (16, 29), "pread": (17, 67),
+    "pwrite": (18, 68), "readv": (19, 65), "writev": (20, 66), "select": (23, None), "pause": (34, None),
+    "nanosleep": (35, 101), "connect": (42, 203), "accept": (43, 202), "sendto": (44, 206), "recvfrom": (45, 207),
+    "sendmsg": (46, 211), "recvmsg": (47, 212), "wait4": (61, 260), "semop": (65, 193), "fcntl": (72, 25),
+    "flock": (73, 32), "fsync": (74, 82), "sigtimedwait": (128, 137), "sigsuspend": (130, 133), "futex": (202, 98),
+    "restart_syscall": (219, 128), "clock_nanosleep": (230, 115), "epoll_wait": (232, None), "waitid": (247, 95),
+    "openat": (257, 56), "pselect": (270, 72), "ppoll": (271, 73), "epoll_pwait": (281, 22), "accept4": (288, 242),
+}  # fmt: skip
+COLUMN = {"x86_64": 0, "aarch64": 1, "riscv64": 1}.get(os.uname().machine)
+NAMES = {} if COLUMN is None else {numbers[COLUMN]: name for name, numbers in NUMBERS.items()}
+
+ON_DESCRIPTOR = ("read", "write", "pread", "pwrite", "readv", "writev", "ioctl", "fcntl", "flock", "fsync")
+ON_SOCKET = ("connect", "accept", "accept4", "sendto", "recvfrom", "sendmsg", "recvmsg")
+# After a pause, the kernel goes on with any timed wait under the last of these names.
+SLEEPS = ("nanosleep", "clock_nanosleep", "restart_syscall")
+FUTEX_WAITS = (0, 6, 9, 11)  # FUTEX_WAIT, FUTEX_LOCK_PI, FUTEX_WAIT_BITSET and FUTEX_WAIT_REQUEUE_PI.
+FUTEX_PRIVATE, FUTEX_COMMAND = 128, 127
+
+
+class ThreadState(NamedTuple):
+    state: str
+    run_time: int | None
+    turns: int | None
+    sleep: SystemCall | None
+
+
+def _is_private_memory(pid: int, address: int) -> bool:
+    for line in procfs.read(f"{pid}/maps").splitlines():
+        span, permissions = line.split(maxsplit=2)[:2]
+        start, _, end = span.partition(b"-")
+        if int(start, 16) <= address < int(end, 16):
+            return permissions.endswith(b"p")
+    return False
+
+
+def _futex(pid: int, arguments: list[int]) -> SystemCall:
+    address, operation, _, timeout = arguments[:4]
+    if timeout or operation & FUTEX_COMMAND not in FUTEX_WAITS:
+        return SystemCall("futex", timed=bool(timeout))
+    # pthread_join uses the shared kind, though on memory that no other process has.
+    is_private = operation & FUTEX_PRIVATE or _is_private_memory(pid, address)
+    return SystemCall("futex", private_lock=address if is_private else None)
+
+
+def _lock_holder(pid: int) -> int | None:
+    """In /proc/locks, the processes that wait for a lock follow its holder, marked with an arrow."""
+    holder = None
+    for line in procfs.read("locks").splitlines():
+        words = line.split()
+        if len(words) > 5 and words[1] != b"->":
+            holder = int(words[4])
+        elif len(words) > 5 and int(words[5]) == pid:
+            return holder if holder and holder > 0 else None
+    return None
+
+
+def _child(pid: int, thread: int, wanted: int) -> str | None:
+    children = [int(word) for word in procfs.read(f"{pid}/task/{thread}/children").split()]
+    child = wanted if wanted in children else next(iter(children), None)
+    return f"process {child} ({' '.join(procfs.command(child))[:80]})" if child else None
+
+
+def _sleep(pid: int, thread: int) -> SystemCall | None:
+    words = procfs.read(f"{pid}/task/{thread}/syscall").split()
+    if len(words) < 7:  # It has woken, or we may not see it.
+        return None
+    number, arguments = int(words[0]), [int(word, 16) for word in words[1:7]]
+    name = NAMES.get(number, f"system call {number}")
+    if name == "futex":
+        return _futex(pid, arguments)
+    if name in SLEEPS:
+        return SystemCall("sleep", timed=True)
+    if name in ("wait4", "waitid"):
+        return SystemCall(name, _child(pid, thread, arguments[name == "waitid"]))
+    if name in ON_DESCRIPTOR or name in ON_SOCKET:
+        holder = _lock_holder(pid) if name in ("flock", "fcntl") else None
+        return SystemCall(name, procfs.link(f"{pid}/fd/{arguments[0] & 0xFFFFFFFF}"), holder)
+    is_sleep = name in ("select", "pselect") and not arguments[0] and bool(arguments[4])  # As Python once slept.
+    return SystemCall("sleep", timed=True) if is_sleep else SystemCall(name)
+
+
+def _thread_state(pid: int, thread: int) -> ThreadState | None:
+    stat = procfs.stat(pid, thread)
+    if stat is None:
+        return None
+    sleep = _sleep(pid, thread) if stat.state in "SD" else None
+    fields = procfs.read(f"{pid}/task/{thread}/schedstat").split()
+    if len(fields) < 3 or fields[0] == b"0":  # The kernel keeps no such statistics.
+        return ThreadState(stat.state, stat.ticks * 10**9 // os.sysconf("SC_CLK_TCK"), None, sleep)
+    return ThreadState(stat.state, int(fields[0]), int(fields[2]), sleep)
+
+
+def _thread_states(pid: int) -> dict[int, ThreadState]:
+    return {thread: state for thread in procfs.threads(pid) if (state := _thread_state(pid, thread))}
+
+
+def thread_states(pid: int) -> dict[int, ThreadState]:
+    """Take these before the process is paused, which wakes its threads.
+
+    Threads may be waking each other while they are read in turn. So a thread keeps its `private_lock` only if a
+    second reading finds it unchanged: all that keep theirs were then asleep at one and the same moment.
+    """
+    states = _thread_states(pid)
+    locked = [thread for thread, state in states.items() if state.sleep and state.sleep.private_lock]
+    for thread in locked:
+        if _thread_state(pid, thread) != states[thread]:
+            states[thread] = states[thread]._replace(sleep=SystemCall("futex"))
+    return states
+
+
+def add_to(process: Process, states: dict[int, ThreadState]) -> Process:
+    threads = (codec.replace(t, **states[t.id]._asdict()) if t.id in states else t for t in process.threads)
+    return codec.replace(process, threads=tuple(threads))
