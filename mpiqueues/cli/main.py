@@ -11,6 +11,8 @@ from types import ModuleType
 
 from .. import __version__
 from ..errors import Error
+from ..views.style import safe
+from . import terminal
 
 # Each is a module here, with `configure(parser)` and `run(arguments)`. Only the one in use is imported.
 COMMANDS = {
@@ -58,6 +60,7 @@ def build_parser(commands: Sequence[str]) -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    terminal.fill_closed_streams()
     try:
         arguments, strays = build_parser(words[:1]).parse_known_args(words)
         if strays:  # Left to itself, argparse would show the usage of the whole program.
@@ -68,13 +71,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the exit would flush again.
+        terminal.silence(sys.stdout)
         return 141
     except Exception as error:
         if os.environ.get("MPIQUEUES_DEBUG"):
             raise
-        from ..views.style import safe
-
         expected = isinstance(error, (Error, OSError))
         message = (
             str(error)

@@ -19,16 +19,34 @@ def style_for(stream: TextIO) -> Style:
     return Style(DEFAULT_COLOURS) if wanted else PLAIN
 
 
-def write(stream: TextIO, lines: Iterable[str]) -> None:
-    text = "".join(line + "\n" for line in lines)
+def fill_closed_streams() -> None:
+    """Keep our own files from taking the number of a closed stream. A program that we start still finds it closed."""
+    for number, name in enumerate(("stdin", "stdout", "stderr")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, "w" if number else "r"))  # noqa: SIM115
+
+
+def silence(stream: TextIO) -> None:
+    """After a failed write, or the exit would flush again and change the exit status."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def write_pieces(stream: TextIO, pieces: Iterable[str]) -> None:
     try:
-        stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
+        for text in pieces:
+            stream.write(
+                text if text.isascii() else text.encode(stream.encoding, "backslashreplace").decode(stream.encoding)
+            )
         stream.flush()
     except OSError as error:
+        silence(stream)
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # Or the exit would flush again.
         raise OSError(f"cannot write the output: {error.strerror}; free some space, or send it elsewhere") from None
+
+
+def write(stream: TextIO, lines: Iterable[str]) -> None:
+    write_pieces(stream, ["".join(line + "\n" for line in lines)])
 
 
 class Progress:
