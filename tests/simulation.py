@@ -8,7 +8,18 @@ import random
 from typing import NamedTuple
 
 from mpiqueues.diagnosis import digests
-from mpiqueues.model import Call, Change, Collective, Communicator, Envelope, Operation, Process, Thread, Traffic
+from mpiqueues.model import (
+    Arguments,
+    Call,
+    Change,
+    Collective,
+    Communicator,
+    Envelope,
+    Operation,
+    Process,
+    Thread,
+    Traffic,
+)
 
 CALLS = {"waitall": "MPI_Waitall", "waitany": "MPI_Waitany", "barrier": "MPI_Barrier"}
 SETTLED = Change(seconds=1.0, progressed=False, ran=True)
@@ -145,7 +156,9 @@ class World:
         for request in self.active(state, rank):
             name, peer, tag, *_ = self.step_of(request)
             complete = self.is_complete(state, request) and not tracked
-            details = {"mode": "standard", "sequence": self._sequence(request)} if name == "isend" else {}
+            details = {"request": 1 + request[1], "sequence": request[1]}
+            if name == "isend":
+                details.update(mode="standard", sequence=self._sequence(request))
             waited_on = kind in ("waitall", "waitany") and not complete
             queues[name].append(
                 Operation(peer, peer, tag, 4, "complete" if complete else "pending", waited_on=waited_on, **details)
@@ -179,7 +192,8 @@ class World:
         )
         # A rank that could go on, and yet stands still for two looks, is computing.
         blocked = not any(self.moves_of(state, rank))
-        call = Call(CALLS.get(kind, "MPI_Finalize")) if blocked else None
+        arguments = Arguments(requests=tuple(1 + step for _, step in self.active(state, rank)))
+        call = Call(CALLS.get(kind, "MPI_Finalize"), arguments=arguments) if blocked else None
         phase = "finalizing" if kind == "finalize" else "running"
         return Process(
             rank, 100 + rank, "node", source, call, (comm,), world_size=self.size, phase=phase, thread_level="single",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import itertools
 import math
 
 from .. import codec, files
@@ -21,7 +22,7 @@ def seconds(text: str) -> float:
 
 def save(snapshot: Snapshot, json: str | None = None, html: str | None = None, dot: str | None = None) -> None:
     if json:
-        files.write(json, codec.dumps(snapshot) + "\n")
+        files.write(json, itertools.chain(codec.pieces(snapshot), "\n"))
     if html:
         from ..views.html import page
 

@@ -16,6 +16,7 @@ examples:
 from __future__ import annotations
 
 import argparse
+import itertools
 import os
 import sys
 from typing import TYPE_CHECKING
@@ -23,17 +24,22 @@ from typing import TYPE_CHECKING
 from .. import codec, files
 from ..diagnosis import report_on, require_ranks
 from ..errors import Error, NoProcess
-from ..job import discover
-from ..job.collect import Collector
+from ..job import discover, procfs
+from ..job.collect import Collector, with_python
 from ..model import Snapshot
 from ..reading.options import SOURCES, Options
+from ..sampler import Sampler
 from ..views import report
 from . import nodes, options, terminal
 
 if TYPE_CHECKING:
     from ..cluster.gather import Gatherer
+    from ..diagnosis.analysis import Analysis
+
+    Looked = tuple[Snapshot, Analysis | None]
 
 STATUS = {"running": 0, "waiting": 0, "deadlock": 3, "unknown": 4}
+FURTHER_REMOTE_ROUNDS = 2  # Each takes a connection to every node, or a step of the Slurm job.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -73,15 +79,17 @@ def _find(pids: list[int]) -> tuple[discover.Job | None, int]:
     return None, launcher
 
 
-def _gather(gatherer: Gatherer, interval: float) -> Snapshot:
+def _gather(gatherer: Gatherer, interval: float) -> Looked:
     with terminal.Progress("nodes", 2 * len(gatherer.engine.nodes), interval) as progress:
         gatherer.progress = progress
-        return gatherer.twice(interval)
+        return Sampler(gatherer.look).settle(interval, FURTHER_REMOTE_ROUNDS)
 
 
-def _look_live(pids: list[int], arguments: argparse.Namespace) -> Snapshot:
+def _look_live(pids: list[int], arguments: argparse.Namespace) -> Looked:
     job, launcher = _find(pids)
-    problems = []
+    problems: list[str] = []
+    if job is None and not procfs.is_ours_to_read(launcher):
+        raise NoProcess(procfs.why_forbidden(launcher))
     if job is None or not job.is_whole:
         from ..cluster import gather
 
@@ -95,9 +103,11 @@ def _look_live(pids: list[int], arguments: argparse.Namespace) -> Snapshot:
             problems.append(f"the job's other nodes could not be reached: {error}")
     if job is None:
         raise NoProcess(f"process {launcher} has no ranks on this machine (yet), and {problems[0]}")
-    with terminal.Progress("looking", 2 * len(job.ranks), arguments.interval) as progress:
-        processes = Collector(job, Options(arguments.source), progress).twice(arguments.interval)
-    return Snapshot(processes=tuple(processes), problems=tuple(problems))
+    progress = terminal.Progress("looking", 2 * len(job.ranks), arguments.interval)
+    with progress, Collector(job, Options(arguments.source), progress) as collector:
+        native, analysis = Sampler(collector.look).settle(arguments.interval)
+    snapshot = with_python(native)
+    return codec.replace(snapshot, problems=tuple(problems)), analysis if snapshot is native else None
 
 
 def _spare(inputs: list[str], arguments: argparse.Namespace) -> None:
@@ -107,7 +117,7 @@ def _spare(inputs: list[str], arguments: argparse.Namespace) -> None:
         arguments.parser.error(str(error))
 
 
-def _look(arguments: argparse.Namespace) -> Snapshot:
+def _look(arguments: argparse.Namespace) -> Looked:
     targets: list[str] = arguments.targets
     pids = [int(target) for target in targets if target.isascii() and target.isdigit() and not os.path.isfile(target)]
     named_nodes = arguments.slurm or arguments.hosts or arguments.hostfile
@@ -121,13 +131,14 @@ def _look(arguments: argparse.Namespace) -> Snapshot:
     paths = saved.expand(targets)
     _spare(paths, arguments)
     with terminal.Progress("reading", len(paths)) as progress:
-        return saved.load(paths, arguments.program, Options(arguments.source), progress)
+        return saved.load(paths, arguments.program, Options(arguments.source), progress), None
 
 
 def run(arguments: argparse.Namespace) -> int:
-    snapshot = report_on(require_ranks(_look(arguments)))
+    looked, analysis = _look(arguments)
+    snapshot = report_on(require_ranks(looked), analysis)
     if arguments.json:
-        terminal.write(sys.stdout, [codec.dumps(snapshot)])
+        terminal.write_pieces(sys.stdout, itertools.chain(codec.pieces(snapshot), "\n"))
     else:
         terminal.write(sys.stdout, report.render(snapshot, terminal.style_for(sys.stdout), arguments.all))
     options.save(snapshot, html=arguments.html, dot=arguments.dot)

@@ -21,6 +21,7 @@ import time
 
 from ..errors import Error
 from ..job import procfs
+from ..model import Process
 from ..views import report
 from ..views.style import safe
 from ..watchdog import child
@@ -61,7 +62,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--output", metavar="FILE", help="the JSON report, with a page beside it (default mpiqueues-ID.json)")
     add("--cores", metavar="DIR", help="save each rank's core here before ending the job")
-    add("--track", action="store_true", help="load the tracker into the ranks, for MPICH, Intel MPI or UCX")
+    add("--track", action="store_true", help="load the tracker into the ranks, for a proof on any MPI")
     add("--mpicc", metavar="WRAPPER", help="with --track: the program's MPI, where a script hides it")
     add(
         "--signal",
@@ -72,6 +73,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     nodes.add_settings(parser.add_argument_group("jobs on many nodes"))
     add("command", nargs=argparse.REMAINDER, metavar="-- LAUNCHER...")
+
+
+def _is_unreadable(process: Process) -> bool:
+    return process.condition in ("forbidden", None) and not process.threads and process.communicators is None
 
 
 class Watch:
@@ -123,7 +128,7 @@ class Watch:
             self._note(f"cannot look at the job: {error}")
             return
         self._cost = time.monotonic() - began  # Unlike our own CPU time, this covers the other nodes' collectors.
-        unread = (p.unknown.get("communicators") for p in look.processes if p.condition == "forbidden")
+        unread = (p.unknown.get("communicators") for p in look.processes if _is_unreadable(p))
         self._note(*(f"a deadlock may go unnoticed: {text}" for text in (*look.problems, *unread)))
 
     def _snapshot(self) -> None:
@@ -157,6 +162,14 @@ class Watch:
             period = max(period, min(shortest, REST_PER_LOOK * self._cost))
         return max(period, SHORTEST_PERIOD)
 
+    def _note_blindness(self) -> None:
+        """Hardware counters take three looks to show that a call has not returned."""
+        changes = (process.change for process in self._judge.report.processes)
+        if any(change and change.looks > 2 for change in changes):
+            self._warn(
+                "--stall-timeout cannot tell this job's progress from a stall, so it will not end it; add --track"
+            )
+
     def _act(self) -> int | None:
         judge, timeout, stall_timeout = self._judge, self._arguments.timeout, self._arguments.stall_timeout
         if judge.deadlocked_for and judge.deadlocked_for >= timeout:
@@ -166,11 +179,10 @@ class Watch:
             return None
         quiet = f"no rank has been seen to communicate for {judge.stalled_for:.0f} s"
         if stall_timeout is not None and judge.stalled_for >= stall_timeout and not judge.deadlocked_for:
-            if judge.can_see_progress:
+            if judge.surely_stalled_for >= stall_timeout:
                 return self._end(f"{quiet}; ending the job, as --stall-timeout asks", STALLED)
-            self._warn(
-                "--stall-timeout cannot tell this job's progress from a stall, so it will not end it; add --track"
-            )
+            if not judge.surely_stalled_for:
+                self._note_blindness()
         if judge.stalled_for >= timeout and not judge.deadlocked_for and not self._stall_reported:
             self._stall_reported = True
             self._report(f"{quiet}, but no deadlock is proved; the job goes on")

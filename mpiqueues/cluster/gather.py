@@ -5,12 +5,9 @@ from __future__ import annotations
 import os
 import re
 import sys
-import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
-from .. import codec
-from ..diagnosis import change
 from ..errors import Error, NoProcess
 from ..job import discover, ending, procfs
 from ..job.collect import Collector
@@ -62,6 +59,8 @@ class Gatherer:
         self.progress: Callable[[], None] = lambda: None
         self._options = Options(settings.source)
         self.local: Job | None = None  # Read without the engine, since a node cannot always ssh to itself.
+        self.isolate = False  # As for the collector of those ranks.
+        self._busy: list[str] = []  # The nodes on which `look` has found ranks.
 
     def _ask(self, nodes: Sequence[str], *flags: str) -> tuple[dict[str, Reply], list[str]]:
         """The replies, and a line for each kind of trouble."""
@@ -85,7 +84,9 @@ class Gatherer:
             raise NoProcess(f"there are {len(jobs)} MPI jobs on those nodes; choose one with --job KEY:\n{listing}")
         self._key = self._key or next(iter(jobs), None)
         found = [process for reply in replies.values() for process in reply.processes]
-        found += Collector(self.local, self._options).once() if self.local else []
+        if self.local:
+            with Collector(self.local, self._options, isolate=self.isolate) as collector:
+                found += collector.once()
         # A node may be listed under two names.
         unique = {(process.host, process.pid, process.world_rank): process for process in found}
         busy = [node for node, reply in replies.items() if reply.processes]
@@ -111,16 +112,13 @@ class Gatherer:
         # An allocation that ended with its srun takes no more steps, and Slurm has then cleared the nodes.
         return [] if self._step else [f"ranks may be left, since {problem}" for problem in problems]
 
-    def twice(self, interval: float) -> Snapshot:
-        first, busy = self._round(self.engine.nodes)
-        if not first.processes and not first.problems:
+    def look(self) -> Snapshot:
+        """One of several rounds at a job that is running. Those after the first ask only the nodes that have it."""
+        snapshot, busy = self._round(self._busy or self.engine.nodes)
+        if not self._busy and not snapshot.processes and not snapshot.problems:
             raise NoProcess("you have no such MPI job on those nodes; check that it is running, and that it is yours")
-        ended = time.monotonic()
-        time.sleep(interval)
-        seconds = time.monotonic() - ended
-        second = self._round(busy)[0]
-        processes = tuple(change.compare(first.processes, second.processes, seconds))
-        return codec.replace(second, processes=processes, problems=first.problems + second.problems)
+        self._busy = self._busy or busy
+        return snapshot
 
 
 def through_slurm(name: str, settings: Settings, key: str | None = None, known_id: bool = False) -> Gatherer:

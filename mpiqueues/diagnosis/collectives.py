@@ -1,87 +1,216 @@
-"""What the tracker's numbered collectives say: who has not entered one, and who entered another."""
+"""Which ranks are in one collective, which have not entered it, and where the tracker saw them part."""
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ..model import Collective
-from . import calls
-from .graph import Gate, Node
-from .index import Shared, View, all_of
+from .. import calls, ranks
+from ..calls import Kind, Trait
+from ..model import Call, Collective, Frame
+from .graph import Gate
+from .job import Job, JointCommunicator, Member, all_of
 
-# Each rank's result depends on every other rank's data.
-NEEDING_ALL = ("MPI_Allreduce", "MPI_Allgather", "MPI_Alltoall", "MPI_Reduce_scatter_block")
-MOST_ROUNDS = 64  # For each communicator, which keeps the work linear.
-
-Signature = tuple[str, "int | None", "str | None"]
+MAX_ROUNDS = 64  # For each communicator, which keeps the work linear.
 
 
-def signature(view: View, collective: Collective) -> Signature:
-    """What all ranks must agree on. The two sides of an intercommunicator spell the root differently."""
-    return (
-        collective.function.removesuffix("_c"),
-        None if view.comm.inter else collective.root,
-        collective.operation,
-    )
+class Signature(NamedTuple):
+    """What all ranks of a collective must agree on."""
+
+    function: str
+    root: int | None = None
+    operation: str | None = None
+    bytes: int | None = None
 
 
-class Round(NamedTuple):
-    """The same-numbered collective of every rank of a communicator."""
+def signature_of(member: Member, collective: Collective) -> Signature:
+    """The two sides of an intercommunicator spell the root differently, and may pass different sizes."""
+    function = collective.function.removesuffix("_c")
+    if member.comm.inter:
+        return Signature(function, None, collective.operation)
+    plain = calls.blocking_form(function)
+    is_even = calls.kind(plain) is Kind.COLLECTIVE and not calls.has(plain, Trait.UNEVEN)
+    return Signature(function, collective.root, collective.operation, collective.bytes if is_even else None)
 
-    missing: Gate  # The ranks that have not entered it, or that were not seen.
-    missing_set: frozenset[int]
-    entered: dict[Signature, list[int]]
-    anyone: Gate
+
+def signature_of_call(member: Member | None, call: Call) -> Signature:
+    """As far as the call's arguments were recovered."""
+    function, arguments = (call.function or "").removesuffix("_c"), call.arguments
+    if arguments is None or member is None or member.comm.inter:
+        return Signature(function)
+    root = None if "root" in arguments.hints else arguments.root
+    return Signature(function, root, None if "operation" in arguments.hints else arguments.operation)
 
 
-class Rounds:
-    def __init__(self) -> None:
-        self.known: dict[Shared, dict[int, Round]] = {}
+def record_of(member: Member, sequence: int) -> Collective | None:
+    return next((record for record in reversed(member.comm.collectives) if record.sequence == sequence), None)
 
-    def get(self, shared: Shared, sequence: int) -> Round | None:
-        rounds = self.known.setdefault(shared, {})
-        if sequence not in rounds and len(rounds) < MOST_ROUNDS and shared.groups:
-            missing = []
-            entered: dict[Signature, list[int]] = {}
-            for rank in shared.members:
-                view = shared.views.get(rank)
-                if view is None or (view.comm.collective_count or 0) < sequence:
-                    missing.append(rank)
-                elif record := next((c for c in reversed(view.comm.collectives) if c.sequence == sequence), None):
-                    entered.setdefault(signature(view, record), []).append(rank)
-            anyone = Gate(True, shared.members, tuple(triple for group in shared.groups for triple in group))
-            rounds[sequence] = Round(all_of(missing), frozenset(missing), entered, anyone)
+
+class Round:
+    """The collective with one number, on every rank of a communicator."""
+
+    def __init__(self, joint: JointCommunicator, sequence: int) -> None:
+        self.missing: list[int] = []  # The ranks that have not come so far, or that were not seen.
+        self.sides: dict[Signature, list[tuple[int, Collective]]] = {}
+        for rank in joint.world_ranks:
+            member = joint.seen.get(rank)
+            if member is None or (member.comm.collective_count or 0) < sequence:
+                self.missing.append(rank)
+            elif record := record_of(member, sequence):
+                self.sides.setdefault(signature_of(member, record), []).append((rank, record))
+        self.missing_set = frozenset(self.missing)
+        self.all_missing = all_of(self.missing)
+
+    @functools.cached_property
+    def largest_size(self) -> int | None:
+        """The most bytes that any rank has passed, if each one's are known."""
+        records = [record for side in self.sides.values() for _, record in side]
+        sizes = [0 if calls.has(record.function, Trait.NO_DATA) else record.bytes for record in records]
+        return None if None in sizes else max(filter(None, sizes), default=0)
+
+    def sites(self, members: Iterable[int]) -> set[Frame | None]:
+        wanted = set(members)
+        return {record.site for side in self.sides.values() for rank, record in side if rank in wanted}
+
+
+class Gathering:
+    """The ranks that wait in one collective call. It is one node in the graph, however many they are."""
+
+    def __init__(
+        self, job: Job, placed: set[int], joint: JointCommunicator | None, signature: Signature, sequence: int | None
+    ) -> None:
+        self._job, self._placed = job, placed
+        self.joint, self.signature = joint, signature  # The communicator is None where it cannot be seen.
+        self.sequence = sequence  # None without the tracker.
+        self.inside: list[int] = []
+        self.awaited_peers: set[int] = set()  # Those from which its messages are due.
+        self.round: Round | None = None
+
+    @property
+    def function(self) -> str:
+        return self.signature.function
+
+    @functools.cached_property
+    def entered(self) -> list[int]:
+        """With those that the tracker saw leave it again."""
+        side = self.round.sides.get(self.signature) if self.round else None
+        return [rank for rank, _ in side] if side else self.inside
+
+    def _may_be_in_it(self, rank: int) -> bool:
+        """For a rank whose own messages do not place it, as in a stage of the collective that sends none."""
+        process = self._job.processes.get(rank)
+        if self.function == "MPI_Finalize" and process and process.phase == "finalized":
+            return True
+        if process is None or process.call is None:
+            return False
+        if calls.kind(self.function) is Kind.INIT:  # A rank in any other call has been through it.
+            return True
+        is_placed = rank in self._placed and self.joint is not None
+        return not is_placed and process.call.function == self.function
+
+    def _neighbours(self) -> set[int]:
+        found: set[int | None] = set()
+        for rank in self.inside if self.joint else ():
+            member = self.joint.seen[rank] if self.joint else None
+            if member and member.comm.topology:
+                local = member.comm.topology.sources or member.comm.topology.neighbours or ()
+                found.update(ranks.member(member.peers or (), peer) for peer in local)
+        return {rank for rank in found if rank is not None} | self.awaited_peers
+
+    @functools.cached_property
+    def absent(self) -> list[int]:
+        """The ranks that it waits for, as they have not entered it. Ask only once all have been added."""
+        plain = calls.blocking_form(self.function)
+        if self.round:
+            others = (rank for key, side in self.round.sides.items() if key != self.signature for rank, _ in side)
+            candidates: Iterable[int] = sorted([*self.round.missing, *others])
+        else:
+            inside = set(self.inside)
+            everyone = self.joint.world_ranks if self.joint and self.joint.groups else range(self._job.size)
+            candidates = [rank for rank in everyone if rank not in inside and not self._may_be_in_it(rank)]
+        if calls.kind(plain) is Kind.NEIGHBOURS:
+            needed = self._neighbours()
+        elif not self.round and calls.kind(plain) is Kind.COLLECTIVE and not calls.has(plain, Trait.NEEDS_ALL):
+            # Other ranks may have passed through it already. Its messages say which are really missed.
+            needed = self.awaited_peers if self.joint else set(candidates)
+        else:
+            return [rank for rank in candidates if rank >= 0]
+        return [rank for rank in candidates if rank in needed]
+
+    @functools.cached_property
+    def all_absent(self) -> Gate:
+        return all_of(self.absent)
+
+
+class Collectives:
+    """Every collective that some rank waits in."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._rounds: dict[JointCommunicator, dict[int, Round]] = {}
+        self._gatherings: dict[object, Gathering] = {}
+        self._placed: set[int] = set()  # The ranks whose collective is known to be on a certain communicator.
+
+    def round(self, joint: JointCommunicator, sequence: int) -> Round | None:
+        rounds = self._rounds.setdefault(joint, {})
+        if sequence not in rounds and len(rounds) < MAX_ROUNDS and joint.groups:
+            rounds[sequence] = Round(joint, sequence)
         return rounds.get(sequence)
 
-
-def certain_need(view: View, collective: Collective, round_: Round, root: int | None) -> Node | None:
-    """The absent ranks without which no MPI could finish it. `root` is a world rank."""
-    function = calls.blocking_form(collective.function)
-    if view.comm.inter or not round_.missing_set or len(view.shared.views) < len(view.shared.members):
-        return None  # A rank that has freed the communicator looks the same as one that has not entered.
-    if function == "MPI_Barrier":
-        return round_.missing
-    if not collective.bytes:
-        return None
-    if function in NEEDING_ALL or (function in ("MPI_Reduce", "MPI_Gather") and root == view.rank):
-        return round_.missing
-    return root if function in ("MPI_Bcast", "MPI_Scatter") and root in round_.missing_set else None
+    def add(self, rank: int, member: Member | None, signature: Signature, sequence: int | None = None) -> Gathering:
+        joint = member.joint if member else None
+        key = (joint, signature, sequence)
+        gathering = self._gatherings.get(key)
+        if gathering is None:
+            gathering = self._gatherings[key] = Gathering(self._job, self._placed, joint, signature, sequence)
+            gathering.round = self.round(joint, sequence) if joint and sequence else None
+        gathering.inside.append(rank)
+        if joint:
+            self._placed.add(rank)
+        return gathering
 
 
-def first_divergence(shared: Shared) -> tuple[int, dict[Signature, list[tuple[int, Collective]]]] | None:
-    """The earliest remembered collective at which ranks did different things."""
+class Divergence(NamedTuple):
+    """The earliest remembered collective at which the ranks of a communicator did different things."""
+
+    joint: JointCommunicator
+    sequence: int
+    round: Round
+    # An earlier one from which on the sides made the same calls from different lines. That alone is legal.
+    parted_at: int | None
+    parting: Round | None
+
+
+def _first_difference(joint: JointCommunicator) -> int | None:
     seen: dict[int, Signature] = {}
     first: int | None = None
-    for view in shared.views.values():
-        for collective in view.comm.collectives:
-            mark = signature(view, collective)
-            if seen.setdefault(collective.sequence, mark) != mark and (first is None or collective.sequence < first):
-                first = collective.sequence
-    if first is None:
-        return None
-    sides: dict[Signature, list[tuple[int, Collective]]] = {}
-    for view in shared.views.values():
-        for collective in view.comm.collectives:
-            if collective.sequence == first:
-                sides.setdefault(signature(view, collective), []).append((view.rank, collective))
-    return first, sides
+    for member in joint.seen.values():
+        for collective in member.comm.collectives:
+            signature = signature_of(member, collective)
+            if seen.setdefault(collective.sequence, signature) != signature:
+                first = min(first or collective.sequence, collective.sequence)
+    return first
+
+
+def parting(joint: JointCommunicator, sequence: int, odd: list[int], rest: list[int]) -> tuple[int, Round] | None:
+    """Walk back from a collective for as long as two sets of ranks made their calls from different lines."""
+    found = None
+    for earlier in range(sequence - 1, max(sequence - MAX_ROUNDS, 0), -1):
+        round_ = Round(joint, earlier)
+        odd_sites, other_sites = round_.sites(odd), round_.sites(rest)
+        lines = [{(site.file, site.line) for site in sites if site and site.line} for sites in (odd_sites, other_sites)]
+        if not all(lines) or lines[0] & lines[1]:
+            break
+        found = earlier, round_
+    return found
+
+
+def divergences(job: Job) -> Iterator[Divergence]:
+    for joint in job.communicators:
+        sequence = _first_difference(joint) if len(joint.seen) > 1 and joint.groups else None
+        if sequence is not None:
+            round_ = Round(joint, sequence)
+            sides = sorted(([rank for rank, _ in side] for side in round_.sides.values()), key=len)
+            parted = parting(joint, sequence, sides[0], sides[-1]) if len(sides) > 1 else None
+            yield Divergence(joint, sequence, round_, *(parted or (None, None)))

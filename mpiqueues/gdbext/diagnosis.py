@@ -58,10 +58,12 @@ class InfoMpiDiagnosis(command.Command):
         self._resumed = None
 
     def _look(self, source: str) -> Snapshot:
-        from ..diagnosis import change
+        from ..sampler import Series
 
         self._latest = [_with_run_times(process) for process in api.processes(source, all_inferiors=True)]
-        return Snapshot(processes=tuple(change.compare(self._earlier, self._latest, self._ran_for)))
+        series = Series()  # On a clock that runs only while the ranks do.
+        series.add(Snapshot(processes=tuple(self._earlier)), 0, 0)
+        return series.add(Snapshot(processes=tuple(self._latest)), self._ran_for, self._ran_for)
 
     def run(self, arguments: argparse.Namespace) -> None:
         from ..diagnosis import report_on, require_ranks

@@ -6,23 +6,21 @@ import errno
 import importlib.util
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from .. import codec
-from ..diagnosis import change
 from ..errors import Error
-from ..model import Process
-from ..reading.look import look
+from ..model import Process, Snapshot
 from ..reading.options import Options
-from . import procfs, python_frames
+from . import kernel, procfs, python_frames
+from .counters import Counters
 from .discover import Job, Rank
 
 if TYPE_CHECKING:
     from .direct import DirectTarget
 
 Progress = Callable[[], None]
-STARVED_SECONDS = 1.0
 
 
 def why_no_direct_reader() -> str | None:
@@ -67,24 +65,40 @@ def _explain(rank: Rank, error: OSError) -> Process:
 
 
 class Collector:
-    """Serves the looks of one diagnosis; a library that a rank loads later is not noticed."""
+    """Serves a series of looks at one job, until `close`. It reads the list of a rank's libraries once."""
 
-    def __init__(self, job: Job, options: Options, progress: Progress = lambda: None) -> None:
+    def __init__(self, job: Job, options: Options, progress: Progress = lambda: None, isolate: bool = False) -> None:
+        """With `isolate`, even our own readers run in a process of their own, where a crash ends nothing else."""
         self._job, self._progress = job, progress
-        self._options = options._replace(hosting=options.hosting._replace(isolate_ours=False))
+        self._options = options._replace(hosting=options.hosting._replace(isolate_ours=isolate))
         self._targets: dict[int, DirectTarget] = {}
+        self._counters = Counters()
         self._fallback = why_no_direct_reader()
 
-    def _look_directly(self, rank: Rank) -> Process:
-        from .direct import DirectTarget
+    def __enter__(self) -> Collector:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._counters.close()
+
+    def forget_libraries(self) -> None:
+        """Before a look that comes long after the last."""
+        self._targets.clear()
+
+    def _read(self, rank: Rank) -> Process:
+        if self._fallback:
+            return self._look_through_gdb(rank, self._fallback)
+        from .direct import DirectTarget, OtherProcessor
 
         if rank.pid not in self._targets:
-            target = self._targets[rank.pid] = DirectTarget(rank)
-            target.prepare()
-        target = self._targets[rank.pid]
-        with target.paused():
-            process = look(target, self._options)
-        return codec.replace(process, pause=round(target.pause_seconds, 6))
+            try:
+                self._targets[rank.pid] = DirectTarget(rank)
+            except OtherProcessor as error:
+                return self._look_through_gdb(rank, str(error))
+        return self._targets[rank.pid].look(self._options)
 
     def _look_through_gdb(self, rank: Rank, reason: str) -> Process:
         from . import through_gdb
@@ -93,50 +107,41 @@ class Collector:
             raise PermissionError
         started = time.monotonic()
         process = through_gdb.look_at_process(rank.pid, self._options)
-        threads = tuple(codec.replace(t, run_time=procfs.run_time(rank.pid, t.id)) for t in process.threads)
         notes = (*process.notes, f"ranks were read through gdb, which is slower, because {reason}")
-        return codec.replace(process, threads=threads, notes=notes, pause=round(time.monotonic() - started, 6))
+        return codec.replace(process, notes=notes, pause=round(time.monotonic() - started, 6))
 
     def _look(self, rank: Rank) -> Process:
-        before = procfs.stat(rank.pid)
         try:
-            if not before or before.started != rank.started or before.state in "ZX":
+            if not procfs.is_alive(rank.pid, rank.started):
                 raise ProcessLookupError
-            process = self._look_through_gdb(rank, self._fallback) if self._fallback else self._look_directly(rank)
+            states = kernel.thread_states(rank.pid)
+            process = self._read(rank)
         except OSError as error:
             return _explain(rank, error)
         except Error as error:
-            return _unread(rank, "forbidden", str(error))
+            return _unread(rank, None, str(error))
         finally:
             self._progress()
-        threads = tuple(codec.replace(t, state=before.state) if t.id == rank.pid else t for t in process.threads)
-        return codec.replace(process, threads=threads, condition="stopped" if before.state == "T" else None)
+        target = self._targets.get(rank.pid)
+        process = self._counters.add_to(kernel.add_to(process, states), target.symbol if target else lambda name: None)
+        is_stopped = rank.pid in states and states[rank.pid].state == "T"
+        return codec.replace(process, condition="stopped" if is_stopped else None)
 
     def _with_the_dead(self, processes: list[Process]) -> list[Process]:
         size, seen = self._job.size, {process.world_rank for process in processes}
         gone = [rank for rank in range(size) if rank not in seen] if self._job.all_local and None not in seen else []
         return processes + [_unread(Rank(0, 0, rank, size), "dead", "it has no process") for rank in gone]
 
+    def look(self) -> Snapshot:
+        """One round. Python's frames cost a process for each rank, so they are left to `with_python`."""
+        return Snapshot(processes=tuple(self._with_the_dead([self._look(rank) for rank in self._job.ranks])))
+
     def once(self) -> list[Process]:
-        return self._with_the_dead([python_frames.add(self._look(rank)) for rank in self._job.ranks])
+        return list(with_python(self.look()).processes)
 
-    def _wait_for_cpu(self, first: Sequence[Process]) -> None:
-        """On a crowded machine, give every rank that is in MPI a turn."""
-        deadline = time.monotonic() + STARVED_SECONDS
-        for process in first:
-            for thread in process.threads if process.pid and not process.condition else ():
-                while thread.call and thread.state == "R" and time.monotonic() < deadline:
-                    now = procfs.run_time(process.pid or 0, thread.id)
-                    if now is None or now - (thread.run_time or 0) >= change.ENOUGH_CPU:
-                        break
-                    time.sleep(0.001)
 
-    def twice(self, interval: float) -> list[Process]:
-        """Every first look ends before any second look begins."""
-        first = [self._look(rank) for rank in self._job.ranks]
-        ended = time.monotonic()
-        time.sleep(interval)
-        self._wait_for_cpu(first)
-        seconds = time.monotonic() - ended
-        second = [self._look(rank) for rank in self._job.ranks]
-        return self._with_the_dead([python_frames.add(p) for p in change.compare(first, second, seconds)])
+def with_python(snapshot: Snapshot) -> Snapshot:
+    """The same snapshot if no rank runs Python."""
+    processes = tuple(map(python_frames.add, snapshot.processes))
+    is_unchanged = all(new is old for new, old in zip(processes, snapshot.processes))
+    return snapshot if is_unchanged else codec.replace(snapshot, processes=processes)

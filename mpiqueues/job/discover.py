@@ -11,9 +11,8 @@ from typing import NamedTuple
 from ..errors import NoProcess
 from ..reading.target import rank_and_size
 from . import procfs
+from .has_mpi import has_mpi
 
-# As code: a debugger, or another mpiqueues, maps the file too.
-MPI_MAPPED = re.compile(rb" r.x. [^\n]*/lib(mpi|mpich|mpi_\w+)\.so")
 # The kernel keeps 15 bytes of a name.
 LAUNCHER = re.compile(
     r"(mpirun(_rsh)?|mpiexec|orterun|orted|prterun|prted|prte|srun|slurmstepd)([.-].*)?|hydra_(pmi|bstrap)_pr.*"
@@ -90,10 +89,6 @@ class Table:
         return bool(LAUNCHER.fullmatch(self.stats[pid].name))
 
 
-def uses_mpi(pid: int) -> bool:
-    return bool(MPI_MAPPED.search(procfs.read(f"{pid}/maps")))
-
-
 def _slurm_step(environment: Mapping[str, str]) -> str | None:
     job, step = environment.get("SLURM_JOB_ID"), environment.get("SLURM_STEP_ID", "")
     return f"{job}.{step}" if job and step.isdigit() and int(step) < 1 << 31 else None
@@ -144,8 +139,8 @@ def _choose(table: Table, pids: list[int]) -> int:
     if len(pids) == 1:
         return pids[0]
     by_depth = sorted(pids, key=lambda pid: sum(1 for _ in table.lineage(pid)))
-    # A program linked statically maps no MPI library, but it has the runtime's threads.
-    return next(filter(uses_mpi, by_depth), None) or max(reversed(by_depth), key=lambda pid: table.stats[pid].threads)
+    # A stripped program that is linked statically shows no MPI, but it has the runtime's threads.
+    return next(filter(has_mpi, by_depth), None) or max(reversed(by_depth), key=lambda pid: table.stats[pid].threads)
 
 
 def jobs(table: Table) -> list[Job]:
@@ -164,7 +159,7 @@ def jobs(table: Table) -> list[Job]:
         all_local = str(ranks[0].world_size) in map(environment.get, LOCAL_SIZE_VARIABLES) or (
             key.startswith("slurm-") and environment.get("SLURM_STEP_NUM_NODES") == "1"
         )
-        if not key.startswith("slurm-") or any(uses_mpi(pid) or table.stats[pid].threads > 1 for pid in pids):
+        if not key.startswith("slurm-") or any(has_mpi(pid) or table.stats[pid].threads > 1 for pid in pids):
             step = _slurm_step(environment) or environment.get("SLURM_JOB_ID")
             result.append(Job(key, ranks, launchers[key], step, all_local))
     return result
@@ -193,7 +188,7 @@ def under(table: Table, pid: int) -> list[Job]:
     found = [
         job for job in jobs(table) if any(rank.pid in lineage or pid in table.lineage(rank.pid) for rank in job.ranks)
     ]
-    if not found and pid in table.stats and uses_mpi(pid):  # Started with no launcher.
+    if not found and pid in table.stats and has_mpi(pid):  # Started with no launcher.
         return [Job(f"single-{pid}", (Rank(pid, table.stats[pid].started, 0, 1),), pid, None, True)]
     return found
 
@@ -209,7 +204,7 @@ def only(found: list[Job]) -> Job:
 def why_none(table: Table, pid: int) -> NoProcess:
     if pid not in table.stats or table.stats[pid].state == "Z":
         return NoProcess(f"there is no process {pid}; run `mpiqueues show` alone to find your job")
-    if not procfs.read(f"{pid}/maps") and procfs.read(f"{pid}/cmdline"):
+    if not procfs.is_ours_to_read(pid):
         return NoProcess(procfs.why_forbidden(pid))
     return NoProcess(
         f"process {pid} ({table.stats[pid].name}) is not an MPI rank, and has none under it on this machine; "

@@ -7,13 +7,13 @@ import time
 from collections.abc import Sequence
 
 from .. import codec
-from ..diagnosis import change
 from ..errors import BadFile
-from ..model import Frame, Process
+from ..model import Frame, Process, Snapshot
 from ..reading import dump
 from ..reading.look import look
 from ..reading.options import Options
 from ..reading.target import Target
+from ..sampler import Series
 from ..views.style import plural
 
 CLOCK_SKEW = 0.5  # Seconds by which the clocks of two nodes may differ.
@@ -59,9 +59,12 @@ def load(paths: Sequence[str], problems: list[str]) -> list[Process]:
     note += f"; {plural(earlier, 'dump')} of earlier jobs went unused" if earlier else ""
     latest = [codec.replace(looks[-1][1], notes=(*looks[-1][1].notes, note)) for looks in rounds]
     if rounds and all(len(looks) > 1 for looks in rounds):
-        seconds = min(looks[-1][0] for looks in rounds) - max(looks[-2][0] for looks in rounds)
-        seconds -= CLOCK_SKEW if len({process.host for process in latest}) > 1 else 0
-        if seconds > 0:
-            return change.compare([looks[-2][1] for looks in rounds], latest, seconds)
+        skew = CLOCK_SKEW if len({process.host for process in latest}) > 1 else 0
+        first_ended = max(looks[-2][0] for looks in rounds) + skew
+        second_began = min(looks[-1][0] for looks in rounds)
+        if second_began > first_ended:
+            series = Series()
+            series.add(Snapshot(processes=tuple(looks[-2][1] for looks in rounds)), first_ended, first_ended)
+            return list(series.add(Snapshot(processes=tuple(latest)), second_began, second_began).processes)
     problems += [ONE_ROUND] if rounds else []
     return latest

@@ -1,77 +1,229 @@
-"""Which operations the current call waits for, where Open MPI has not marked them itself."""
+"""Which operations a rank's calls wait for, where the MPI has not marked them itself.
+
+Three things show it: the registers of the call's own frames hold the request; the call's arguments name it; or it
+is a message of a blocking collective, which exists only while that call runs.
+"""
 
 from __future__ import annotations
 
-from .. import codec
-from ..model import Communicator, Operation, Process, QueueName
+from collections.abc import Sequence
+from typing import NamedTuple
 
-MARKING_CALLS = ("MPI_Waitall", "MPI_Waitany", "MPI_Waitsome")
-BLOCKING_QUEUES: dict[str, tuple[QueueName, ...]] = {
-    "MPI_Recv": ("receives",),
-    **dict.fromkeys(("MPI_Send", "MPI_Ssend", "MPI_Rsend"), ("sends",)),
-    **dict.fromkeys(("MPI_Sendrecv", "MPI_Sendrecv_replace"), ("sends", "receives")),
+from .. import calls, codec, columns, progress_loop, ranks, stacks
+from ..calls import Kind
+from ..model import Arguments, Communicator, Operation, Process, QueueName, Thread
+
+Queue = tuple[Operation, ...]
+SENDS_AND_RECEIVES: tuple[QueueName, ...] = ("sends", "receives")
+OWN_QUEUES: dict[Kind, tuple[QueueName, ...]] = {
+    Kind.RECEIVE: ("receives",),
+    Kind.PROBE: ("receives",),
+    Kind.SEND: ("sends",),
+    **dict.fromkeys((Kind.EXCHANGE, Kind.ALL, Kind.ANY, Kind.POLL, Kind.BRIDGE), SENDS_AND_RECEIVES),
+    **dict.fromkeys(calls.COLLECTIVE_KINDS, SENDS_AND_RECEIVES),
 }
-POLLING = ("opal_progress", "sched_yield")  # The former ends by jumping to the latter.
-UNSEEN_CALLS = (None, "MPI_Wait", "MPI_Mrecv", "MPI_Bsend", "MPI_Buffer_detach")
-USER_TAGGED = ("MPI_Comm_create_group", "MPI_Intercomm_create")  # Their messages look like the program's own.
+TAKES_REQUESTS = (Kind.ALL, Kind.ANY, Kind.POLL)
+CONSTRUCTORS = (Kind.SETUP, Kind.BRIDGE)
+CREATION = "communicator creation"  # MPI_Comm_idup sends these too.
 
 
-def _candidates(comm: Communicator, queue: QueueName) -> list[Operation]:
-    """A blocking call's own request is the program's latest on its communicator, or to its peer.
+class Caller(NamedTuple):
+    """A thread that is in an MPI call, and the values by which that call may name things."""
 
-    It need not be the latest of all: non-blocking collectives post theirs while the call waits.
-    """
-    sent = {traffic.peer: traffic.sent for traffic in comm.traffic or ()}
-    undated, ages = [], []
-    for op in comm.queue(queue) or ():
-        if op.persistent or op.internal:
+    thread: int
+    kind: Kind
+    held: frozenset[int]
+    arguments: Arguments
+
+
+def _held_values(thread: Thread) -> set[int]:
+    """What the call's own frames have put in registers. A value that is still the caller's says nothing."""
+    depth = stacks.mpi_depth(thread.frames)
+    if depth >= len(thread.registers):
+        return set()
+    callers = thread.registers[depth]
+    return {
+        value
+        for index in progress_loop.own_frames(thread)
+        for value, inherited in zip(thread.registers[index], callers)
+        if value and inherited is not None and value != inherited
+    }
+
+
+def _trusted(arguments: Arguments | None) -> Arguments:
+    if arguments is None:
+        return Arguments()
+    return codec.replace(arguments, **dict.fromkeys(arguments.hints))
+
+
+def _caller(thread: Thread) -> Caller | None:
+    if thread.call is None:
+        return None
+    kind, arguments = calls.kind(thread.call.function), _trusted(thread.call.arguments)
+    return Caller(thread.id, kind, frozenset(_held_values(thread)), arguments)
+
+
+def _with_queue(comm: Communicator, name: str, queue: Queue) -> Communicator:
+    return codec.replace(comm, **{name: queue})
+
+
+def _with_value_in(queue: Queue, field: str, wanted: frozenset[int]) -> list[int]:
+    if not wanted or (not columns.may_vary(queue, field) and getattr(queue[0], field) is None):
+        return []
+    return [index for index, value in enumerate(columns.values(queue, field)) if value in wanted]
+
+
+def _named_by_request(caller: Caller, queue: Queue) -> list[int]:
+    handles = caller.held | frozenset(caller.arguments.requests or ())
+    found = _with_value_in(queue, "request", handles) + _with_value_in(queue, "object", caller.held)
+    # The progress loop tests the messages of every non-blocking collective, so only its own request names those.
+    found = [index for index in found if queue[index].collective != calls.NON_BLOCKING]
+    if caller.kind in calls.COLLECTIVE_KINDS:
+        found = [index for index in found if queue[index].internal]
+    elif caller.kind not in (*TAKES_REQUESTS, Kind.BRIDGE):
+        return [index for index in found if not queue[index].internal and not queue[index].persistent]
+    return found + _with_value_in(queue, "part_of", handles)
+
+
+def _named_by_envelope(caller: Caller, comm: Communicator, name: QueueName, queue: Queue) -> list[int]:
+    """Receives with one envelope are matched in order, so the call's own is the last of them."""
+    arguments = caller.arguments
+    is_receiving = caller.kind in (Kind.RECEIVE, Kind.EXCHANGE) and name == "receives"
+    if not is_receiving or None in (arguments.source, arguments.receive_tag, comm.handle):
+        return []
+    if arguments.communicator != comm.handle:
+        return []
+    alike = columns.where(queue, peer=arguments.source, tag=arguments.receive_tag, internal=False, state="pending")
+    return list(alike[-1:])
+
+
+def _steps_of_collective(caller: Caller, comm: Communicator, queue: Queue) -> list[int]:
+    if caller.kind not in (*calls.COLLECTIVE_KINDS, Kind.BRIDGE):
+        return []
+    excluded = {None, calls.NON_BLOCKING, CREATION}
+    if caller.kind in CONSTRUCTORS:
+        excluded.remove(CREATION)
+    # A constructor agrees on its context by a non-blocking collective. An earlier one of the program's on that
+    # communicator does as well, since a rank that has not started it has not come to the constructor either.
+    if caller.kind is Kind.SETUP and comm.handle and comm.handle in (*caller.held, caller.arguments.communicator):
+        excluded.remove(calls.NON_BLOCKING)
+    groups = columns.grouped(queue, "internal", "collective")
+    return [i for (internal, part), indices in groups.items() if internal and part not in excluded for i in indices]
+
+
+def _mark(callers: Sequence[Caller], comm: Communicator, name: QueueName, queue: Queue) -> Queue:
+    for caller in callers:
+        if name not in OWN_QUEUES.get(caller.kind, ()):
             continue
-        if queue == "sends" and op.sequence is not None and isinstance(op.peer, int) and op.peer in sent:
-            ages.append((op.peer, (sent[op.peer] - op.sequence) % (1 << 16), op))
-        elif queue == "receives" and op.sequence is not None and comm.posted is not None:
-            ages.append((0, (comm.posted - 1 - op.sequence) % (1 << 32), op))
-        else:
-            undated.append(op)
-    least: dict[int, int] = {}
-    for stream, age, _ in ages:
-        least[stream] = min(age, least.get(stream, age))
-    return undated + [op for stream, age, op in ages if age == least[stream]]
+        if len(callers) == 1 and not columns.where(queue, waited_on=None):
+            continue
+        named = _named_by_request(caller, queue) or _named_by_envelope(caller, comm, name, queue)
+        steps = _steps_of_collective(caller, comm, queue)
+        for indices, thread in ((steps, None), (named, caller.thread if len(callers) > 1 else None)):
+            if open_ := [index for index in indices if queue[index].waited_on is not False]:
+                queue = columns.updated(queue, open_, waited_on=True, thread=thread)
+    return queue
+
+
+def _with_probe(callers: Sequence[Caller], comm: Communicator) -> Communicator:
+    """Most MPIs keep no request for a probe, so its arguments stand in for one."""
+    for caller in callers:
+        source, tag = caller.arguments.source, caller.arguments.receive_tag
+        is_probing = caller.kind is Kind.PROBE and source is not None and tag is not None
+        if not is_probing or comm.handle is None or caller.arguments.communicator != comm.handle:
+            continue
+        if comm.receives is not None and not columns.where(comm.receives, probe=True):
+            peers = (comm.remote_group if comm.inter else comm.group) or ()
+            world_peer = ranks.member(peers, source) if isinstance(source, int) else source
+            probe = Operation(
+                source, world_peer, tag, state="pending", probe=True, waited_on=True, thread=caller.thread
+            )
+            comm = codec.replace(comm, receives=columns.joined(comm.receives, (probe,)))
+    return comm
+
+
+def _latest(comm: Communicator, name: QueueName) -> list[int]:
+    """A blocking call's own request is the program's latest on its communicator, or to its peer."""
+    queue = comm.queue(name) or ()
+    own = columns.where(queue, internal=False, persistent=False)
+    if name == "receives" and comm.posted is not None:
+        last, sequences = comm.posted - 1, columns.values(queue, "sequence")
+        return sorted(own, key=lambda index: (last - (sequences[index] or 0)) % (1 << 32))[:1]
+    peers = columns.values(queue, "peer")
+    return list({peers[index]: index for index in own}.values())
+
+
+def _infer(kind: Kind, communicators: list[Communicator]) -> list[Communicator]:
+    """With no evidence, the only candidate for a send's or a receive's own request still explains the wait."""
+    (name,) = OWN_QUEUES[kind]
+    candidates = [(number, index) for number, comm in enumerate(communicators) for index in _latest(comm, name)]
+    if len(candidates) != 1:
+        return communicators
+    ((number, index),) = candidates
+    queue = communicators[number].queue(name) or ()
+    if queue[index].waited_on is None:
+        changed = columns.updated(queue, [index], waited_on=True, inferred=True)
+        communicators[number] = _with_queue(communicators[number], name, changed)
+    return communicators
+
+
+def _is_any_marked(communicators: Sequence[Communicator], names: Sequence[QueueName]) -> bool:
+    return any(columns.where(comm.queue(name) or (), waited_on=True) for comm in communicators for name in names)
+
+
+def _bystanders(kind: Kind, is_known: bool, name: QueueName, queue: Queue) -> Sequence[int]:
+    """The operations that a rank's only call cannot be waiting for. `is_known`: its own have been found."""
+    if kind in (Kind.UNKNOWN, Kind.LAUNCHER, Kind.BRIDGE) or (kind in TAKES_REQUESTS and not is_known):
+        return ()
+    if kind in (*calls.COLLECTIVE_KINDS, Kind.WINDOW, Kind.FILE):
+        return columns.where(queue, waited_on=None, internal=False)
+    if kind in TAKES_REQUESTS:  # An MPI marks a non-blocking collective's request, not its messages.
+        groups = columns.grouped(queue, "waited_on", "collective").items()
+        return [i for (mark, part), found in groups if mark is None and part != calls.NON_BLOCKING for i in found]
+    if name in OWN_QUEUES.get(kind, ()) and not is_known:
+        return columns.where(queue, waited_on=None, internal=True)
+    return columns.where(queue, waited_on=None)
+
+
+def _without_bystanders(kind: Kind, is_whole: bool, communicators: list[Communicator]) -> list[Communicator]:
+    for name in SENDS_AND_RECEIVES:
+        is_known = is_whole and _is_any_marked(communicators, [name] if kind is Kind.EXCHANGE else SENDS_AND_RECEIVES)
+        for number, comm in enumerate(communicators):
+            queue = comm.queue(name)
+            if queue and (indices := _bystanders(kind, is_known, name, queue)):
+                communicators[number] = _with_queue(comm, name, columns.updated(queue, indices, waited_on=False))
+    return communicators
+
+
+def _buffered_sends(comm: Communicator) -> Communicator:
+    """To a wait these are complete already, so the MPI says that nothing waits for them."""
+    sends = comm.sends or ()
+    buffered = [index for index in columns.where(sends, mode="buffered") if sends[index].outstanding]
+    return codec.replace(comm, sends=columns.updated(sends, buffered, waited_on=True)) if buffered else comm
 
 
 def settle(process: Process) -> Process:
-    """Fill in `waited_on` as far as the call and the sequence numbers prove it."""
-    calls = [thread.call for thread in process.threads if thread.call]
-    if len(calls) > 1 or not process.communicators or not any(thread.frames for thread in process.threads):
+    """Fill in `waited_on` as far as the threads' calls show it. The threads must still have their registers."""
+    if not process.communicators or not any(thread.frames for thread in process.threads):
         return process
-    function = calls[0].function if calls else ""
-    queues = BLOCKING_QUEUES.get(function or "", ())
-    marked = any(op.waited_on for _, _, op in process.operations())
-    # Until it polls, a call may not have posted its request yet, and the latest is then an earlier call's.
-    polling = any(
-        (frame.function or "").endswith(POLLING) for thread in process.threads if thread.call for frame in thread.frames
-    )
-
-    candidates = {queue: [op for comm in process.communicators for op in _candidates(comm, queue)] for queue in queues}
-    possible = {id(op) for ops in candidates.values() for op in ops}
-    sending = any(send.outstanding for send in candidates.get("sends", ()))
-
-    def verdict(queue: QueueName, op: Operation) -> bool | None:
-        if queues:
-            if id(op) not in possible or (marked and len(queues) == 1):
-                return False
-            # Either half of MPI_Sendrecv may have no request: the send can finish at once, and the source can be
-            # MPI_PROC_NULL. The call waits for the receive only once the send is over.
-            only = len(candidates[queue]) == 1 and (len(queues) == 1 or (queue == "receives" and not sending))
-            return True if only and polling and process.source == "openmpi" else None
-        if function in MARKING_CALLS or function in UNSEEN_CALLS:
-            return False if marked and op.collective != "non-blocking collective" else None
-        if op.collective == function:
-            return True
-        return None if (function and op.internal) or function in USER_TAGGED else False
-
-    def settled(queue: QueueName, op: Operation) -> Operation:
-        if function == "MPI_Buffer_detach" and process.source == "openmpi":  # To a Wait, these are already complete.
-            return codec.replace(op, waited_on=op.mode == "buffered" and op.outstanding)
-        return op if op.waited_on is not None else codec.replace(op, waited_on=verdict(queue, op))
-
-    return codec.replace(process, communicators=tuple(c.with_operations(settled) for c in process.communicators))
+    callers = [caller for thread in process.threads if (caller := _caller(thread))]
+    marked_by_mpi = _is_any_marked(process.communicators, SENDS_AND_RECEIVES)
+    communicators = []
+    for comm in process.communicators:
+        for name in SENDS_AND_RECEIVES:
+            if queue := comm.queue(name):
+                comm = _with_queue(comm, name, _mark(callers, comm, name, queue))
+        communicators.append(_with_probe(callers, comm))
+    if len(callers) <= 1:
+        caller = next(iter(callers), None)
+        function = process.call.function if process.call else None
+        if caller and caller.kind in (Kind.RECEIVE, Kind.SEND) and function != "MPI_Mrecv":
+            if not _is_any_marked(communicators, OWN_QUEUES[caller.kind]):
+                communicators = _infer(caller.kind, communicators)
+        elif function == "MPI_Buffer_detach" and process.meaning.shows_matching:
+            communicators = list(map(_buffered_sends, communicators))
+        # Registers hold only some of a call's many requests, so they rule none out.
+        has_many = caller is not None and caller.kind in TAKES_REQUESTS and function not in ("MPI_Wait", "MPI_Test")
+        is_whole = not has_many or marked_by_mpi or bool(caller and caller.arguments.requests)
+        communicators = _without_bystanders(caller.kind if caller else Kind.LOCAL, is_whole, communicators)
+    return codec.replace(process, communicators=tuple(communicators))

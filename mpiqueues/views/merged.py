@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from .. import ranks, stacks
 from ..model import Frame, Process, Thread
-from .style import Style
+from .style import PLAIN, Style
 
 MOST_BRANCHES = 8
 STARTUP = ("_start", "__libc_start_main", "__libc_start_call_main", "start_thread", "clone", "clone3")
@@ -41,7 +41,7 @@ def merge(processes: Sequence[Process]) -> Branch:
         for number, thread in enumerate(process.threads if process.world_rank is not None else ()):
             if number and not thread.call and not thread.python and not any(map(stacks.is_users, thread.frames)):
                 continue
-            key = (tuple(map(id, thread.frames)), thread.python, thread.call)
+            key = (tuple(map(id, thread.frames)), thread.python, thread.call and PLAIN.call(thread.call))
             branch = root
             for frame in paths[key] if key in paths else paths.setdefault(key, _path(thread)):
                 branch = branch.children.get(frame) or branch.children.setdefault(frame, Branch())

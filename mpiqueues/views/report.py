@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .. import ranks
+from .. import calls, ranks
 from ..model import Diagnosis, Snapshot
-from . import merged, queues
-from .style import Style, plural
+from . import merged, queues, sources, transports
+from .style import PLAIN, Style, plural
 
-MOST_WAITS = 12
+MAX_WAITS = 6
+MAX_REMARKS = 8
 
 
 def _waits(diagnosis: Diagnosis, style: Style, everything: bool) -> Iterator[str]:
-    shown = diagnosis.waits if everything else diagnosis.waits[:MOST_WAITS]
+    shown = diagnosis.waits if everything else diagnosis.waits[:MAX_WAITS]
     labels = [ranks.phrase_ranges(wait.ranks) for wait in shown]
     width = min(max(map(len, labels), default=0), 24)
     for label, wait in zip(labels, shown):
@@ -25,14 +26,31 @@ def _waits(diagnosis: Diagnosis, style: Style, everything: bool) -> Iterator[str
         yield f"  ... and {plural(sum(ranks.count(wait.ranks) for wait in rest_), 'more rank')} (--all shows them)"
 
 
+def _quotes(diagnosis: Diagnosis, style: Style) -> Iterator[str]:
+    quoted = [(place, text) for place in diagnosis.places if (text := sources.line(place))]
+    width = max((len(PLAIN.place(place)) for place, _ in quoted), default=0)
+    for place, text in quoted:
+        yield f"  {style.place(place)}{' ' * (width - len(PLAIN.place(place)))} | {style(text)}"
+
+
+def next_steps(snapshot: Snapshot) -> Iterator[str]:
+    diagnosis = snapshot.diagnosis or Diagnosis("unknown")
+    live = {process.world_rank for process in snapshot.processes if process.pause and not process.condition}
+    if suspects := [rank for rank in diagnosis.culprits if rank in live]:
+        yield f"look closer: mpiqueues gdb {suspects[0]}"
+
+
 def remarks(snapshot: Snapshot) -> Iterator[str]:
     """Each note and each reason for missing queues once, with the ranks that it holds for."""
     where: dict[str, list[int]] = {}
     for process in snapshot.processes:
-        unknown = process.unknown.get("communicators") if process.threads else None
+        # No reader could do better for a rank that has no queues yet.
+        in_init = process.call is not None and calls.kind(process.call.function) is calls.Kind.INIT
+        is_starting = in_init or process.phase == "not-initialized"
+        unknown = process.unknown.get("communicators") if process.threads and not is_starting else None
         for text in (*process.notes, *([f"queues unknown: {unknown}"] if unknown else [])):
             where.setdefault(text, []).append(process.world_rank or 0)
-    for text, members in list(where.items())[:8]:
+    for text, members in list(where.items())[:MAX_REMARKS]:
         yield text if len(members) == len(snapshot.processes) else f"{ranks.phrase(members)}: {text}"
     yield from snapshot.problems
 
@@ -42,9 +60,11 @@ def overview(snapshot: Snapshot) -> str:
     hosts = {process.host for process in processes} - {None}
     text = plural(len(processes), "rank") + (f" on {plural(len(hosts), 'host')}" if len(hosts) > 1 else "")
     text += "".join(f", {mpi}" for mpi in sorted({process.mpi or "" for process in processes} - {""}))
-    text += f"; source: {', '.join(sorted({process.source for process in processes}))}"
+    readers = {reader for process in processes for reader in (*process.readers, process.source)} - {"none"}
+    text += f"; read by: {', '.join(sorted(readers)) or 'stacks alone'}"
     seconds = [process.change.seconds for process in processes if process.change]
-    text += f"; two looks {min(seconds):.2g} s apart" if seconds else "; one look"
+    looks = max((process.change.looks for process in processes if process.change), default=1)
+    text += f"; {looks} looks over {max(seconds):.2g} s" if seconds else "; one look"
     pause = max((process.pause or 0 for process in processes), default=0)
     return text + (f"; longest pause of a rank {1000 * pause:.1f} ms." if pause else ".")
 
@@ -56,10 +76,12 @@ def render(snapshot: Snapshot, style: Style, everything: bool = False) -> Iterat
         rest, "title"
     )
     yield from _waits(diagnosis, style, everything)
+    yield from (f"  {style(clue)}" for clue in diagnosis.clues)
+    yield from _quotes(diagnosis, style)
+    yield from (f"  {style(hint, 'metadata')}" for hint in next_steps(snapshot))
+    findings = [finding for finding in diagnosis.findings if everything or not finding.symptom]
     sections = {
-        "Findings, root cause first": [
-            f"  {style(f.kind, 'variable')}: {style(f.message)}" for f in diagnosis.findings
-        ],
+        "Findings, root cause first": [f"  {style(f.kind, 'variable')}: {style(f.message)}" for f in findings],
         "What limits the verdict": [f"  {style(limit)}" for limit in diagnosis.limits],
         "Stacks": list(merged.render(snapshot.processes, style, everything)),
         "Notes": [f"  {style(remark)}" for remark in remarks(snapshot)],
@@ -70,5 +92,6 @@ def render(snapshot: Snapshot, style: Style, everything: bool = False) -> Iterat
     for process in snapshot.processes if everything else ():
         yield ""
         yield from queues.render(process, style)
+        yield from transports.render(process, style) if process.transports else ()
     yield ""
     yield style(overview(snapshot), "metadata")

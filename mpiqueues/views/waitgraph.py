@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .. import ranks
-from ..diagnosis.wording import whereabouts
 from ..model import Diagnosis, Snapshot
+from ..wording.phrases import whereabouts
 from .style import safe
 
 MOST_NODES = 40

@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
-from .. import codec
-from ..diagnosis import change, report_on
-from ..model import Diagnosis, Snapshot
+from ..diagnosis import evidence, report_on
+from ..model import Diagnosis, Process, Snapshot
+from ..sampler import Series
+
+
+def _shows_its_progress(process: Process) -> bool:
+    """Without counters, a busy rank can look the same each time."""
+    if evidence.has_counters(process) or process.condition == "dead" or process.phase == "finalized":
+        return True
+    return process.change is not None and (process.change.same_call or process.change.slept)
 
 
 class Judge:
@@ -12,33 +19,28 @@ class Judge:
 
     def __init__(self) -> None:
         self.report = Snapshot()
-        self._previous, self._previous_end = Snapshot(), 0.0
+        self._series = Series()
         self._stuck_since: dict[int, float] = {}
         self._quiet_since: float | None = None
+        self._certain_since: float | None = None
         self._seen_blocked = False
         self.deadlocked_for = self.stalled_for = 0.0
-
-    @property
-    def can_see_progress(self) -> bool:
-        """Without counters on every rank, a busy job can look the same each time."""
-        diagnosis = self.report.diagnosis
-        return bool(diagnosis and not diagnosis.unseen) and all(
-            p.source in ("openmpi", "tracker") or p.tracked or p.condition == "dead" or p.phase == "finalized"
-            for p in self.report.processes
-        )
+        self.surely_stalled_for = 0.0  # The part of that in which no rank's progress could have been missed.
 
     def take(self, look: Snapshot, began: float, ended: float) -> None:
-        processes = change.compare(self._previous.processes, look.processes, began - self._previous_end)
-        self.report = report_on(codec.replace(look, processes=tuple(processes)))
+        previous_end = self._series.ended
+        self.report = report_on(self._series.add(look, began, ended))
         diagnosis = self.report.diagnosis or Diagnosis("unknown")
-        self._stuck_since = {rank: self._stuck_since.get(rank, self._previous_end) for rank in diagnosis.stuck}
+        self._stuck_since = {rank: self._stuck_since.get(rank, previous_end) for rank in diagnosis.stuck}
         self.deadlocked_for = began - min(self._stuck_since.values(), default=began)
 
-        changes = [process.change for process in processes if process.change]
-        if not changes or any(each.progressed for each in changes):
+        changes = [process.change for process in self.report.processes if process.change]
+        if not changes or any(change.progressed for change in changes):
             self._quiet_since, self._seen_blocked = None, False
         else:
-            self._quiet_since = self._quiet_since or self._previous_end
+            self._quiet_since = self._quiet_since or previous_end
             self._seen_blocked |= bool(diagnosis.waits)  # A rank that polls is not in MPI at every look.
+        is_certain = self._quiet_since and not diagnosis.unseen and all(map(_shows_its_progress, self.report.processes))
+        self._certain_since = (self._certain_since or previous_end) if is_certain else None
         self.stalled_for = began - self._quiet_since if self._quiet_since and self._seen_blocked else 0.0
-        self._previous, self._previous_end = look, ended
+        self.surely_stalled_for = began - self._certain_since if self._certain_since and self.stalled_for else 0.0

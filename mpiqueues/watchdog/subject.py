@@ -26,6 +26,7 @@ class Subject:
         self._pid, self._settings = pid, settings
         self._job: discover.Job | None = None
         self._gatherer: gather.Gatherer | None = None
+        self._collector: Collector | None = None
         self._launcher = pid
         self._out_of_sight = False
         self.key: object = None  # Changes when the job does.
@@ -44,6 +45,11 @@ class Subject:
             self._gatherer = None
         elif key != self.key or not self._gatherer:
             self._gatherer = gather.for_launcher(launcher, job, self._settings)
+            if self._gatherer:
+                self._gatherer.isolate = True
+        if self._collector and key != self.key:
+            self._collector.close()
+            self._collector = None
         # An srun without ranks is only waiting in the queue.
         expected = launcher is not None and table.stats[launcher].name != "srun"
         self._out_of_sight = not job.is_whole if job else expected
@@ -53,7 +59,11 @@ class Subject:
         self._find()
         if self._gatherer:
             return self._gatherer.once()
-        processes = tuple(Collector(self._job, Options()).once()) if self._job else ()
+        if self._job and not self._collector:
+            self._collector = Collector(self._job, Options(), isolate=True)
+        if self._collector:
+            self._collector.forget_libraries()
+        processes = tuple(self._collector.once()) if self._collector else ()
         return Snapshot(processes=processes, problems=(OUT_OF_SIGHT,) if self._out_of_sight else ())
 
     def save_cores(self, folder: str) -> None:

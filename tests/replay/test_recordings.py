@@ -215,7 +215,9 @@ def test_a_saved_snapshot_opens_whole(name):
     text = (FOLDER / f"{name}.json").read_text()
     snapshot = codec.loads(text, name)
     jsonschema.validate(json.loads(text), schema.schema())
-    assert json.loads(codec.dumps(snapshot)) == json.loads(text)
+    saved = json.loads(text)
+    saved["diagnosis"]["culprits"] = []  # It is always written now.
+    assert json.loads(codec.dumps(snapshot)) == saved
     again = report_on(snapshot).diagnosis
     assert (again.verdict, again.stuck) == ("deadlock", snapshot.diagnosis.stuck)
 

@@ -11,7 +11,7 @@ from mpiqueues import ranks
 from mpiqueues.codec import replace
 from mpiqueues.diagnosis import change, diagnose, digests
 from mpiqueues.errors import Error
-from mpiqueues.model import Call, Change, Frame, Process, Thread
+from mpiqueues.model import Call, Change, Evidence, Frame, Process, SystemCall, Thread, Transit
 
 import simulation
 from simulation import State, World
@@ -47,27 +47,29 @@ def kinds(diagnosis):
 
 
 LIBC = Frame("start_thread", module="/lib/libc.so.6")
-USERS = Thread(2, (Frame("sleep", module=LIBC.module), Frame("helper", module="/home/app"), LIBC))
-RUNTIME = Thread(3, (Frame("poll", module=LIBC.module), Frame(module="/usr/lib/libpmix.so.2"), LIBC))
-IDLE_WORKER = Thread(4, (Frame(module="/usr/lib/libgomp.so.1"), LIBC))
-CUT_SHORT = Thread(5, (Frame(module="/usr/lib/libgomp.so.1"),))
-SLEEP, GOMP, BLAS = USERS.frames[0], IDLE_WORKER.frames[0], Frame(module="/usr/lib/libopenblas.so.0")
-AT_BARRIER = (replace(GOMP, function="GOMP_barrier"), *USERS.frames[1:])
-BUSY = [
-    (SLEEP, GOMP, LIBC),  # These two are OpenMP tasks that ended in a jump.
-    (BLAS, GOMP, LIBC),
-    (Frame(module="/usr/lib/libpetsc.so.3"), *AT_BARRIER),
-    (SLEEP, Frame(module="/home/libmpiutil.so"), LIBC),
+SLEEP = Frame("sleep", module=LIBC.module)
+USERS = Thread(2, (SLEEP, Frame("helper", module="/home/app"), LIBC))
+PMIX = Frame(module="/usr/lib/libpmix.so.2", role="runtime")
+RUNTIME = Thread(3, (Frame("poll", module=LIBC.module), PMIX, LIBC, replace(LIBC, function="clone")))
+# Their names make these look idle. Only the kernel can tell.
+NAMED_IDLE = [
+    (Frame("pthread_join", module=LIBC.module), *USERS.frames[1:]),
+    (Frame("GOMP_barrier", module="/usr/lib/libgomp.so.1"), *USERS.frames[1:]),
+    (Frame("poll", module=LIBC.module), Frame(module="/usr/lib/libcuda.so.1"), LIBC),
+    (Frame("pthread_cond_wait", module=LIBC.module), Frame(module="/usr/lib/libopenblas.so.0"), LIBC),
 ]
-IDLE = [AT_BARRIER, (replace(SLEEP, function="pthread_cond_wait"), BLAS, LIBC)]
 
 
 def with_threads(process, level, *threads):
     return replace(process, thread_level=level, threads=(*process.threads, *threads))
 
 
+def with_receive(process, **changes):
+    return with_world(process, receives=tuple(replace(op, **changes) for op in process.communicators[0].receives))
+
+
 def unmarked(process):
-    return with_world(process, receives=tuple(replace(op, waited_on=None) for op in process.communicators[0].receives))
+    return with_receive(process, waited_on=None)
 
 
 def with_world(process, **changes):
@@ -80,15 +82,20 @@ def with_world(process, **changes):
         (lambda p: replace(p, change=None), "only once"),
         (lambda p: replace(p, change=Change(1, False, ran=False)), "did not get the CPU"),
         (lambda p: with_threads(p, "multiple", USERS), "another thread"),
-        (lambda p: with_threads(p, None, CUT_SHORT), "another thread"),
-        *((lambda p, f=frames: with_threads(p, "multiple", Thread(6, f)), "another thread") for frames in BUSY),
+        (lambda p: with_threads(p, None, Thread(5)), "another thread"),
+        *((lambda p, f=frames: with_threads(p, "multiple", Thread(6, f)), "another thread") for frames in NAMED_IDLE),
         (lambda p: with_threads(p, "multiple", Thread(7, call=Call("MPI_Barrier"))), "no queue shows"),
         (lambda p: replace(unmarked(p), call=Call("MPI_Comm_spawn")), "no queue shows"),
         (lambda p: replace(p, call=Call("MPI_Testall")), "polling"),
         (lambda p: with_world(p, incomplete={"receives": "torn"}), "only in part"),
         (lambda p: with_world(p, traffic=None), "cannot be counted"),
         (lambda p: with_world(p, context="another"), "cannot be counted"),
-        (lambda p: replace(p, call=Call("MPI_Waitany"), hidden_requests=True), "no queue shows"),
+        (lambda p: replace(p, call=Call("MPI_Waitany")), "no queue shows"),
+        (lambda p: replace(unmarked(p), call=Call("MPI_Wait")), "no queue shows"),
+        (lambda p: with_receive(p, inferred=True), "no queue shows"),
+        (lambda p: replace(p, call=Call("MPI_Sendrecv")), "may still be working"),
+        (lambda p: replace(p, hooks=True), "code of its own"),
+        (lambda p: replace(p, evidence=Evidence(shows_matching=True)), "cannot be counted"),
     ],
 )
 def test_each_missing_part_of_the_proof_is_named(spoil, limit):
@@ -98,12 +105,61 @@ def test_each_missing_part_of_the_proof_is_named(spoil, limit):
     assert limit in " ".join(diagnosis.limits)
 
 
+@pytest.mark.parametrize(("level", "thread"), [("multiple", RUNTIME), ("serialized", USERS)])
+def test_threads_that_cannot_call_mpi_do_not_count(level, thread):
+    assert diagnose([with_threads(process, level, thread) for process in receiving(1, 0)]).stuck == (0, 1)
+
+
+ON_A_LOCK = replace(USERS, run_time=10**6, turns=7, sleep=SystemCall("futex", private_lock=0x1000))
+
+
 @pytest.mark.parametrize(
-    ("level", "threads"),
-    [("multiple", (RUNTIME, IDLE_WORKER, *(Thread(6, frames) for frames in IDLE))), ("serialized", (USERS,))],
+    ("later", "verdict"),
+    [
+        (replace(ON_A_LOCK, run_time=10**6 + 40_000, turns=9), "deadlock"),
+        (replace(ON_A_LOCK, turns=30), "waiting"),
+        (replace(ON_A_LOCK, run_time=10**7), "waiting"),
+        (replace(ON_A_LOCK, turns=None), "waiting"),
+        (replace(ON_A_LOCK, sleep=SystemCall("futex", private_lock=0x2000)), "waiting"),
+        (replace(ON_A_LOCK, sleep=SystemCall("futex", timed=True)), "waiting"),
+        (replace(ON_A_LOCK, sleep=SystemCall("read", "pipe:[1]")), "waiting"),
+        (replace(ON_A_LOCK, id=9), "waiting"),
+    ],
 )
-def test_threads_that_cannot_call_mpi_do_not_count(level, threads):
-    assert diagnose([with_threads(process, level, *threads) for process in receiving(1, 0)]).stuck == (0, 1)
+def test_a_thread_is_dormant_only_if_the_kernel_shows_it(later, verdict):
+    def look(thread, run_time):
+        busy = [replace(p, change=None, threads=(replace(p.threads[0], run_time=run_time),)) for p in receiving(1, 0)]
+        return [with_threads(process, "multiple", thread) for process in busy]
+
+    assert diagnose(change.compare(look(ON_A_LOCK, 0), look(later, 10**9), 1)).verdict == verdict
+
+
+def test_ranks_that_different_readers_read_are_joined():
+    world = World([[("irecv", 1 - rank, 7), ("waitall",)] for rank in (0, 1)])
+    tracked, both = (world.process(State((1, 1)), rank, "tracker") for rank in (0, 1))
+    both = replace(with_world(both, context="other", aliases=("0",)), source="ucx", evidence=tracked.meaning)
+    assert diagnose([tracked, both]).stuck == (0, 1)
+    counted_otherwise = replace(both, evidence=receiving(1, 0)[0].meaning)
+    assert [doubt.kind for doubt in diagnose([tracked, counted_otherwise]).doubts] == ["uncounted"]
+
+
+@pytest.mark.parametrize(
+    ("transits", "verdict"),
+    [
+        ((Transit(0, 0, 5), Transit(0, 0, 9)), "deadlock"),
+        ((Transit(1, 0, 5), Transit(0, 0, 9)), "waiting"),
+        ((Transit(0, 1, 5), Transit(0, 0, 9)), "waiting"),
+        ((Transit(0, 0, 5), None), "waiting"),
+    ],
+)
+def test_without_counters_the_transports_must_be_empty(transits, verdict):
+    uncounted = [replace(with_world(p, traffic=None), evidence=Evidence(shows_matching=True)) for p in receiving(1, 0)]
+    assert diagnose([replace(p, transit=transit) for p, transit in zip(uncounted, transits)]).verdict == verdict
+
+
+def test_an_impossible_size_is_refused():
+    with pytest.raises(Error, match="claims 16,777,215 ranks"):
+        diagnose([replace(process, world_size=16777215) for process in receiving(1, 0)])
 
 
 def test_a_message_that_never_arrives_is_the_transports_fault():
@@ -123,7 +179,7 @@ def test_a_message_from_or_to_the_wrong_rank():
     ):
         world, state = World(programs), State(places, arrived=(sent,))
         diagnosis = diagnose([world.process(state, rank, "openmpi") for rank in range(3)])
-        assert kinds(diagnosis)[:2] == ["source-mismatch", "peer-finalized"]
+        assert [finding.kind for finding in diagnosis.findings if not finding.symptom] == ["source-mismatch"]
 
 
 def test_a_send_that_may_be_buffered_must_be_watched_for_a_while():
@@ -168,12 +224,14 @@ def test_stacks_alone():
         return Process(number, call=call, threads=(Thread(1, (Frame("main"),), call),), change=simulation.SETTLED)
 
     receives = diagnose([rank(0, "MPI_Recv"), rank(1, "MPI_Recv")])
-    assert (receives.verdict, kinds(receives)) == ("unknown", ["likely-deadlock"])
+    assert (receives.verdict, kinds(receives)) == ("waiting", ["likely-deadlock"])
     assert "mpiqueues track" in receives.limits[0]
     together = diagnose([rank(0, "MPI_Allreduce"), rank(1, "MPI_Allreduce")])
-    assert (together.verdict, kinds(together)) == ("unknown", []) and "stuck" not in together.summary
+    assert (together.verdict, kinds(together)) == ("waiting", []) and "stuck" not in together.summary
     skipped = diagnose([rank(0, "MPI_Barrier"), rank(1, "MPI_Recv"), rank(2, "MPI_Barrier")])
     assert (skipped.findings[0].kind, skipped.findings[0].ranks) == ("missing-collective", (1,))
+    starting = diagnose([rank(0, "MPI_Init"), rank(1, "MPI_Init")])
+    assert (starting.verdict, kinds(starting)) == ("waiting", []) and "track" not in " ".join(starting.limits)
     slow = diagnose([rank(0, "MPI_Barrier"), rank(1, None)])
     assert (slow.verdict, kinds(slow)) == ("waiting", ["straggler"])
 
@@ -196,8 +254,16 @@ def test_ranges_keep_every_rank_in_order(members):
 
 
 @pytest.mark.parametrize(
-    "name", ["Buffer_flush", "Comm_detach_buffer_c", "Session_flush_buffer", "Session_finalize", "Comm_join"]
-)
+    "name",
+    ["Buffer_flush", "Comm_detach_buffer_c", "Session_init", "Comm_disconnect", "File_write_at", "Fetch_and_op",
+     "Allreduce_init", "Not_yet_invented"],
+)  # fmt: skip
 def test_ranks_that_stay_in_a_rarer_blocking_call_are_not_running(name):
     processes = [with_world(replace(p, call=Call(f"MPI_{name}")), receives=()) for p in receiving(1, 0)]
-    assert diagnose(processes).verdict == "waiting"
+    diagnosis = diagnose(processes)
+    assert diagnosis.verdict == "waiting" and not {"cycle", "likely-deadlock"}.intersection(kinds(diagnosis))
+
+
+@pytest.mark.parametrize("name", ["Isend", "Iallreduce", "Type_commit", "Comm_rank", "Wtime", "Pack_c"])
+def test_ranks_in_a_local_call_are_running(name):
+    assert diagnose([replace(p, call=Call(f"MPI_{name}")) for p in receiving(1, 0)]).verdict == "running"

@@ -1,0 +1,88 @@
+"""Put the findings in order, root cause first, so that one fault reads as one finding."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+from . import collectives, graph, holdups, knots
+from .blockages import Blockage
+from .findings import Diverged, FileLock, Finalized, Finding, OtherCommunicator
+from .job import Job
+from .ledger import Ledger
+from .near_misses import NearMisses
+
+MAX_DIVERGENCES = 5
+
+
+class Causes(NamedTuple):
+    findings: list[Finding]
+    slips: dict[int, Finding]  # What nearly completes a rank's wait.
+    in_cycle: set[int]
+
+
+def _symptoms(findings: Iterable[Finding]) -> list[Finding]:
+    found = list(findings)
+    for finding in found:
+        finding.is_symptom, finding.culprits = True, ()
+    return found
+
+
+def _is_only_an_early_end(divergence: collectives.Divergence) -> bool:
+    """MPI_Finalize is numbered as a collective, but a rank that is there has not called a wrong one."""
+    sides = divergence.round.sides
+    return (
+        len(sides) == 2 and any(signature.function == "MPI_Finalize" for signature in sides) and not divergence.parting
+    )
+
+
+def find(
+    job: Job, ledger: Ledger, blocked: Mapping[int, Blockage], likely: Collection[int], ended: Collection[int]
+) -> Causes:
+    """`likely` are the ranks that appear to be stuck for good."""
+    needs = {rank: blockage.apparent for rank, blockage in blocked.items()}
+    hopeless = {rank: blocked[rank] for rank in sorted(likely)}
+    free = {rank: blockage for rank, blockage in blocked.items() if rank not in likely}
+    cycles = graph.cycles({rank: needs[rank] for rank in hopeless}, lambda rank: blocked[rank].gathering is not None)
+    tangles = [knots.Knot(job, blocked, members, path) for members, path in cycles]
+    in_knot = {rank for knot in tangles for rank in knot.members}
+
+    near_misses = NearMisses(job, ledger, likely)
+    suspects = (rank for rank in hopeless if rank in in_knot or any(need in ended for need in needs[rank]))
+    slips = {rank: slip for rank in suspects if (slip := near_misses.find(blocked[rank]))}
+    locks = list(holdups.file_locks(blocked))
+    divergences = list(itertools.islice(collectives.divergences(job), MAX_DIVERGENCES))
+    history = [knots.diverged(divergence) for divergence in divergences]
+    _symptoms(f for f in history if isinstance(f, Diverged) and _is_only_an_early_end(f.divergence))
+
+    elsewhere: list[Finding] = []
+    faults: list[Finding] = []
+    explained = {*slips, *(rank for lock in locks if isinstance(lock, FileLock) for rank in lock.waiters)}
+    explained.update(rank for finding in history if not finding.is_symptom for rank in finding.ranks)
+    for knot in tangles:
+        other = knot.other_communicator()
+        if isinstance(other, OtherCommunicator):
+            elsewhere.append(other)
+            pair = (other.other, other.gathering.joint)
+            _symptoms(f for f in history if isinstance(f, Diverged) and f.divergence.joint in pair)
+        found = list(knot.faults(near_misses))
+        has_cause = other is not None or not explained.isdisjoint(knot.members)
+        faults += _symptoms(found) if has_cause else found[:1] + _symptoms(found[1:])
+
+    awaited = graph.reachable(needs, blocked)
+    gone = list(holdups.ended_peers(job, hopeless or blocked, awaited.intersection(ended)))
+    _symptoms(finding for finding in gone if slips and isinstance(finding, Finalized))
+    findings = [*slips.values(), *elsewhere, *history, *locks, *gone, *faults]
+    findings += _symptoms(holdups.absences(hopeless, in_knot))
+    findings += holdups.stalled_transfers(job, blocked)
+    findings += holdups.busy_ranks(job, graph.reachable(needs, free) - blocked.keys(), free)
+    if hopeless and all(blockage.process.communicators is None for blockage in hopeless.values()):
+        guesses = [] if gone or locks else list(holdups.from_stacks_alone(hopeless))
+        findings += _symptoms(guesses) if faults else guesses
+    findings.sort(key=lambda finding: finding.is_symptom)
+    in_cycle = {rank for rank in in_knot if not blocked[rank].is_guess}
+    # A collective is one node of the graph, so all of its ranks are in a cycle if one is.
+    gatherings = {blocked[rank].gathering for rank in in_cycle}
+    in_cycle.update(rank for gathering in gatherings if gathering for rank in gathering.inside)
+    return Causes(findings, slips, in_cycle)

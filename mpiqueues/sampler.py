@@ -1,0 +1,79 @@
+"""Timed rounds of looks at a job, wherever its ranks are. A round ends everywhere before the next begins."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+
+from . import codec
+from .diagnosis import change
+from .diagnosis.analysis import Analysis, analyse
+from .diagnosis.doubts import Doubt
+from .model import Process, Snapshot
+
+# The rests before further rounds, which are taken only while they could settle a doubt.
+FURTHER_RESTS = (0.02, 0.02, 0.05, 0.05, 0.1, 0.1, 0.2, 0.4)
+
+
+class Series:
+    """Compares each round with the one before it. Times are seconds on any one clock."""
+
+    def __init__(self) -> None:
+        self.latest = Snapshot()
+        self.began = self.ended = 0.0
+
+    def add(self, snapshot: Snapshot, began: float, ended: float) -> Snapshot:
+        """Returns the snapshot with each rank's `change`. Rounds that overlap prove nothing, and get none."""
+        if began >= self.ended:
+            processes = change.compare(
+                self.latest.processes, snapshot.processes, began - self.ended, began - self.began
+            )
+            snapshot = codec.replace(snapshot, processes=tuple(processes))
+        self.latest, self.began, self.ended = snapshot, began, ended
+        return snapshot
+
+
+def _may_learn_more(analysis: Analysis, rounds: int) -> bool:
+    """Whether another look could supply evidence that the last ones happened to miss."""
+    processes = analysis.job.processes
+    if any(analysis.likely.intersection(analysis.doubts.get(d, ())) for d in (Doubt.NOT_RUN, Doubt.MAY_BE_WORKING)):
+        return True
+    if rounds > 2 or analysis.verdict == "deadlock":
+        return False
+    # Hardware counters are set at the first look, so it takes two more to see that nothing has moved them.
+    if any(thread.returned is False for rank in analysis.likely for thread in processes[rank].threads):
+        return True
+    # A rank that polls may be caught between two polls, and then seems to be merely busy.
+    outside = [p for rank, p in processes.items() if rank not in analysis.blocked and not p.tracked]
+    return any(p.change and not p.change.progressed and not p.change.slept and _may_poll(p) for p in outside)
+
+
+def _may_poll(process: Process) -> bool:
+    is_sleeping = bool(process.threads and process.threads[0].sleep and process.threads[0].sleep.timed)
+    return is_sleeping or any(comm.sends or comm.receives for comm in process.communicators or ())
+
+
+class Sampler:
+    def __init__(self, look: Callable[[], Snapshot]) -> None:
+        self._look = look
+        self.series = Series()
+
+    def round(self) -> Snapshot:
+        began = time.monotonic()
+        snapshot = self._look()
+        return self.series.add(snapshot, began, time.monotonic())
+
+    def settle(self, interval: float, further_rounds: int = len(FURTHER_RESTS)) -> tuple[Snapshot, Analysis]:
+        """Two rounds with `interval` between them, and a few more if they could complete a proof."""
+        first = self.round()
+        time.sleep(interval)
+        snapshot = self.round()
+        analysis = analyse(snapshot.processes)
+        for rounds, rest in enumerate(FURTHER_RESTS[:further_rounds], 2):
+            if not _may_learn_more(analysis, rounds):
+                break
+            time.sleep(rest)
+            snapshot = self.round()
+            analysis = analyse(snapshot.processes)
+        problems = tuple(dict.fromkeys(first.problems + snapshot.problems))
+        return codec.replace(snapshot, problems=problems), analysis

@@ -1,0 +1,27 @@
+"""Put an analysis into English. Text from a target passes through as it is; the views make it safe to show."""
+
+from __future__ import annotations
+
+from .. import codec, ranks
+from ..diagnosis.analysis import Analysis
+from ..model import Diagnosis, Doubt
+from . import findings, headline, limits, waits
+
+
+def explain(analysis: Analysis) -> Diagnosis:
+    with codec.bulk():
+        told = findings.tell(analysis)
+        story = next((story for story in told if not story.finding.symptom), None)
+        return Diagnosis(
+            analysis.verdict,
+            tuple(sorted(analysis.stuck)),
+            tuple(story.finding for story in told),
+            tuple(analysis.unseen),
+            headline.summary(analysis, story.headline if story else None),
+            tuple(limits.limits(analysis)),
+            tuple(waits.wait_of(analysis, group) for group in analysis.groups),
+            tuple(analysis.culprits),
+            story.clues if story else (),
+            waits.places(analysis, story.places if story else ()),
+            tuple(Doubt(doubt.value, ranks.as_set(members)) for doubt, members in analysis.doubts.items()),
+        )

@@ -1,0 +1,51 @@
+"""What stood in the way of a proof, and what would lift it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from .. import ranks
+from ..diagnosis.analysis import Analysis
+from ..diagnosis.doubts import Doubt
+from ..errors import TRACK_REMEDY
+
+MAX_REASONS = 5
+# Each completes "rank N ...".
+SENTENCES = {
+    Doubt.NO_QUEUES: "shows no queues",
+    Doubt.TORN: "could be read only in part",
+    Doubt.ONE_LOOK: "was looked at only once (as a core is), so a message may still have been on its way",
+    Doubt.MAY_HAVE_RETURNED: "may have left its call and made it again, since nothing here counts its calls",
+    Doubt.POLLING: "is polling, and may give up",
+    Doubt.UNSEEN_WAIT: "may be waiting for something that no queue shows",
+    Doubt.OUTSIDE_MPI: "waits outside MPI, where a signal or a timer could end the wait",
+    Doubt.NOT_RUN: "did not get the CPU between the two looks",
+    Doubt.MAY_BE_WORKING: "is in a call that may still be working, since no look found it idle; look again",
+    Doubt.BRIEF: "is in a call that may yet return by itself; look again with a longer --interval",
+    Doubt.UNKNOWN_SIZE: "is in a call that may yet return by itself, since how much it has to do is not known",
+    Doubt.CALLBACK: "may be running code of its own within the call, which may still communicate",
+    Doubt.UNDER_WAY: "has a message under way",
+    Doubt.UNCOUNTED: "may have a message on its way, since the messages sent to or from it cannot be counted",
+    Doubt.FORGOTTEN: "was sent more unreceived messages than the tracker remembers",
+    Doubt.THREADS: "has another thread that may still call MPI",
+}
+LIFTED_BY_TRACKER = (Doubt.NO_QUEUES, Doubt.MAY_HAVE_RETURNED, Doubt.UNCOUNTED, Doubt.UNSEEN_WAIT)
+
+
+def _would_tracker_help(analysis: Analysis, doubt: Doubt, members: list[int]) -> bool:
+    """Not for ranks that wait for a busy rank, nor for calls about which it proves nothing either."""
+    if doubt not in LIFTED_BY_TRACKER or analysis.stuck:
+        return False
+    return any(rank in analysis.unreleased and not analysis.job.processes[rank].tracked for rank in members)
+
+
+def limits(analysis: Analysis) -> Iterator[str]:
+    for doubt, members in analysis.doubts.items():
+        remedy = f"; for a proof, {TRACK_REMEDY}" if _would_tracker_help(analysis, doubt, members) else ""
+        yield f"{'each of ' if len(members) > 1 else ''}{ranks.phrase(members)} {SENTENCES[doubt]}{remedy}"
+    reasons: dict[str, list[int]] = {}
+    for rank in analysis.unseen:
+        process = analysis.job.processes.get(rank)
+        reasons.setdefault(process.unknown.get("communicators", "") if process else "", []).append(rank)
+    for reason, members in list(reasons.items())[:MAX_REASONS]:
+        yield f"{ranks.phrase(members)} could not be seen" + (f": {reason}" if reason else "")

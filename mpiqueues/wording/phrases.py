@@ -1,0 +1,116 @@
+"""Phrases that the sentences share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from .. import ranks, stacks
+from ..diagnosis.job import Job
+from ..model import Communicator, Frame, Process, SystemCall, Thread
+from ..views.style import PLAIN
+
+# What Open MPI calls a communicator that the program has not named.
+MADE_UP_NAME = re.compile(r"MPI COMM(UNICATOR)? .*")
+# A thread in one of these waits for the other threads of its own process, and so is not the one that is stuck.
+WAITS_FOR_TEAM = re.compile(
+    r"GOMP_(parallel|barrier|single)|gomp_\w*barrier|__kmp\w*(barrier|join|fork)|.*thread.*join"
+)
+MAX_PLACES = 4
+
+
+def with_verb(members: Sequence[int], one: str, many: str) -> str:
+    return f"{ranks.phrase(members)} {one if len(members) == 1 else many}"
+
+
+def at(site: Frame | None) -> str:
+    """Such as " at halo.c:31", or nothing."""
+    return f" at {PLAIN.place(site)}" if site and site.file else ""
+
+
+def communicator(comm: Communicator) -> str:
+    """By the program's name for it, or else by its members and the line that made it."""
+    if comm.kind == "file":
+        return f"the {comm.name}"
+    if comm.kind == "window" and comm.name != "window":
+        return f"the {comm.name}"
+    if comm.kind == "communicator" and comm.name and not MADE_UP_NAME.fullmatch(comm.name):
+        return comm.name
+    if not comm.group:
+        return comm.label
+    members = ranks.phrase_ranges(comm.group)
+    if comm.inter and comm.remote_group:
+        members = " and ".join(map(ranks.phrase_ranges, sorted((comm.group, comm.remote_group))))
+    if comm.site and comm.site.file:
+        return f"the {comm.kind} made{at(comm.site)} ({members})"
+    return f"a {comm.kind} of {members}"
+
+
+def system_call(sleep: SystemCall) -> str:
+    if sleep.name == "sleep":
+        return "sleeping"
+    if sleep.name == "futex":
+        return "waiting on a lock or for another thread"
+    if sleep.name in ("wait4", "waitid"):
+        return f"waiting for {sleep.subject or 'a child process'}"
+    holder = f", which process {sleep.holder} has locked" if sleep.holder else ""
+    return f"blocked in {sleep.name}" + (f" on {sleep.subject}{holder}" if sleep.subject else "")
+
+
+def own_frame(thread: Thread) -> Frame | None:
+    """The innermost place that the program's author would recognise."""
+    own = stacks.users_python_place(thread.python) or stacks.users_place(thread.frames)
+    return own or next((frame for frame in thread.frames if frame.function), next(iter(thread.frames), None))
+
+
+def telling_thread(process: Process) -> Thread:
+    """The main thread, unless that only waits for another one that runs the program's code."""
+    main = process.threads[0]
+    if not main.sleep or main.sleep.name != "futex":
+        return main
+
+    def waits_for_team(thread: Thread) -> bool:
+        inner = thread.frames[: next((i for i, frame in enumerate(thread.frames) if stacks.is_users(frame)), 0)]
+        return any(WAITS_FOR_TEAM.match(frame.function or "") for frame in inner)
+
+    workers = [t for t in process.threads[1:] if t.python or any(map(stacks.is_users, t.frames))]
+    active = [thread for thread in workers if not waits_for_team(thread)]
+    return min(active, key=lambda thread: bool(thread.sleep and thread.sleep.name == "futex"), default=main)
+
+
+def place_of(process: Process | None) -> Frame | None:
+    """The source line at which a rank stands."""
+    if process and process.call:
+        call = process.call
+        return call.user if call.user and call.user.file else Frame(call.caller, call.file, call.line)
+    return own_frame(telling_thread(process)) if process and process.threads else None
+
+
+def whereabouts(process: Process | None) -> str:
+    """Completes "rank N is ..."."""
+    if process is None:
+        return "not seen"
+    if process.condition == "dead":
+        return "no longer running"
+    if process.call:
+        return f"in {PLAIN.call(process.call)}"
+    if process.phase == "finalized":
+        return "past MPI_Finalize"
+    thread = telling_thread(process) if process.threads else None
+    frame = own_frame(thread) if thread else None
+    if thread is None or frame is None:
+        return "outside MPI" if process.tracked else "at an unknown place"
+    return f"outside MPI, in {PLAIN.frame(frame)}" + (f", {system_call(thread.sleep)}" if thread.sleep else "")
+
+
+def by_whereabouts(job: Job, members: Iterable[int]) -> dict[str, list[int]]:
+    places: dict[str, list[int]] = {}
+    for rank in members:
+        places.setdefault(whereabouts(job.processes.get(rank)), []).append(rank)
+    return places
+
+
+def where_are(job: Job, members: Iterable[int]) -> str:
+    places = list(by_whereabouts(job, members).items())
+    text = "; ".join(f"{with_verb(group, 'is', 'are')} {place}" for place, group in places[:MAX_PLACES])
+    return text + ("; ..." if len(places) > MAX_PLACES else "")
