@@ -31,7 +31,7 @@ def main() -> None:
             assert snapshot.diagnosis and len(snapshot.diagnosis.stuck) == RANKS
             return max(process.pause or 0 for process in snapshot.processes)
 
-        pause = jobs.eventually(proved)
+        pause = job.settle() and proved()
         rounds = [
             (
                 seconds(lambda: jobs.run(*show), 1),

@@ -42,6 +42,7 @@ SMALL_MACHINE = {
     "MPICH_CXX": "g++",
     "MPICH_FC": "gfortran",
 }
+SETTLING_TURNS, TURN_NANOSECONDS = 5, 3_000_000
 OVER_TCP = {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
 FORCE_UCX = {
     "OMPI_MCA_pml": "ucx",
@@ -123,18 +124,29 @@ def command_line(pid):
     return proc(pid, "cmdline").rstrip("\0").replace("\0", " ")
 
 
-def eventually(check, seconds=60):
-    """Call `check` until it passes its assertions and does not return False."""
+def eventually(condition, seconds=60):
+    """Wait until `condition` returns something true, and return that. It is for readiness, never for a result."""
     deadline = time.monotonic() + seconds
-    while True:
-        try:
-            result = check()
-            assert result is not False
-            return result
-        except AssertionError:
-            if time.monotonic() > deadline:
-                raise
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"it did not come about in {seconds} s"
         time.sleep(0.02)
+    return result
+
+
+def settle(pids):
+    """Ranks announce themselves before they block. Wait until each has had several turns to take its messages in.
+
+    This asks only the kernel, so no test's readiness depends on what it tests.
+    """
+
+    def cpu(pid):
+        return int((proc(pid, "schedstat").split() or [0])[0])
+
+    pids = list(pids)
+    for _ in range(SETTLING_TURNS):
+        before = {pid: cpu(pid) for pid in pids}
+        time.sleep(0.01)
+        eventually(lambda b=before: all(state(pid) != "R" or cpu(pid) - b[pid] > TURN_NANOSECONDS for pid in pids))
 
 
 class Job:
@@ -164,6 +176,10 @@ class Job:
             return len(self.pids) >= size
 
         eventually(ready, 120)
+
+    def settle(self):
+        settle(self.pids.values())
+        return self
 
     def end(self):
         pids = [pid for pid in self.pids.values() if state(pid)]

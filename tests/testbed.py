@@ -321,7 +321,7 @@ class Cluster:
 
     def wait_until_idle(self):
         def idle():
-            assert self.login.must("sinfo", "--noheader", "--Node", "--format=%T").split() == ["idle"] * len(NAMES)
+            return self.login.must("sinfo", "--noheader", "--Node", "--format=%T").split() == ["idle"] * len(NAMES)
 
         jobs.eventually(idle)
 
@@ -358,20 +358,16 @@ class Cluster:
     def _queue(self):
         return set(self.login.must("squeue", "--noheader", "--format=%A").split()) if self._slurm else set()
 
-    def show(self, *arguments, on=None, until=None, **options):
-        """The report of `mpiqueues show`. `until` is a verdict to wait for, as ranks announce before they block."""
-
-        def look():
-            result = (on or self.login).run(*jobs.MPIQUEUES, "show", "--json", *arguments, **options)
-            if not result.stdout:
-                raise RuntimeError(result.stderr)
-            report = json.loads(result.stdout)
-            verdict = report["diagnosis"]["verdict"]
-            assert result.returncode == {"deadlock": 3, "unknown": 4}.get(verdict, 0)
-            assert until in (None, verdict), (report["diagnosis"], report.get("problems"))
-            return report
-
-        return jobs.eventually(look, 30)
+    def show(self, *arguments, on=None, verdict=None, **options):
+        """The report of `mpiqueues show`, once the ranks have settled. It must have `verdict`, if that is given."""
+        jobs.settle(self.ranks())
+        result = (on or self.login).run(*jobs.MPIQUEUES, "show", "--json", *arguments, **options)
+        assert result.stdout, result.stderr
+        report = json.loads(result.stdout)
+        found = report["diagnosis"]["verdict"]
+        assert result.returncode == {"deadlock": 3, "unknown": 4}.get(found, 0)
+        assert verdict in (None, found), (report["diagnosis"], report.get("problems"))
+        return report
 
     def collector_that(self, node, misbehaves):
         """For --remote-command: mpiqueues, but for some lines of shell on one node."""

@@ -38,15 +38,15 @@ class TestRing:
             yield job
 
     def test_by_node_set(self, cluster, job):
-        testbed.check_ring(cluster.show(*EVERY_NODE, until="deadlock"), job)
+        testbed.check_ring(cluster.show(*EVERY_NODE, verdict="deadlock"), job)
 
     def test_by_host_file_that_names_a_node_twice(self, cluster, job):
         path = cluster.folder / "my hosts; $(touch x)"
         path.write_bytes(b"# ours\r\nnode1 slots=4\r\nnode2:4\r\nnode2\r\nnode3\r\nnode3.testbed\r\n")
-        testbed.check_ring(cluster.show("--hostfile", path, "--fanout=2", until="deadlock"), job)
+        testbed.check_ring(cluster.show("--hostfile", path, "--fanout=2", verdict="deadlock"), job)
 
     def test_by_a_launcher_with_no_rank_on_its_node(self, cluster, job):
-        testbed.check_ring(cluster.show(job.pid, until="deadlock"), job)
+        testbed.check_ring(cluster.show(job.pid, verdict="deadlock"), job)
 
     def test_a_rank_alone_says_which_are_unseen(self, cluster, job):
         report = cluster.show(job.pids[1], on=cluster.nodes[1])
@@ -66,7 +66,7 @@ class TestRing:
         path = cluster.folder / 'it\'s a "tool" $(touch hit) `touch hit`; %h *'
         noise = "echo Welcome; echo Maintenance >&2; printf 'no newline'"
         testbed.script(path, f'{noise}; exec {shlex.join(MPIQUEUES)} "$@"')
-        testbed.check_ring(cluster.show(*EVERY_NODE, "--remote-command", path, until="deadlock"), job)
+        testbed.check_ring(cluster.show(*EVERY_NODE, "--remote-command", path, verdict="deadlock"), job)
         assert not list(cluster.folder.rglob("hit"))
 
     @pytest.mark.parametrize(
@@ -127,7 +127,7 @@ class TestOneBadNode:
         collector = cluster.collector_that("node3", behaviour)
         patience = 5 if "did not answer" in message else 60
         report = cluster.show(
-            *EVERY_NODE, "--remote-command", collector, f"--node-timeout={patience}", until="deadlock"
+            *EVERY_NODE, "--remote-command", collector, f"--node-timeout={patience}", verdict="deadlock"
         )
         testbed.check_pair_without_node3(report, message)
 
@@ -136,7 +136,7 @@ class TestOneBadNode:
 def test_by_the_launcher(cluster, mpi, home):
     node = cluster.login if home == "login" else cluster.nodes[0]
     with launch(cluster, mpi, RING, node, track=mpi == MPICH) as job:
-        testbed.check_ring(cluster.show(job.pid, on=node, until="deadlock"), job)
+        testbed.check_ring(cluster.show(job.pid, on=node, verdict="deadlock"), job)
 
 
 def test_two_jobs_on_the_same_nodes(cluster):
@@ -147,7 +147,7 @@ def test_two_jobs_on_the_same_nodes(cluster):
         reports = [cluster.show(*EVERY_NODE, "--job", key) for key in keys]
         found = [{p["world_rank"]: p["pid"] for p in report["processes"]} for report in reports]
         assert found in ([ring.pids, computing.pids], [computing.pids, ring.pids])
-        testbed.check_ring(cluster.show(ring.pid, until="deadlock"), ring)
+        testbed.check_ring(cluster.show(ring.pid, verdict="deadlock"), ring)
 
 
 @pytest.mark.parametrize("mpi", [OPENMPI, MPICH], ids=str)
@@ -185,15 +185,7 @@ def test_a_cut_link_is_a_stalled_transfer_and_no_deadlock(cluster):
             cluster.nodes[0].cut_off_from(cluster.nodes[1]),
         ):
             tell("0 ssend 0 1 2 4")
-
-            def stalled():
-                diagnosis = cluster.show(*EVERY_NODE)["diagnosis"]
-                if diagnosis["verdict"] == "deadlock":
-                    pytest.fail(f"a message is under way: {diagnosis}")
-                found = [finding for finding in diagnosis["findings"] if finding["kind"] == "transfer-stalled"]
-                assert found, diagnosis
-                return found[0]
-
-            finding = jobs.eventually(stalled, 30)
+            diagnosis = cluster.show(*EVERY_NODE, verdict="waiting")["diagnosis"]
+    (finding,) = [finding for finding in diagnosis["findings"] if finding["kind"] == "transfer-stalled"]
     assert sorted(finding["ranks"]) == [0, 1]
     assert "node1" in finding["message"] and "node2" in finding["message"]

@@ -25,8 +25,7 @@ def cluster():
 def job_id(cluster):
     def running():
         ids = cluster.login.must("squeue", "--noheader", "--states=running", "--format=%A").split()
-        assert len(ids) == 1
-        return ids[0]
+        return len(ids) == 1 and ids[0]
 
     return jobs.eventually(running)
 
@@ -44,13 +43,13 @@ class TestRing:
 
     @pytest.mark.parametrize("step", ["", ".0"])
     def test_by_its_id(self, cluster, job, step):
-        testbed.check_ring(cluster.show("--slurm", job_id(cluster) + step, until="deadlock"), job)
+        testbed.check_ring(cluster.show("--slurm", job_id(cluster) + step, verdict="deadlock"), job)
 
     def test_by_the_pid_of_srun(self, cluster, job):
-        testbed.check_ring(cluster.show(job.pid, until="deadlock"), job)
+        testbed.check_ring(cluster.show(job.pid, verdict="deadlock"), job)
 
     def test_by_the_pid_of_a_rank(self, cluster, job):
-        testbed.check_ring(cluster.show(job.pids[1], on=cluster.nodes[1], until="deadlock"), job)
+        testbed.check_ring(cluster.show(job.pids[1], on=cluster.nodes[1], verdict="deadlock"), job)
 
     @pytest.mark.parametrize(
         ("name", "message"), [("{}.999", "no such MPI job"), ("99999", "squeue"), ("1; touch hit", "not a Slurm job")]
@@ -81,7 +80,9 @@ class TestOneBadNode:
     def test_it_is_named_and_the_rest_is_diagnosed(self, cluster, job, behaviour, message):
         collector = cluster.collector_that("node3", behaviour)
         options = ("--remote-command", collector, f"--node-timeout={4 if 'did not answer' in message else 60}")
-        testbed.check_pair_without_node3(cluster.show("--slurm", job_id(cluster), *options, until="deadlock"), message)
+        testbed.check_pair_without_node3(
+            cluster.show("--slurm", job_id(cluster), *options, verdict="deadlock"), message
+        )
         assert len(cluster.ranks()) == 3
         jobs.eventually(lambda: not cluster.ranks("sleep") and not cluster.ranks("cat")[len(cluster.everyone) :])
 
@@ -89,7 +90,7 @@ class TestOneBadNode:
         node = cluster.nodes[2]
         testbed.send(node.processes("slurmd"), signal.SIGKILL)
         try:
-            report = cluster.show("--slurm", job_id(cluster), "--node-timeout=4", until="deadlock")
+            report = cluster.show("--slurm", job_id(cluster), "--node-timeout=4", verdict="deadlock")
         finally:
             node.serve("slurmd", "-D")
             jobs.eventually(lambda: node.listens(6818))
@@ -104,8 +105,8 @@ def test_two_steps_of_one_job(cluster):
         with cluster.started(cluster.login, second) as ring:
             result = cluster.login.run(*MPIQUEUES, "show", "--slurm", name)
             assert result.returncode == 1 and f"slurm-{name}.0" in result.stderr and f"slurm-{name}.1" in result.stderr
-            testbed.check_ring(cluster.show("--slurm", f"{name}.1", until="deadlock"), ring)
-            report = cluster.show(computing.pid, until="running")
+            testbed.check_ring(cluster.show("--slurm", f"{name}.1", verdict="deadlock"), ring)
+            report = cluster.show(computing.pid, verdict="running")
             assert {p["world_rank"]: p["pid"] for p in report["processes"]} == computing.pids
 
 
@@ -138,8 +139,7 @@ def test_an_array_is_not_taken_for_one_of_its_tasks(cluster):
 
         def both_running():
             ids = cluster.login.must("squeue", "--noheader", "--states=running", "--format=%F").split()
-            assert len(ids) == 2
-            return ids[0]
+            return len(ids) == 2 and ids[0]
 
         result = cluster.login.run(*MPIQUEUES, "show", "--slurm", jobs.eventually(both_running))
     assert result.returncode == 1 and "several parts" in result.stderr

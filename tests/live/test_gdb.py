@@ -22,8 +22,7 @@ SCRIPT += "; 1 irecv 0 -1 -1 4; 1 irecv 0 -1 3 4; * barrier 1; 0 send 0 1 1 12; 
 @pytest.fixture(scope="module")
 def job():
     with jobs.scripted(OPENMPI, 2, SCRIPT) as job:
-        jobs.eventually(lambda: assert_true_queues(look(job.pids[1]), "openmpi"))
-        yield job
+        yield job.settle()
 
 
 @pytest.fixture(scope="module")
@@ -214,7 +213,7 @@ def test_a_fortran_frame_and_a_python_rank():
             process = look(job.pids[0], f"--source {source}", "frame function old_style")
             assert rows(communicator(process).receives, "tag", "bytes") == [(22, 36)]
     with jobs.running(jobs.Mpi("openmpi"), 2, ["/usr/bin/python3", jobs.ROOT / "examples" / "swapped.py"]) as job:
-        jobs.eventually(lambda: rows(communicator(look(job.pids[0])).receives, "peer", "tag") == [(1, 12)])
+        assert rows(communicator(look(job.settle().pids[0])).receives, "peer", "tag") == [(1, 12)]
 
 
 def test_a_truncated_core(core, tmp_path):
@@ -276,13 +275,9 @@ def test_before_init_after_finalize_and_run_again():
 )
 def test_queues_that_cannot_be_seen_are_never_empty(mpi, message, source):
     with jobs.scripted(mpi, 2, "* irecv 0 -1 1 1; * ready; * waitany") as job:
-
-        def assertions():
-            process = look(job.pids[1], f"--source {source}")
-            assert process.communicators is None and message in process.unknown["communicators"]
-            assert (process.world_rank, process.call and process.call.function) == (1, "MPI_Waitany")
-
-        jobs.eventually(assertions)
+        process = look(job.settle().pids[1], f"--source {source}")
+        assert process.communicators is None and message in process.unknown["communicators"]
+        assert (process.world_rank, process.call and process.call.function) == (1, "MPI_Waitany")
         result = gdb(job.pids[1], f"info mpi-queues --source {source}")
         assert result.returncode and "mpiqueues track" in result.stderr
 

@@ -24,8 +24,7 @@ def hung(size, script, **options):
 
 
 def check(job, rank, assertions, source="openmpi"):
-    """Messages take a moment to arrive, so look until the assertions hold."""
-    return jobs.eventually(lambda: assertions(jobs.look_directly(job.pids[rank], Options(source))), 30)
+    return assertions(jobs.look_directly(job.settle().pids[rank], Options(source)))
 
 
 def test_unexpected_messages_have_their_true_lengths():
@@ -225,7 +224,8 @@ def test_a_host_that_knows_only_mqs_gets_the_queues():
         assert [[raw[f] for f in fields] for raw in unexpected.operations] == [[0, 0, 0, 1, 12]]
 
     with hung(2, "0 send 0 1 1 12; * ready; * recv 0 -1 2 16") as job:
-        jobs.eventually(assertions)
+        job.settle()
+        assertions()
 
 
 def test_a_busy_rank_read_at_a_thousand_moments_invents_nothing():

@@ -17,7 +17,9 @@ from mpiqueues.diagnosis import diagnose
 from mpiqueues.job import discover
 from mpiqueues.job.collect import Collector
 from mpiqueues.reading.options import Options
+from mpiqueues.sampler import Sampler
 
+import interruptions
 import jobs
 from jobs import MPICH, MPIQUEUES, OPENMPI, UCX
 
@@ -43,15 +45,17 @@ def report(*arguments, **options):
     return snapshot
 
 
-def expect(target, verdict, stuck, first_kind, **options):
-    def assertions():
-        snapshot = report(target, **options)
-        diagnosis = snapshot.diagnosis
-        assert (diagnosis.verdict, list(diagnosis.stuck)) == (verdict, stuck), diagnosis
-        assert [finding.kind for finding in diagnosis.findings[:1]] == [first_kind], diagnosis
-        return snapshot
+def collector_of(job):
+    return Collector(discover.under(discover.Table(), job.launcher.pid)[0], Options())
 
-    return jobs.eventually(assertions, 15)
+
+def expect(job, verdict, stuck, first_kind, pid=None, **options):
+    job.settle()
+    snapshot = report(pid or job.launcher.pid, **options)
+    diagnosis = snapshot.diagnosis
+    assert (diagnosis.verdict, list(diagnosis.stuck)) == (verdict, stuck), diagnosis
+    assert [finding.kind for finding in diagnosis.findings[:1]] == [first_kind], diagnosis
+    return snapshot
 
 
 CASES = {
@@ -88,7 +92,7 @@ def test_verdicts(mpi, track, name):
     script, stuck, kind = CASES[name]
     size = 4 if "3 waitall" in script else 3 if 2 in stuck or "2 compute" in script else 2
     with jobs.scripted(mpi, size, script, track=track) as job:
-        expect(job.launcher.pid, "deadlock" if stuck else "waiting", stuck, kind)
+        expect(job, "deadlock" if stuck else "waiting", stuck, kind)
         assert all(jobs.state(pid) in ("R", "S") for pid in job.pids.values())
 
 
@@ -110,18 +114,9 @@ BYSTANDERS = {
 @pytest.mark.parametrize("name", [name for name in BYSTANDERS if "Isendrecv" not in name or OPENMPI.major >= 5])
 def test_an_unrelated_operation_is_not_taken_for_the_calls_own(name):
     with jobs.scripted(OPENMPI, 3, f"{BYSTANDERS[name]}; 1 recv 0 0 8 4; 2 compute") as job:
-        function = name.split()[0]
-        jobs.eventually(
-            lambda: (call := jobs.look_directly(job.pids[0]).call) is not None and call.function == function
-        )
-
-        def waiting():
-            diagnosis = report(job.launcher.pid).diagnosis
-            if diagnosis.verdict == "deadlock":
-                pytest.fail(str(diagnosis))
-            return diagnosis.verdict == "waiting"
-
-        jobs.eventually(waiting)
+        snapshot = report(job.settle().launcher.pid)
+    assert (snapshot.processes[0].call.function, snapshot.diagnosis.verdict) == (name.split()[0], "waiting")
+    assert snapshot.diagnosis.findings[0].kind == "straggler" and not any(w.in_cycle for w in snapshot.diagnosis.waits)
 
 
 def test_a_thread_that_another_tracer_holds_is_not_overlooked():
@@ -138,12 +133,12 @@ def test_a_thread_that_another_tracer_holds_is_not_overlooked():
 @every_way
 def test_threads_and_polling_are_no_deadlock(mpi, track):
     multiple = {"THREAD_MULTIPLE": "1"}
-    with jobs.scripted(mpi, 2, RING, track=track, env=multiple) as job:
-        expect(job.launcher.pid, "deadlock", [0, 1], "cycle")
+    with jobs.scripted(mpi, 2, f"1 sleeper; {RING}", track=track, env=multiple) as job:
+        expect(job, "deadlock", [0, 1], "cycle")
     with jobs.scripted(mpi, 2, f"1 thread; {RING}", track=track, env=multiple) as job:
-        assert "another thread" in expect(job.launcher.pid, "waiting", [], "cycle").diagnosis.limits[0]
+        assert "another thread" in expect(job, "waiting", [], "cycle").diagnosis.limits[0]
     with jobs.scripted(mpi, 2, f"1 irecv 0 0 7 4; 1 ready; 1 test_loop 0; {RING}", track=track) as job:
-        assert "polling" in expect(job.launcher.pid, "waiting", [], "cycle").diagnosis.limits[0]
+        assert "polling" in expect(job, "waiting", [], "cycle").diagnosis.limits[0]
 
 
 def test_each_rank_with_the_same_fault_is_named_in_world_ranks():
@@ -152,33 +147,33 @@ def test_each_rank_with_the_same_fault_is_named_in_world_ranks():
         f"{rank} send 1 {(3 - rank) % 3} 5 4; {rank} ready; {rank} recv 1 {(3 - rank) % 3} 5 4;" for rank in range(3)
     )
     with jobs.scripted(OPENMPI, 3, reverse + calls) as job:
-        diagnosis = expect(job.launcher.pid, "deadlock", [0, 1, 2], "source-mismatch").diagnosis
+        diagnosis = expect(job, "deadlock", [0, 1, 2], "source-mismatch").diagnosis
     assert diagnosis.findings[0].message.endswith("likewise ranks 1-2")
     assert diagnosis.waits[0].what.endswith("(world rank 2 is rank 0 there)")
 
 
 def test_a_wrong_root_comes_before_the_rank_that_got_through():
     with jobs.scripted(OPENMPI, 3, "* ready; 0 bcast 0 0; 1 bcast 0 0; 2 bcast 0 1; 0 recv 0 2 1 4", track=True) as job:
-        expect(job.launcher.pid, "deadlock", [0, 1, 2], "collective-mismatch")
+        expect(job, "deadlock", [0, 1, 2], "collective-mismatch")
 
 
 def test_synchronous_sends_are_blamed_as_large_ones_are():
     command = ["--synchronous", *jobs.script_command(MPICH, "* ready; 0 send 0 1 3 4; 1 send 0 0 3 4")]
     with jobs.running(MPICH, 2, command, track=True) as job:
-        expect(job.launcher.pid, "deadlock", [0, 1], "unsafe-send")
+        expect(job, "deadlock", [0, 1], "unsafe-send")
 
 
 def test_the_first_divergence_is_found_after_the_fact():
     script = "* barrier 0; 0 bcast 0 0; 1 bcast 0 1; " + RING
     with jobs.scripted(MPICH, 2, script, track=True) as job:
-        message = expect(job.launcher.pid, "deadlock", [0, 1], "collective-mismatch").diagnosis.findings[0].message
+        message = expect(job, "deadlock", [0, 1], "collective-mismatch").diagnosis.findings[0].message
     assert "number 2 on MPI_COMM_WORLD: rank 0 called MPI_Bcast with root 0 at script.c" in message
 
 
 @pytest.fixture(scope="module")
 def wrong_tag():
     with jobs.running(OPENMPI, 2, [jobs.build(OPENMPI, WRONG_TAG)]) as job:
-        expect(job.launcher.pid, "deadlock", [0, 1], "tag-mismatch")
+        expect(job, "deadlock", [0, 1], "tag-mismatch")
         yield job
 
 
@@ -225,10 +220,19 @@ def test_cores_are_one_look_and_a_bad_one_is_named(wrong_tag, tmp_path):
 
 
 def test_without_libdw_gdb_does_the_reading(wrong_tag):
-    snapshot = expect(
-        wrong_tag.launcher.pid, "deadlock", [0, 1], "tag-mismatch", env={**os.environ, "MPIQUEUES_USE_GDB": "1"}
-    )
+    snapshot = expect(wrong_tag, "deadlock", [0, 1], "tag-mismatch", env={**os.environ, "MPIQUEUES_USE_GDB": "1"})
     assert "through gdb" in snapshot.processes[0].notes[0]
+
+
+def test_interrupting_the_gdb_fallback_leaves_no_rank_stopped(wrong_tag):
+    for seed in range(6):
+        assert interruptions.interrupt_once(wrong_tag, seed) == []
+
+
+def test_a_missing_gdb_is_not_called_a_matter_of_permission(wrong_tag):
+    environment = {**os.environ, "MPIQUEUES_USE_GDB": "1", "PATH": "/nonexistent"}
+    result = show(wrong_tag.launcher.pid, env=environment)
+    assert result.returncode == 1 and "gdb, which is not on PATH" in result.stderr
 
 
 def test_doctor(wrong_tag):
@@ -271,14 +275,20 @@ def test_worlds_that_one_hydra_proxy_has_spawned(tmp_path):
 def test_a_program_whose_name_starts_like_a_launchers(tmp_path):
     program, script = jobs.script_command(OPENMPI, RING)
     with jobs.running(OPENMPI, 2, [shutil.copy(program, tmp_path / "prtest"), script]) as job:
-        expect(job.launcher.pid, "deadlock", [0, 1], "cycle")
+        expect(job, "deadlock", [0, 1], "cycle")
 
 
-def test_with_no_provider_the_stacks_still_say_much():
+def test_with_no_queues_the_stacks_still_say_much():
     with jobs.scripted(MPICH, 3, "* ready; 1 recv 0 0 1 4; * barrier 0") as job:
-        snapshot = expect(job.launcher.pid, "unknown", [], "missing-collective")
-        assert snapshot.processes[1].call.line == jobs.line_of("script.c", "MPI_Recv(")
-        assert "mpiqueues track" in snapshot.diagnosis.limits[0]
+        snapshot = report(job.settle().launcher.pid, "--source=vendor")
+    diagnosis = snapshot.diagnosis
+    assert (diagnosis.verdict, diagnosis.findings[0].kind, diagnosis.culprits) == (
+        "waiting",
+        "missing-collective",
+        (1,),
+    )
+    assert snapshot.processes[1].call.line == jobs.line_of("script.c", "MPI_Recv(")
+    assert "mpiqueues track" in diagnosis.limits[0]
 
 
 def test_the_place_is_the_users_own(tmp_path):
@@ -288,7 +298,7 @@ def test_the_place_is_the_users_own(tmp_path):
     )
     program = jobs.build(OPENMPI, "library_user.c", f"{tmp_path}/libhdf5.so")
     with jobs.running(OPENMPI, 2, [program]) as job:
-        call = expect(job.launcher.pid, "deadlock", [0, 1], "peer-finalized").processes[0].call
+        call = expect(job, "deadlock", [0, 1], "peer-finalized").processes[0].call
     assert (call.function, call.caller, call.user.line) == (
         "MPI_Barrier",
         "H5Fopen",
@@ -296,30 +306,31 @@ def test_the_place_is_the_users_own(tmp_path):
     )
     script = jobs.ROOT / "examples" / "swapped.py"
     with jobs.running(jobs.Mpi("openmpi"), 2, ["/usr/bin/python3", script]) as job:
-        call = expect(job.launcher.pid, "deadlock", [0, 1], "cycle").processes[0].call
+        call = expect(job, "deadlock", [0, 1], "cycle").processes[0].call
     assert (call.file, call.line) == (str(script), jobs.line_of(script, ".Recv("))
 
 
 def test_a_stopped_or_traced_rank_is_reported_and_left_so():
     with jobs.scripted(OPENMPI, 2, RING) as job:
-        expect(job.launcher.pid, "deadlock", [0, 1], "cycle")
+        expect(job, "deadlock", [0, 1], "cycle")
         os.kill(job.pids[1], signal.SIGSTOP)
         for environment in (os.environ, {**os.environ, "MPIQUEUES_USE_GDB": "1"}):
-            expect(job.launcher.pid, "waiting", [], "rank-stopped", env=environment)
+            expect(job, "waiting", [], "rank-stopped", env=environment)
             jobs.eventually(lambda: jobs.state(job.pids[1]) == "T")
         os.kill(job.pids[1], signal.SIGCONT)
         with subprocess.Popen(
             [jobs.GDB, "-nx", "-p", str(job.pids[1])], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
         ) as gdb:
             jobs.eventually(lambda: jobs.state(job.pids[1]) == "t")
-            first, held = expect(job.launcher.pid, "waiting", [], "rank-stopped").processes
+            first, held = expect(job, "waiting", [], "rank-stopped").processes
         assert first.communicators and f"(pid {gdb.pid})" in held.unknown["communicators"]
 
 
 def test_a_rank_in_uninterruptible_sleep_is_reported_and_not_left_stopped():
     with jobs.running(OPENMPI, 2, [jobs.build(OPENMPI, "uninterruptible.c")]) as job:
         jobs.eventually(lambda: jobs.state(job.pids[1]) == "D")
-        first, second = Collector(discover.under(discover.Table(), job.launcher.pid)[0], Options()).twice(0)
+        with collector_of(job) as collector:
+            first, second = Sampler(collector.look).settle(0)[0].processes
         assert first.communicators and second.condition == "uninterruptible"
         assert diagnose([first, second]).verdict == "waiting"
         os.kill(int(jobs.proc(job.pids[1], f"task/{job.pids[1]}/children")), signal.SIGKILL)
@@ -332,7 +343,7 @@ def test_a_dead_rank():
         proxy = jobs.procfs.stat(job.pids[0]).parent
         try:
             os.kill(job.pids[1], signal.SIGKILL)
-            assert expect(job.pids[0], "waiting", [], "peer-dead").processes[1].condition == "dead"
+            assert expect(job, "waiting", [], "peer-dead", job.pids[0]).processes[1].condition == "dead"
         finally:
             os.kill(proxy, signal.SIGCONT)
 
@@ -361,8 +372,9 @@ def test_ranks_run_on_however_the_tool_ends(number):
 def test_healthy_jobs_are_never_deadlocked_and_keep_their_results(shape, mpi, track):
     size = 2 if mpi == MPICH else 3  # MPICH spins without yielding.
     with jobs.running(mpi, size, [jobs.build(mpi, "healthy.c"), shape, "0"], track=track) as job:
-        collector = Collector(discover.under(discover.Table(), job.launcher.pid)[0], Options())
-        verdicts = [diagnose(collector.twice(0)).verdict for _ in range(100)]
+        with collector_of(job) as collector:
+            sampler = Sampler(collector.look)
+            verdicts = [diagnose(sampler.round().processes).verdict for _ in range(101)]
         assert "deadlock" not in verdicts and "running" in verdicts
         os.kill(job.pids[0], signal.SIGWINCH)
         assert job.launcher.wait(120) == 0, job.output

@@ -36,9 +36,9 @@ def look(job, rank=0, within=None):
 
     def attempt():
         process = jobs.look(job.pids[rank], "--source tracker")
-        assert within is None or [activity.function for activity in process.activities] == [within]
-        assert not any("middle of an update" in str((c.incomplete, c.unknown)) for c in process.communicators or ())
-        return process
+        is_there = within is None or [activity.function for activity in process.activities] == [within]
+        is_torn = any("middle of an update" in str((c.incomplete, c.unknown)) for c in process.communicators or ())
+        return is_there and not is_torn and process
 
     return eventually(attempt)
 

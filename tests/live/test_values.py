@@ -104,7 +104,8 @@ def test_an_unexpected_payload_is_bytes_unless_a_type_is_given():
         def payload(flags):
             return [op.payload for op in jobs.communicator(jobs.look(job.pids[1], flags)).unexpected]
 
-        jobs.eventually(lambda: payload("--payload 5") == ["data {0a 00 00 00 14, ...}"])
+        job.settle()
+        assert payload("--payload 5") == ["data {0a 00 00 00 14, ...}"]
         assert payload("--datatype MPI_INT") == ["data {10, 20, 30, 40}"]
 
 

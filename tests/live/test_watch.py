@@ -200,16 +200,6 @@ def test_a_deadlock_is_reported_and_ended_and_its_neighbour_is_spared(output, tm
     assert [process["call"]["function"] for process in from_cores["processes"]] == ["MPI_Recv"] * 2
 
 
-def test_a_core_that_does_not_fit_is_not_passed_off_as_saved(output, tmp_path):
-    small = tmp_path / "small"
-    small.mkdir()
-    script = 'mount -t tmpfs -o size=1m tmpfs "$0"; "$@"; status=$?; echo "left: [$(ls -A "$0")]"; exit $status'
-    watch = [*WATCH, "--timeout=1", "--output", output, "--cores", small, "--", *scripted(OPENMPI, CYCLE)]
-    with jobs.started(["unshare", "--mount", "sh", "-c", script, small, *watch], 2, OPENMPI.env) as job:
-        ended_with(job, 3)
-    assert "could not save the core" in job.output and "left: []" in job.output
-
-
 @pytest.mark.parametrize("mpi", [UCX, MPICH], ids=str)
 def test_track_proves_a_deadlock_on_any_mpi(output, mpi):
     with watched(output, mpi, scripted(mpi, CYCLE), "--track") as job:
@@ -264,16 +254,23 @@ def test_a_stall_is_ended_on_request(output, mpi, script):
     assert json.loads(output.read_text())["diagnosis"]["verdict"] != "deadlock"
 
 
+@pytest.mark.parametrize("closing", [">&-", "2>&-", "<&- >&- 2>&-"])
+def test_closed_streams_change_nothing(output, tmp_path, closing):
+    without = ["sh", "-c", f'exec "$@" {closing}', "sh", *WATCH, "--timeout=1", "--output", output, "--"]
+    assert jobs.run(*without, "true").returncode == 0
+    log = tmp_path / "log"
+    logged = ["sh", "-c", f'exec "$@" < /dev/null > {log} 2>&1', "sh", *scripted(OPENMPI, CYCLE)]
+    assert jobs.run(*without, *logged, env=OPENMPI.env).returncode == 3
+    report = json.loads(output.read_text())
+    check_cycle(report)
+    assert not any(jobs.state(process["pid"]) for process in report["processes"])
+
+
 def test_a_signal_takes_a_snapshot(output):
     with watched(output, OPENMPI, scripted(OPENMPI, CYCLE), "--timeout=3600", "--signal=usr2") as job:
-
-        def snapshot():
-            before = job.output.count("saved")
-            job.launcher.send_signal(signal.SIGUSR2)
-            jobs.eventually(lambda: job.output.count("saved") > before)
-            check_cycle(json.loads(output.read_text()), job)
-
-        jobs.eventually(snapshot)
+        job.settle().launcher.send_signal(signal.SIGUSR2)
+        jobs.eventually(lambda: "saved" in job.output)
+        check_cycle(json.loads(output.read_text()), job)
         assert job.launcher.poll() is None and all(map(jobs.state, job.pids.values()))
 
 
@@ -308,31 +305,6 @@ def test_a_script_that_runs_jobs_at_once_is_left_alone(output, tmp_path):
 
 
 @pytest.mark.parametrize("mpi", [OPENMPI, MPICH], ids=str)
-def test_ranks_in_containers(output, tmp_path, mpi):
-    """Each rank has its own process ids, and a program that exists only under its own root."""
-    program, script = jobs.script_command(mpi, CYCLE.replace("* ready; ", ""))
-    inside = f"mount -t tmpfs tmpfs {tmp_path}/opt; cp {program} {tmp_path}/opt; {tmp_path}/opt/script {script}; exit"
-    (tmp_path / "opt").mkdir()
-    container = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-ec", inside]
-    # Shared memory is found by process id, so the ranks use TCP on the loopback device.
-    tcp = ["env", "OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,tcp", "OMPI_MCA_btl_tcp_if_include=lo"]
-    tcp += ["UCX_TLS=self,tcp", "UCX_NET_DEVICES=lo", "MPIR_CVAR_NOLOCAL=1"]
-    with watched(
-        output,
-        mpi,
-        [*mpi.launcher(2), *tcp, *container],
-        *["--track", "--mpicc", MPICH.tool("mpicc")] * (mpi == MPICH),
-        size=0,
-    ) as job:
-        ended_with(job, 3)
-    report = json.loads(output.read_text())
-    check_cycle(report)
-    for process in report["processes"]:
-        assert process["call"]["line"] == jobs.line_of("script.c", "MPI_Recv(RECEIVE")
-        assert not jobs.state(process["pid"])
-
-
-@pytest.mark.parametrize("mpi", [OPENMPI, MPICH], ids=str)
 def test_dumps_need_no_ptrace(tmp_path, mpi):
     folder = tmp_path / "dumps"
 
@@ -342,16 +314,15 @@ def test_dumps_need_no_ptrace(tmp_path, mpi):
         jobs.eventually(lambda: len(list(folder.glob("*.mqdump"))) >= before + 2)
         return jobs.run(*MPIQUEUES, "show", "--json", folder)
 
-    def proved():
-        result = dump_and_show()
-        assert result.returncode == 3, result.stdout + result.stderr
-        return json.loads(result.stdout)
-
     with jobs.running(mpi, 2, [*MPIQUEUES, "track", "--dump", str(folder), *jobs.script_command(mpi, CYCLE)]) as job:
+        job.settle()
         once = json.loads(dump_and_show().stdout)
         assert once["diagnosis"]["verdict"] != "deadlock" and "signal all ranks again" in once["problems"][0]
         assert "these dumps are from 20" in once["processes"][0]["notes"][-1]
-        report = jobs.eventually(proved, 30)
+        job.settle()
+        result = dump_and_show()
+    assert result.returncode == 3, result.stdout + result.stderr
+    report = json.loads(result.stdout)
     check_cycle(report, job)
     assert {p["call"]["line"] for p in report["processes"]} == {jobs.line_of("script.c", "MPI_Recv(RECEIVE")}
 

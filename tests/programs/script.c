@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #define IS(name) (strcmp(command, name) == 0)
@@ -25,6 +26,16 @@ static void *compute(void *unused)
 {
     for (;;)
         sleep(1);
+    return unused;
+}
+
+static void *sleep_on_a_condition(void *unused)
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static pthread_cond_t never = PTHREAD_COND_INITIALIZER;
+    pthread_mutex_lock(&mutex);
+    for (;;)
+        pthread_cond_wait(&never, &mutex);
     return unused;
 }
 
@@ -154,6 +165,10 @@ static int control(const char *command)
         (void)raise(SIGSTOP);
     else if (IS("thread"))
         pthread_create(&thread, NULL, compute, NULL);
+    else if (IS("sleeper"))
+        pthread_create(&thread, NULL, sleep_on_a_condition, NULL);
+    else if (IS("undumpable"))
+        prctl(PR_SET_DUMPABLE, 0);
     else if (IS("finalize"))
         MPI_Finalize();
     else if (IS("exit"))
