@@ -1,8 +1,12 @@
 """One hung job of three ranks for the MPICH reader, and its truth, for live tests and recordings alike."""
 
+import re
+from pathlib import Path
+
 from mpiqueues import ranks
 from mpiqueues.diagnosis.transfers import complete_sends
 
+import jobs
 from jobs import communicator, rows
 
 SIZE = 3
@@ -67,13 +71,15 @@ def queues_of(processes, queue):
 
 
 def has_settled(processes):
-    """Whether the five messages that are sent last have arrived, and both collectives have got stuck."""
+    """Whether every message has arrived, and both collectives have got stuck."""
     in_calls = [process.call and process.call.function for process in processes] == CALLS
     if not in_calls or any(process.communicators is None for process in processes):
         return False
     operations = [(queue, op) for process in processes for _, queue, op in process.operations()]
     arrived = sum(queue == "unexpected" and not op.internal for queue, op in operations)
-    return arrived >= sum(map(len, UNEXPECTED.values())) and any(op.internal for _, op in operations)
+    posted = sum(queue == "receives" and op.state == "pending" and not op.internal for queue, op in operations)
+    steps = sum(queue == "receives" and op.internal for queue, op in operations)
+    return arrived >= sum(map(len, UNEXPECTED.values())) and posted >= sum(map(len, RECEIVES.values())) and steps >= 2
 
 
 def assert_communicators(processes):
@@ -123,3 +129,18 @@ def assert_queues(processes):
 def assert_truth(processes):
     assert_communicators(processes)
     assert_queues(processes)
+
+
+def closed_mpi(folder):
+    """The variables under which a program gets a copy of Debian's MPICH that calls itself Cray's."""
+    program = jobs.build(jobs.MPICH, "script.c")
+    name, path = re.search(r"(libmpich\.so\S*) => (\S+)", jobs.run("ldd", program).stdout).groups()
+    library = Path(path).read_bytes()
+    Path(folder, name).write_bytes(library.replace(b"MPICH Release date:", b"CRAY MPICH version:"))
+    return {"LD_LIBRARY_PATH": str(folder)}
+
+
+def settled_processes(job):
+    readers = [jobs.direct_reader(job.pids[rank]) for rank in range(SIZE)]
+    jobs.eventually(lambda: has_settled([read() for read in readers]))
+    return [read() for read in readers]

@@ -76,7 +76,7 @@ def _request(facts: Facts) -> str:
     parts = [
         f"{'send to' if facts['kind'] == 'send' else 'receive from'} {whom}{on}",
         "any tag" if op.tag == "any" else f"tag {op.tag}",
-        queues.data_of(op),
+        queues.data_of(op) or (None if op.bytes is None else f"{op.bytes} bytes"),
         op.state or "state unknown",
         *queues.notes_on(op),
     ]
