@@ -1,5 +1,6 @@
 #include "addresses.h"
 #include "../ucx/layer/ucx.h"
+#include "process.h"
 #include "search.h"
 
 /* An entry starts with an endpoint for each pair of virtual interfaces, or with libfabric's addresses if
@@ -71,6 +72,15 @@ static bool is_table_pointer(const struct mpich *mpich, uint64_t address)
            entry_size_of(mpich, table) != 0;
 }
 
+/* MPICH connects to the ranks of its own node through UCX too, but sends to them through its shared memory.
+ */
+static void show_shared_memory(struct ucx_endpoint *endpoint)
+{
+    static const struct ucx_interface own = {.transport = "mpich-shm", .device = "memory"};
+    endpoint->lanes[0] = (struct ucx_lane){.interface = &own, .queued = MQ_UNKNOWN_WIDE, .socket = -1};
+    endpoint->lane_count = 1;
+}
+
 void mpich_name_endpoints(struct mpich *mpich, const struct mpich_snapshot *snapshot)
 {
     static const struct mpich_variable pointer = {"addresses", NULL, is_table_pointer, false};
@@ -83,7 +93,10 @@ void mpich_name_endpoints(struct mpich *mpich, const struct mpich_snapshot *snap
     for (int32_t rank = 0; rank < mpich->world_size; rank++) {
         struct ucx_endpoint *endpoint =
             ucx_find_endpoint(snapshot->worker, endpoint_at(mpich, table, size, rank));
-        if (endpoint)
-            endpoint->world_rank = rank;
+        if (!endpoint)
+            continue;
+        endpoint->world_rank = rank;
+        if (mpich->has_shared_memory && mpich_is_on_this_node(mpich, rank))
+            show_shared_memory(endpoint);
     }
 }

@@ -148,6 +148,7 @@ enum mpich_outcome mpich_read_ch4(struct mpich *mpich, struct mpich_snapshot *sn
         /* A send stores no tag. Only some store their peer and size, and nothing tells those from the others,
          * which hold an earlier message's. The entry at the receiver has them all. */
         entry->operation.transfer = entry->object;
+        snapshot->has_bare_sends = true;
         return entry->comm ? MPICH_LISTED : MPICH_NONSENSE;
     }
     const struct mpich_communicator *comm = mpich_communicator_at(snapshot, entry->comm);

@@ -36,6 +36,8 @@ void mpich_read_ofi(struct mpich *mpich, struct mpich_snapshot *snapshot)
         } else if (!entry->comm || !read_receive(mpich, entry)) {
             entry->is_hidden = true;
             mpich_mark(snapshot, MQS_RECEIVES, IN_LIBFABRIC("the receives from other nodes"));
+        } else {
+            snapshot->has_bare_receives = true;
         }
     }
 }

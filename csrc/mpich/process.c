@@ -6,7 +6,7 @@
 #include "search.h"
 
 /* Offsets in MPIR_Process that all series share. */
-enum { STATE = 0, RANK = 12, SIZE = 16, NODE_COUNT = 28 };
+enum { STATE = 0, RANK = 12, SIZE = 16, NODE_COUNT = 28, NODE_OF_EACH_RANK = 32 };
 /* From its pointer to MPI_COMM_WORLD. */
 enum { PARENT = 16 };
 /* From its predefined attributes. */
@@ -187,6 +187,13 @@ int mpich_open_process(struct mpich *mpich)
     return MQS_OK;
 }
 
+bool mpich_is_on_this_node(const struct mpich *mpich, int32_t world_rank)
+{
+    uint64_t nodes = mpich_word(mpich, mpich->process, NODE_OF_EACH_RANK), faults = mpich->reader->faults;
+    return mpich_int(mpich, nodes, 4 * world_rank) == mpich_int(mpich, nodes, 4 * mpich->world_rank) &&
+           mpich->reader->faults == faults;
+}
+
 /* MPIR_ThreadInfo has the level, the main thread, and whether locks are taken. A mutex can look like that,
  * so it is believed only beside MPIR_Process, with which it is defined. */
 static bool is_thread_info(const struct mpich *mpich, uint64_t address)
@@ -251,6 +258,22 @@ static bool may_have_async_hooks(const struct mpich *mpich)
     return !lists || mpich->reader->faults != faults;
 }
 
+static void put_notes(struct mq_facts *facts, const struct mpich_snapshot *snapshot)
+{
+    if (!snapshot->has_bare_sends && !snapshot->has_bare_receives)
+        return;
+    mq_put_list(facts, MQ_FIELD(process, notes));
+    if (snapshot->has_bare_sends)
+        mq_put_item_text(
+            facts, "MPICH keeps no peer, tag or size for a send through shared memory. `mpiqueues show` "
+                   "takes them from the message, once that has reached the receiver's queue.");
+    if (snapshot->has_bare_receives)
+        mq_put_item_text(
+            facts,
+            "MPICH keeps no source or tag for a receive that libfabric has; to see them, " MPICH_TRACK ".");
+    mq_put_end(facts);
+}
+
 void mpich_put_process(struct mpich *mpich)
 {
     struct mq_facts *facts = &mpich->provider->facts;
@@ -267,6 +290,7 @@ void mpich_put_process(struct mpich *mpich)
         return;
     if (!mpich_put_ucx_facts(mpich, snapshot))
         put_progress(mpich);
+    put_notes(facts, snapshot);
     mq_put_flag(facts, MQ_FIELD(process, hidden_requests), snapshot->has_hidden_requests);
     mq_put_flag(facts, MQ_FIELD(process, hooks),
                 snapshot->has_generalized_requests || may_have_async_hooks(mpich));

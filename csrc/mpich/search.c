@@ -2,6 +2,7 @@
 #include <elf.h>
 
 enum { PAGE = 4096, MAX_LIBRARY = 1 << 29, MAX_SEARCHED = 1 << 26 };
+enum { MAX_GAP = 1 << 21 }; /* Between two segments. */
 /* No variable is at the version string's own address. */
 enum { NOT_THERE = 0 };
 
@@ -40,9 +41,13 @@ static void find_segments(struct mpich *mpich)
     uint64_t code = mq_symbol(mpich->reader, "PMPI_Init");
     uint64_t start = code && mpich->anchor - code < MAX_LIBRARY ? code : mpich->anchor;
     start -= start % PAGE;
-    for (uint64_t below = 0; below < MAX_LIBRARY && below <= start; below += PAGE)
-        if (mq_exhausted(mpich->reader) || take_segments(mpich, start - below))
+    for (uint64_t below = 0, gap = 0; below < MAX_LIBRARY && below <= start && gap <= MAX_GAP;
+         below += PAGE) {
+        uint64_t faults = mpich->reader->faults;
+        if (take_segments(mpich, start - below))
             return;
+        gap = mpich->reader->faults == faults ? 0 : gap + PAGE;
+    }
 }
 
 static uint64_t search_segments(struct mpich *mpich, const struct mpich_variable *variable)

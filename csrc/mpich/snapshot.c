@@ -160,7 +160,7 @@ static void order_queues(struct mpich_snapshot *snapshot)
         if (!entries[i].is_queued || !entries[i].next)
             continue;
         struct mpich_entry *next = successor(snapshot, &entries[i]);
-        if (next)
+        if (next && !next->has_predecessor)
             next->has_predecessor = true;
         else
             mpich_mark(snapshot, entries[i].queue, MPICH_DAMAGED);

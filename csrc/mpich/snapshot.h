@@ -44,6 +44,7 @@ struct mpich_snapshot {
     /* The first `request_count` are in order of their requests' addresses. */
     struct mpich_entry *entries;
     size_t entry_count, entry_capacity, request_count;
+    bool has_bare_sends, has_bare_receives; /* Some are listed with no envelope. */
     bool has_unplaced_collective, has_hidden_requests, has_generalized_requests;
 
     const char *missing_communicators, *incomplete[MQS_QUEUES];

@@ -1,0 +1,127 @@
+"""Recordings of tests/mpich_job.py on each version of MPICH: whole, and damaged."""
+
+import random
+import struct
+
+import pytest
+
+from mpiqueues import codec
+from mpiqueues.diagnosis.transfers import complete_sends
+from mpiqueues.reading import recording
+from mpiqueues.reading.host import Hosting
+from mpiqueues.reading.look import look
+from mpiqueues.reading.options import Options
+
+import jobs
+import mpich_job
+from jobs import communicator, rows
+
+FOLDER = jobs.ROOT / "tests" / "recordings" / "mpich"
+# Those named "ucx" have ranks 0 and 2 on one node and rank 1 on another.
+BUILDS = {
+    "3.4.3-ch3": "MPICH 3.4.3",
+    "4.0.2-debian": "MPICH 4.0.2",
+    "4.0.3-ch3": "MPICH 4.0.3",
+    "4.1.2": "MPICH 4.1.2",
+    "4.2.3-ucx": "MPICH 4.2.3",
+    "4.3.2-ucx": "MPICH 4.3.2",
+    "5.0.2": "MPICH 5.0.2",
+    "5.0.2-ucx": "MPICH 5.0.2",
+    "mvapich-4.1": "MVAPICH 4.1",
+}
+
+
+def load(name, rank):
+    return recording.load(str(FOLDER / f"{name}.{rank}.mqrec"))
+
+
+def replay(saved):
+    return look(saved, Options("mpich", hosting=Hosting(isolate_ours=False)))
+
+
+def replay_job(name):
+    return [replay(load(name, rank)) for rank in range(mpich_job.SIZE)]
+
+
+def write(saved, address, data):
+    for at, byte in enumerate(data, address):
+        block = bytearray(saved.blocks[at - at % saved.block])
+        block[at % saved.block] = byte
+        saved.blocks[at - at % saved.block] = bytes(block)
+
+
+@pytest.mark.parametrize("name", BUILDS)
+def test_each_version_gives_the_true_queues(name):
+    processes = replay_job(name)
+    mpich_job.assert_truth(processes)
+    assert {process.mpi for process in processes} == {BUILDS[name]}
+    # Only there does everything go through UCX, whose counters are read.
+    assert {process.transit is not None for process in processes} == {name == "4.0.2-debian"}
+
+
+def test_ranks_of_one_node_are_not_said_to_use_ucx():
+    transports = replay(load("4.3.2-ucx", 0)).transports
+    assert {transport.name for transport in transports if transport.world_peer == 2} == {"mpich-shm"}
+    assert "mpich-shm" not in {transport.name for transport in transports if transport.world_peer == 1}
+
+
+def test_a_send_stays_unknown_until_its_own_message_is_seen():
+    def send(processes):
+        return rows(communicator(complete_sends(processes)[0], "reversed").sends, "state", "world_peer", "tag")
+
+    def with_messages(process, change):
+        communicators = [codec.replace(comm, unexpected=change(comm.unexpected)) for comm in process.communicators]
+        return codec.replace(process, communicators=tuple(communicators))
+
+    sender, other, receiver = replay_job("5.0.2")
+    unknown = [(None, None, None)]
+    assert send([sender, other, receiver]) == [("pending", 2, 8)]
+    assert send([sender, other]) == unknown
+    assert send([sender, other, codec.replace(receiver, job="another")]) == unknown
+    # Without address randomisation, another rank's request can have the same address.
+    from_other = with_messages(receiver, lambda queue: tuple(codec.replace(op, world_peer=1) for op in queue))
+    assert send([sender, other, from_other]) == unknown
+    assert send([sender, other, with_messages(receiver, lambda queue: (*queue, *queue))]) == unknown
+
+
+@pytest.mark.parametrize("link", ["itself", 0xDEAD0000])
+def test_a_broken_queue_says_so(link):
+    next_in_5_0 = 152
+    saved = load("5.0.2", 0)
+    request = communicator(replay(saved)).receives[1].object
+    write(saved, request + next_in_5_0, struct.pack("<Q", request if link == "itself" else link))
+    world = communicator(replay(saved))
+    assert len(world.receives) == 4 and "not as expected" in world.incomplete["receives"]
+
+
+@pytest.mark.parametrize(
+    ("symbol", "text", "message"),
+    [
+        ("MPII_Version_string", b"3.4a2\0", "is not a version"),
+        ("MPII_Version_string", b"5.1.0\0", "is not a version"),
+        ("MPII_Version_device", b"psp\0", "not recognised as the open MPICH"),
+    ],
+)
+def test_other_builds_are_refused(symbol, text, message):
+    saved = load("5.0.2", 0)
+    write(saved, saved.symbols[symbol], text)
+    process = replay(saved)
+    assert process.communicators is None and process.phase is None and message in process.unknown["communicators"]
+
+
+def own_operations(process):
+    return sum(not op.internal for _, _, op in process.operations())
+
+
+@pytest.mark.parametrize("name", ["3.4.3-ch3", "4.0.2-debian", "5.0.2"])
+def test_missing_memory_never_passes_for_a_shorter_queue(name):
+    saved = load(name, 0)
+    whole = own_operations(replay(saved))
+    for address in random.Random(1).sample(sorted(saved.blocks), min(len(saved.blocks), 120)):
+        block = saved.blocks.pop(address)
+        process = replay(saved)
+        saved.blocks[address] = block
+        admits = process.unknown or process.incomplete
+        admits = admits or any(comm.unknown or comm.incomplete for comm in process.communicators)
+        assert admits or own_operations(process) == whole, hex(address)
+        assert process.phase in ("running", None), hex(address)
