@@ -27,6 +27,7 @@ from . import terminal
 
 OK, NOTE, FAIL = "ok", "note", "FAIL"
 Check = tuple[str, str]
+MPICH_SERIES = ("3.4", "4.0", "4.1", "4.2", "4.3", "5.0")
 LAUNCHERS = ("mpirun", "mpiexec", "mpirun.openmpi", "mpirun.mpich")
 BUILT = ("mqs-worker", "libmpiqueues_openmpi.so", "libmpiqueues_tracker.so", "libmpiqueues_track.so")
 
@@ -102,6 +103,9 @@ def _mpis() -> Iterator[Check]:
         version = re.search(r"\d+\.\d+[.\w]*", output)
         if version and re.search("Open ?(MPI|RTE)", output):
             yield from _open_mpi(launcher, version[0])
+        elif version and "HYDRA" in output and "Intel" not in output and version[0].startswith(MPICH_SERIES):
+            yield OK, f"MPICH or MVAPICH {version[0]} ({launcher}): all queues with ch3, shared memory and UCX"
+            yield NOTE, f"over libfabric, or for a closed MPI that derives from MPICH, {TRACK_REMEDY}"
         else:
             name = "Intel MPI" if "Intel" in output else "MPICH family" if "HYDRA" in output else "MPI"
             yield (
@@ -118,7 +122,9 @@ def _process(pid: int) -> Iterator[Check]:
     for job in jobs:
         rank = next((rank for rank in job.ranks if rank.pid == pid), job.ranks[0])
         one = job._replace(ranks=(rank,), all_local=False)
-        looks = {s: collect.Collector(one, Options(s)).once()[0] for s in ("openmpi", "tracker", "vendor")}
+        used = collect.Collector(one, Options()).once()[0].readers
+        sources = dict.fromkeys((*(used or ("auto",)), "tracker", "vendor"))
+        looks = {source: collect.Collector(one, Options(source)).once()[0] for source in sources}
         served = any(process.communicators is not None for process in looks.values())
         for source, process in looks.items():
             if process.communicators is None:

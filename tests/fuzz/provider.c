@@ -44,8 +44,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct mq_plan plan = {.block_size = BLOCK, .list_queues = 1};
     static const mqsx_question questions[] = {
-        {"install", {0}},      {"class-sizes", {0}},     {"MPI_Comm", {3, 1}},       {"MPI_Request", {1, 1}},
-        {"MPI_Group", {2, 1}}, {"MPI_Datatype", {7, 1}}, {"MPI_Comm", {0x44000000}},
+        {"install", {0}},
+        {"class-sizes", {0}},
+        {"MPI_Comm", {3, 1}},
+        {"MPI_Request", {1, 1}},
+        {"MPI_Group", {2, 1}},
+        {"MPI_Datatype", {7, 1}},
+        {"MPI_Comm", {0x44000000}},
+        {"MPI_Comm", {0x84000001}},
+        {"MPI_Request", {0xac000001}},
+        {"MPI_Group", {0x88000000}},
+        {"MPI_Datatype", {0xcc000000}},
     };
     static int nowhere;
     if (!nowhere) {

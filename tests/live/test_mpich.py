@@ -67,6 +67,11 @@ def test_handles_are_those_that_the_program_holds(hung):
     assert "= mixed (rank 1 of 3" in mixed and backwards.startswith("reversed (rank 2 of 3")
 
 
+def test_doctor_says_that_the_queues_can_be_read(hung):
+    result = jobs.run(*jobs.MPIQUEUES, "doctor", hung[0].pids[0])
+    assert result.returncode == 0 and "source mpich: 7 communicators" in result.stdout
+
+
 def test_every_kind_of_handle_is_printed_with_no_tracker():
     with jobs.running(MPI, 1, [jobs.build(MPI, "values.c")]) as job:
         process = blocked_in(job.pids[0], "MPI_Waitall")
