@@ -1,12 +1,21 @@
-"""`mpiqueues show` on 64 live, deadlocked ranks, beside loops that give only their stacks."""
+"""`mpiqueues show` on 64 live, deadlocked ranks, beside loops that give only their stacks; and on their cores.
+
+Given the path of an earlier `mpiqueues`, it compares the two on the cores.
+"""
 
 from __future__ import annotations
 
 import os
 import statistics
 import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Collection
 
-from mpiqueues import codec
+from mpiqueues import _direct, codec
+from mpiqueues.job import discover, native
+from mpiqueues.job.direct import DirectTarget
 
 from measure import MPIQUEUES, jobs, seconds, verdict
 
@@ -18,6 +27,34 @@ def peak_megabytes(command: list[str]) -> float:
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     return usage.ru_maxrss / 1024
+
+
+def compare_unwinders(pids: Collection[int]) -> None:
+    """Only the unwinding itself, which is what a rank is held for."""
+    program = os.path.join(jobs.SCRATCH.name, "unwinders")
+    jobs.run("gcc", "-O2", jobs.ROOT / "benchmarks" / "unwinders.c", "-ldw", "-o", program, check=True)
+    their_seconds, their_frames = jobs.run(program, *pids, check=True).stdout.split()
+    our_seconds, our_frames = 0.0, 0
+    for pid in pids:
+        target = DirectTarget(discover.Rank(pid, 0, None, None))
+        pause = _direct.pause(target.native, 10)
+        start = time.process_time()
+        unwound = _direct.stacks(target.native)
+        our_seconds += time.process_time() - start
+        _direct.resume(pause)
+        our_frames += sum(len(frames) // native.FRAME.size for _, _, frames in unwound)
+    ours, theirs = (1e3 * float(total) / len(pids) for total in (our_seconds, their_seconds))
+    print(f"unwinding a rank: ours {ours:.3f} ms, libdwfl's {theirs:.3f} ms; {our_frames} and {their_frames} frames")
+
+
+def compare_on_cores(pids: Collection[int], earlier: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for pid in pids:
+            jobs.take_core(pid, folder)
+        ours = seconds(lambda: jobs.run(MPIQUEUES, "show", folder), 3)
+        theirs = seconds(lambda: jobs.run(earlier, "show", folder, timeout=600), 1)
+    print(f"{len(pids)} cores: show {ours:.2f} s, the earlier one {theirs:.1f} s")
+    verdict("faster on cores", f"{theirs / ours:.0f} times", "10", theirs >= 10 * ours)
 
 
 def main() -> None:
@@ -42,10 +79,13 @@ def main() -> None:
         ours, stacks = map(statistics.median, zip(*rounds))
         gdb = seconds(lambda: [jobs.run(jobs.GDB, "-nx", "-batch", "-p", p, "-ex", "bt", check=True) for p in pids], 1)
         memory = peak_megabytes(show)
+        compare_unwinders(pids)
+        if sys.argv[1:]:
+            compare_on_cores(pids, sys.argv[1])
     print(f"{RANKS} ranks: show {ours:.2f} s, eu-stack {stacks:.2f} s, gdb {gdb:.1f} s")
     print(f"longest pause of a rank: {1e3 * pause:.1f} ms")
     verdict("faster than a loop of gdb", f"{gdb / ours:.0f} times", "20", gdb >= 20 * ours)
-    verdict("faster than a loop of eu-stack", f"{stacks / ours:.2f} times", "1", ours <= stacks)
+    verdict("faster than a loop of eu-stack", f"{stacks / ours:.2f} times", "4", 4 * ours <= stacks)
     verdict("memory", f"{memory:.0f} MB", "under 150", memory < 150)
 
 
