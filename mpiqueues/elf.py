@@ -6,7 +6,6 @@ It needs only the standard library, since `track` and gdb must work on a build w
 from __future__ import annotations
 
 import functools
-import mmap
 import os
 import re
 import struct
@@ -19,7 +18,9 @@ LOAD, DYNAMIC, INTERPRETER, NOTE = 1, 2, 3, 4  # A segment's kind.
 _NEEDED, _STRINGS, _RPATH, _RUNPATH = 1, 5, 15, 29
 _ALL_SYMBOLS, _DYNAMIC_SYMBOLS = 2, 11
 _MANY_SEGMENTS = 0xFFFF  # Their number is then in the first section's header.
+_MAX_SEGMENTS = 1 << 22
 _LONGEST_TEXT = 1 << 16
+_LONGEST_NOTE = 256 << 20
 _DAMAGE = (struct.error, ValueError, LookupError, OverflowError)
 
 
@@ -45,20 +46,41 @@ class SymbolTable(NamedTuple):
     names: bytes
 
 
+class FileBytes:
+    """A file that can be sliced. It is not mapped, since a core may be larger than we may map."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._size = os.fstat(descriptor).st_size
+
+    def __del__(self) -> None:
+        os.close(self._descriptor)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, span: slice) -> bytes:
+        start, end, _ = span.indices(self._size)
+        try:
+            return os.pread(self._descriptor, max(end - start, 0), start)
+        except OSError:
+            return b""
+
+
 class Elf:
     """Made by `load` or `parse`. A part that is damaged reads as absent."""
 
-    def __init__(self, path: str, data: mmap.mmap | memoryview) -> None:
+    def __init__(self, path: str, data: FileBytes | memoryview) -> None:
         self.path, self.size, self._data = path, len(data), data
-        self.wide = data[4] == 2
-        self.order = "<" if data[5] == 1 else ">"
+        self.wide = self.read(4, 1) == b"\2"
+        self.order = "<" if self.read(5, 1) == b"\1" else ">"
         self.kind, self.processor = self._unpack("HH", 16)
         self.machine = self.wide, self.order, self.processor  # Equal for files that can be in one process.
         header = self._unpack("QQ6xHHHH", 32) if self.wide else self._unpack("II6xHHHH", 28)
         self._segments_at, self._sections_at, _, self._segment_count, self._section_size, self._section_count = header
 
     def _unpack(self, form: str, offset: int) -> tuple[int, ...]:
-        return struct.unpack_from(self.order + form, self._data, offset)
+        return struct.unpack(self.order + form, self.read(offset, struct.calcsize(self.order + form)))
 
     def read(self, offset: int, size: int) -> bytes:
         return bytes(self._data[offset : offset + size])
@@ -77,7 +99,7 @@ class Elf:
         count = self._segment_count
         if count == _MANY_SEGMENTS and self._sections_at + 64 <= self.size:
             count = self._section(0)[4]
-        if self._segments_at + count * entry.size > self.size:
+        if count > _MAX_SEGMENTS or self._segments_at + count * entry.size > self.size:
             return [Segment(LOAD, self._segments_at, 0, count * entry.size)]
         return list(map(Segment._make, entry.iter_unpack(self.read(self._segments_at, count * entry.size))))
 
@@ -87,7 +109,7 @@ class Elf:
             place, end = segment.offset, segment.offset + segment.size
             while segment.kind == NOTE and place + 12 <= end <= self.size:
                 name_size, size, kind = self._unpack("III", place)
-                if not name_size:  # Zeros, where a core was never written.
+                if not name_size or size > _LONGEST_NOTE:  # Zeros where a core was never written, or damage.
                     break
                 place += 12 + _padded(name_size)
                 yield kind, self.read(place, size)
@@ -185,7 +207,7 @@ def _padded(size: int) -> int:
     return (size + 3) // 4 * 4
 
 
-def parse(path: str, data: mmap.mmap | memoryview) -> Elf | None:
+def parse(path: str, data: FileBytes | memoryview) -> Elf | None:
     try:
         return Elf(path, data) if data[:4] == MAGIC else None
     except _DAMAGE:
@@ -197,7 +219,6 @@ def load(path: str) -> Elf | None:
     try:
         if not os.path.isfile(path):
             return None
-        with open(path, "rb") as file:
-            return parse(path, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        return parse(path, FileBytes(os.open(path, os.O_RDONLY)))
     except (OSError, ValueError):
         return None

@@ -22,7 +22,7 @@ from .images import Image
 STOP_SECONDS = 2.0
 DELETED = b" (deleted)"
 # Offset, device and inode, and path. The addresses come before these, and would slow the search.
-CODE_MAPPING = re.compile(rb"xp (\w+) (\S+ \d+) +([^\n]+)")
+CODE_MAPPING = re.compile(rb"xp ([0-9a-f]{8,}) ([0-9a-f]+:[0-9a-f]+ \d+) +([^\n]+)")
 
 
 class OtherProcessor(Error):

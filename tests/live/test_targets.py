@@ -1,6 +1,8 @@
 """A live rank, its core and gdb give the same stacks, whatever the MPI's library is called."""
 
+import contextlib
 import os
+import random
 import re
 import shutil
 import signal
@@ -9,12 +11,15 @@ import subprocess
 
 import pytest
 
-from mpiqueues import stacks
+from mpiqueues import elf, stacks
+from mpiqueues.errors import Error
 from mpiqueues.job import discover, procfs, saved
 from mpiqueues.job.core import CoreTarget
 from mpiqueues.job.direct import DirectTarget, OtherProcessor
 from mpiqueues.job.has_mpi import has_mpi
 from mpiqueues.reading import cores, recording
+from mpiqueues.reading.host import Hosting
+from mpiqueues.reading.look import look
 from mpiqueues.reading.options import Options
 from mpiqueues.tracking import variants
 
@@ -22,6 +27,7 @@ import jobs
 from jobs import MPICH, OPENMPI
 
 SOURCE = "stacks.c"
+IN_PROCESS = Options(hosting=Hosting(isolate_ours=False))
 
 
 def target_of(pid):
@@ -100,6 +106,25 @@ def test_a_core_needs_no_gdb(ranks, core, monkeypatch):
     (process,) = saved.load([core], None, Options(), lambda: None).processes
     assert (process.pid, process.world_rank, process.call.function) == (ranks[0], 0, "MPI_Recv")
     assert jobs.rows(jobs.communicator(process).receives, "peer", "tag") == [(1, 7)]
+
+
+def test_a_damaged_core_is_no_crash(core, tmp_path):
+    """Words of its headers and notes are spoilt, a few at a time."""
+    copy = shutil.copy(core, tmp_path)
+    notes = next(segment for segment in cores.load(core).file.segments if segment.kind == elf.NOTE)
+    places = [*range(16, 1024, 4), *range(notes.offset, notes.offset + notes.size, 4)]
+    generator = random.Random(1)
+    with open(copy, "r+b", buffering=0) as file:
+        for _ in range(150):
+            originals = {place: os.pread(file.fileno(), 4, place) for place in generator.sample(places, 40)}
+            for place in originals:
+                os.pwrite(file.fileno(), generator.choice([b"\0" * 4, b"\xff" * 4, generator.randbytes(4)]), place)
+            with contextlib.suppress(Error):
+                if damaged := cores.load(copy):
+                    look(CoreTarget(damaged, cores.load(core).program), IN_PROCESS)
+            for place, word in originals.items():
+                os.pwrite(file.fileno(), word, place)
+    os.unlink(copy)
 
 
 def test_a_32_bit_process_is_not_read_as_a_64_bit_one(tmp_path):
