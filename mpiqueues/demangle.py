@@ -7,7 +7,7 @@ import re
 FORTRAN_MAIN = ("MAIN__", "_QQmain")
 FORTRAN_SUFFIXES = (".f", ".for", ".f77", ".f90", ".f95", ".f03", ".f08")
 MODULE_PROCEDURES = (
-    re.compile(r"__([a-z]\w*?)_MOD_(\w+)"),  # gfortran
+    re.compile(r"(?:\w+::)*__([a-z]\w*?)_MOD_(\w+)"),  # gfortran. gdb may put a scope before it.
     re.compile(r"([a-z]\w*?)_mp_([a-z]\w*)_"),  # Intel
     re.compile(r"_QM([a-z0-9_]+)P([a-z0-9_]+)"),  # flang
 )

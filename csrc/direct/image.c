@@ -1,4 +1,5 @@
 #include "image.h"
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -140,11 +141,28 @@ static int share_elf(Dwfl_Module *module, void **context, const char *name, Dwar
     return -1;
 }
 
+/* libdw would also ask the servers that the environment names. That is put back, since gdb may be our host.
+ */
+static int find_local_debug_file(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
+                                 const char *file, const char *link, GElf_Word checksum, char **path)
+{
+    const char *servers = getenv("DEBUGINFOD_URLS");
+    char *saved = servers ? strdup(servers) : NULL;
+    unsetenv("DEBUGINFOD_URLS");
+    int found = dwfl_standard_find_debuginfo(module, context, name, base, file, link, checksum, path);
+    int error = errno;
+    if (saved)
+        setenv("DEBUGINFOD_URLS", saved, 1);
+    free(saved);
+    errno = error;
+    return found;
+}
+
 Dwarf *mq_image_dwarf(struct mq_image *image, Dwarf_Addr *bias)
 {
     static const Dwfl_Callbacks callbacks = {
         .find_elf = share_elf,
-        .find_debuginfo = dwfl_standard_find_debuginfo,
+        .find_debuginfo = find_local_debug_file,
         .section_address = dwfl_offline_section_address,
     };
     if (!image->session && (image->session = dwfl_begin(&callbacks))) {

@@ -297,7 +297,9 @@ static PyObject *pause_process(PyObject *self, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "O&d", parse_process, &process, &seconds))
         return NULL;
     struct mq_pause *pause = calloc(1, sizeof *pause);
-    PyObject *capsule = pause ? PyCapsule_New(pause, PAUSE, release_pause) : PyErr_NoMemory();
+    if (!pause)
+        return PyErr_NoMemory();
+    PyObject *capsule = PyCapsule_New(pause, PAUSE, release_pause);
     if (!capsule) {
         free(pause);
         return NULL;

@@ -14,8 +14,6 @@ from ..model import Frame
 VDSO = "[vdso]"
 IDLE_SECONDS = 600  # An image that no new target has asked for in this time is dropped.
 MAX_PLACES = 20_000  # For each image. When there are more, all are forgotten.
-# libdw would otherwise ask a server on the network.
-os.environ.pop("DEBUGINFOD_URLS", None)
 
 
 class Image:

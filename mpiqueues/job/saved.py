@@ -76,8 +76,7 @@ def _look_at_core(path: str, program: str | None, options: Options) -> Process:
 
         # Without the list of mapped files, gdb can still find the libraries from the dynamic loader's.
         if native.can_read(core.file) and core.program:
-            hosting = options.hosting._replace(isolate_ours=False)
-            return look(CoreTarget(core, os.path.abspath(program)), options._replace(hosting=hosting))
+            return look(CoreTarget(core, os.path.abspath(program)), options)
     from . import through_gdb
 
     return through_gdb.look_at_core(path, program, options)

@@ -106,6 +106,7 @@ def test_a_core_needs_no_gdb(ranks, core, monkeypatch):
     (process,) = saved.load([core], None, Options(), lambda: None).processes
     assert (process.pid, process.world_rank, process.call.function) == (ranks[0], 0, "MPI_Recv")
     assert jobs.rows(jobs.communicator(process).receives, "peer", "tag") == [(1, 7)]
+    assert "MPI_Recv at stacks.c" in jobs.gdb([], f"info mpi-diagnosis {core}").stdout
 
 
 def test_a_damaged_core_is_no_crash(core, tmp_path):

@@ -72,6 +72,7 @@ def test_a_thread_is_the_mpis_own_only_if_its_whole_stack_says_so(frames, is_own
         ("MAIN__", None, "main"),
         ("MAIN__._omp_fn.0", None, "main (OpenMP region)"),
         ("__solver_MOD_relax._omp_fn.12", None, "solver::relax (OpenMP region)"),
+        ("relax::__solver_MOD_relax._omp_fn.0", None, "solver::relax (OpenMP region)"),
         ("sweep.constprop.0.isra.0", "a.c", "sweep"),
         ("sweep_", "a.F90", "sweep"),
         ("sweep_", "a.c", "sweep_"),
