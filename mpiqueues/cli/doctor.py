@@ -86,7 +86,7 @@ def _open_mpi(launcher: str, version: str) -> Iterator[Check]:
     if version.startswith(("3.1.", "4.0.", "4.1.", "5.0.")):
         yield (
             OK,
-            f"Open MPI {version} ({launcher}): all queues with ob1, and with UCX from 1.12; over libfabric, {TRACK_REMEDY}",
+            f"Open MPI {version} ({launcher}): all queues on ob1 or UCX 1.12+; on libfabric, {TRACK_REMEDY}",
         )
     else:
         yield NOTE, f"Open MPI {version} ({launcher}) is read through its own library; for a diagnosis, {TRACK_REMEDY}"
