@@ -84,11 +84,6 @@ class DirectTarget(native.NativeTarget):
             is_live=True,
         )
 
-    def prepare(self) -> None:
-        """Load the MPI's types while the rank still runs."""
-        if self.symbol("MPIR_dll_name"):
-            self.layout("")
-
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
         """Hold the rank, and unwind its stacks. Raises OSError if it cannot be held."""
