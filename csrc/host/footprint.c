@@ -16,7 +16,11 @@ struct mq_page {
 
 static struct mq_page *slot_for(struct mq_page *pages, size_t capacity, uint64_t key)
 {
-    size_t index = (size_t)((key * 0x9E3779B97F4A7C15U) >> 36) & (capacity - 1);
+    /* Neighbouring pages get neighbouring slots, since pools are read in order. */
+    enum { NEIGHBOURS = 8 };
+    uint64_t number = key / PAGE;
+    uint64_t group = (number / NEIGHBOURS * 0x9E3779B97F4A7C15U) >> 36;
+    size_t index = (size_t)(group * NEIGHBOURS + number % NEIGHBOURS) & (capacity - 1);
     while (pages[index].key && pages[index].key != key)
         index = (index + 1) & (capacity - 1);
     return &pages[index];

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 int mq_refuse(struct mq_provider *provider, int code, const char *format, ...)
 {
@@ -39,14 +40,16 @@ bool mq_add_communicator(struct mq_provider *provider, size_t first_fact)
  * step by step it leaves no holes in the heap. */
 static void reserve_for_long_queues(struct mq_provider *provider)
 {
-    enum { LONG = 4096 };
+    enum { LONG = 4096, PAGE = 4096 };
     if (provider->operation_count != LONG)
         return;
     struct mq_operation *all = realloc(provider->operations, MQSX_MAX_OPERATIONS * sizeof *all);
-    if (all) {
-        provider->operations = all;
-        provider->operation_capacity = MQSX_MAX_OPERATIONS;
-    }
+    if (!all)
+        return;
+    provider->operations = all;
+    provider->operation_capacity = MQSX_MAX_OPERATIONS;
+    /* Huge pages spare thousands of page faults. */
+    (void)madvise((char *)all - (uintptr_t)all % PAGE, MQSX_MAX_OPERATIONS * sizeof *all, MADV_HUGEPAGE);
 }
 
 bool mq_add_operation(struct mq_provider *provider, const struct mq_operation *operation, size_t communicator,

@@ -17,6 +17,7 @@ def test_gzipped_json_is_read_and_a_cut_one_is_named(tmp_path):
     path = tmp_path / "job.json.gz"
     path.write_bytes(gzip.compress(SAVED.read_bytes()))
     assert codec.load(str(path)) == codec.load(str(SAVED))
+    assert jobs.run(*jobs.MPIQUEUES, "show", path).stdout.startswith("Deadlock: ranks 0-1")
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(BadFile, match="gzipped, and damaged or cut short"):
         codec.load(str(path))
