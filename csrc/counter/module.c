@@ -1,6 +1,7 @@
 /* mpiqueues._counter: count whether a thread reaches an address, with one of the processor's debug registers.
  *
- * The kernel does the counting. Nothing is written to the thread, it is sent no signal, and it is not stopped. */
+ * The kernel does the counting. Nothing is written to the thread, it is sent no signal, and it is not
+ * stopped. */
 #include <Python.h>
 
 #include <linux/hw_breakpoint.h>
