@@ -94,6 +94,7 @@ class Thread:
     # From a hardware counter on its call's return address: whether the call has returned since an earlier look.
     returned: Optional[bool] = None
     polled: Optional[str] = None  # Likewise, on the entries of MPI's polls: one that it has called since.
+    idle_after: bool = False  # Just after the look, it was found idle in the progress loop of the same call.
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ PROGRESS = re.compile(
     r"opal_progress|ucp_worker_progress|MPIDI_progress_test\w*|MPIDI_CH3I_Progress|MPID_Progress_(wait|test)\w*"
     r"|MPIR_Wait(all|any)?_state"
 )
-IDLE = re.compile(r"_*(GI_+)?(libc_)?(sched_yield|p?poll|epoll_p?wait|(clock_)?nanosleep|usleep|pthread_cond_\w*wait)")
+# Not the sleeps: a reduction of the program's that ends in a jump to one would look the same.
+IDLE = re.compile(r"_*(GI_+)?(libc_)?(sched_yield|p?poll|epoll_p?wait|pthread_cond_\w*wait)")
 # Polling a transport takes up to two frames. Packing data or running a reduction takes more.
 POLLING_DEPTH = 2
 
@@ -27,9 +28,11 @@ def is_idle(thread: Thread) -> bool:
     if not thread.call:
         return False
     frames = thread.frames[: stacks.mpi_depth(thread.frames)]
+    innermost = [frame for frame in frames if not stacks.is_system(frame) and not frame.inline][: POLLING_DEPTH + 1]
+    if not innermost or innermost[0].role == "called":  # Another library's code, which may be the program's.
+        return False
     if any(IDLE.match(frame.function or "") for frame in itertools.takewhile(stacks.is_system, frames)):
         return True
-    innermost = [frame for frame in frames if not stacks.is_system(frame) and not frame.inline][: POLLING_DEPTH + 1]
     return any(_is_progress(frame.function) for frame in innermost)
 
 

@@ -66,6 +66,10 @@ def has_slept(before: Thread | None, after: Thread) -> bool:
     return run_time is not None and turns is not None and run_time < ENOUGH_CPU and turns <= TURNS_FOR_A_PAUSE
 
 
+def _was_idle(thread: Thread | None) -> bool:
+    return thread is not None and (thread.idle_after or progress_loop.is_idle(thread))
+
+
 def _has_polled(before: Process, after: Process) -> bool:
     if after.meaning.counts_calls or after.tracked:
         return [activity.polls for activity in before.activities] != [activity.polls for activity in after.activities]
@@ -90,7 +94,7 @@ def _change(before: Process, after: Process, seconds: float, span: float) -> Cha
         ran=is_free and all(_has_run(*pair) for pair in in_mpi),
         polled=_has_polled(before, after),
         same_call=bool(in_mpi) and all(one and one.returned is two.returned is False for one, two in in_mpi),
-        seen_waiting=not progressed and bool(in_mpi) and all(one and progress_loop.is_idle(one) for one, _ in in_mpi),
+        seen_waiting=not progressed and bool(in_mpi) and all(_was_idle(one) for one, _ in in_mpi),
         dormant=tuple(two.id for one, two in pairs if two.sleep and two.sleep.private_lock and has_slept(one, two)),
         slept=bool(pairs) and all(has_slept(one, two) for one, two in pairs if not stacks.is_mpis_own(two)),
         poll=None if progressed else _poll(before, after),

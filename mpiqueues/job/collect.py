@@ -9,9 +9,9 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from .. import codec
+from .. import calls, codec, progress_loop
 from ..errors import Error
-from ..model import Process, Snapshot
+from ..model import Process, Snapshot, Thread
 from ..reading.options import Options
 from . import kernel, procfs, python_frames
 from .counters import Counters
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .direct import DirectTarget
 
 Progress = Callable[[], None]
+GLANCES = 3
 
 
 def why_no_direct_reader() -> str | None:
@@ -62,6 +63,14 @@ def _explain(rank: Rank, error: OSError) -> Process:
         name = stat.name if (stat := procfs.stat(tracer)) else "a debugger"
         return _unread(rank, "traced", f"it is held by {name} (pid {tracer}); detach, or use `info mpi-queues` there")
     return _unread(rank, "forbidden", procfs.why_forbidden(rank.pid))
+
+
+def _may_be_idle(thread: Thread) -> bool:
+    """Whether a proof could need this thread to be seen idle, and it has not been."""
+    kind = calls.kind(thread.call.function) if thread.call else None
+    if kind not in (*calls.COLLECTIVE_KINDS, calls.Kind.EXCHANGE, calls.Kind.BRIDGE):
+        return False
+    return not thread.idle_after and not progress_loop.is_idle(thread)
 
 
 class Collector:
@@ -136,8 +145,28 @@ class Collector:
         """One round. Python's frames cost a process for each rank, so they are left to `with_python`."""
         return Snapshot(processes=tuple(self._with_the_dead([self._look(rank) for rank in self._job.ranks])))
 
+    def _with_idle_threads(self, process: Process) -> Process:
+        """A thread that polls is caught between two polls now and then. A glance at its stack is cheap."""
+        target = self._targets.get(process.pid or 0)
+        if target is None or process.condition or not any(map(_may_be_idle, process.threads)):
+            return process
+        try:
+            idle = [thread for thread in target.look_at_stacks() if progress_loop.is_idle(thread)]
+        except OSError:
+            return process
+        returns = {(thread.id, thread.call.return_address) for thread in idle if thread.call}
+        threads = (
+            codec.replace(t, idle_after=True) if t.call and (t.id, t.call.return_address) in returns else t
+            for t in process.threads
+        )
+        return codec.replace(process, threads=tuple(threads))
+
     def once(self) -> list[Process]:
-        return list(with_python(self.look()).processes)
+        """A whole round, for a caller to whom further rounds would be costly."""
+        processes = list(with_python(self.look()).processes)
+        for _ in range(GLANCES):
+            processes = [self._with_idle_threads(process) for process in processes]
+        return processes
 
 
 def with_python(snapshot: Snapshot) -> Snapshot:

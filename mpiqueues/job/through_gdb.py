@@ -12,7 +12,6 @@ import tempfile
 from .. import codec, paths
 from ..errors import Error
 from ..model import Process
-from ..reading import cores
 from ..reading.options import Options
 
 SECONDS = 300
@@ -85,11 +84,5 @@ def look_at_process(pid: int, options: Options) -> Process:
     return _look(["-p", str(pid)], options)
 
 
-def look_at_core(path: str, program: str | None, options: Options) -> Process:
-    if program and not os.path.isfile(program):
-        raise Error(f"there is no program {program}; check the path given with --program")
-    program = program or cores.contents(path)[0]
-    if not program or not os.path.isfile(program):
-        missing = f"the program that made it, {program or 'unnamed'}, is not here; name it with --program"
-        raise Error(cores.truncation(path) or missing)
+def look_at_core(path: str, program: str, options: Options) -> Process:
     return _look([f"--se={os.path.abspath(program)}", f"--core={os.path.abspath(path)}"], options)

@@ -38,6 +38,19 @@ def test_the_model_diagnosis_and_views_need_neither_gdb_nor_the_extension():
     assert not {"gdb", "mpiqueues._host", "mpiqueues._direct"} & set(loaded)
 
 
+STAGES = [("reading",), ("diagnosis",), ("wording", "views"), ("cli", "gdbext")]
+
+
+@pytest.mark.parametrize("stage", range(len(STAGES) - 1))
+def test_data_flows_one_way(stage):
+    """The diagnosis's `__init__` is its public face, and adds the words for its callers."""
+    later = tuple(f"mpiqueues.{package}" for packages in STAGES[stage + 1 :] for package in packages)
+    found = [entry for package in STAGES[stage] for entry in imports(f"{package}/*.py")]
+    assert found
+    backward = {(path.parent.name, path.name, name) for path, name in found if name.startswith(later)}
+    assert backward <= {("diagnosis", "__init__.py", "mpiqueues.wording.explain")}
+
+
 def test_what_runs_in_gdb_uses_only_the_standard_library():
     outside = {
         path.relative_to(jobs.ROOT).parts[1]
