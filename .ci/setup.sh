@@ -23,13 +23,6 @@ need_packages() {
         echo "That failed (see build/apt.log). Install those packages as root, and run this again." >&2
         exit 1
     fi
-    # The tests start servers of their own, in private namespaces. The system's must not be left listening.
-    for package in "${missing[@]}"; do
-        case $package in
-        openssh-server) as_root systemctl disable --now ssh.service ssh.socket > /dev/null 2>&1 || true ;;
-        munge | slurmd | slurmctld) as_root systemctl disable --now "$package" > /dev/null 2>&1 || true ;;
-        esac
-    done
 }
 
 BASE_PACKAGES=(gdb gcc libc6-dev openmpi-bin libopenmpi-dev libdw-dev python3-dev python3-venv)
@@ -43,7 +36,20 @@ has_chromium_package() {
 need_test_packages() {
     ! has_chromium_package || set -- chromium "$@"
     need_packages "${BASE_PACKAGES[@]}" g++ gfortran git make cmake gdbserver mpich libmpich-dev python3-mpi4py \
-        graphviz iproute2 openssh-client openssh-server munge slurmctld slurmd slurm-client "$@"
+        graphviz "$@"
+}
+
+# Those of tests/cluster, which start servers of their own in private namespaces.
+need_cluster_packages() {
+    local service absent=()
+    for service in ssh.service ssh.socket munge slurmd slurmctld; do
+        systemctl cat "$service" > /dev/null 2>&1 || absent+=("$service")
+    done
+    need_packages iproute2 openssh-client openssh-server munge slurmctld slurmd slurm-client
+    # What this has just installed must not be left listening on the machine itself.
+    for service in "${absent[@]}"; do
+        as_root systemctl disable --now "$service" > /dev/null 2>&1 || true
+    done
 }
 
 # Build this checkout into .venv, with the extras that the argument names, as in "[test]".

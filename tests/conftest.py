@@ -12,6 +12,15 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """A missing MPI, gdb or server must fail a test, never skip it."""
+    report = yield
+    if report.skipped:
+        report.outcome, report.longrepr = "failed", f"tests may not be skipped: {report.longrepr}"
+    return report
+
+
 @pytest.fixture(autouse=True, scope="session")
 def private_cache():
     os.environ["MPIQUEUES_CACHE"] = os.path.join(jobs.SCRATCH.name, "cache")
