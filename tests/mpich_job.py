@@ -70,19 +70,8 @@ def queues_of(processes, queue):
     return found
 
 
-def has_settled(processes):
-    """Whether every message has arrived, and both collectives have got stuck."""
-    in_calls = [process.call and process.call.function for process in processes] == CALLS
-    if not in_calls or any(process.communicators is None for process in processes):
-        return False
-    operations = [(queue, op) for process in processes for _, queue, op in process.operations()]
-    arrived = sum(queue == "unexpected" and not op.internal for queue, op in operations)
-    posted = sum(queue == "receives" and op.state == "pending" and not op.internal for queue, op in operations)
-    steps = sum(queue == "receives" and op.internal for queue, op in operations)
-    return arrived >= sum(map(len, UNEXPECTED.values())) and posted >= sum(map(len, RECEIVES.values())) and steps >= 2
-
-
 def assert_communicators(processes):
+    assert [process.call.function for process in processes] == CALLS
     for rank, process in enumerate(processes):
         assert (process.source, process.world_rank, process.world_size) == ("mpich", rank, SIZE)
         assert (process.phase, process.thread_level, process.incomplete) == ("running", "single", {})
@@ -138,9 +127,3 @@ def closed_mpi(folder):
     library = Path(path).read_bytes()
     Path(folder, name).write_bytes(library.replace(b"MPICH Release date:", b"CRAY MPICH version:"))
     return {"LD_LIBRARY_PATH": str(folder)}
-
-
-def settled_processes(job):
-    readers = [jobs.direct_reader(job.pids[rank]) for rank in range(SIZE)]
-    jobs.eventually(lambda: has_settled([read() for read in readers]))
-    return [read() for read in readers]

@@ -18,23 +18,16 @@ from jobs import MPICH, communicator, eventually, rows
 MPI = jobs.Mpi(os.environ.get("MPIQUEUES_TEST_MPICH", "mpich"))
 
 
-def blocked_in(pid, function, queued=0):
-    """The process, once it is in that call with at least so many operations."""
-    read = jobs.direct_reader(pid)
-
-    def is_there():
-        process = read()
-        return bool(process.call and process.call.function == function) and len([*process.operations()]) >= queued
-
-    eventually(is_there)
-    return read()
+def settled(job):
+    """Each rank as it is once all have blocked."""
+    return [jobs.look_directly(pid) for _, pid in sorted(job.settle().pids.items())]
 
 
 @pytest.fixture(scope="module")
 def hung():
     """Its ranks are stopped once they have settled, since MPICH spins without yielding."""
     with jobs.scripted(MPI, mpich_job.SIZE, mpich_job.SCRIPT) as job:
-        processes = mpich_job.settled_processes(job)
+        processes = settled(job)
         for pid in job.pids.values():
             os.kill(pid, signal.SIGSTOP)
         yield job, processes
@@ -74,7 +67,7 @@ def test_doctor_says_that_the_queues_can_be_read(hung):
 
 def test_every_kind_of_handle_is_printed_with_no_tracker():
     with jobs.running(MPI, 1, [jobs.build(MPI, "values.c")]) as job:
-        process = blocked_in(job.pids[0], "MPI_Waitall")
+        process = settled(job)[0]
         text = jobs.gdb(job.pids[0], "frame function main", "info locals").stdout
     local = dict(line.split(" = ", 1) for line in text.splitlines() if " = " in line)
     assert (local["world"], local["solver"]) == ("MPI_COMM_WORLD (rank 0 of 1)", r"sol\x1bver (rank 0 of 1)")
@@ -104,21 +97,8 @@ def by_peer(triples):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("MPIQUEUES_TEST_SEEDS", "4"))))
 def test_random_programs_match_mpis_rules(seed):
     program = random_programs.generate(seed)
-    # The last call of the program is collective, but a message that it did not overtake may still be under way.
-    arrivals = sum(not message.received for comm in program.comms for message in comm.messages)
     with jobs.scripted(MPI, program.size, program.script) as job:
-        readers = [jobs.direct_reader(job.pids[rank]) for rank in range(program.size)]
-
-        def has_settled():
-            operations = [(queue, op) for read in readers for _, queue, op in read().operations()]
-            return (
-                sum(op.tag == random_programs.LAST_TAG for _, op in operations) == program.size
-                and sum(queue == "unexpected" and not op.internal for queue, op in operations) >= arrivals
-                and not any(op.state == "matched" for _, op in operations)
-            )
-
-        eventually(has_settled)
-        processes = complete_sends([read() for read in readers])
+        processes = complete_sends(settled(job))
     for rank, process in enumerate(processes):
         assert not process.incomplete
         for name, receives, unexpected, sends, blocked in true_queues(program, rank):
@@ -139,7 +119,7 @@ def test_pools_are_followed_past_their_first_blocks():
     script += "".join(f"0 irecv 20 1 {tag} 1;" for tag in range(5000))
     script += "0 cancel 7; 0 wait 7; 0 irecv 20 1 7 2; * ready; 0 waitall; 1 compute"
     with jobs.scripted(MPI, 2, script, env={"THREAD_MULTIPLE": "1"}) as job:
-        process = blocked_in(job.pids[0], "MPI_Waitall")
+        process = settled(job)[0]
     assert (len(process.communicators), process.thread_level) == (20, "multiple")
     assert [op.tag for op in communicator(process, "last").receives] == [*range(7), *range(8, 5000), 7]
 
@@ -164,12 +144,12 @@ def test_phases_and_progress_follow_the_program(tmp_path):
         tell("0 ready")
         with jobs.started(command, 2, MPICH.env) as job:
             read = jobs.direct_reader(job.pids[1])
-            before = blocked_in(job.pids[1], "MPI_Recv", queued=1)
+            before = settled(job)[1]
             assert before.phase == "running" and read().progress == before.progress
             assert dataclasses.astuple(before.transit)[:2] == (0, 0)
 
             tell("0 send 0 1 1 4")
-            eventually(lambda: [op.tag for _, _, op in read().operations()] == [2])
+            eventually(lambda: [op.tag for _, _, op in read().operations()] == [2])  # It is in its next call.
             assert read().progress != before.progress
 
             tell("0 send 0 1 2 4")
@@ -191,6 +171,6 @@ def test_before_mpi_init_there_are_no_queues():
 
 def test_a_closed_mpi_is_refused(tmp_path):
     with jobs.scripted(MPICH, 1, "* ready; * recv 0 0 1 4", env=mpich_job.closed_mpi(tmp_path)) as job:
-        process = blocked_in(job.pids[0], "MPI_Recv")
+        process = settled(job)[0]
     assert (process.communicators, process.mpi, process.phase) == (None, None, None)
     assert "not recognised as the open MPICH" in process.unknown["communicators"]

@@ -17,7 +17,7 @@ if __name__ == "__main__":
     mpi, env = jobs.Mpi(install), dict(variable.split("=", 1) for variable in variables)
     (HERE / "mpich").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as folder, jobs.scripted(mpi, mpich_job.SIZE, mpich_job.SCRIPT, env=env) as job:
-        mpich_job.settled_processes(job)
+        job.settle()
         for rank, pid in job.pids.items():
             assert jobs.gdb(pid, f"mpi-record --source mpich {folder}/raw").returncode == 0
             save(f"mpich/{name}.{rank}", Path(folder), *([install] if "/" in install else []))
