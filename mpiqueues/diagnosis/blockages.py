@@ -130,11 +130,11 @@ def _add_operations(blockage: Blockage, member: Member) -> None:
 
 
 def _gathering_without_tracker(job: Job, found: Collectives, blockage: Blockage) -> Gathering:
-    """Its messages, or else its arguments, say which communicator the call is on."""
+    """Its arguments say which communicator the call is on. Its messages may be on one that the MPI made for itself."""
     arguments = blockage.call.arguments
     steps = sorted(blockage.steps, key=lambda step: not step.is_certain)
     handle = arguments.communicator if arguments and "communicator" not in arguments.hints else None
-    member = steps[0].member if steps else job.member_with_handle(blockage.rank, handle)
+    member = job.member_with_handle(blockage.rank, handle) or (steps[0].member if steps else None)
     gathering = found.add(blockage.rank, member, collectives.signature_of_call(member, blockage.call))
     peers = (step.operation.world_peer for step in steps)
     gathering.awaited_peers.update(peer for peer in peers if isinstance(peer, int))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from . import collectives, graph, holdups, knots
 from .blockages import Blockage
-from .findings import Diverged, FileLock, Finalized, Finding, OtherCommunicator
+from .findings import Diverged, FileLock, Finalized, Finding, NearMiss, OtherCommunicator, UnstartedRequest
 from .job import Job
 from .ledger import Ledger
 from .near_misses import NearMisses
@@ -37,6 +37,16 @@ def _is_only_an_early_end(divergence: collectives.Divergence) -> bool:
     )
 
 
+def _best_slips(slips: dict[int, Finding]) -> dict[int, Finding]:
+    """A message that waits for a request to be started was not meant for another receive."""
+    unstarted = {tuple(slip.ranks) for slip in slips.values() if isinstance(slip, UnstartedRequest)}
+    return {
+        rank: slip
+        for rank, slip in slips.items()
+        if not (isinstance(slip, NearMiss) and tuple(slip.ranks) in unstarted)
+    }
+
+
 def find(
     job: Job, ledger: Ledger, blocked: Mapping[int, Blockage], likely: Collection[int], ended: Collection[int]
 ) -> Causes:
@@ -50,7 +60,7 @@ def find(
 
     near_misses = NearMisses(job, ledger, likely)
     suspects = (rank for rank in hopeless if rank in in_knot or any(need in ended for need in needs[rank]))
-    slips = {rank: slip for rank in suspects if (slip := near_misses.find(blocked[rank]))}
+    slips = _best_slips({rank: slip for rank in suspects if (slip := near_misses.find(blocked[rank]))})
     locks = list(holdups.file_locks(blocked))
     divergences = list(itertools.islice(collectives.divergences(job), MAX_DIVERGENCES))
     history = [knots.diverged(divergence) for divergence in divergences]

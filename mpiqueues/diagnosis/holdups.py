@@ -90,7 +90,8 @@ def from_stacks_alone(stuck: Blocked) -> Iterator[Finding]:
 
 def absences(stuck: Blocked, explained: Collection[int]) -> Iterator[Finding]:
     """Collectives whose ranks are only victims: the ranks that they lack are stuck for another reason."""
-    gatherings = {b.gathering: None for rank, b in stuck.items() if b.gathering and rank not in explained}
+    told = {stuck[rank].gathering for rank in explained}
+    gatherings = {b.gathering: None for b in stuck.values() if b.gathering and b.gathering not in told}
     for gathering in list(gatherings)[:MAX_FINDINGS]:
         if gathering.absent and gathering.function != "MPI_Finalize":
             yield MissingFromCollective(gathering.absent, gathering)

@@ -2,12 +2,14 @@
  *
  * A line is "RANK COMMAND NUMBER...", with "*" for every rank. Communicators are numbered by the script
  * (0 is MPI_COMM_WORLD), and requests in the order in which a rank makes them. -1 is a wildcard. */
+#include <fcntl.h>
 #include <mpi.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -120,7 +122,7 @@ static int communicate(const char *command, const int *a)
     else if (IS("allreduce"))
         MPI_Allreduce(in, out, 1, MPI_INT, MPI_SUM, comms[a[0]]);
     else if (IS("bcast"))
-        MPI_Bcast(in, 1, MPI_INT, a[1], comms[a[0]]);
+        MPI_Bcast(in, 1 + a[2], MPI_INT, a[1], comms[a[0]]);
     else
         return 0;
     return 1;
@@ -141,8 +143,8 @@ static int complete(const char *command, const int *a, int given)
             requests[given ? a[i] : i] = chosen[i];
     } else if (IS("wait"))
         MPI_Wait(&requests[a[0]], MPI_STATUS_IGNORE);
-    else if (IS("test_loop"))
-        for (flag = 0; !flag;)
+    else if (IS("test_loop")) /* With a[1] microseconds of sleep between the tests. */
+        for (flag = 0; !flag; a[1] ? usleep(a[1]) : 0)
             MPI_Test(&requests[a[0]], &flag, MPI_STATUS_IGNORE);
     else if (IS("start"))
         MPI_Start(&requests[a[0]]);
@@ -167,6 +169,10 @@ static int control(const char *command)
         pthread_create(&thread, NULL, compute, NULL);
     else if (IS("sleeper"))
         pthread_create(&thread, NULL, sleep_on_a_condition, NULL);
+    else if (IS("join") && pthread_create(&thread, NULL, compute, NULL) == 0)
+        pthread_join(thread, NULL);
+    else if (IS("flock"))
+        flock(open("script.lock", O_CREAT | O_RDWR, 0600), LOCK_EX);
     else if (IS("undumpable"))
         prctl(PR_SET_DUMPABLE, 0);
     else if (IS("finalize"))
