@@ -36,6 +36,8 @@ def _credited(process: Process, source: str, *others: str) -> Process:
 
 def _with_both_peers(queue: tuple[Operation, ...], group: Ranges) -> tuple[Operation, ...]:
     """A transport knows a peer by its rank in the communicator, or by its world rank."""
+    if not queue:
+        return queue
 
     def completed(peer: Wild | None, world_peer: Wild | None) -> tuple[Wild | None, Wild | None]:
         if "any" in (peer, world_peer):

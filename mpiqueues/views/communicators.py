@@ -43,5 +43,5 @@ def render(process: Process, style: Style) -> Iterator[str]:
     yield from style.table([[(title, "title") for title in HEADING], *map(_row, process.communicators or ())], "")
     if gap := process.incomplete.get("communicators"):
         yield f"The list is {style('incomplete', 'highlight')}: {style(gap)}"
-    if process.source != "openmpi":
+    if "openmpi" not in (process.source, *process.readers):
         yield style(f"Topology is unknown with the source {process.source}.", "metadata")

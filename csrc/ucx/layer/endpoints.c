@@ -72,12 +72,7 @@ void ucx_note_waiting(struct ucx_reading *reading, uint64_t endpoint, struct ucx
     if (ucx_word(reading, request, UCX_SEND_ENDPOINT) != endpoint)
         return; /* A transport also queues elements of its own. */
     lane->queued++;
-    uint64_t *all = mq_grow(reading->waiting, reading->waiting_count, &reading->waiting_capacity, sizeof *all,
-                            MQSX_MAX_OPERATIONS);
-    if (!all)
-        return;
-    reading->waiting = all;
-    all[reading->waiting_count++] = request;
+    ucx_set_add(&reading->waiting, request);
 }
 
 bool ucx_note_waiting_queue(struct ucx_reading *reading, uint64_t endpoint, struct ucx_lane *lane,

@@ -146,6 +146,19 @@ static struct ucx_request_layout lay_out_request(int release, int size)
     return layout;
 }
 
+/* Each of the two tables starts with five functions, for short, copied and uncopied messages. */
+static void find_old_protocols(struct ucx_reading *reading)
+{
+    enum { IN_A_TABLE = UCX_EAGER_FUNCTIONS / 2 };
+    uint64_t standard = mq_symbol(reading->reader, "ucp_tag_eager_proto");
+    uint64_t synchronous = mq_symbol(reading->reader, "ucp_tag_eager_sync_proto");
+    for (int i = 0; i < IN_A_TABLE; i++) {
+        reading->eager_functions[i] = ucx_word(reading, standard, 8 * i);
+        reading->eager_functions[IN_A_TABLE + i] = ucx_word(reading, synchronous, 8 * i);
+    }
+    reading->put_function = mq_symbol(reading->reader, "ucp_rndv_progress_rma_put_zcopy");
+}
+
 #define UNEXPECTED(part) part " is not as expected: an unusual build or a later release, or corrupt memory"
 
 const char *ucx_find_layout(struct ucx_reading *reading)
@@ -160,9 +173,7 @@ const char *ucx_find_layout(struct ucx_reading *reading)
     int size = find_request_size(reading, resources_place);
     if (!size)
         return UNEXPECTED("the size of UCX's requests");
-    reading->eager_tables[0] = mq_symbol(reading->reader, "ucp_tag_eager_proto");
-    reading->eager_tables[1] = mq_symbol(reading->reader, "ucp_tag_eager_sync_proto");
-    reading->put_function = mq_symbol(reading->reader, "ucp_rndv_progress_rma_put_zcopy");
+    find_old_protocols(reading);
     reading->request = lay_out_request(reading->release, size);
     return NULL;
 }

@@ -33,14 +33,16 @@ static bool read_queue(struct ucx_reading *reading, uint64_t queue, int bucket, 
         least_sequence = sequence + 1;
         receive.record.sequence = sequence;
         receive.order = (int64_t)sequence;
-        receive.in_caller = true; /* Unless the pool turns out to have it. */
+        /* An element of the pool starts with the pool's address while it is in use. */
+        receive.pooled = ucx_word(reading, request, -8) == reading->pool;
+        receive.in_caller = !receive.pooled;
         if (flags & UCX_OFFLOADED) {
             ucx_mark(reading, MQS_RECEIVES, offloaded);
         } else {
             receive.record.state = MQ_STATE_PENDING;
             ++*counted;
         }
-        if (!ucx_add_operation(reading, &receive))
+        if (!ucx_add_operation(reading, &receive) || !ucx_set_add(&reading->posted, request))
             return false;
     }
     return walk.whole;

@@ -11,7 +11,17 @@ struct ucx_request_layout {
     int receive_link, receive_buffer, receive_length, receive_worker, receive_tag;
 };
 
-enum { UCX_EAGER_TABLES = 2 };
+enum { UCX_EAGER_FUNCTIONS = 10 };
+
+/* The addresses of requests. All are added before any is looked for. */
+struct ucx_set {
+    uint64_t *items;
+    size_t count, capacity;
+    bool is_sorted;
+};
+
+bool ucx_set_add(struct ucx_set *set, uint64_t address); /* False at the limit. */
+bool ucx_set_has(struct ucx_set *set, uint64_t address);
 
 /* The reading of one worker. */
 struct ucx_reading {
@@ -21,12 +31,10 @@ struct ucx_reading {
     int release; /* The 16 of 1.16: the latest release with a change of layout that this build has. */
     struct ucx_request_layout request;
     uint64_t pool, matching, resources;
-    uint64_t eager_tables[UCX_EAGER_TABLES], put_function; /* Of the old protocols. */
+    uint64_t eager_functions[UCX_EAGER_FUNCTIONS], put_function; /* Of the old protocols. */
     uint64_t pool_chunks, pool_stride;
-    size_t posted_count; /* The worker's first operations, in order of address. */
-    /* The requests that wait in a transport's queue. */
-    uint64_t *waiting;
-    size_t waiting_count, waiting_capacity;
+    struct ucx_set posted;  /* The receives in the matching queues. */
+    struct ucx_set waiting; /* The requests in a transport's queue. */
 };
 
 extern const char ucx_torn[];

@@ -70,13 +70,11 @@ void ucx_settle_unqueued(const struct ucx_reading *reading, uint64_t request, st
     receive->sender_tag = sender_tag;
 }
 
-/* Each of these tables starts with five functions, for short, copied and uncopied messages. */
 static bool is_eager_function(const struct ucx_reading *reading, uint64_t function)
 {
-    for (size_t i = 0; i < UCX_EAGER_TABLES; i++)
-        for (int entry = 0; reading->eager_tables[i] && entry < 5; entry++)
-            if (function && function == ucx_word(reading, reading->eager_tables[i], 8 * entry))
-                return true;
+    for (size_t i = 0; function && i < UCX_EAGER_FUNCTIONS; i++)
+        if (function == reading->eager_functions[i])
+            return true;
     return false;
 }
 

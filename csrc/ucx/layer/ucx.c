@@ -43,7 +43,8 @@ static void read_worker(struct ucx_reading *reading)
     ucx_read_pool(reading);
     ucx_read_stacks(reading);
     ucx_read_unexpected(reading);
-    free(reading->waiting);
+    free(reading->posted.items);
+    free(reading->waiting.items);
 }
 
 struct ucx *ucx_read(struct mq_reader *reader)

@@ -2,33 +2,6 @@
  * stacks of the threads, where an MPI may keep the request of a blocking call. */
 #include "containers.h"
 #include "reading.h"
-#include <stdlib.h>
-
-static int compare_words(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
-}
-
-static int compare_requests(const void *left, const void *right)
-{
-    return compare_words(&((const struct ucx_operation *)left)->record.request,
-                         &((const struct ucx_operation *)right)->record.request);
-}
-
-static struct ucx_operation *find_posted(const struct ucx_reading *reading, uint64_t request)
-{
-    struct ucx_operation key = {.record.request = request + (uint64_t)reading->request.size};
-    if (!reading->posted_count)
-        return NULL;
-    return bsearch(&key, reading->worker->operations, reading->posted_count, sizeof key, compare_requests);
-}
-
-static bool is_waiting(const struct ucx_reading *reading, uint64_t request)
-{
-    return reading->waiting_count &&
-           bsearch(&request, reading->waiting, reading->waiting_count, sizeof request, compare_words);
-}
 
 static void add_send(struct ucx_reading *reading, uint64_t request, struct ucx_operation *send)
 {
@@ -44,12 +17,11 @@ static void add_send(struct ucx_reading *reading, uint64_t request, struct ucx_o
 
 static void read_pooled(struct ucx_reading *reading, uint64_t request)
 {
-    struct ucx_operation operation, *posted = find_posted(reading, request);
+    struct ucx_operation operation;
     uint32_t flags = ucx_request_flags(reading, request);
-    if (posted) {
-        posted->pooled = true;
-        posted->in_caller = false;
-    } else if (ucx_load_receive(reading, request, &operation)) {
+    if (ucx_set_has(&reading->posted, request))
+        return;
+    if (ucx_load_receive(reading, request, &operation)) {
         operation.pooled = true;
         ucx_settle_unqueued(reading, request, &operation);
         ucx_add_operation(reading, &operation);
@@ -84,26 +56,20 @@ static bool walk_pool(struct ucx_reading *reading)
 
 void ucx_read_pool(struct ucx_reading *reading)
 {
-    struct ucx_worker *worker = reading->worker;
-    reading->posted_count = worker->operation_count;
-    if (reading->posted_count)
-        qsort(worker->operations, reading->posted_count, sizeof *worker->operations, compare_requests);
     if (walk_pool(reading))
         return;
     ucx_mark(reading, MQS_SENDS, ucx_torn);
     ucx_mark(reading, MQS_RECEIVES, ucx_torn);
     reading->ucx->transit_is_known = false;
-    for (size_t i = 0; i < reading->posted_count; i++)
-        worker->operations[i].in_caller = false;
 }
 
 /* A stack also holds what is left of earlier requests, partly overwritten. UCX takes back a request's id,
  * and takes it out of every queue, before the request completes. */
-static bool is_in_use(const struct ucx_reading *reading, uint64_t request)
+static bool is_in_use(struct ucx_reading *reading, uint64_t request)
 {
     uint64_t id = ucx_word(reading, request, UCX_REQUEST_ID);
     bool has_indirect_id = (id & 1) && ucx_is_linked(reading->reader, request + UCX_SEND_LIST);
-    return id == request || has_indirect_id || is_waiting(reading, request);
+    return id == request || has_indirect_id || ucx_set_has(&reading->waiting, request);
 }
 
 /* The transport has the send's data, or has taken the request from its queue to try it again. */
@@ -126,7 +92,7 @@ static void read_stacked(struct ucx_reading *reading, uint64_t request)
     struct ucx_operation operation;
     uint32_t flags = ucx_request_flags(reading, request);
     if ((flags & LOW_FLAGS & ~(uint32_t)BLOCKS_OFFLOAD) == UCX_TAG_RECEIVE) {
-        if (find_posted(reading, request) || !ucx_load_receive(reading, request, &operation))
+        if (ucx_set_has(&reading->posted, request) || !ucx_load_receive(reading, request, &operation))
             return;
         ucx_settle_unqueued(reading, request, &operation);
         if (operation.has_sender_tag)
@@ -170,8 +136,6 @@ static bool read_stack(struct ucx_reading *reading, uint64_t stack_pointer)
 void ucx_read_stacks(struct ucx_reading *reading)
 {
     enum { MAX_THREADS = 4096 };
-    if (reading->waiting_count)
-        qsort(reading->waiting, reading->waiting_count, sizeof *reading->waiting, compare_words);
     bool whole = mq_stack_pointer(reading->reader, 0);
     for (int thread = 0; thread < MAX_THREADS; thread++) {
         uint64_t stack_pointer = mq_stack_pointer(reading->reader, thread);
