@@ -227,6 +227,13 @@ def test_sends_are_incomplete_without_the_stacks():
     assert all("thread's stack" in gap for gap in gaps(look(saved, OPTIONS), "sends"))
 
 
+def test_a_send_of_a_protocol_that_is_not_known_is_listed_with_no_state():
+    saved = load("1.22")
+    saved.blocks = {start: block.replace(b"egrsnc/", b"future/") for start, block in saved.blocks.items()}
+    sends = communicator(look(saved, OPTIONS), "halo").sends
+    assert sorted(rows(sends, "tag", "state", "protocol")) == [(3, None, None), (8, "pending", "rendezvous")]
+
+
 def test_a_request_of_an_unknown_size_is_refused():
     patient = Patient("1.22")
     size = patient.word(patient.in_worker("req_mp.data"))

@@ -125,7 +125,7 @@ static bool load_new_send(const struct ucx_reading *reading, uint64_t request, s
         else if (starts_with(name, "tag/rndv"))
             record->protocol = MQ_PROTOCOL_RENDEZVOUS;
         else if (strcmp(name, "reconfig") != 0) /* That one waits for the connection before it chooses. */
-            return false;
+            record->state = MQ_UNKNOWN;
         record->mode = operation == TAG_SEND_SYNC ? MQ_MODE_SYNCHRONOUS : MQ_MODE_STANDARD;
         send->has_tag = true;
     } else {

@@ -18,6 +18,7 @@ static void add_send(struct ucx_reading *reading, uint64_t request, struct ucx_o
 static void read_pooled(struct ucx_reading *reading, uint64_t request)
 {
     struct ucx_operation operation;
+    uint64_t faults = reading->reader->faults;
     uint32_t flags = ucx_request_flags(reading, request);
     if (ucx_set_has(&reading->posted, request))
         return;
@@ -30,7 +31,7 @@ static void read_pooled(struct ucx_reading *reading, uint64_t request)
         add_send(reading, request, &operation);
     } else if (!(flags & UCX_COMPLETED)) {
         reading->ucx->unsent++; /* Mostly UCX's own: an acknowledgement, or the fetching of data. */
-        if (flags & (UCX_TAG_RECEIVE | UCX_OLD_TAG_SEND))
+        if ((flags & (UCX_TAG_RECEIVE | UCX_OLD_TAG_SEND)) || reading->reader->faults != faults)
             ucx_mark(reading, flags & UCX_TAG_RECEIVE ? MQS_RECEIVES : MQS_SENDS, ucx_torn);
     }
 }
