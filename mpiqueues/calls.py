@@ -10,7 +10,7 @@ import re
 from typing import NamedTuple
 
 
-class Kind(enum.Enum):
+class Kind(enum.IntEnum):
     LOCAL = enum.auto()  # Returns by itself.
     RECEIVE = enum.auto()
     PROBE = enum.auto()
@@ -32,7 +32,7 @@ class Kind(enum.Enum):
     UNKNOWN = enum.auto()  # May block, for all that we know.
 
 
-class Trait(enum.Flag):
+class Trait(enum.IntFlag):
     NONE = 0
     NEEDS_ALL = enum.auto()  # Each rank's result depends on every other rank.
     TO_ROOT = enum.auto()  # The root's result does.
@@ -88,14 +88,17 @@ def behaviour(function: str | None) -> Behaviour:
     return Behaviour(Kind.LOCAL if is_local else Kind.UNKNOWN)
 
 
+@functools.lru_cache(maxsize=1024)
 def kind(function: str | None) -> Kind:
     return behaviour(function).kind
 
 
+@functools.lru_cache(maxsize=4096)
 def has(function: str | None, trait: Trait) -> bool:
     return bool(behaviour(function).traits & trait)
 
 
+@functools.lru_cache(maxsize=1024)
 def blocking_form(function: str) -> str:
     """MPI_Bcast for MPI_Ibcast and MPI_Bcast_c."""
     name = function.removeprefix("MPI_").removesuffix("_c")

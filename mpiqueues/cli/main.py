@@ -11,8 +11,7 @@ from types import ModuleType
 
 from .. import __version__
 from ..errors import Error
-from ..views.style import safe
-from . import terminal
+from . import streams
 
 # Each is a module here, with `configure(parser)` and `run(arguments)`. Only the one in use is imported.
 COMMANDS = {
@@ -60,7 +59,7 @@ def build_parser(commands: Sequence[str]) -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    terminal.fill_closed_streams()
+    streams.fill_closed()
     try:
         arguments, strays = build_parser(words[:1]).parse_known_args(words)
         if strays:  # Left to itself, argparse would show the usage of the whole program.
@@ -71,11 +70,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
-        terminal.silence(sys.stdout)
+        streams.silence(sys.stdout)
         return 141
     except Exception as error:
         if os.environ.get("MPIQUEUES_DEBUG"):
             raise
+        from ..views.style import safe  # Slow to import, and `track` starts in every rank.
+
         expected = isinstance(error, (Error, OSError))
         message = (
             str(error)

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from typing import Any, TextIO
 
 from ..views.style import DEFAULT_COLOURS, PLAIN, Style
+from . import streams
 
 QUIET_SECONDS = 1.0
 
@@ -17,18 +18,6 @@ QUIET_SECONDS = 1.0
 def style_for(stream: TextIO) -> Style:
     wanted = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     return Style(DEFAULT_COLOURS) if wanted else PLAIN
-
-
-def fill_closed_streams() -> None:
-    """Keep our own files from taking the number of a closed stream. A program that we start still finds it closed."""
-    for number, name in enumerate(("stdin", "stdout", "stderr")):
-        if getattr(sys, name) is None:
-            setattr(sys, name, open(os.devnull, "w" if number else "r"))  # noqa: SIM115
-
-
-def silence(stream: TextIO) -> None:
-    """After a failed write, or the exit would flush again and change the exit status."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def write_pieces(stream: TextIO, pieces: Iterable[str]) -> None:
@@ -39,7 +28,7 @@ def write_pieces(stream: TextIO, pieces: Iterable[str]) -> None:
             )
         stream.flush()
     except OSError as error:
-        silence(stream)
+        streams.silence(stream)
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
         raise OSError(f"cannot write the output: {error.strerror}; free some space, or send it elsewhere") from None

@@ -24,14 +24,18 @@ class Signature(NamedTuple):
     bytes: int | None = None
 
 
-def signature_of(member: Member, collective: Collective) -> Signature:
-    """The two sides of an intercommunicator spell the root differently, and may pass different sizes."""
-    function = collective.function.removesuffix("_c")
-    if member.comm.inter:
-        return Signature(function, None, collective.operation)
+@functools.lru_cache(maxsize=1024)
+def _signature(function: str, root: int | None, operation: str | None, size: int | None) -> Signature:
     plain = calls.blocking_form(function)
     is_even = calls.kind(plain) is Kind.COLLECTIVE and not calls.has(plain, Trait.UNEVEN)
-    return Signature(function, collective.root, collective.operation, collective.bytes if is_even else None)
+    return Signature(function.removesuffix("_c"), root, operation, size if is_even else None)
+
+
+def signature_of(member: Member, collective: Collective) -> Signature:
+    """The two sides of an intercommunicator spell the root differently, and may pass different sizes."""
+    if member.comm.inter:
+        return _signature(collective.function, None, collective.operation, None)
+    return _signature(collective.function, collective.root, collective.operation, collective.bytes)
 
 
 def signature_of_call(member: Member | None, call: Call) -> Signature:

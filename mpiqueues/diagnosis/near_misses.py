@@ -84,8 +84,10 @@ class NearMisses:
         peer = member.joint.seen.get(op.world_peer) if isinstance(op.world_peer, int) else None
         if peer is None:
             return None
-        both = sorted({member.rank, peer.rank})
         opposite = (peer.comm.sends if queue == "receives" else peer.comm.receives) or ()
+        if not opposite and not peer.comm.null_sends:
+            return None
+        both = sorted({member.rank, peer.rank})
         for request in columns.take(opposite, columns.where(opposite, state="inactive")[:MAX_STRAYS]):
             if request.world_peer in (member.rank, "any") and ("any" in (op.tag, request.tag) or op.tag == request.tag):
                 return UnstartedRequest(both, message, peer, request).blaming([peer.rank])
