@@ -1,5 +1,6 @@
 #include "build.h"
 #include "search.h"
+#include <ctype.h>
 #include <stdio.h>
 
 /* How MPI_Get_library_version starts its answer. */
@@ -8,6 +9,9 @@
 enum { NO_BANNER = 0 };
 
 static const char *const closed_banners[] = {"Intel(R) MPI Library", "CRAY MPICH", "Cray MPICH", "HPE MPICH"};
+
+static const char *const open_devices[] = {"ch3:nemesis", "ch3:sock",    "ch4:ofi",     "ch4:ucx",
+                                           "ch4:ofi ucx", "ch4:ucx ofi", "ch4:ofi,ucx", "ch4:ucx,ofi"};
 
 static const struct release {
     const char *product, *version;
@@ -25,8 +29,6 @@ static bool starts_with(const char *text, const char *start)
 
 static bool take_device(struct mpich *mpich, const char *device)
 {
-    static const char *const open_devices[] = {"ch3:nemesis", "ch3:sock",    "ch4:ofi",     "ch4:ucx",
-                                               "ch4:ofi ucx", "ch4:ucx ofi", "ch4:ofi,ucx", "ch4:ucx,ofi"};
     mpich->is_ch3 = starts_with(device, "ch3");
     mpich->has_ucx = strstr(device, "ucx") != NULL;
     mpich->has_ofi = strstr(device, "ofi") != NULL;
@@ -39,10 +41,10 @@ static bool take_device(struct mpich *mpich, const char *device)
 static uint64_t search_for_banner(struct mpich *mpich)
 {
     for (size_t i = 0; i < sizeof closed_banners / sizeof *closed_banners; i++)
-        if (mpich_find_text(mpich, closed_banners[i]))
+        if (mpich_find_text(mpich, closed_banners[i], strlen(closed_banners[i])))
             return 0;
-    uint64_t banner = mpich_find_text(mpich, MVAPICH_BANNER);
-    return banner ? banner : mpich_find_text(mpich, MPICH_BANNER);
+    uint64_t banner = mpich_find_text(mpich, MVAPICH_BANNER, strlen(MVAPICH_BANNER));
+    return banner ? banner : mpich_find_text(mpich, MPICH_BANNER, strlen(MPICH_BANNER));
 }
 
 static const char *product_at(const struct mpich *mpich, uint64_t banner)
@@ -82,16 +84,73 @@ static const struct release *release_of(const char *product, const char *version
     return NULL;
 }
 
+/* From 4.1, a stripped library has no symbols for the strings that describe it. */
+static uint64_t search_for_device(struct mpich *mpich)
+{
+    uint64_t device = 0;
+    for (size_t i = 0; !device && i < sizeof open_devices / sizeof *open_devices; i++)
+        device = mpich_find_text(mpich, open_devices[i], strlen(open_devices[i]) + 1);
+    return device;
+}
+
+static bool is_version(const char *text, size_t length)
+{
+    return length >= 3 && length < 12 && isdigit((unsigned char)text[0]) && text[1] == '.' &&
+           isdigit((unsigned char)text[2]) && !memchr(text, ' ', length);
+}
+
+/* Those strings are defined together, in the one order or the other. At most three lie between these two. */
+static uint64_t search_for_version(struct mpich *mpich, uint64_t device, int direction)
+{
+    enum { NEIGHBOURS = 4, FARTHEST = 1 << 14 };
+    char text[16];
+    int seen = 0;
+    for (int64_t distance = 1; distance < FARTHEST && seen < NEIGHBOURS; distance++) {
+        uint64_t address = device + (uint64_t)(direction * distance);
+        if (mq_read_unsigned(mpich->reader, address - 1, 1) || !mq_read_unsigned(mpich->reader, address, 1))
+            continue;
+        seen++;
+        mq_read_text(mpich->reader, address, text, sizeof text);
+        if (is_version(text, strlen(text)))
+            return address;
+    }
+    return 0;
+}
+
+/* The addresses of the strings that name the version and the device. One that is not found is 0. */
+static void find_description(struct mpich *mpich, uint64_t *version, uint64_t *device)
+{
+    *version = mq_symbol(mpich->reader, "MPII_Version_string");
+    *device = mq_symbol(mpich->reader, "MPII_Version_device");
+    if (*version || !product_of(mpich))
+        return;
+    if (mq_recall(mpich->provider, "version", version) && mq_recall(mpich->provider, "device", device)) {
+        *version += mpich->anchor;
+        *device += mpich->anchor;
+        return;
+    }
+    *device = search_for_device(mpich);
+    *version = *device ? search_for_version(mpich, *device, 1) : 0;
+    if (*device && !*version)
+        *version = search_for_version(mpich, *device, -1);
+    if (*version) {
+        mq_remember(mpich->provider, "version", *version - mpich->anchor);
+        mq_remember(mpich->provider, "device", *device - mpich->anchor);
+    }
+}
+
 int mpich_recognise(struct mpich *mpich)
 {
     struct mq_reader *reader = mpich->reader;
-    char version[24], device[32];
-    mq_read_text(reader, mpich->anchor, version, sizeof version);
-    mq_read_text(reader, mq_symbol(reader, "MPII_Version_device"), device, sizeof device);
     if (reader->word != 8 || reader->swapped || __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__)
         return mq_refuse(mpich->provider, MQSX_UNSUPPORTED,
                          "MPICH's queues can be read only on 64-bit little-endian machines; " MPICH_TRACK);
-    if (!*version)
+    char version[24], device[32];
+    uint64_t version_address, device_address;
+    find_description(mpich, &version_address, &device_address);
+    mq_read_text(reader, version_address, version, sizeof version);
+    mq_read_text(reader, device_address, device, sizeof device);
+    if (version_address && !*version)
         return mq_refuse(mpich->provider, MQSX_LAYOUT,
                          "the MPI library's version cannot be read: the memory is missing or corrupt");
     const char *product = take_device(mpich, device) ? product_of(mpich) : NULL;

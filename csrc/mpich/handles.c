@@ -31,11 +31,20 @@ static void put_communicator(struct mpich *mpich, uint32_t handle)
         put_state(mpich, MQ_HANDLE_FREED);
 }
 
+static struct mpich_map map_of_group(struct mpich *mpich, uint32_t handle)
+{
+    /* MPICH 5 predefines the groups of MPI_COMM_WORLD and MPI_COMM_SELF, after the empty one. */
+    for (uint32_t i = 0; i < 2 && mpich->series >= MPICH_5_0; i++)
+        if (handle == MPICH_HANDLE(MPICH_BUILTIN, MPICH_GROUP, i + 1))
+            return mpich_communicator_map(mpich, mpich->world + (uint64_t)i * (uint64_t)mpich->comm_size,
+                                          false, false);
+    return mpich_group_map(mpich, MPICH_STORAGE(handle) == MPICH_BUILTIN ? 0 : live_object(mpich, handle));
+}
+
 static void put_group(struct mpich *mpich, uint32_t handle)
 {
-    uint64_t group = MPICH_STORAGE(handle) == MPICH_BUILTIN ? 0 : live_object(mpich, handle);
-    struct mpich_map map = mpich_group_map(mpich, group);
-    if (group && map.size >= 0 && map.size <= MQSX_MAX_RANKS) {
+    struct mpich_map map = map_of_group(mpich, handle);
+    if (map.kind != MPICH_MAP_UNREADABLE && map.size >= 0 && map.size <= MQSX_MAX_RANKS) {
         mq_put_number(&mpich->provider->facts, MQ_FIELD(handle, size), map.size);
         mpich_put_group(mpich, MQ_FIELD(handle, group), &map);
     }

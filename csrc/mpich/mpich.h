@@ -30,7 +30,7 @@ enum { MPICH_NAME_SIZE = 128 };
 
 struct mpich_segment {
     uint64_t start, end;
-    bool writable;
+    bool writable, executable;
 };
 
 /* Offsets in MPIR_Comm. */
@@ -62,7 +62,7 @@ struct mpich {
     char name[48];
     enum mpich_series series;
     bool is_ch3, has_ucx, has_ofi, has_shared_memory;
-    uint64_t anchor; /* The address of the version string. What a search finds is remembered from here. */
+    uint64_t anchor; /* A symbol in the library. What a search finds is remembered as an offset from it. */
     struct mpich_segment segments[16];
     int segment_count; /* -1 until a search needs them. */
     struct mpich_comm_layout comm;

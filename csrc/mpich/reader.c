@@ -9,15 +9,17 @@ const char provider_version[] = "mpiqueues: MPICH 3.4 to 5.0, MVAPICH 4";
 
 int provider_open(struct mq_provider *provider)
 {
-    uint64_t version = mq_symbol(&provider->reader, "MPII_Version_string");
-    if (!version)
+    uint64_t anchor = mq_symbol(&provider->reader, "MPII_Version_string");
+    if (!anchor) /* The whole family exports this extension, and nothing wraps it. */
+        anchor = mq_symbol(&provider->reader, "PMPIX_Grequest_class_create");
+    if (!anchor)
         return mq_refuse(provider, MQSX_ABSENT, "this process does not use MPICH");
     struct mpich *mpich = provider->state = calloc(1, sizeof *mpich);
     if (!mpich)
         return mq_refuse(provider, MQSX_NO_MEMORY, "out of memory");
     *mpich = (struct mpich){.provider = provider,
                             .reader = &provider->reader,
-                            .anchor = version,
+                            .anchor = anchor,
                             .segment_count = -1,
                             .phase = MQ_UNKNOWN};
     int code = mpich_recognise(mpich);

@@ -3,10 +3,10 @@
 
 enum { PAGE = 4096, MAX_LIBRARY = 1 << 29, MAX_SEARCHED = 1 << 26 };
 enum { MAX_GAP = 1 << 21 }; /* Between two segments. */
-/* No variable is at the version string's own address. */
+/* No variable is at the anchor's own address. */
 enum { NOT_THERE = 0 };
 
-/* Takes the segments of the ELF file that is loaded at `base`, if one of them holds the version string. */
+/* Takes the segments of the ELF file that is loaded at `base`, if one of them holds the anchor. */
 static bool take_segments(struct mpich *mpich, uint64_t base)
 {
     Elf64_Ehdr file;
@@ -25,7 +25,8 @@ static bool take_segments(struct mpich *mpich, uint64_t base)
             bias = base - (header.p_vaddr - header.p_offset);
         uint64_t start = bias + header.p_vaddr;
         uint64_t size = header.p_memsz < MAX_SEARCHED ? header.p_memsz : MAX_SEARCHED;
-        mpich->segments[count++] = (struct mpich_segment){start, start + size, header.p_flags & PF_W};
+        mpich->segments[count++] =
+            (struct mpich_segment){start, start + size, header.p_flags & PF_W, header.p_flags & PF_X};
         holds_anchor |= mpich->anchor - start < size;
     }
     mpich->segment_count = holds_anchor ? count : 0;
@@ -87,14 +88,22 @@ uint64_t mpich_find_variable(struct mpich *mpich, const struct mpich_variable *v
     return address;
 }
 
-uint64_t mpich_find_text(struct mpich *mpich, const char *text)
+/* Some linkers give constants a segment of their own, and others put them with the code. */
+static bool holds_constants(const struct mpich *mpich, const struct mpich_segment *segment)
+{
+    for (int i = 0; i < mpich->segment_count && segment->executable; i++)
+        if (!mpich->segments[i].writable && !mpich->segments[i].executable)
+            return false;
+    return !segment->writable;
+}
+
+uint64_t mpich_find_text(struct mpich *mpich, const char *text, size_t length)
 {
     char bytes[4 * PAGE];
-    size_t length = strlen(text);
     find_segments(mpich);
     for (int i = 0; i < mpich->segment_count; i++) {
         const struct mpich_segment *segment = &mpich->segments[i];
-        if (mpich->anchor < segment->start || mpich->anchor >= segment->end)
+        if (!holds_constants(mpich, segment))
             continue;
         /* The pieces overlap, so that no text is split between two. */
         uint64_t total = segment->end - segment->start;

@@ -15,7 +15,7 @@ struct mpich_variable {
 /* The address, or 0. The library's writable segments are searched once for each build. */
 uint64_t mpich_find_variable(struct mpich *mpich, const struct mpich_variable *variable);
 
-/* The address of a text in the segment that holds the version string, or 0. */
-uint64_t mpich_find_text(struct mpich *mpich, const char *text);
+/* The address of these bytes among the library's constants, or 0. */
+uint64_t mpich_find_text(struct mpich *mpich, const char *text, size_t length);
 
 #endif

@@ -7,7 +7,7 @@ from .host import Walk
 from .partial import Partial
 from .target import Target
 
-VERSION_SYMBOL = "MPII_Version_string"
+SYMBOLS = ("MPII_Version_string", "PMPIX_Grequest_class_create")  # Every MPI of the family has one of them.
 
 
 def interpret(walk: Walk, target: Target) -> Partial:

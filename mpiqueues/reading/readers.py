@@ -28,9 +28,7 @@ def has_symbol(*names: str) -> Callable[[Target], bool]:
 READERS = (
     Reader("openmpi", has_symbol("ompi_mpi_comm_world"), EVIDENCE_BY_SOURCE["openmpi"], knows_the_mpi=True),
     Reader("tracker", has_symbol(tracker.STATE_SYMBOL), EVIDENCE_BY_SOURCE["tracker"]),
-    Reader(
-        "mpich", has_symbol(mpich.VERSION_SYMBOL), Evidence(shows_matching=True), mpich.interpret, knows_the_mpi=True
-    ),
+    Reader("mpich", has_symbol(*mpich.SYMBOLS), Evidence(shows_matching=True), mpich.interpret, knows_the_mpi=True),
     Reader("ucx", has_symbol("ompi_pml_ucx"), Evidence(shows_matching=True), ucx.interpret),
 )
 BY_NAME: dict[str, Reader] = {reader.name: reader for reader in READERS}

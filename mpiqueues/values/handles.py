@@ -23,7 +23,7 @@ def family_of(memory: Memory) -> Family | None:
     if memory.symbol("ompi_mpi_comm_world"):
         return "openmpi"
     marks = ("MPIR_Dup_fn", "MPII_Comm_copy_attr_c_proxy", "MPIR_F08_MPI_STATUS_IGNORE_OBJ", "MPIR_Err_create_code")
-    return "mpich" if any(map(memory.symbol, marks)) else None
+    return "mpich" if any(map(memory.symbol, (*marks, *mpich.SYMBOLS))) else None
 
 
 def _mpich_constant(kind: str, handle: int) -> Facts:
@@ -62,7 +62,7 @@ def resolve(target: Target, family: Family, kind: str, values: Sequence[int], fo
     if target.symbol(tracker.STATE_SYMBOL):
         tracked = host.ask("tracker", target, target.abi, HOSTING, questions)
         return [{**answer, **more} or {"handle_state": "unknown"} for answer, more in zip(answers, tracked)]
-    if target.symbol(mpich.VERSION_SYMBOL):
+    if any(map(target.symbol, mpich.SYMBOLS)):
         return [{**more, **answer} for answer, more in zip(answers, _ask_mpich(target, questions))]
     return answers
 

@@ -3,10 +3,15 @@
 import dataclasses
 import os
 import signal
+import types
 
 import pytest
 
+from mpiqueues import paths
 from mpiqueues.diagnosis.transfers import complete_sends
+from mpiqueues.job import discover
+from mpiqueues.job.direct import DirectTarget
+from mpiqueues.reading import assemble, host
 
 import jobs
 import mpich_job
@@ -60,6 +65,23 @@ def test_handles_are_those_that_the_program_holds(hung):
     assert "= mixed (rank 1 of 3" in mixed and backwards.startswith("reversed (rank 2 of 3")
 
 
+def test_the_version_is_found_with_no_symbol_for_it(hung):
+    """As in a stripped build from 4.1, which no longer exports the strings that describe it."""
+    job, processes = hung
+    target = DirectTarget(discover.Rank(job.pids[0], 0, None, None))
+
+    def symbol(name):
+        return None if name.startswith("MPII_Version") else target.symbol(name)
+
+    memory = types.SimpleNamespace(read=target.read, symbol=symbol, layout=lambda name: None)
+    found = assemble.process(host.walk(paths.provider("mpich"), memory, target.abi, host.Hosting()))
+    assert found.mpi == processes[0].mpi
+    assert (
+        rows(communicator(found).receives, "peer", "world_peer", "tag", "bytes")
+        == mpich_job.RECEIVES[0, "MPI_COMM_WORLD"]
+    )
+
+
 def test_doctor_says_that_the_queues_can_be_read(hung):
     result = jobs.run(*jobs.MPIQUEUES, "doctor", hung[0].pids[0])
     assert result.returncode == 0 and "source mpich: 7 communicators" in result.stdout
@@ -80,9 +102,7 @@ def test_every_kind_of_handle_is_printed_with_no_tracker():
 
 def true_queues(program, rank):
     for comm, local in program.comms_of(rank):
-        # A communicator of one does not keep a wildcard source.
-        alone = len(comm.members) == 1
-        receives = [(0 if alone else r.source, r.tag, r.size) for r in comm.receives[local] if not r.message]
+        receives = [(r.source, r.tag, r.size) for r in comm.receives[local] if not r.message]
         unexpected = [(m.source, m.tag, m.size) for m in comm.messages if m.destination == local and not m.received]
         waiting = [m for m in comm.messages if m.source == local and not m.received]
         sends = [(m.destination, m.tag, m.size) for m in waiting]
@@ -104,7 +124,9 @@ def test_random_programs_match_mpis_rules(seed):
         for name, receives, unexpected, sends, blocked in true_queues(program, rank):
             comm = communicator(process, name)
             assert not comm.incomplete
-            assert rows(comm.receives, "peer", "tag", "bytes") == receives
+            first = 1 if comm.size == 1 else 0  # There, ch4 does not keep a wildcard source.
+            posted = rows(comm.receives, "peer", "tag", "bytes")
+            assert [receive[first:] for receive in posted] == [receive[first:] for receive in receives]
             assert by_peer(rows(comm.unexpected, "peer", "tag", "bytes")) == by_peer(unexpected)
             # Whether a standard send is buffered is the MPI's choice, but its message then says so.
             listed = rows(comm.sends, "peer", "tag", "bytes")
