@@ -35,7 +35,7 @@ def module(name: str, files: list[str], libraries: list[str]) -> Extension:
 
 
 # Every other folder holds a reader.
-READERS = sorted(set(os.listdir("csrc")) - {"counter", "direct", "host", "include", "provider", "tracker"})
+READERS = sorted(set(os.listdir("csrc")) - {"arguments", "counter", "direct", "host", "include", "provider", "tracker"})
 # What a reader takes from the folders of others.
 OPENMPI_OBJECTS = [
     f"openmpi/{name}" for name in ("communicators", "containers", "groups", "layout", "requests", "waits")
@@ -102,6 +102,10 @@ if platform.machine() == "x86_64":
 for extension in LIBDW_USERS:
     extension.optional = True
 MODULES += LIBDW_USERS
+# Without Capstone, the arguments of blocked calls are unknown, and `doctor` says so.
+if platform.machine() == "x86_64":
+    MODULES.append(module("_arguments", sources("arguments/*"), ["capstone"]))
+    MODULES[-1].optional = True
 
 setup(
     ext_modules=MODULES,

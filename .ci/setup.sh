@@ -25,7 +25,7 @@ need_packages() {
     fi
 }
 
-BASE_PACKAGES=(gdb gcc libc6-dev openmpi-bin libopenmpi-dev libdw-dev python3-dev python3-venv)
+BASE_PACKAGES=(gdb gcc libc6-dev openmpi-bin libopenmpi-dev libdw-dev libcapstone-dev python3-dev python3-venv)
 
 # Ubuntu's chromium is a snap, which cannot open the tests' pages. There Playwright brings its own.
 has_chromium_package() {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 import time
@@ -14,6 +15,7 @@ from ..model import Process, Thread
 from ..reading import cores
 from ..reading.look import look_live
 from ..reading.options import Options
+from ..reading.paused_copy import PausedCopy
 from ..reading.target import Identity
 from . import images, native, procfs
 from .discover import Rank
@@ -71,6 +73,7 @@ class DirectTarget(native.NativeTarget):
             raise OtherProcessor("the program is not built for x86-64")
         modules, missing = _modules(self.pid)
         super().__init__(self.pid, modules)
+        self.paused_copy = PausedCopy(functools.partial(_direct.read, self.native))
         lost_mpi = None if self._mpi_library else next(filter(stacks.is_named_as_mpi, missing), None)
         same_files = procfs.link(f"{self.pid}/ns/mnt") == procfs.link("self/ns/mnt")
         self.identity = Identity(
@@ -91,6 +94,7 @@ class DirectTarget(native.NativeTarget):
         pause = _direct.pause(self.native, STOP_SECONDS)
         try:
             self._stacks = _direct.stacks(self.native)
+            self.paused_copy.take(native.stack_span(unwound) for _, _, unwound in self._stacks if unwound)
             yield
         finally:
             _direct.resume(pause)
@@ -107,6 +111,8 @@ class DirectTarget(native.NativeTarget):
         """A whole look. Raises OSError if the rank cannot be held."""
         self.pause_seconds = 0.0
         process = look_live(self, options)
+        if self.paused_copy.has_missed:  # An argument lies off the stack. Later pauses will copy it too.
+            process = look_live(self, options)
         return codec.replace(process, pause=round(self.pause_seconds, 6))
 
     def look_at_stacks(self) -> tuple[Thread, ...]:

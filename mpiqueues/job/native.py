@@ -44,6 +44,12 @@ def _saved_registers(row: tuple[int, ...]) -> tuple[int | None, ...]:
     return tuple(None if lost >> index & 1 else value for index, value in enumerate(values))
 
 
+def stack_span(unwound: bytes) -> tuple[int, int]:
+    """The address and size of the stack that an array of frames covers."""
+    innermost, outermost = FRAME.unpack_from(unwound)[-1], FRAME.unpack_from(unwound, -FRAME.size)[-1]
+    return innermost, max(outermost - innermost, 0)
+
+
 class NativeTarget:
     abi = Abi(2, 4, 8, 8, 8, False)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .. import codec, stacks
+from .. import arguments, codec, stacks
 from ..errors import TRACK_REMEDY, NoQueues
 from ..model import Process
 from . import capture, host, merge, waiting
@@ -79,6 +79,8 @@ def _completed(process: Process, target: Target, partials: Partials) -> Process:
     threads = tuple(codec.replace(thread, call=stacks.call_of(thread.frames)) for thread in target.threads())
     calls = sorted((thread.call for thread in threads if thread.call), key=lambda call: call.function is None)
     process = codec.replace(process, threads=threads, call=calls[0] if calls else None)
+    if "tracker" not in partials or not partials["tracker"].process.tracked:
+        process = arguments.add_to(process, target)
     if process.source != "tracker" and ("openmpi" in partials or process.source != "vendor"):
         process = waiting.settle(process)
     process = merge.with_tracker(process, partials)
