@@ -106,6 +106,11 @@ def blocking_form(function: str) -> str:
     return f"MPI_{(_collective_behind(name) if is_started else None) or name}"
 
 
+def is_blocking_step(collective: str | None) -> bool:
+    """Whether a message with this `collective` exists only while a thread is in a blocking one."""
+    return collective in ("blocking collective", "neighbourhood collective") or kind(collective) in COLLECTIVE_KINDS
+
+
 def blocks(function: str | None) -> bool:
     """Whether a thread may stay in this call."""
     return kind(function) not in (Kind.LOCAL, Kind.POLL)

@@ -94,7 +94,9 @@ class Needs:
 
     def of_steps(self, blockage: Blockage) -> list[Need]:
         """A blocked rank still passes a collective's messages on, so any member could set them going."""
-        keys = {(s.member.joint, s.operation.collective == calls.NON_BLOCKING, s.is_certain) for s in blockage.steps}
+        keys = {
+            (s.member.joint, not calls.is_blocking_step(s.operation.collective), s.is_certain) for s in blockage.steps
+        }
         found = []
         gathering = blockage.gathering
         for joint, non_blocking, is_certain in keys:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .. import calls, codec, columns, progress_loop, ranks, stacks
-from ..calls import Kind
+from ..calls import Kind, Trait
 from ..model import Arguments, Communicator, Operation, Process, QueueName, Thread
 
 Queue = tuple[Operation, ...]
@@ -25,12 +25,14 @@ OWN_QUEUES: dict[Kind, tuple[QueueName, ...]] = {
 TAKES_REQUESTS = (Kind.ALL, Kind.ANY, Kind.POLL)
 CONSTRUCTORS = (Kind.SETUP, Kind.BRIDGE)
 CREATION = "communicator creation"  # MPI_Comm_idup sends these too.
+PERSISTENT = "persistent collective"  # Ranks may start these in any order.
 
 
 class Caller(NamedTuple):
     """A thread that is in an MPI call, and the values by which that call may name things."""
 
     thread: int
+    function: str | None
     kind: Kind
     held: frozenset[int]
     arguments: Arguments
@@ -60,7 +62,7 @@ def _caller(thread: Thread) -> Caller | None:
     if thread.call is None:
         return None
     kind, arguments = calls.kind(thread.call.function), _trusted(thread.call.arguments)
-    return Caller(thread.id, kind, frozenset(_held_values(thread)), arguments)
+    return Caller(thread.id, thread.call.function, kind, frozenset(_held_values(thread)), arguments)
 
 
 def _with_queue(comm: Communicator, name: str, queue: Queue) -> Communicator:
@@ -77,7 +79,7 @@ def _named_by_request(caller: Caller, queue: Queue) -> list[int]:
     handles = caller.held | frozenset(caller.arguments.requests or ())
     found = _with_value_in(queue, "request", handles) + _with_value_in(queue, "object", caller.held)
     # The progress loop tests the messages of every non-blocking collective, so only its own request names those.
-    found = [index for index in found if queue[index].collective != calls.NON_BLOCKING]
+    found = [index for index in found if not queue[index].internal or calls.is_blocking_step(queue[index].collective)]
     if caller.kind in calls.COLLECTIVE_KINDS:
         found = [index for index in found if queue[index].internal]
     elif caller.kind not in (*TAKES_REQUESTS, Kind.BRIDGE):
@@ -97,18 +99,27 @@ def _named_by_envelope(caller: Caller, comm: Communicator, name: QueueName, queu
     return list(alike[-1:])
 
 
+def _needs_every_member(caller: Caller, comm: Communicator) -> bool:
+    """Whether the call is on this communicator, and cannot finish before all of its ranks have entered."""
+    if not comm.handle or comm.handle not in (*caller.held, caller.arguments.communicator):
+        return False
+    if caller.kind is Kind.SETUP:
+        return caller.function not in ("MPI_Comm_free", "MPI_Comm_set_info")
+    return calls.has(caller.function, Trait.NEEDS_ALL) and not calls.has(caller.function, Trait.UNEVEN)
+
+
 def _steps_of_collective(caller: Caller, comm: Communicator, queue: Queue) -> list[int]:
+    """An MPI may build such a call on a non-blocking collective, whose messages look like those of an earlier one
+    of the program's. Either will do: a rank that has not started the earlier one has not come to this call."""
     if caller.kind not in (*calls.COLLECTIVE_KINDS, Kind.BRIDGE):
         return []
-    excluded = {None, calls.NON_BLOCKING, CREATION}
-    if caller.kind in CONSTRUCTORS:
-        excluded.remove(CREATION)
-    # A constructor agrees on its context by a non-blocking collective. An earlier one of the program's on that
-    # communicator does as well, since a rank that has not started it has not come to the constructor either.
-    if caller.kind is Kind.SETUP and comm.handle and comm.handle in (*caller.held, caller.arguments.communicator):
-        excluded.remove(calls.NON_BLOCKING)
-    groups = columns.grouped(queue, "internal", "collective")
-    return [i for (internal, part), indices in groups.items() if internal and part not in excluded for i in indices]
+    takes_any = _needs_every_member(caller, comm)
+    found: list[int] = []
+    for (internal, part), indices in columns.grouped(queue, "internal", "collective").items():
+        is_own = calls.is_blocking_step(part) or (part == CREATION and caller.kind in CONSTRUCTORS)
+        if internal and (is_own or (takes_any and part not in (None, PERSISTENT))):
+            found += indices
+    return found
 
 
 def _mark(callers: Sequence[Caller], comm: Communicator, name: QueueName, queue: Queue) -> Queue:

@@ -26,8 +26,10 @@ from jobs import MPICH, MPIQUEUES, OPENMPI, UCX
 SCHEMA = json.loads((jobs.ROOT / "docs" / "schema.json").read_text())
 WRONG_TAG = jobs.ROOT / "examples" / "wrong_tag.c"
 RING = "* ready; 0 recv 0 1 7 4; 1 recv 0 0 7 4"
-WAYS = [(OPENMPI, False), (OPENMPI, True), (MPICH, True), (UCX, True)]
-every_way = pytest.mark.parametrize(("mpi", "track"), WAYS, ids=["openmpi", "openmpi-tracked", "mpich", "ucx"])
+WAYS = [(OPENMPI, False), (OPENMPI, True), (MPICH, True), (MPICH, False), (UCX, False)]
+every_way = pytest.mark.parametrize(
+    ("mpi", "track"), WAYS, ids=["openmpi", "openmpi-tracked", "mpich-tracked", "mpich", "ucx"]
+)
 
 
 def show(*arguments, **options):
