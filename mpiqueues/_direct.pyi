@@ -45,3 +45,6 @@ def pause(process: Process, seconds: float, /) -> Pause:
 def resume(pause: Pause, /) -> None: ...
 def stacks(process: Process, /) -> list[tuple[int, int, bytes]]:
     """Of a core or a paused process: each thread's id, run time (0 if unknown) and array of `struct mq_frame`."""
+
+def variables(process: Process, frames: bytes, index: int, /) -> list[tuple[int, str, str, int, int]]:
+    """The fields of each `struct mq_variable` of one of the frames that `stacks` gave, while it is still paused."""

@@ -307,6 +307,26 @@ EVIDENCE_BY_SOURCE = {
 
 
 @dataclass(frozen=True)
+class Variable:
+    """A number, a truth value or the like. Its lines are in its frame's file, at or shortly above the frame's line."""
+
+    name: str
+    value: str
+    declared: Optional[int] = None
+    named: Optional[int] = None  # The nearest line that names it.
+    tested: Optional[int] = None  # The nearest condition that does.
+    lent: bool = False  # The call in progress was given its address, and may be writing it.
+
+
+@dataclass(frozen=True)
+class Scope:
+    """One of the user's frames in the thread that is stuck."""
+
+    frame: Frame
+    variables: tuple[Variable, ...] = ()
+
+
+@dataclass(frozen=True)
 class Process:
     world_rank: Optional[int] = None
     pid: Optional[int] = None
@@ -335,6 +355,8 @@ class Process:
     evidence: Optional[Evidence] = None
     transports: Optional[tuple[Transport, ...]] = None
     transit: Optional[Transit] = None
+    scopes: tuple[Scope, ...] = ()  # Innermost first. A report keeps only the variables of its `differences`.
+    core: Optional[str] = None  # The core file that it was read from.
 
     @property
     def meaning(self) -> Evidence:
@@ -376,6 +398,22 @@ class Doubt:
 
 
 @dataclass(frozen=True)
+class Value:
+    text: str
+    ranks: Ranges
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A variable that tells the culprits from the other ranks that were read."""
+
+    name: str
+    place: Frame  # Its function, with the line of a condition that tests it, if there is one nearby.
+    culprits: tuple[Value, ...]
+    others: tuple[Value, ...]
+
+
+@dataclass(frozen=True)
 class Diagnosis:
     verdict: Verdict
     stuck: tuple[int, ...] = ()
@@ -388,6 +426,7 @@ class Diagnosis:
     clues: tuple[str, ...] = ()  # What explains the summary, such as where the ranks parted.
     places: tuple[Frame, ...] = ()  # The source lines that the explanation names, most telling first.
     doubts: tuple[Doubt, ...] = ()  # The `limits`, for scripts.
+    differences: tuple[Difference, ...] = ()  # Most telling first.
 
 
 @dataclass(frozen=True)

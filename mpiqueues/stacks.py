@@ -188,12 +188,13 @@ def users_place(frames: Sequence[Frame]) -> Frame | None:
     return next((frame for frame in own if frame.function), own[0] if own else None)
 
 
+def is_users_python(frame: Frame) -> bool:
+    return not re.search(r"-packages/|/lib(64)?/python3[.\d]*t?/|^<frozen ", frame.file or "")
+
+
 def users_python_place(frames: Sequence[Frame]) -> Frame | None:
     """The innermost Python frame outside the standard library and installed packages, or else the innermost."""
-    for frame in frames:
-        if not re.search(r"-packages/|/lib(64)?/python3[.\d]*t?/|^<frozen ", frame.file or ""):
-            return frame
-    return frames[0] if frames else None
+    return next(filter(is_users_python, frames), frames[0] if frames else None)
 
 
 def is_mpis_own(thread: Thread) -> bool:

@@ -4,6 +4,7 @@
 #include "places.h"
 #include "types.h"
 #include "unwind.h"
+#include "variables.h"
 #include <dlfcn.h>
 #include <elfutils/libdwelf.h>
 #include <errno.h>
@@ -15,6 +16,7 @@
 #define PAUSE "mpiqueues.pause"
 #define MAX_FRAMES 200
 #define MAX_PLACES 32
+#define MAX_VARIABLES 1024
 #define MAX_BYTES (1 << 20)
 #define READ_ONLY 0x100 /* PyBUF_READ, which the stable ABI of Python 3.9 lacks. */
 
@@ -339,6 +341,28 @@ static PyObject *stacks(PyObject *self, PyObject *capsule)
     return list;
 }
 
+static PyObject *variables(PyObject *self, PyObject *arguments)
+{
+    (void)self;
+    static struct mq_variable found[MAX_VARIABLES];
+    struct mq_process *process;
+    PyObject *packed;
+    Py_ssize_t index;
+    struct mq_frame frames[2];
+    if (!PyArg_ParseTuple(arguments, "O&Sn", parse_process, &process, &packed, &index))
+        return NULL;
+    size_t count = 0;
+    if (index >= 0 && index < PyBytes_Size(packed) / (Py_ssize_t)sizeof *frames - 1) {
+        memcpy(frames, PyBytes_AsString(packed) + (size_t)index * sizeof *frames, sizeof frames);
+        count = mq_variables(process, &frames[0], &frames[1], found, MAX_VARIABLES);
+    }
+    PyObject *list = PyList_New(0);
+    for (size_t i = 0; list && i < count; i++)
+        list = append(list, Py_BuildValue("iNNii", found[i].level, text_or_none(found[i].name),
+                                          text_or_none(found[i].value), found[i].line, found[i].is_local));
+    return list;
+}
+
 static PyMethodDef methods[] = {
     {"open_image", open_image, METH_VARARGS, NULL},
     {"contents", contents, METH_O, NULL},
@@ -356,6 +380,7 @@ static PyMethodDef methods[] = {
     {"pause", pause_process, METH_VARARGS, NULL},
     {"resume", resume, METH_O, NULL},
     {"stacks", stacks, METH_O, NULL},
+    {"variables", variables, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

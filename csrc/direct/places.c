@@ -56,7 +56,7 @@ static const char *function_at(struct mq_image *image, uint64_t address)
 }
 
 /* clang writes no .debug_aranges, without which libdw cannot find an address's unit by itself. */
-static bool find_unit(Dwarf *dwarf, uint64_t address, Dwarf_Die *unit)
+bool mq_find_unit(Dwarf *dwarf, uint64_t address, Dwarf_Die *unit)
 {
     if (dwarf_addrdie(dwarf, address, unit) && dwarf_haspc(unit, address) > 0)
         return true;
@@ -100,12 +100,17 @@ static bool find_function(Dwarf_Die *parent, uint64_t address, int depth,
     return false;
 }
 
+bool mq_find_function(Dwarf_Die *unit, uint64_t address, Dwarf_Die *function)
+{
+    return find_function(unit, address, 0, function);
+}
+
 /* Outermost first. */
 static size_t find_inlined(Dwarf_Die *unit, uint64_t address, Dwarf_Die *inlined, size_t most)
 {
     Dwarf_Die scope;
     size_t count = 0;
-    if (!find_function(unit, address, 0, &scope))
+    if (!mq_find_function(unit, address, &scope))
         return 0;
     for (int end = dwarf_child(&scope, &scope); !end && count < most;) {
         if (dwarf_haspc(&scope, address) <= 0) {
@@ -149,7 +154,7 @@ size_t mq_image_places(struct mq_image *image, uint64_t address, bool use_debug,
     if (!function && use_debug && image->module)
         function = function_in_debug_file(image, address);
     places[0] = (struct mq_place){.function = function};
-    if (!dwarf || !find_unit(dwarf, address - bias, &unit))
+    if (!dwarf || !mq_find_unit(dwarf, address - bias, &unit))
         return 1;
     Dwarf_Line *row = dwarf_getsrc_die(&unit, address - bias);
     if (row && dwarf_lineno(row, &places[0].line) == 0 && places[0].line)

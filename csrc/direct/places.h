@@ -14,4 +14,8 @@ struct mq_place {
 size_t mq_image_places(struct mq_image *image, uint64_t address, bool use_debug, struct mq_place *places,
                        size_t most);
 
+/* The compilation unit, and the function in it, that hold an address as the debug information gives it. */
+bool mq_find_unit(Dwarf *dwarf, uint64_t address, Dwarf_Die *unit);
+bool mq_find_function(Dwarf_Die *unit, uint64_t address, Dwarf_Die *function);
+
 #endif

@@ -1,104 +1,21 @@
 #include "unwind.h"
-#include <dwarf.h>
+#include "expression.h"
 #include <stdlib.h>
 #include <string.h>
 
-#define STACK_DEPTH 16
-#define PAGE 4096
-
-struct state {
-    const struct mq_process *process;
-    uint64_t registers[MQ_REGISTERS], cfa;
-    uint32_t lost; /* A bit for each register. */
-    uint64_t page_address;
-    unsigned char page[PAGE];
-};
-
-static bool load(struct state *state, uint64_t address, uint64_t *value)
-{
-    uint64_t offset = address % PAGE;
-    if (offset > PAGE - sizeof *value)
-        return mq_process_read(state->process, address, sizeof *value, value);
-    if (state->page_address != address - offset || !state->page_address)
-        state->page_address =
-            mq_process_read(state->process, address - offset, PAGE, state->page) ? address - offset : 0;
-    memcpy(value, state->page + offset, sizeof *value);
-    return state->page_address != 0;
-}
-
-static bool push(const struct state *state, const Dwarf_Op *op, uint64_t *value)
-{
-    if (op->atom >= DW_OP_lit0 && op->atom <= DW_OP_lit31)
-        *value = op->atom - DW_OP_lit0;
-    else if (op->atom >= DW_OP_const1u && op->atom <= DW_OP_consts)
-        *value = op->number;
-    else if (op->atom >= DW_OP_breg0 && op->atom < DW_OP_breg0 + MQ_REGISTERS)
-        *value = state->registers[op->atom - DW_OP_breg0] + op->number;
-    else if ((op->atom == DW_OP_bregx || op->atom == DW_OP_regx) && op->number < MQ_REGISTERS)
-        *value = state->registers[op->number] + (op->atom == DW_OP_bregx ? op->number2 : 0);
-    else if (op->atom == DW_OP_call_frame_cfa)
-        *value = state->cfa;
-    else
-        return false;
-    return true;
-}
-
-static bool combine(uint8_t atom, uint64_t *left, uint64_t right)
-{
-    if (atom == DW_OP_plus)
-        *left += right;
-    else if (atom == DW_OP_minus)
-        *left -= right;
-    else if (atom == DW_OP_and)
-        *left &= right;
-    else if (atom == DW_OP_ge)
-        *left = (int64_t)*left >= (int64_t)right;
-    else if (atom == DW_OP_shl)
-        *left <<= right % 64;
-    else
-        return false;
-    return true;
-}
-
-/* The operations that compilers, linkers (for the PLT) and signal trampolines use. */
-static bool evaluate(struct state *state, const Dwarf_Op *ops, size_t count, bool is_location,
-                     uint64_t *result)
-{
-    uint64_t stack[STACK_DEPTH] = {0};
-    int top = -1;
-    for (const Dwarf_Op *op = ops; op < ops + count; op++) {
-        if (op->atom == DW_OP_stack_value || op->atom == DW_OP_regx)
-            is_location = false;
-        if (op->atom == DW_OP_stack_value)
-            continue;
-        if (top + 1 < STACK_DEPTH && push(state, op, &stack[top + 1]))
-            top++;
-        else if (top >= 0 && op->atom == DW_OP_plus_uconst)
-            stack[top] += op->number;
-        else if (top >= 1 && combine(op->atom, &stack[top - 1], stack[top]))
-            top--;
-        else if (top < 0 || op->atom != DW_OP_deref || !load(state, stack[top], &stack[top]))
-            return false;
-    }
-    if (top < 0)
-        return false;
-    *result = stack[top];
-    return !is_location || load(state, stack[top], result);
-}
-
-static bool step(struct state *state, Dwarf_Frame *frame)
+static bool step(struct mq_state *state, Dwarf_Frame *frame)
 {
     Dwarf_Op own[3], *ops;
     size_t count;
     uint64_t caller[MQ_REGISTERS];
-    if (dwarf_frame_cfa(frame, &ops, &count) != 0 || !evaluate(state, ops, count, false, &state->cfa))
+    if (dwarf_frame_cfa(frame, &ops, &count) != 0 || !mq_evaluate(state, ops, count, false, &state->cfa))
         return false;
     uint32_t lost = state->lost;
     for (int number = 0; number < MQ_REGISTERS; number++) {
         caller[number] = number == MQ_STACK_POINTER ? state->cfa : state->registers[number];
         /* A register with no rule is one that the function leaves alone. */
         bool has_rule = dwarf_frame_register(frame, number, own, &ops, &count) == 0 && count;
-        bool restored = has_rule && evaluate(state, ops, count, true, &caller[number]);
+        bool restored = has_rule && mq_evaluate(state, ops, count, true, &caller[number]);
         if (has_rule)
             lost = restored ? lost & ~(1U << number) : lost | 1U << number;
         if (!restored && number == MQ_PROGRAM_COUNTER)
@@ -109,18 +26,18 @@ static bool step(struct state *state, Dwarf_Frame *frame)
     return true;
 }
 
-static bool step_by_frame_pointer(struct state *state)
+static bool step_by_frame_pointer(struct mq_state *state)
 {
     uint64_t *registers = state->registers, base = registers[MQ_FRAME_POINTER];
     if (base < registers[MQ_STACK_POINTER])
         return false;
     registers[MQ_STACK_POINTER] = base + 16;
     state->lost = ~(1U << MQ_STACK_POINTER | 1U << MQ_FRAME_POINTER);
-    return load(state, base, &registers[MQ_FRAME_POINTER]) &&
-           load(state, base + 8, &registers[MQ_PROGRAM_COUNTER]);
+    return mq_load(state, base, &registers[MQ_FRAME_POINTER]) &&
+           mq_load(state, base + 8, &registers[MQ_PROGRAM_COUNTER]);
 }
 
-static void describe(const struct state *state, uint64_t address, const struct mq_module *module,
+static void describe(const struct mq_state *state, uint64_t address, const struct mq_module *module,
                      struct mq_frame *frame)
 {
     const struct mq_process *process = state->process;
@@ -135,7 +52,7 @@ static void describe(const struct state *state, uint64_t address, const struct m
 size_t mq_unwind(const struct mq_process *process, const struct mq_thread *thread, struct mq_frame *frames,
                  size_t most)
 {
-    struct state state = {.process = process};
+    struct mq_state state = {.process = process};
     memcpy(state.registers, thread->registers, sizeof state.registers);
     size_t count = 0;
     for (bool exact = true, more = true; more && count < most && state.registers[MQ_PROGRAM_COUNTER];) {

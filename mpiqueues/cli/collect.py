@@ -19,6 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--job", metavar="KEY", help="only the job with this key")
     parser.add_argument("--step", metavar="JOBID[.STEP]", help="only this Slurm job or step")
     parser.add_argument("--source", choices=SOURCES, default="auto")
+    parser.add_argument("--values", type=int, action="append", metavar="RANK", help="only this rank, with variables")
     parser.add_argument("--cores", metavar="DIR", help="save the ranks' cores instead")
     parser.add_argument("--end", action="store_true", help="kill the ranks instead")
 
@@ -46,6 +47,9 @@ def run(arguments: argparse.Namespace) -> int:
             ending.save_cores(jobs[0], arguments.cores)
         else:
             ending.kill(ending.descendants(table, (rank.pid for rank in jobs[0].ranks)))
+    elif len(jobs) == 1 and arguments.values:
+        with Collector(jobs[0].only(arguments.values), Options(arguments.source)) as collector:
+            answer = answer._replace(processes=tuple(collector.with_scopes()))
     elif len(jobs) == 1:
         answer = answer._replace(processes=tuple(Collector(jobs[0], Options(arguments.source)).once()))
     sys.stdout.buffer.writelines(reply.lines(os.environ.get("SLURMD_NODENAME") or os.uname().nodename, answer))

@@ -18,6 +18,7 @@ COMMANDS = {
     "show": "look at a whole job and say why it is hung",
     "track": "run a rank with the tracker loaded, for queues on any MPI",
     "watch": "run a job, and end it with a report if it deadlocks",
+    "gdb": "open gdb on one rank, on its node, in the frame where it is stuck",
     "doctor": "check what works with this gdb, these MPIs and a process",
     "gdbinit": "print the path of the file that loads the gdb commands",
     "provider": "print the path of one of our MQS libraries, for other debuggers",

@@ -56,6 +56,12 @@ def settings(arguments: argparse.Namespace) -> Settings:
     )
 
 
+def words(arguments: argparse.Namespace) -> list[str]:
+    """The arguments that named the job's nodes, for another command."""
+    values = {name: getattr(arguments, name) for name in ("slurm", "hosts", "hostfile", "job", "remote_command")}
+    return [word for name, value in values.items() if value for word in (f"--{name.replace('_', '-')}", value)]
+
+
 def named(arguments: argparse.Namespace) -> Gatherer:
     from ..cluster import gather, hosts
 

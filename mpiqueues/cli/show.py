@@ -22,7 +22,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from .. import codec, files
-from ..diagnosis import report_on, require_ranks
+from ..diagnosis import report_on, require_ranks, without_values
 from ..errors import Error, NoProcess
 from ..job import discover, procfs
 from ..job.collect import Collector, with_python
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from ..cluster.gather import Gatherer
     from ..diagnosis.analysis import Analysis
 
-    Looked = tuple[Snapshot, Analysis | None]
+    Looked = tuple[Snapshot, Analysis | None, options.ScopeReader]
 
 STATUS = {"running": 0, "waiting": 0, "deadlock": 3, "unknown": 4}
 FURTHER_REMOTE_ROUNDS = 2  # Each takes a connection to every node, or a step of the Slurm job.
@@ -56,6 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="between the two looks (default 0.5)",
     )
+    options.add_no_values(parser)
     add("--source", choices=SOURCES, default="auto", help="where queues come from (default auto)")
     add("--program", metavar="FILE", help="the program of the cores, if it has moved")
     group = parser.add_argument_group("jobs on many nodes")
@@ -63,7 +64,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     nodes.add_settings(group)
 
 
-def _find(pids: list[int]) -> tuple[discover.Job | None, int]:
+def is_pid(target: str) -> bool:
+    return target.isascii() and target.isdigit() and not os.path.isfile(target)
+
+
+def find_job(pids: list[int]) -> tuple[discover.Job | None, int]:
     """The job's part on this machine, if it has one, and its launcher."""
     table = discover.Table()
     jobs = {job.key: job for pid in pids for job in discover.under(table, pid)} if pids else {}
@@ -82,11 +87,13 @@ def _find(pids: list[int]) -> tuple[discover.Job | None, int]:
 def _gather(gatherer: Gatherer, interval: float) -> Looked:
     with terminal.Progress("nodes", 2 * len(gatherer.engine.nodes), interval) as progress:
         gatherer.progress = progress
-        return Sampler(gatherer.look).settle(interval, FURTHER_REMOTE_ROUNDS)
+        snapshot, analysis = Sampler(gatherer.look).settle(interval, FURTHER_REMOTE_ROUNDS)
+    gatherer.progress = lambda: None
+    return snapshot, analysis, gatherer.scopes
 
 
 def _look_live(pids: list[int], arguments: argparse.Namespace) -> Looked:
-    job, launcher = _find(pids)
+    job, launcher = find_job(pids)
     problems: list[str] = []
     if job is None and not procfs.is_ours_to_read(launcher):
         raise NoProcess(procfs.why_forbidden(launcher))
@@ -107,7 +114,7 @@ def _look_live(pids: list[int], arguments: argparse.Namespace) -> Looked:
     with progress, Collector(job, Options(arguments.source), progress) as collector:
         native, analysis = Sampler(collector.look).settle(arguments.interval)
     snapshot = with_python(native)
-    return codec.replace(snapshot, problems=tuple(problems)), analysis if snapshot is native else None
+    return codec.replace(snapshot, problems=tuple(problems)), analysis if snapshot is native else None, collector.scopes
 
 
 def _spare(inputs: list[str], arguments: argparse.Namespace) -> None:
@@ -119,7 +126,7 @@ def _spare(inputs: list[str], arguments: argparse.Namespace) -> None:
 
 def _look(arguments: argparse.Namespace) -> Looked:
     targets: list[str] = arguments.targets
-    pids = [int(target) for target in targets if target.isascii() and target.isdigit() and not os.path.isfile(target)]
+    pids = [int(target) for target in targets if is_pid(target)]
     named_nodes = arguments.slurm or arguments.hosts or arguments.hostfile
     if (named_nodes and targets) or 0 < len(pids) < len(targets):
         arguments.parser.error("give pids, files, or nodes (--slurm, --hosts, --hostfile), but not a mixture")
@@ -131,15 +138,28 @@ def _look(arguments: argparse.Namespace) -> Looked:
     paths = saved.expand(targets)
     _spare(paths, arguments)
     with terminal.Progress("reading", len(paths)) as progress:
-        return saved.load(paths, arguments.program, Options(arguments.source), progress), None
+        snapshot = saved.load(paths, arguments.program, Options(arguments.source), progress)
+    if arguments.no_values:
+        snapshot = without_values(snapshot)
+    return snapshot, None, lambda processes: saved.scopes(processes, arguments.program)
+
+
+def _reach(arguments: argparse.Namespace) -> report.Reach:
+    """What `mpiqueues gdb` must be given to find the same job."""
+    if not all(map(is_pid, arguments.targets)):
+        return report.Reach(program=arguments.program)
+    return report.Reach(job=(*arguments.targets[:1], *nodes.words(arguments)))
 
 
 def run(arguments: argparse.Namespace) -> int:
-    looked, analysis = _look(arguments)
+    looked, analysis, read_scopes = _look(arguments)
     snapshot = report_on(require_ranks(looked), analysis)
+    if not arguments.no_values:
+        snapshot = options.with_variables(snapshot, read_scopes)
     if arguments.json:
         terminal.write_pieces(sys.stdout, itertools.chain(codec.pieces(snapshot), "\n"))
     else:
-        terminal.write(sys.stdout, report.render(snapshot, terminal.style_for(sys.stdout), arguments.all))
+        style = terminal.style_for(sys.stdout)
+        terminal.write(sys.stdout, report.render(snapshot, style, arguments.all, _reach(arguments)))
     options.save(snapshot, html=arguments.html, dot=arguments.dot)
     return STATUS[snapshot.diagnosis.verdict if snapshot.diagnosis else "unknown"]

@@ -62,6 +62,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--output", metavar="FILE", help="the JSON report, with a page beside it (default mpiqueues-ID.json)")
     add("--cores", metavar="DIR", help="save each rank's core here before ending the job")
+    options.add_no_values(parser)
     add("--track", action="store_true", help="load the tracker into the ranks, for a proof on any MPI")
     add("--mpicc", metavar="WRAPPER", help="with --track: the program's MPI, where a script hides it")
     add(
@@ -106,11 +107,15 @@ class Watch:
                 self._warn(text)
         self._troubles = set(troubles)
 
-    def _report(self, occasion: str) -> None:
+    def _report(self, occasion: str, goes_on: bool = True) -> None:
         page = self._output.removesuffix(".json") + ".html"
         try:
-            self._say(f"mpiqueues: {occasion}", *report.render(self._judge.report, terminal.style_for(sys.stderr)))
-            options.save(self._judge.report, json=self._output, html=page)
+            snapshot = self._judge.report
+            if not self._arguments.no_values:
+                snapshot = options.with_variables(snapshot, self._subject.scopes)
+            reach = report.Reach(job=(str(self._launcher.pid),) if goes_on else None)
+            self._say(f"mpiqueues: {occasion}", *report.render(snapshot, terminal.style_for(sys.stderr), reach=reach))
+            options.save(snapshot, json=self._output, html=page)
             self._say(safe(f"mpiqueues: saved {self._output} and {page}"))
         except Exception as error:  # The job must not lose its watchdog, or its exit status, to a report.
             self._warn(str(error))
@@ -141,7 +146,7 @@ class Watch:
             self._say(safe(f"mpiqueues: nothing to report: {reason}"))
 
     def _end(self, occasion: str, status: int) -> int:
-        self._report(occasion)
+        self._report(occasion, goes_on=False)
         try:
             if self._arguments.cores:
                 self._subject.save_cores(self._arguments.cores)

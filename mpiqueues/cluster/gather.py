@@ -12,7 +12,7 @@ from ..errors import Error, NoProcess
 from ..job import discover, ending, procfs
 from ..job.collect import Collector
 from ..job.discover import Job
-from ..model import Snapshot
+from ..model import Process, Scope, Snapshot
 from ..reading.options import Options
 from . import hosts
 from .reply import Inbox, Reply
@@ -26,6 +26,9 @@ class Engine(Protocol):
     seconds: float
 
     def run(self, nodes: Sequence[str], command: Sequence[str], progress: Callable[[], None]) -> dict[str, Inbox]: ...
+
+    def interactive(self, node: str, command: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+        """What runs a command on one node with our terminal, and the environment for it."""
 
 
 class Settings(NamedTuple):
@@ -54,13 +57,19 @@ def _describe(cases: Sequence[tuple[str, str]]) -> str:
 class Gatherer:
     def __init__(self, engine: Engine, settings: Settings, key: str | None, step: str | None = None) -> None:
         self.engine, self._key, self._step = engine, key, step
-        self._command = [settings.remote_command] if settings.remote_command else _own_command()
-        self._command += ["collect", f"--source={settings.source}", *([f"--step={step}"] if step else [])]
+        self._program = [settings.remote_command] if settings.remote_command else _own_command()
+        self._command = [
+            *self._program,
+            "collect",
+            f"--source={settings.source}",
+            *([f"--step={step}"] if step else []),
+        ]
         self.progress: Callable[[], None] = lambda: None
         self._options = Options(settings.source)
         self.local: Job | None = None  # Read without the engine, since a node cannot always ssh to itself.
         self.isolate = False  # As for the collector of those ranks.
         self._busy: list[str] = []  # The nodes on which `look` has found ranks.
+        self.node_of: dict[int | None, str] = {}  # By world rank, as far as rounds have found them.
 
     def _ask(self, nodes: Sequence[str], *flags: str) -> tuple[dict[str, Reply], list[str]]:
         """The replies, and a line for each kind of trouble."""
@@ -89,11 +98,27 @@ class Gatherer:
                 found += collector.once()
         # A node may be listed under two names.
         unique = {(process.host, process.pid, process.world_rank): process for process in found}
+        self.node_of.update((p.world_rank, node) for node, reply in replies.items() for p in reply.processes)
         busy = [node for node, reply in replies.items() if reply.processes]
         return Snapshot(processes=tuple(unique.values()), problems=tuple(problems)), busy
 
     def once(self) -> Snapshot:
         return self._round(self.engine.nodes)[0]
+
+    def scopes(self, processes: Sequence[Process]) -> dict[int, tuple[Scope, ...]]:
+        """The variables of some ranks that a round has found. Only their own nodes are asked."""
+        wanted = [process.world_rank for process in processes]
+        nodes = sorted({self.node_of[rank] for rank in wanted if rank in self.node_of})
+        replies, _ = self._ask(nodes, *(f"--values={rank}" for rank in wanted))
+        found = [process for reply in replies.values() for process in reply.processes]
+        if self.local:
+            with Collector(self.local.only(wanted), self._options, isolate=self.isolate) as collector:
+                found += collector.with_scopes()
+        return {process.world_rank or 0: process.scopes for process in found if process.world_rank in wanted}
+
+    def debugger(self, rank: int) -> tuple[list[str], dict[str, str]]:
+        """The command and environment that open gdb on a rank that a round has found on another node."""
+        return self.engine.interactive(self.node_of[rank], [*self._program, "gdb", str(rank), f"--job={self._key}"])
 
     def save_cores(self, folder: str) -> None:
         if self.local:

@@ -150,6 +150,10 @@ class Slurm:
                 list(pool.map(lambda inboxes: self._srun(command, inboxes, progress), steps))
         return {node: inbox for inboxes in steps for node, inbox in inboxes.items()}
 
+    def interactive(self, node: str, command: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+        where = [f"--jobid={self._job}", f"--nodelist={node}", "--nodes=1", "--ntasks=1"]
+        return ["srun", *where, *BESIDE_THE_JOB, "--pty" if os.isatty(0) else "--unbuffered", *command], _environment()
+
     def run(self, nodes: Sequence[str], command: Sequence[str], progress: Callable[[], None]) -> dict[str, Inbox]:
         sound = [node for node in nodes if node not in self._failed]
         failed = [node for node in nodes if node in self._failed]

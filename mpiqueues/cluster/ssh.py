@@ -60,6 +60,10 @@ class Ssh:
         self.nodes, self._fanout, self.seconds = hosts.checked(nodes), max(fanout, 1), seconds
         self._ssh = _ssh_command()
 
+    def interactive(self, node: str, command: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+        ssh = [os.path.expanduser(word) for word in shlex.split(self._ssh)]
+        return [*ssh, *(["-t"] if os.isatty(0) else []), node, shlex.join(command)], dict(os.environ)
+
     def run(self, nodes: Sequence[str], command: Sequence[str], progress: Callable[[], None]) -> dict[str, Inbox]:
         inboxes = {node: Inbox() for node in nodes}
         seconds = self.seconds

@@ -6,12 +6,12 @@ The modules of this package hold no English, and yield an `Analysis`. This file 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from .. import codec
 from ..errors import Error
-from ..model import Diagnosis, Process, Snapshot
+from ..model import Diagnosis, Process, Scope, Snapshot
 
 if TYPE_CHECKING:
     from .analysis import Analysis
@@ -34,7 +34,39 @@ def report_on(snapshot: Snapshot, analysis: Analysis | None = None) -> Snapshot:
     ranked = analysis.job.processes
     others = (process for process in snapshot.processes if process.world_rank not in ranked)
     ordered = (*(ranked[rank] for rank in sorted(ranked)), *others)
-    return codec.replace(snapshot, processes=ordered, diagnosis=explain(analysis))
+    report = codec.replace(snapshot, processes=ordered, diagnosis=explain(analysis))
+    return with_values(report, {rank: process.scopes for rank, process in ranked.items() if process.scopes})
+
+
+def with_values(report: Snapshot, scopes: Mapping[int, Sequence[Scope]]) -> Snapshot:
+    """A report that had no variables, with those of some ranks' `scopes` that tell its culprits from the rest."""
+    if not scopes or report.diagnosis is None:
+        return report
+    from ..wording.differences import add_to, other_count
+    from . import differences
+
+    found = differences.find(scopes, set(report.diagnosis.culprits))
+    kept: dict[int | None, tuple[Scope, ...]] = {rank: differences.only(scopes[rank], found) for rank in scopes}
+    processes = tuple(
+        codec.replace(p, scopes=kept[p.world_rank]) if p.world_rank in kept else p for p in report.processes
+    )
+    diagnosis = add_to(report.diagnosis, tuple(found.values()), other_count(report))
+    return codec.replace(report, processes=processes, diagnosis=diagnosis)
+
+
+def without_values(snapshot: Snapshot) -> Snapshot:
+    """With nothing of the program's own data: no variables, and no payloads. It is yet to be diagnosed."""
+
+    def stripped(process: Process) -> Process:
+        communicators = process.communicators
+        if communicators and any(operation.payload for _, _, operation in process.operations()):
+            communicators = tuple(
+                comm.with_operations(lambda _, operation: codec.replace(operation, payload=None))
+                for comm in communicators
+            )
+        return codec.replace(process, scopes=(), communicators=communicators)
+
+    return codec.replace(snapshot, processes=tuple(map(stripped, snapshot.processes)), diagnosis=None)
 
 
 def require_ranks(snapshot: Snapshot) -> Snapshot:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import importlib.util
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .. import calls, codec, progress_loop
 from ..errors import Error
-from ..model import Process, Snapshot, Thread
+from ..model import Process, Scope, Snapshot, Thread
 from ..reading.options import Options
 from . import kernel, procfs, python_frames
 from .counters import Counters
@@ -160,6 +161,24 @@ class Collector:
             for t in process.threads
         )
         return codec.replace(process, threads=tuple(threads))
+
+    def scopes(self, processes: Sequence[Process]) -> dict[int, tuple[Scope, ...]]:
+        """The variables of some ranks that a look has found. They are left out where they cannot be read."""
+        from ..wording.phrases import stuck_thread
+
+        found = python_frames.scopes({p.world_rank or 0: (p.pid or 0, stuck_thread(p)) for p in processes if p.threads})
+        for process in processes:
+            target, rank = self._targets.get(process.pid or 0), process.world_rank or 0
+            if target and process.threads and rank not in found:
+                with contextlib.suppress(OSError):
+                    found[rank] = target.scopes(stuck_thread(process).id)
+        return found
+
+    def with_scopes(self) -> list[Process]:
+        """A round in which each rank's variables are read too."""
+        processes = with_python(self.look()).processes if self._job.ranks else ()
+        found = self.scopes(processes)
+        return [codec.replace(process, scopes=found.get(process.world_rank or 0, ())) for process in processes]
 
     def once(self) -> list[Process]:
         """A whole round, for a caller to whom further rounds would be costly."""

@@ -7,10 +7,10 @@ import struct
 
 from .. import _direct, elf, stacks
 from ..errors import Error
-from ..model import Thread
+from ..model import Scope, Thread
 from ..reading import cores
 from ..reading.target import Identity, environment_in_memory, rank_and_size
-from . import images, native
+from . import images, native, variables
 from .images import Image
 
 SEGMENT = struct.Struct("3Q")  # struct mq_segment
@@ -75,3 +75,7 @@ class CoreTarget(native.NativeTarget):
 
     def threads(self) -> tuple[Thread, ...]:
         return tuple(self._thread(number, None, unwound) for number, _, unwound in _direct.stacks(self.native))
+
+    def scopes(self, thread_id: int) -> tuple[Scope, ...]:
+        unwound = [stack for number, _, stack in _direct.stacks(self.native) if number == thread_id]
+        return tuple(variables.scope_of(*frame) for stack in unwound[:1] for frame in self._variables(stack))

@@ -11,13 +11,13 @@ from collections.abc import Iterator
 
 from .. import _direct, codec, elf, stacks
 from ..errors import Error
-from ..model import Process, Thread
+from ..model import Process, Scope, Thread
 from ..reading import cores
 from ..reading.look import look_live
 from ..reading.options import Options
 from ..reading.paused_copy import PausedCopy
 from ..reading.target import Identity
-from . import images, native, procfs
+from . import images, native, procfs, variables
 from .discover import Rank
 from .images import Image
 
@@ -114,6 +114,14 @@ class DirectTarget(native.NativeTarget):
         if self.paused_copy.has_missed:  # An argument lies off the stack. Later pauses will copy it too.
             process = look_live(self, options)
         return codec.replace(process, pause=round(self.pause_seconds, 6))
+
+    def scopes(self, thread_id: int) -> tuple[Scope, ...]:
+        """Raises OSError if the rank cannot be held."""
+        with self.paused():
+            frames = [
+                frame for number, _, stack in self._stacks if number == thread_id for frame in self._variables(stack)
+            ]
+        return tuple(variables.scope_of(*frame) for frame in frames)
 
     def look_at_stacks(self) -> tuple[Thread, ...]:
         """Only the threads, each with its call. Raises OSError if the rank cannot be held."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from ..errors import NoProcess
@@ -42,6 +42,10 @@ class Job(NamedTuple):
     def is_whole(self) -> bool:
         """Whether no rank of it runs on another node."""
         return self.all_local or len(self.ranks) >= self.size
+
+    def only(self, world_ranks: Collection[int | None]) -> Job:
+        """The part of it that has these ranks."""
+        return self._replace(ranks=tuple(r for r in self.ranks if r.world_rank in world_ranks), all_local=False)
 
     def describe(self, pid: int | None = None) -> str:
         size = f"{self.size} rank{'s' * (self.size != 1)}"

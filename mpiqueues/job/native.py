@@ -8,8 +8,9 @@ from collections.abc import Sequence
 
 from .. import _direct, codec, stacks
 from ..elf import Elf
-from ..model import Frame, Thread
+from ..model import Frame, Thread, Variable
 from ..reading.target import Abi, Library
+from . import variables
 from .images import Image
 
 FRAME = struct.Struct(f"{3 + _direct.SAVED_COUNT}Q")  # struct mq_frame
@@ -86,6 +87,24 @@ class NativeTarget:
         entry = _direct.callee(self.native, return_address)
         image, address = self._locate(entry, _direct.module_at(self.native, entry))
         return image.frames(address)[-1].function if image else None
+
+    def _variables(self, unwound: bytes) -> list[tuple[Frame, list[variables.Found]]]:
+        """Of the user's innermost frames in one stack. Globals go to each function that is inlined in a frame."""
+        result: list[tuple[Frame, list[variables.Found]]] = []
+        for index, row in enumerate(FRAME.iter_unpack(unwound)):
+            image, address = self._locate(row[0], row[1])
+            frames = image.frames(address) if image else ()
+            if len(result) >= variables.MAX_FRAMES or not any(f.file and stacks.is_users(f) for f in frames):
+                continue
+            rows = _direct.variables(self.native, unwound, index)
+            for level, frame in zip(reversed(range(len(frames))), frames):
+                found = [
+                    variables.Found(Variable(name, value, line or None), bool(is_local))
+                    for own_level, name, value, line, is_local in rows
+                    if own_level == level or not (is_local or own_level)
+                ]
+                result.append((frame, sorted(found, key=lambda each: each.is_local)))
+        return result
 
     def _thread(self, number: int, run_time: int | None, unwound: bytes) -> Thread:
         rows = list(FRAME.iter_unpack(unwound))

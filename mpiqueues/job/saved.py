@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Callable, Sequence
 
 from .. import codec, files
 from ..errors import BadFile, Error
-from ..model import Process, Snapshot
+from ..model import Process, Scope, Snapshot
 from ..reading import cores, recording
 from ..reading.look import look
 from ..reading.options import Options
@@ -85,13 +86,14 @@ def _look_at_core(path: str, program: str | None, options: Options) -> Process:
 def _load(path: str, program: str | None, options: Options) -> Snapshot:
     kind = _kind(path)
     if kind == "json":
-        return codec.load(path)
+        snapshot = codec.load(path)  # The cores that it was made from may be gone, or be others by now.
+        return codec.replace(snapshot, processes=tuple(codec.replace(p, core=None) for p in snapshot.processes))
     if kind == "recording":
         return Snapshot(processes=(look(recording.load(path), options),))
     if kind is None:
         raise BadFile(f"{path} is not a core, a recording or saved JSON; {ADVICE}")
     try:
-        return Snapshot(processes=(_look_at_core(path, program, options),))
+        return Snapshot(processes=(codec.replace(_look_at_core(path, program, options), core=path),))
     except Error as error:
         raise BadFile(f"{path}: {error}") from None
 
@@ -119,3 +121,23 @@ def load(paths: Sequence[str], program: str | None, options: Options, progress: 
             problems.append(str(error))
         progress()
     return Snapshot(processes=tuple(processes), problems=tuple(problems))
+
+
+def scopes(processes: Sequence[Process], program: str | None) -> dict[int, tuple[Scope, ...]]:
+    """The variables of those ranks that `load` read from cores."""
+    from ..wording.phrases import stuck_thread
+    from .collect import why_no_direct_reader
+
+    found: dict[int, tuple[Scope, ...]] = {}
+    for process in processes:
+        core = cores.load(process.core) if process.core and not why_no_direct_reader() else None
+        if core is None or not core.program:
+            continue
+        from . import native
+        from .core import CoreTarget
+
+        with contextlib.suppress(Error, OSError):
+            if native.can_read(core.file):
+                target = CoreTarget(core, os.path.abspath(program or core.program))
+                found[process.world_rank or 0] = target.scopes(stuck_thread(process).id)
+    return found

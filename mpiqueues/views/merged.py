@@ -28,6 +28,8 @@ def _path(thread: Thread) -> list[Frame]:
         for frame in reversed(frames)
         if frame.function not in STARTUP and (frame.function or not stacks.is_system(frame))
     ]
+    if [frame.function for frame in path[:2]] == ["main", "main"]:  # gfortran's own, which calls the main program.
+        del path[0]
     if thread.call and not path and thread.call.file:
         path.append(Frame(thread.call.caller, thread.call.file, thread.call.line))
     return [*path, Frame(thread.call.function or "an MPI call")] if thread.call else path

@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from .. import calls, ranks
 from ..model import Diagnosis, Snapshot
-from . import merged, queues, sources, transports
+from . import differences, merged, queues, sources, transports
 from .style import PLAIN, Style, plural
 
 MAX_WAITS = 6
 MAX_REMARKS = 8
+
+
+class Reach(NamedTuple):
+    """What `mpiqueues gdb` needs to find a report's ranks."""
+
+    job: tuple[str, ...] | None = None  # The arguments that name a live job; None if there is no such job.
+    program: str | None = None  # That of the cores, if it has moved.
+
+
+NO_JOB = Reach()
 
 
 def _waits(diagnosis: Diagnosis, style: Style, everything: bool) -> Iterator[str]:
@@ -33,11 +45,17 @@ def _quotes(diagnosis: Diagnosis, style: Style) -> Iterator[str]:
         yield f"  {style.place(place)}{' ' * (width - len(PLAIN.place(place)))} | {style(text)}"
 
 
-def next_steps(snapshot: Snapshot) -> Iterator[str]:
-    diagnosis = snapshot.diagnosis or Diagnosis("unknown")
-    live = {process.world_rank for process in snapshot.processes if process.pause and not process.condition}
-    if suspects := [rank for rank in diagnosis.culprits if rank in live]:
-        yield f"look closer: mpiqueues gdb {suspects[0]}"
+def next_steps(snapshot: Snapshot, reach: Reach) -> Iterator[str]:
+    culprits = set(snapshot.diagnosis.culprits if snapshot.diagnosis else ())
+    for process in (process for process in snapshot.processes if process.world_rank in culprits):
+        if process.core:
+            target = (process.core, *(("--program", reach.program) if reach.program else ()))
+        elif reach.job is not None and process.pause and process.condition in (None, "stopped"):
+            target = reach.job
+        else:
+            continue
+        yield f"look closer: {shlex.join(('mpiqueues', 'gdb', str(process.world_rank), *target))}"
+        return
 
 
 def remarks(snapshot: Snapshot) -> Iterator[str]:
@@ -69,7 +87,7 @@ def overview(snapshot: Snapshot) -> str:
     return text + (f"; longest pause of a rank {1000 * pause:.1f} ms." if pause else ".")
 
 
-def render(snapshot: Snapshot, style: Style, everything: bool = False) -> Iterator[str]:
+def render(snapshot: Snapshot, style: Style, everything: bool = False, reach: Reach = NO_JOB) -> Iterator[str]:
     diagnosis = snapshot.diagnosis or Diagnosis("unknown")
     title, _, rest = diagnosis.summary.partition(":")
     yield style(f"{title}:", {"deadlock": "highlight", "running": "good"}.get(diagnosis.verdict, "title")) + style(
@@ -78,11 +96,12 @@ def render(snapshot: Snapshot, style: Style, everything: bool = False) -> Iterat
     yield from _waits(diagnosis, style, everything)
     yield from (f"  {style(clue)}" for clue in diagnosis.clues)
     yield from _quotes(diagnosis, style)
-    yield from (f"  {style(hint, 'metadata')}" for hint in next_steps(snapshot))
+    yield from (f"  {style(hint, 'metadata')}" for hint in next_steps(snapshot, reach))
     findings = [finding for finding in diagnosis.findings if everything or not finding.symptom]
     sections = {
         "Findings, root cause first": [f"  {style(f.kind, 'variable')}: {style(f.message)}" for f in findings],
         "What limits the verdict": [f"  {style(limit)}" for limit in diagnosis.limits],
+        "Variables that differ": list(differences.render(snapshot, style)) if everything else [],
         "Stacks": list(merged.render(snapshot.processes, style, everything)),
         "Notes": [f"  {style(remark)}" for remark in remarks(snapshot)],
     }

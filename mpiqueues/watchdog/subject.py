@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import signal
+from collections.abc import Sequence
 
 from ..cluster import gather
 from ..errors import Error
 from ..job import discover, ending
 from ..job.collect import Collector
-from ..model import Snapshot
+from ..model import Process, Scope, Snapshot
 from ..reading.options import Options
 
 GRACE_SECONDS = 10
@@ -65,6 +66,11 @@ class Subject:
             self._collector.forget_libraries()
         processes = tuple(self._collector.once()) if self._collector else ()
         return Snapshot(processes=processes, problems=(OUT_OF_SIGHT,) if self._out_of_sight else ())
+
+    def scopes(self, processes: Sequence[Process]) -> dict[int, tuple[Scope, ...]]:
+        """The variables of some ranks of the latest look."""
+        reader = self._gatherer or self._collector
+        return reader.scopes(processes) if reader else {}
 
     def save_cores(self, folder: str) -> None:
         if self._gatherer:

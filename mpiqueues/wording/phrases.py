@@ -78,6 +78,12 @@ def telling_thread(process: Process) -> Thread:
     return min(active, key=lambda thread: bool(thread.sleep and thread.sleep.name == "futex"), default=main)
 
 
+def stuck_thread(process: Process) -> Thread:
+    """The thread in the rank's MPI call, or else the telling one."""
+    in_call = (thread for thread in process.threads if thread.call and thread.call == process.call)
+    return next(in_call, None) or next((t for t in process.threads if t.call), None) or telling_thread(process)
+
+
 def place_of(process: Process | None) -> Frame | None:
     """The source line at which a rank stands."""
     if process and process.call:

@@ -1,0 +1,145 @@
+"""Open gdb on one rank, on its node, in your own frame of the thread that is stuck.
+
+TARGET names the job as for `show`: a pid, or core files or a folder of them. With none, it is your
+only MPI job on this machine. A live rank stands still until you leave gdb.
+
+examples:
+  mpiqueues gdb 3
+  mpiqueues gdb 3 4242
+  mpiqueues gdb 3 --slurm 81234
+  mpiqueues gdb 3 core.*
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+import signal
+import sys
+from typing import TYPE_CHECKING, NoReturn
+
+from .. import paths, ranks, stacks
+from ..errors import Error, NoProcess
+from ..job import discover, saved
+from ..job.collect import Collector, with_python
+from ..model import Frame, Process
+from ..reading import cores
+from ..reading.options import Options
+from ..views.style import PLAIN, safe
+from ..wording import phrases
+from . import nodes, show
+
+if TYPE_CHECKING:
+    from ..cluster.gather import Gatherer
+
+
+def _rank(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 10):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a rank; give its number in MPI_COMM_WORLD first, such as 3")
+    return int(text)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("rank", type=_rank, metavar="RANK", help="its number in MPI_COMM_WORLD")
+    parser.add_argument("targets", nargs="*", metavar="TARGET")
+    parser.add_argument("--program", metavar="FILE", help="the program of the cores, if it has moved")
+    group = parser.add_argument_group("jobs on many nodes")
+    nodes.add_choices(group)
+    nodes.add_settings(group)
+
+
+def _become(command: list[str], environment: dict[str, str]) -> NoReturn:
+    sys.stdout.flush()
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, which a program would inherit.
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0], command, environment)
+    except OSError as error:
+        raise Error(f"cannot run {command[0]}: {error.strerror}; check that it is installed") from None
+
+
+def _open(process: Process, target: list[str]) -> NoReturn:
+    gdb = shutil.which(os.environ.get("MPIQUEUES_GDB") or "gdb")
+    if not gdb:
+        raise Error(f"gdb was not found on {os.uname().nodename}; install it, or name it in MPIQUEUES_GDB")
+    if not process.threads:
+        raise Error(f"rank {process.world_rank} cannot be opened: {process.unknown.get('communicators')}")
+    thread = phrases.stuck_thread(process)
+    outside = thread.frames[stacks.mpi_depth(thread.frames) :]
+    with_lines = [frame for frame in outside if frame.file]
+    frame = stacks.users_place(with_lines) or stacks.users_place(outside) or next(iter(outside), Frame())
+    print(safe(f"Rank {process.world_rank} is {phrases.whereabouts(process)}."))
+    for python_frame in thread.python:
+        print(f"  {PLAIN.frame(python_frame)}")
+    where = f"{thread.id}, {frame.file!a}, {frame.module!a}"
+    select = f"python import mpiqueues.gdbext.focus; mpiqueues.gdbext.focus.select({where})"
+    _become([gdb, "-q", *target, "-x", paths.GDBINIT, "-ex", select], dict(os.environ))
+
+
+def _no_such_rank(rank: int, found: list[int | None], problems: tuple[str, ...] = ()) -> NoProcess:
+    known = [each for each in found if each is not None]
+    if problems:
+        return NoProcess(f"rank {rank} was not found: {problems[0]}")
+    return NoProcess(f"rank {rank} was not found; choose from {ranks.phrase(known)}" if known else "no rank was found")
+
+
+def _open_core(arguments: argparse.Namespace) -> NoReturn:
+    files = [path for path in saved.expand(arguments.targets) if os.path.isfile(path) and cores.is_core(path)]
+    if not files:
+        raise Error("gdb needs a live rank or its core, and there is no core among these files; give a pid or cores")
+    snapshot = saved.load(files, arguments.program, Options(), lambda: None)
+    found = [process for process in snapshot.processes if process.world_rank == arguments.rank]
+    if not found:
+        raise _no_such_rank(arguments.rank, [process.world_rank for process in snapshot.processes], snapshot.problems)
+    if len(found) > 1:
+        raise Error(f"{found[0].core} and {found[1].core} are both of rank {arguments.rank}; give one of them")
+    path = os.path.abspath(found[0].core or "")
+    core = cores.load(path)
+    program = arguments.program or (core and core.program) or ""
+    _open(found[0], [f"--se={os.path.abspath(program)}", f"--core={path}"])
+
+
+def _open_here(job: discover.Job, rank: int) -> NoReturn:
+    part = job.only([rank])
+    if not part.ranks:
+        raise _no_such_rank(rank, [each.world_rank for each in job.ranks])
+    with Collector(part, Options()) as collector:
+        process = with_python(collector.look()).processes[0]
+    _open(process, ["-p", str(process.pid)])
+
+
+def _open_elsewhere(gatherer: Gatherer, rank: int) -> NoReturn:
+    snapshot = gatherer.look()
+    if rank not in gatherer.node_of:
+        raise _no_such_rank(rank, [process.world_rank for process in snapshot.processes], snapshot.problems)
+    _become(*gatherer.debugger(rank))
+
+
+def _open_live(arguments: argparse.Namespace) -> NoReturn:
+    if arguments.job and not arguments.targets:  # This is how the command is called on the rank's own node.
+        for own in discover.own_jobs(discover.Table()):
+            if own.key == arguments.job:
+                _open_here(own, arguments.rank)
+        raise NoProcess(f"you have no job {arguments.job} on this machine; name its nodes with --hosts or --slurm")
+    job, launcher = show.find_job([int(target) for target in arguments.targets])
+    if job and (job.is_whole or job.only([arguments.rank]).ranks):
+        _open_here(job, arguments.rank)
+    from ..cluster import gather
+
+    gatherer = gather.for_launcher(launcher, job, nodes.settings(arguments))
+    if gatherer is None:
+        raise NoProcess(f"rank {arguments.rank} is not on this machine; name the job's nodes with --hosts or --slurm")
+    _open_elsewhere(gatherer, arguments.rank)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    pids = [target for target in arguments.targets if show.is_pid(target)]
+    named_nodes = arguments.slurm or arguments.hosts or arguments.hostfile
+    if (named_nodes and arguments.targets) or 0 < len(pids) < len(arguments.targets):
+        arguments.parser.error("give pids, files, or nodes (--slurm, --hosts, --hostfile), but not a mixture")
+    if named_nodes:
+        _open_elsewhere(nodes.named(arguments), arguments.rank)
+    if arguments.targets and not pids:
+        _open_core(arguments)
+    _open_live(arguments)
