@@ -10,7 +10,7 @@ import os
 import sys
 
 from ..cluster import reply
-from ..job import discover
+from ..job import discover, launchers
 from ..job.collect import Collector
 from ..reading.options import SOURCES, Options
 
@@ -18,27 +18,45 @@ from ..reading.options import SOURCES, Options
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--job", metavar="KEY", help="only the job with this key")
     parser.add_argument("--step", metavar="JOBID[.STEP]", help="only this Slurm job or step")
+    parser.add_argument("--flux", action="store_true", help="only what the Flux shell above this process has started")
+    parser.add_argument("--having", metavar="NAME=VALUE", help="only a job whose ranks have this variable")
+    parser.add_argument(
+        "--batch", action="append", default=[], metavar="NAME=VALUE", help="no job whose ranks have another value"
+    )
     parser.add_argument("--source", choices=SOURCES, default="auto")
     parser.add_argument("--values", type=int, action="append", metavar="RANK", help="only this rank, with variables")
     parser.add_argument("--cores", metavar="DIR", help="save the ranks' cores instead")
     parser.add_argument("--end", action="store_true", help="kill the ranks instead")
 
 
+def _is_under_our_shell(table: discover.Table, pid: int) -> bool:
+    """A batch job's shell starts a broker, which starts the shells of the jobs inside it."""
+    shells = (above for above in table.lineage(os.getpid()) if table.stats[above].name == "flux-shell")
+    return next(shells, 0) in table.lineage(pid)
+
+
+def _is_wanted(table: discover.Table, job: discover.Job, arguments: argparse.Namespace) -> bool:
+    if arguments.job and not launchers.key_matches(arguments.job, job.key):
+        return False
+    if arguments.flux and not _is_under_our_shell(table, job.ranks[0].pid):
+        return False
+    environment = table.environment(job.ranks[0].pid)
+    if arguments.having and arguments.having not in map("=".join, environment.items()):
+        return False
+    # Ranks that mpirun starts over ssh within an allocation do not know of it.
+    for name, _, value in (setting.partition("=") for setting in arguments.batch):
+        if environment.get(name, value) != value:
+            return False
+    if arguments.step and not (arguments.job and not job.slurm_step):
+        return f"{job.slurm_step}.".startswith(f"{arguments.step}.")
+    return True
+
+
 def run(arguments: argparse.Namespace) -> int:
     if arguments.end and not arguments.job:
         arguments.parser.error("--end needs --job")
     table = discover.Table()
-    jobs = [
-        job
-        for job in discover.own_jobs(table)
-        if arguments.job in (None, job.key)
-        # Ranks that mpirun starts over ssh within an allocation do not know of it. Their key tells them apart.
-        and (
-            not arguments.step
-            or (arguments.job and not job.slurm_step)
-            or f"{job.slurm_step}.".startswith(f"{arguments.step}.")
-        )
-    ]
+    jobs = [job for job in discover.own_jobs(table) if _is_wanted(table, job, arguments)]
     answer = reply.Reply({job.key: job.describe() for job in jobs})
     if len(jobs) == 1 and (arguments.end or arguments.cores):
         from ..job import ending

@@ -135,7 +135,7 @@ def _open_live(arguments: argparse.Namespace) -> NoReturn:
 
 def run(arguments: argparse.Namespace) -> int:
     pids = [target for target in arguments.targets if show.is_pid(target)]
-    named_nodes = arguments.slurm or arguments.hosts or arguments.hostfile
+    named_nodes = nodes.are_named(arguments)
     if (named_nodes and arguments.targets) or 0 < len(pids) < len(arguments.targets):
         arguments.parser.error("give pids, files, or nodes (--slurm, --hosts, --hostfile), but not a mixture")
     if named_nodes:

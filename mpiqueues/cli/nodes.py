@@ -10,6 +10,8 @@ from . import options
 if TYPE_CHECKING:
     from ..cluster.gather import Gatherer, Settings
 
+WAYS_TO_NAME = ("slurm", "flux", "pbs", "lsf", "hosts", "hostfile")
+
 
 def _fanout(text: str) -> int:
     if not (text.isascii() and text.isdigit() and len(text) < 6 and int(text)):
@@ -26,6 +28,9 @@ def _patience(text: str) -> float:
 def add_choices(group: argparse._ArgumentGroup) -> None:
     where = group.add_mutually_exclusive_group()
     where.add_argument("--slurm", metavar="JOBID[.STEP]", help="reach the job's nodes through srun")
+    where.add_argument("--flux", metavar="JOBID", help="reach the job's nodes through flux exec")
+    where.add_argument("--pbs", metavar="JOBID", help="ask qstat for the job's nodes, and reach them through ssh")
+    where.add_argument("--lsf", metavar="JOBID", help="likewise, with bjobs")
     where.add_argument("--hosts", metavar="NODESET", help="reach these hosts through ssh")
     where.add_argument("--hostfile", metavar="FILE", help="likewise, from an Open MPI, Hydra or PBS host file")
     group.add_argument("--job", metavar="KEY", help="which job, where the nodes have several")
@@ -58,15 +63,24 @@ def settings(arguments: argparse.Namespace) -> Settings:
 
 def words(arguments: argparse.Namespace) -> list[str]:
     """The arguments that named the job's nodes, for another command."""
-    values = {name: getattr(arguments, name) for name in ("slurm", "hosts", "hostfile", "job", "remote_command")}
+    values = {name: getattr(arguments, name) for name in (*WAYS_TO_NAME, "job", "remote_command")}
     return [word for name, value in values.items() if value for word in (f"--{name.replace('_', '-')}", value)]
 
 
+def are_named(arguments: argparse.Namespace) -> bool:
+    return any(getattr(arguments, flag) for flag in WAYS_TO_NAME)
+
+
 def named(arguments: argparse.Namespace) -> Gatherer:
-    from ..cluster import gather, hosts
+    from ..cluster import batch, gather, hosts
 
     if arguments.slurm:
         return gather.through_slurm(arguments.slurm, settings(arguments), arguments.job)
+    if arguments.flux:
+        return gather.through_flux(arguments.flux, settings(arguments), arguments.job)
+    if arguments.pbs or arguments.lsf:
+        allocation = batch.of_pbs(arguments.pbs) if arguments.pbs else batch.of_lsf(arguments.lsf)
+        return gather.through_allocation(allocation, settings(arguments), arguments.job)
     if arguments.hostfile:
         return gather.through_ssh(hosts.from_file(arguments.hostfile), settings(arguments), arguments.job)
     from ..cluster import ssh

@@ -104,7 +104,8 @@ def _look_live(pids: list[int], arguments: argparse.Namespace) -> Looked:
             if gatherer := gather.for_launcher(launcher, job, nodes.settings(arguments)):
                 return _gather(gatherer, arguments.interval)
             problems.append(
-                "the launcher does not show where its other ranks are; name the nodes with --hosts or --slurm"
+                "the launcher does not show where its other ranks are; name the job with --slurm, --flux, --pbs "
+                "or --lsf, or its nodes with --hosts"
             )
         except Error as error:
             problems.append(f"the job's other nodes could not be reached: {error}")
@@ -114,6 +115,8 @@ def _look_live(pids: list[int], arguments: argparse.Namespace) -> Looked:
     with progress, Collector(job, Options(arguments.source), progress) as collector:
         native, analysis = Sampler(collector.look).settle(arguments.interval)
     snapshot = with_python(native)
+    if job.is_whole_by(snapshot.processes):
+        problems = []
     return codec.replace(snapshot, problems=tuple(problems)), analysis if snapshot is native else None, collector.scopes
 
 
@@ -127,9 +130,9 @@ def _spare(inputs: list[str], arguments: argparse.Namespace) -> None:
 def _look(arguments: argparse.Namespace) -> Looked:
     targets: list[str] = arguments.targets
     pids = [int(target) for target in targets if is_pid(target)]
-    named_nodes = arguments.slurm or arguments.hosts or arguments.hostfile
+    named_nodes = nodes.are_named(arguments)
     if (named_nodes and targets) or 0 < len(pids) < len(targets):
-        arguments.parser.error("give pids, files, or nodes (--slurm, --hosts, --hostfile), but not a mixture")
+        arguments.parser.error("give pids, files, or nodes (--slurm, --hosts and the like), but not a mixture")
     if pids or not targets:
         _spare([arguments.hostfile], arguments)
         return _gather(nodes.named(arguments), arguments.interval) if named_nodes else _look_live(pids, arguments)

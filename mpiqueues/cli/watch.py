@@ -19,6 +19,7 @@ import signal
 import sys
 import time
 
+from ..cluster import gather
 from ..errors import Error
 from ..job import procfs
 from ..model import Process
@@ -216,4 +217,4 @@ def run(arguments: argparse.Namespace) -> int:
         from ..watchdog import tracking
 
         command, environment = tracking.prepare(command, environment, arguments.mpicc)
-    return Watch(arguments, child.Child(command, environment, arguments.signal), output).run()
+    return Watch(arguments, child.Child(command, gather.marked(environment), arguments.signal), output).run()

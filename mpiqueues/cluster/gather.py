@@ -5,25 +5,29 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from ..errors import Error, NoProcess
+from ..errors import TRACK_REMEDY, Error, NoProcess
 from ..job import discover, ending, procfs
 from ..job.collect import Collector
 from ..job.discover import Job
 from ..model import Process, Scope, Snapshot
 from ..reading.options import Options
-from . import hosts
+from . import batch, flux, hosts
 from .reply import Inbox, Reply
 
 CORE_SECONDS = 600
 MOST_TROUBLES, MOST_NAMES = 20, 8
+# Nothing that PALS's mpiexec shows names its job, so `watch` gives it a variable to pass on to its ranks.
+MARK = "MPIQUEUES_WATCHED"
+NO_SIZE = "neither the launcher nor the MPI says how many ranks the job has, so some may be missing; " + TRACK_REMEDY
 
 
 class Engine(Protocol):
     nodes: list[str]
     seconds: float
+    new_inbox: Callable[[str], Inbox]  # For a node.
 
     def run(self, nodes: Sequence[str], command: Sequence[str], progress: Callable[[], None]) -> dict[str, Inbox]: ...
 
@@ -55,15 +59,12 @@ def _describe(cases: Sequence[tuple[str, str]]) -> str:
 
 
 class Gatherer:
-    def __init__(self, engine: Engine, settings: Settings, key: str | None, step: str | None = None) -> None:
-        self.engine, self._key, self._step = engine, key, step
+    def __init__(self, engine: Engine, settings: Settings, key: str | None, scope: Sequence[str] = ()) -> None:
+        """`scope` holds the collector's flags that leave out other jobs."""
+        self.engine, self._key = engine, key
         self._program = [settings.remote_command] if settings.remote_command else _own_command()
-        self._command = [
-            *self._program,
-            "collect",
-            f"--source={settings.source}",
-            *([f"--step={step}"] if step else []),
-        ]
+        self._command = [*self._program, "collect", f"--source={settings.source}", *scope]
+        self.clears_nodes = False  # Whether the batch system kills the ranks once their launcher has ended.
         self.progress: Callable[[], None] = lambda: None
         self._options = Options(settings.source)
         self.local: Job | None = None  # Read without the engine, since a node cannot always ssh to itself.
@@ -91,7 +92,7 @@ class Gatherer:
         if len(jobs) > 1:
             listing = "\n".join(f"  {key}  {text}" for key, text in jobs.items())
             raise NoProcess(f"there are {len(jobs)} MPI jobs on those nodes; choose one with --job KEY:\n{listing}")
-        self._key = self._key or next(iter(jobs), None)
+        self._key = next(iter(jobs), self._key)
         found = [process for reply in replies.values() for process in reply.processes]
         if self.local:
             with Collector(self.local, self._options, isolate=self.isolate) as collector:
@@ -99,6 +100,8 @@ class Gatherer:
         # A node may be listed under two names.
         unique = {(process.host, process.pid, process.world_rank): process for process in found}
         self.node_of.update((p.world_rank, node) for node, reply in replies.items() for p in reply.processes)
+        if unique and not any(process.world_size for process in unique.values()):
+            problems.append(NO_SIZE)
         busy = [node for node, reply in replies.items() if reply.processes]
         return Snapshot(processes=tuple(unique.values()), problems=tuple(problems)), busy
 
@@ -135,7 +138,7 @@ class Gatherer:
         """Kill the ranks that outlived their launcher, and return what went wrong."""
         problems = self._ask(self.engine.nodes, "--end")[1] if self._key else []
         # An allocation that ended with its srun takes no more steps, and Slurm has then cleared the nodes.
-        return [] if self._step else [f"ranks may be left, since {problem}" for problem in problems]
+        return [] if self.clears_nodes else [f"ranks may be left, since {problem}" for problem in problems]
 
     def look(self) -> Snapshot:
         """One of several rounds at a job that is running. Those after the first ask only the nodes that have it."""
@@ -150,32 +153,84 @@ def through_slurm(name: str, settings: Settings, key: str | None = None, known_i
     from .slurm import Slurm
 
     engine = Slurm(name, settings.fanout, settings.seconds, known_id)
-    return Gatherer(engine, settings, key, engine.step)
+    gatherer = Gatherer(engine, settings, key, [f"--step={engine.step}"])
+    gatherer.clears_nodes = True
+    return gatherer
 
 
-def through_ssh(nodes: Sequence[str], settings: Settings, key: str | None) -> Gatherer:
+def through_flux(name: str, settings: Settings, key: str | None = None, uri: str | None = None) -> Gatherer:
+    return Gatherer(flux.Flux(name, settings.seconds, uri), settings, key, ["--flux"])
+
+
+def through_ssh(nodes: Sequence[str], settings: Settings, key: str | None, scope: Sequence[str] = ()) -> Gatherer:
     from .ssh import Ssh
 
-    return Gatherer(Ssh(nodes, settings.fanout, settings.seconds), settings, key)
+    return Gatherer(Ssh(nodes, settings.fanout, settings.seconds), settings, key, scope)
+
+
+def through_allocation(allocation: batch.Allocation, settings: Settings, key: str | None) -> Gatherer:
+    scope = [f"--batch={name}={value}" for name, value in allocation.variables.items()]
+    return through_ssh(allocation.nodes, settings, key, scope)
+
+
+def _own_environment(pid: int) -> dict[str, str]:
+    """Another user's variables must not choose what root connects to."""
+    return procfs.environment(pid) if procfs.owner(pid) == os.geteuid() else {}
+
+
+def _elsewhere(nodes: Sequence[str]) -> list[str]:
+    here = (os.uname().nodename.partition(".")[0], "localhost")
+    return [node for node in nodes if node.partition(".")[0] not in here]
+
+
+def _over_ssh(launcher: int, job: Job, settings: Settings) -> Gatherer | None:
+    """For the rest of a job that has ranks here."""
+    nodes = hosts.of_launcher(launcher)
+    if not nodes and (allocation := batch.around(_own_environment(job.ranks[0].pid))):
+        nodes = allocation.nodes
+    nodes = _elsewhere(nodes)
+    if not nodes:
+        return None
+    gatherer = through_ssh(nodes, settings, job.key)
+    gatherer.local = job
+    return gatherer
+
+
+def _for_job(launcher: int, job: Job, settings: Settings) -> Gatherer | None:
+    if job.kind.reached_by == "flux":
+        environment = _own_environment(job.ranks[0].pid)
+        name = environment.get("FLUX_JOB_ID")
+        return through_flux(name, settings, job.key, environment.get("FLUX_URI")) if name else None
+    if job.slurm_step:  # The ranks that mpirun starts on its own node belong to no step.
+        step = job.slurm_step if job.kind.reached_by == "srun" else job.slurm_step.partition(".")[0]
+        return through_slurm(step, settings, job.key, known_id=True)
+    return _over_ssh(launcher, job, settings)
 
 
 def for_launcher(launcher: int, job: Job | None, settings: Settings) -> Gatherer | None:
     """For the ranks that a launcher has on other nodes, if it shows where. `job` is its part here, if any."""
     from . import slurm
 
-    key = job.key if job else discover.key_of_launcher(launcher)
-    if job is None and procfs.command(launcher)[0].endswith("srun"):
+    if job:
+        return _for_job(launcher, job, settings)
+    if procfs.command(launcher)[0].endswith("srun"):
         step = slurm.step_under(discover.Table(), launcher)  # None while it waits for its nodes.
         return through_slurm(step, settings, None, step.partition(".")[0].isdigit()) if step else None
-    if not key:  # Without it, another job on those nodes could be taken for this one.
+    environment = _own_environment(launcher)
+    if name := flux.attached_job(launcher):
+        return through_flux(name, settings, None, environment.get("FLUX_URI"))
+    key = discover.key_of_launcher(launcher)
+    if key and (allocation := environment.get("SLURM_JOB_ID")):
+        return through_slurm(allocation, settings, key, known_id=True)
+    if not key and MARK not in environment:  # Another job on those nodes could be taken for this one.
         return None
-    if step := job.slurm_step if job else procfs.environment(launcher).get("SLURM_JOB_ID"):
-        # The ranks that mpirun starts on its own node belong to no step.
-        return through_slurm(step if key.startswith("slurm-") else step.partition(".")[0], settings, key, True)
-    here = os.uname().nodename
-    nodes = [node for node in hosts.of_launcher(launcher) if node not in (here, here.partition(".")[0], "localhost")]
-    if not nodes:
-        return None
-    gatherer = through_ssh(nodes, settings, key)
-    gatherer.local = job
-    return gatherer
+    nodes = hosts.of_launcher(launcher)
+    if key:
+        return through_ssh(_elsewhere(nodes), settings, key) if _elsewhere(nodes) else None
+    # PALS's ranks are its daemon's children, so some may be here all the same.
+    return through_ssh(nodes, settings, None, [f"--having={MARK}={environment[MARK]}"]) if nodes else None
+
+
+def marked(environment: Mapping[str, str]) -> Mapping[str, str]:
+    """The variables for a command that is to be watched. PALS runs under PBS; elsewhere nothing is added."""
+    return {**environment, MARK: os.urandom(8).hex()} if "PBS_JOBID" in environment else environment

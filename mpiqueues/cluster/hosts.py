@@ -6,6 +6,7 @@ import contextlib
 import getopt
 import os
 import re
+import shutil
 from collections.abc import Iterable
 
 from .. import files
@@ -21,6 +22,7 @@ SLOTS = re.compile(r"(?<=[^:])(:(\d+|\*)(:[\w.-]+)?|/\d+(\*\d+)?)$")
 SETTING = re.compile(r"[\w-]+=\S*|\d+")
 LIST_OPTIONS = ("-H", "-host", "--host", "-hosts", "--hosts", "-hostlist")
 FILE_OPTIONS = ("-f", "-hostfile", "--hostfile", "-machinefile", "--machinefile", "--default-hostfile")
+FILE_VARIABLES = ("PBS_NODEFILE", "HYDRA_HOST_FILE", "I_MPI_HYDRA_HOST_FILE", "LSB_DJOB_HOSTFILE")
 SSH_OPTIONS = "46AaCfGgKkMNnqsTtVvXxYyB:b:c:D:E:e:F:I:i:J:L:l:m:O:o:P:p:Q:R:S:W:w:"
 
 
@@ -71,7 +73,9 @@ def from_file(path: str) -> list[str]:
 def _connected_to(launcher: int) -> list[str]:
     """Where its ssh processes lead. That is not everywhere if its daemons start one another."""
     names: list[str] = []
-    for child in Table().children(launcher):
+    table = Table()
+    starters = [launcher, *filter(table.is_launcher, table.children(launcher))]  # Intel's mpirun is a script.
+    for child in (child for starter in starters for child in table.children(starter)):
         program, *words = procfs.command(child)
         with contextlib.suppress(getopt.GetoptError):
             if os.path.basename(program) in ("ssh", "rsh"):
@@ -79,21 +83,39 @@ def _connected_to(launcher: int) -> list[str]:
     return names
 
 
-def of_launcher(pid: int) -> list[str]:
-    """The hosts that a launcher uses, as far as its command line, environment and children show.
+def _is_hydra(pid: int) -> bool:
+    """Intel's is called mpiexec, and lies beside its proxy."""
+    program = procfs.link(f"{pid}/exe") or ""
+    return "hydra" in program or os.path.exists(os.path.join(os.path.dirname(program), "hydra_bstrap_proxy"))
 
-    The command line alone will not do: Hydra cuts up its list of hosts in place.
-    """
+
+def _cut_list(pid: int, words: list[str]) -> list[str]:
+    """Hydra cuts up its list of hosts in place, so that they show as words, up to an option or the program."""
+    start = next((at + 1 for at, word in enumerate(words) if word in ("-hosts", "--hosts")), len(words))
+    path = os.pathsep.join([f"/proc/{pid}/cwd", procfs.environment(pid).get("PATH", "")])
+    names: list[str] = []
+    for word in words[start:]:
+        if word.startswith("-") or "/" in word or shutil.which(word, path=path):
+            return names
+        if not word.isdigit():  # The count of host:4 is cut off too.
+            names.append(_without_slots(word))
+    return []  # With no end in sight, the program may be among them.
+
+
+def of_launcher(pid: int) -> list[str]:
+    """The hosts that a launcher uses, as far as its command line, environment and children show."""
     words, environment = procfs.command(pid), procfs.environment(pid)
     pairs = [tuple(word.split("=", 1)) for word in words if word.startswith("--") and "=" in word]
-    paths = [environment.get(name, "") for name in ("PBS_NODEFILE", "HYDRA_HOST_FILE", "LSB_DJOB_HOSTFILE")]
+    paths = [environment.get(name, "") for name in FILE_VARIABLES]
     names: list[str] = []
     for option, value in [*zip(words, words[1:]), *pairs]:
         with contextlib.suppress(Error):  # It may be the program's own option of the same name.
             if option in LIST_OPTIONS:
                 names += parse(value, option)
-            elif option in FILE_OPTIONS and (option != "-f" or "hydra" in (procfs.link(f"{pid}/exe") or "")):
+            elif option in FILE_OPTIONS and (option != "-f" or _is_hydra(pid)):
                 names += from_file(os.path.join(f"/proc/{pid}/cwd", value))
+    if _is_hydra(pid):
+        names += filter(NAME.fullmatch, _cut_list(pid, words))
     for path in filter(None, paths) if not names else ():
         with contextlib.suppress(Error):
             names += from_file(path)

@@ -6,19 +6,16 @@ import contextlib
 import functools
 import os
 import re
-import select
-import signal
-import subprocess
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 from ..errors import Error
 from ..job.discover import Table
-from . import hosts, reply
-from .reply import Inbox, Lines
+from . import commands, hosts
+from .reply import Inbox
 
 JOB = re.compile(r"(\d+(?:_\d+|\+\d+)?)(?:\.(\d+))?", re.ASCII)
 # What srun adds after the line that gives the cause.
@@ -39,20 +36,7 @@ def _environment() -> dict[str, str]:
 
 
 def _ask(*command: str) -> str:
-    try:
-        result = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=60,
-            env=_environment(), check=False,
-        )  # fmt: skip
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise Error(
-            f"cannot run {command[0]} ({error}); run this where Slurm's commands work, or use --hosts"
-        ) from None
-    if result.returncode:
-        raise Error(
-            f"{command[0]} failed: {' '.join((result.stderr or result.stdout).split())}; check the job with squeue"
-        )
-    return result.stdout
+    return commands.ask(command, "Slurm", "squeue", _environment())
 
 
 @functools.cache
@@ -74,8 +58,32 @@ def step_under(table: Table, pid: int) -> str | None:
             for line in _ask("scontrol", "--oneliner", "show", "steps", *scope).splitlines():
                 found = re.search(r"StepId=([\d_+]+\.\d+)(?:\+\d+)? .*SrunHost:Pid=([^:\s]+):(\d+)", line)
                 if found and found[3] in sruns and found[2].partition(".")[0] == here:
-                    return found[1]
+                    return re.sub(r"\+\d+", "", found[1])  # A heterogeneous step is listed once for each component.
     return None
+
+
+class Part(NamedTuple):
+    """A row of squeue: a job, a task of an array, or a component of a heterogeneous job."""
+
+    id: str
+    state: str
+    nodes: str
+    name: str
+
+
+def _running_parts(name: str, known_id: bool) -> list[Part]:
+    rows = [row.split() for row in _ask("squeue", "--noheader", f"--jobs={name}", "--format=%A %T %N %i").splitlines()]
+    running = [Part(*row) for row in rows if len(row) == 4 and row[1] == "RUNNING"]
+    if running and all("+" in part.name for part in running):
+        return running
+    if known_id:  # An array task has an id of its own, which its ranks know. The last task has the array's.
+        running = [part for part in running if part.id == name]
+    if len(running) > 1:
+        raise Error(f"Slurm job {name} has several parts; name one, as squeue shows it ({name}_0)")
+    if not running:
+        states = [row[1].lower() for row in rows if len(row) > 1 and row[1] != "RUNNING"]
+        raise Error(f"Slurm job {name} is {states[0] if states else 'not running'}; look at it while it runs")
+    return running
 
 
 class Slurm:
@@ -84,65 +92,36 @@ class Slurm:
         match = JOB.fullmatch(name)
         if not match:
             raise Error(f"{name!r} is not a Slurm job; write JOBID or JOBID.STEP, as squeue -s shows them")
-        # An array task has an id of its own, which is the one that its ranks know.
-        rows = _ask("squeue", "--noheader", f"--jobs={match[1]}", "--format=%A %T %N %i").splitlines()
-        running = [row for row in rows if " RUNNING " in row]
-        # The last task of an array has the array's own id.
-        running = [row for row in running if row.split()[0] == match[1]] if known_id else running
-        if len(running) > 1 and "+" in running[0].split()[-1]:
-            raise Error(f"Slurm job {match[1]} is heterogeneous, which --slurm cannot read whole; use --hosts")
-        if len(running) > 1:
-            raise Error(f"Slurm job {match[1]} has several parts; name one, as squeue shows it ({match[1]}_0)")
-        fields = (running or rows or [""])[0].split()
-        if len(fields) < 4 or fields[1] != "RUNNING":
-            state = fields[1].lower() if fields[1:] else "not running"
-            raise Error(f"Slurm job {match[1]} is {state}; look at it while it runs")
-        self._job, self._fanout, self.seconds = fields[0], max(fanout, 1), seconds
+        parts = _running_parts(match[1], known_id)
+        # The ranks of every component of a heterogeneous job know the id of the first.
+        self._job = parts[0].name.partition("+")[0] if "+" in parts[0].name else parts[0].id
+        self._fanout, self.seconds = max(fanout, 1), seconds
         self.step = f"{self._job}.{match[2]}" if match[2] else self._job
-        self.nodes = hosts.checked(_ask("scontrol", "show", "hostnames", fields[2]).split())
+        self._parts: dict[str, Part] = {}  # For each node, the component whose steps can reach it.
+        for part in parts:
+            for node in _ask("scontrol", "show", "hostnames", part.nodes).split():
+                self._parts.setdefault(node, part)
+        self.nodes = hosts.checked(self._parts)
+        self.new_inbox: Callable[[str], Inbox] = lambda node: Inbox()
         self._failed: set[str] = set()  # Kept apart in later looks, so that they cost one step between them.
+
+    def _within(self, node: str) -> list[str]:
+        """The options of srun for the job, or its component, that has this node."""
+        component = self._parts[node].name.partition("+")[2]
+        return [f"--jobid={self._job}", *([f"--het-group={component}"] if component else [])]
 
     def _srun(self, command: Sequence[str], inboxes: dict[str, Inbox], progress: Callable[[], None]) -> None:
         nodes = list(inboxes)
         with tempfile.NamedTemporaryFile("w", prefix="mpiqueues-") as node_file:  # A long list outgrows an argument.
             print(*nodes, sep="\n", file=node_file, flush=True)
-            where = [f"--jobid={self._job}", f"--nodelist={node_file.name}", f"--nodes={len(nodes)}"]
-            srun = subprocess.Popen(
-                ["srun", *where, f"--ntasks={len(nodes)}", *BESIDE_THE_JOB, *command],
-                stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=_environment(),
-                bufsize=0,
-            )  # fmt: skip
-            try:
-                self._listen(srun, inboxes, progress)
-            finally:
-                _end(srun)
-
-    def _listen(self, srun: subprocess.Popen[bytes], inboxes: dict[str, Inbox], progress: Callable[[], None]) -> None:
-        assert srun.stdout
-        deadline, lines = time.monotonic() + self.seconds, Lines()
-        # A line without our mark could be any node's, unless there is only one.
-        nameless = next(iter(inboxes.values())) if len(inboxes) == 1 else Inbox()
-        while (left := deadline - time.monotonic()) > 0 and select.select([srun.stdout], [], [], left)[0]:
-            data = srun.stdout.read(reply.LONGEST_LINE)
-            unclaimed = len(data)
-            for line in lines.feed(data):
-                found = reply.split(line)
-                if found and found[0] in inboxes and inboxes[found[0]].count(len(line)):
-                    unclaimed -= len(line)
-                    inboxes[found[0]].take(found[1])
-                    if found[1] == reply.END:
-                        progress()
-                elif not found and not AFTERMATH.search(line):
-                    nameless.complain(line)
-            if not data or not nameless.count(unclaimed):
-                return
-        for inbox in inboxes.values():
-            inbox.give_up(self.seconds)
+            where = [*self._within(nodes[0]), f"--nodelist={node_file.name}", f"--nodes={len(nodes)}"]
+            words = ["srun", *where, f"--ntasks={len(nodes)}", *BESIDE_THE_JOB, *command]
+            commands.collect(words, _environment(), inboxes, self.seconds, progress, AFTERMATH)
 
     def _steps(self, groups: list[list[str]], command: Sequence[str], progress: Callable[[], None]) -> dict[str, Inbox]:
         """A step for each group of nodes."""
         _steps_taken[self._job] += len(groups)
-        steps = [{node: Inbox() for node in group} for group in groups]
+        steps = [{node: self.new_inbox(node) for node in group} for group in groups]
         if len(steps) == 1:  # In this thread, Ctrl-C ends it at once.
             self._srun(command, steps[0], progress)
         else:
@@ -151,13 +130,15 @@ class Slurm:
         return {node: inbox for inboxes in steps for node, inbox in inboxes.items()}
 
     def interactive(self, node: str, command: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-        where = [f"--jobid={self._job}", f"--nodelist={node}", "--nodes=1", "--ntasks=1"]
+        where = [*self._within(node), f"--nodelist={node}", "--nodes=1", "--ntasks=1"]
         return ["srun", *where, *BESIDE_THE_JOB, "--pty" if os.isatty(0) else "--unbuffered", *command], _environment()
 
     def run(self, nodes: Sequence[str], command: Sequence[str], progress: Callable[[], None]) -> dict[str, Inbox]:
         sound = [node for node in nodes if node not in self._failed]
-        failed = [node for node in nodes if node in self._failed]
-        groups = [group for group in (sound, failed) if group]
+        sorted_out: dict[tuple[bool, Part], list[str]] = {}
+        for node in nodes:
+            sorted_out.setdefault((node in self._failed, self._parts[node]), []).append(node)
+        groups = list(sorted_out.values())
         spare = _most_steps() - _steps_taken[self._job] - len(groups)
         if spare < 0:
             raise Error(
@@ -170,12 +151,3 @@ class Slurm:
         inboxes.update(self._steps(again[: spare // 2], command, progress))
         self._failed = self._failed.difference(nodes) | {node for node in nodes if not inboxes[node].complete}
         return inboxes
-
-
-def _end(srun: subprocess.Popen[bytes]) -> None:
-    """SIGTERM makes srun end its step."""
-    with srun:
-        for number, seconds in ((signal.SIGTERM, 0.2), (signal.SIGKILL, 2)):
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                srun.wait(seconds)
-            srun.send_signal(number)  # It does nothing once srun has ended.

@@ -59,13 +59,14 @@ class Ssh:
     def __init__(self, nodes: Sequence[str], fanout: int, seconds: float) -> None:
         self.nodes, self._fanout, self.seconds = hosts.checked(nodes), max(fanout, 1), seconds
         self._ssh = _ssh_command()
+        self.new_inbox: Callable[[str], Inbox] = lambda node: Inbox()
 
     def interactive(self, node: str, command: Sequence[str]) -> tuple[list[str], dict[str, str]]:
         ssh = [os.path.expanduser(word) for word in shlex.split(self._ssh)]
         return [*ssh, *(["-t"] if os.isatty(0) else []), node, shlex.join(command)], dict(os.environ)
 
     def run(self, nodes: Sequence[str], command: Sequence[str], progress: Callable[[], None]) -> dict[str, Inbox]:
-        inboxes = {node: Inbox() for node in nodes}
+        inboxes = {node: self.new_inbox(node) for node in nodes}
         seconds = self.seconds
 
         streams = {(node, name): Lines() for node in nodes for name in ("stdout", "stderr")}

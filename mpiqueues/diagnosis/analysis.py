@@ -102,6 +102,7 @@ def _analyse(job: Job) -> Analysis:
     silent = {rank for rank in ended if (change := processes[rank].change) and not change.progressed}
 
     stuck = graph.held({rank: blockage.proved for rank, blockage in blocked.items() if blockage.proved}, silent)
+    stuck = stuck if job.is_size_known else set()
     verdict = "deadlock" if stuck else _unproved_verdict(job, blocked, unseen)
     if verdict == "running":
         return Analysis(job, verdict, unseen)

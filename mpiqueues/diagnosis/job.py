@@ -69,6 +69,8 @@ class Job:
             if rank is not None and rank >= 0:
                 self.processes[rank] = process
         self.size = max(_stated_size(processes), max(self.processes, default=-1) + 1)
+        # Cray's launcher gives no size. The ranks that were read must then not pass for the whole job.
+        self.is_size_known = any(process.world_size or process.communicators for process in processes)
         if self.size - len(self.processes) > MAX_UNSEEN:
             raise Error(
                 f"the job claims {self.size:,} ranks, of which only {len(self.processes):,} are here; "

@@ -12,9 +12,10 @@ import gdb
 
 from .. import architectures, demangle, elf, roles, stacks
 from ..errors import NoProcess
+from ..job.launchers import rank_and_size
 from ..model import Frame, Role, Thread
 from ..reading import cores
-from ..reading.target import STACK_SYMBOL, Abi, Identity, Library, environment_in_memory, pack_layout, rank_and_size
+from ..reading.target import STACK_SYMBOL, Abi, Identity, Library, environment_in_memory, pack_layout
 
 MOST_FRAMES = 200
 CALLERS_WITH_REGISTERS = 3

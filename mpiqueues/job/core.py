@@ -9,9 +9,10 @@ from .. import _direct, elf, stacks
 from ..errors import Error
 from ..model import Scope, Thread
 from ..reading import cores
-from ..reading.target import Identity, environment_in_memory, rank_and_size
+from ..reading.target import Identity, environment_in_memory
 from . import images, native, variables
 from .images import Image
+from .launchers import rank_and_size
 
 SEGMENT = struct.Struct("3Q")  # struct mq_segment
 

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import os
-import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import NoProcess
-from ..reading.target import rank_and_size
-from . import procfs
+from . import launchers, procfs
 from .has_mpi import has_mpi
+from .launchers import Launcher, rank_and_size
 
-# The kernel keeps 15 bytes of a name.
-LAUNCHER = re.compile(
-    r"(mpirun(_rsh)?|mpiexec|orterun|orted|prterun|prted|prte|srun|slurmstepd)([.-].*)?|hydra_(pmi|bstrap)_pr.*"
-)
-LOCAL_SIZE_VARIABLES = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS")
+if TYPE_CHECKING:
+    from ..model import Process
 
 
 class Rank(NamedTuple):
@@ -33,6 +29,7 @@ class Job(NamedTuple):
     launcher: int
     slurm_step: str | None = None
     all_local: bool = False  # Then a rank that has no process here has ended.
+    kind: Launcher = launchers.OTHER
 
     @property
     def size(self) -> int:
@@ -40,15 +37,24 @@ class Job(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
-        """Whether no rank of it runs on another node."""
-        return self.all_local or len(self.ranks) >= self.size
+        """Whether it is known that no rank of it runs on another node."""
+        return self.all_local or (self.states_size and len(self.ranks) >= self.size)
+
+    @property
+    def states_size(self) -> bool:
+        return any(rank.world_size for rank in self.ranks)
+
+    def is_whole_by(self, processes: Sequence[Process]) -> bool:
+        """Likewise, once the ranks are read: where the launcher gives no size, their MPI may."""
+        sizes = [process.world_size for process in processes if process.world_size]
+        return self.is_whole or (bool(sizes) and len(self.ranks) >= max(sizes))
 
     def only(self, world_ranks: Collection[int | None]) -> Job:
         """The part of it that has these ranks."""
         return self._replace(ranks=tuple(r for r in self.ranks if r.world_rank in world_ranks), all_local=False)
 
     def describe(self, pid: int | None = None) -> str:
-        size = f"{self.size} rank{'s' * (self.size != 1)}"
+        size = f"{self.size} rank{'s' * (self.size != 1)}{'' if self.states_size else ' or more'}"
         return f"{pid or self.launcher:>8}  {size} of {' '.join(procfs.command(self.ranks[0].pid))[:80]}"
 
 
@@ -90,22 +96,29 @@ class Table:
         return self._worlds[proxy]
 
     def is_launcher(self, pid: int) -> bool:
-        return bool(LAUNCHER.fullmatch(self.stats[pid].name))
+        return launchers.is_launcher(self.stats[pid].name)
 
 
-def _slurm_step(environment: Mapping[str, str]) -> str | None:
-    job, step = environment.get("SLURM_JOB_ID"), environment.get("SLURM_STEP_ID", "")
-    return f"{job}.{step}" if job and step.isdigit() and int(step) < 1 << 31 else None
+class Membership(NamedTuple):
+    key: str
+    launcher: int
+    kind: Launcher
 
 
-def _pmix_key(namespace: str, launcher_address: str) -> str:
-    """Open MPI 4 numbers its jobs with 16 bits, so two can share a number; its launcher's port tells them apart."""
-    port = re.search(r"tcp6?://[^;\s]*:(\d+)", launcher_address)
-    return f"pmix-{namespace}-{port[1]}" if port else f"pmix-{namespace}"
+def _under_hydra(table: Table, pid: int, proxy: int) -> Membership:
+    environment, above = table.environment(pid), table.stats[proxy].parent
+    launcher = above if above in table.stats and table.is_launcher(above) else proxy
+    if key := launchers.INTEL.key(environment, ()):
+        return Membership(key, launcher, launchers.INTEL)
+    key = launchers.HYDRA.key(environment, procfs.command(proxy)) or f"hydra-{above}"
+    if "PMI_SPAWNED" in environment:  # Hydra 5 gives it the same port, and nothing that names it on all nodes.
+        child = next((a for a in table.lineage(pid) if table.stats[a].parent == proxy), pid)
+        key += f"-{os.uname().nodename}-{table.spawned_worlds(proxy).get(child, child)}"
+    return Membership(key, launcher, launchers.HYDRA)
 
 
-def _identify(table: Table, pid: int) -> tuple[str, int] | None:
-    """The key of the job that a process belongs to, and its launcher."""
+def _identify(table: Table, pid: int) -> Membership | None:
+    """The job that a process belongs to."""
     environment = table.environment(pid)
     rank = rank_and_size(environment)[0]
     if rank is None or table.is_launcher(pid):
@@ -116,25 +129,15 @@ def _identify(table: Table, pid: int) -> tuple[str, int] | None:
         (a for a in ancestors if table.is_launcher(a) or rank_and_size(table.environment(a))[0] != rank),
         ancestors[0],
     )
-    name = table.stats[parent].name
-    if name.startswith("hydra_"):
-        words = procfs.command(parent)
-        port = [words[i + 1] for i, word in enumerate(words[:-1]) if word in ("--control-port", "--upstream-port")]
-        above = table.stats[parent].parent
-        launcher = above if above in table.stats and table.is_launcher(above) else parent
-        key = f"hydra-{port[0] if port else above}"
-        if "PMI_SPAWNED" in environment:  # Hydra 5 gives it the same port, and nothing that names it on all nodes.
-            child = next((a for a in (pid, *ancestors) if table.stats[a].parent == parent), pid)
-            key += f"-{os.uname().nodename}-{table.spawned_worlds(parent).get(child, child)}"
-        return key, launcher
-    if name != "slurmstepd" and (
-        namespace := environment.get("PMIX_NAMESPACE") or environment.get("OMPI_MCA_ess_base_jobid")
-    ):
-        return _pmix_key(namespace, environment.get("OMPI_MCA_orte_hnp_uri", "")), parent
-    if step := _slurm_step(environment):
-        return f"slurm-{step}", parent
+    # The parent says most, since variables may be inherited from a launcher further out.
+    kinds = launchers.with_parent(table.stats[parent].name)
+    if launchers.HYDRA in kinds:
+        return _under_hydra(table, pid, parent)
+    for kind in kinds or launchers.LAUNCHERS:
+        if key := kind.key(environment, ()):
+            return Membership(key, parent, kind)
     if "PMI_RANK" in environment or "PMIX_RANK" in environment:
-        return f"local-{os.uname().nodename}-{parent}", parent
+        return Membership(f"local-{os.uname().nodename}-{parent}", parent, launchers.OTHER)
     return None  # A batch script, to which Slurm gives a rank too.
 
 
@@ -149,23 +152,22 @@ def _choose(table: Table, pids: list[int]) -> int:
 
 def jobs(table: Table) -> list[Job]:
     found: dict[str, dict[int, list[int]]] = {}
-    launchers: dict[str, int] = {}
+    memberships: dict[str, Membership] = {}
     ours = set(table.lineage(os.getpid()))  # A collector that srun starts is a "rank" too.
     for pid in table.stats:
-        if pid not in ours and (identity := _identify(table, pid)):
-            found.setdefault(identity[0], {}).setdefault(rank_and_size(table.environment(pid))[0] or 0, []).append(pid)
-            launchers.setdefault(*identity)
+        if pid not in ours and (member := _identify(table, pid)):
+            found.setdefault(member.key, {}).setdefault(rank_and_size(table.environment(pid))[0] or 0, []).append(pid)
+            memberships.setdefault(member.key, member)
     result = []
     for key, by_rank in found.items():
+        _, launcher, kind = memberships[key]
         pids = [_choose(table, candidates) for _, candidates in sorted(by_rank.items())]
+        if kind.runs_other_programs and not any(has_mpi(pid) or table.stats[pid].threads > 1 for pid in pids):
+            continue
         ranks = tuple(Rank(pid, table.stats[pid].started, *rank_and_size(table.environment(pid))) for pid in pids)
         environment = table.environment(pids[0])
-        all_local = str(ranks[0].world_size) in map(environment.get, LOCAL_SIZE_VARIABLES) or (
-            key.startswith("slurm-") and environment.get("SLURM_STEP_NUM_NODES") == "1"
-        )
-        if not key.startswith("slurm-") or any(has_mpi(pid) or table.stats[pid].threads > 1 for pid in pids):
-            step = _slurm_step(environment) or environment.get("SLURM_JOB_ID")
-            result.append(Job(key, ranks, launchers[key], step, all_local))
+        step = launchers.slurm_step(environment) or environment.get("SLURM_JOB_ID")
+        result.append(Job(key, ranks, launcher, step, launchers.is_on_one_node(kind, environment), kind))
     return result
 
 
@@ -199,8 +201,8 @@ def under(table: Table, pid: int) -> list[Job]:
 
 def only(found: list[Job]) -> Job:
     if len(found) > 1:
-        launchers = Counter(job.launcher for job in found)  # Spawned worlds share one, so a rank stands for each.
-        listing = "\n".join(job.describe(job.ranks[0].pid if launchers[job.launcher] > 1 else None) for job in found)
+        sharing = Counter(job.launcher for job in found)  # Spawned worlds share one, so a rank stands for each.
+        listing = "\n".join(job.describe(job.ranks[0].pid if sharing[job.launcher] > 1 else None) for job in found)
         raise NoProcess(f"there are {len(found)} MPI jobs; choose one with `mpiqueues show PID`:\n{listing}")
     return found[0]
 
@@ -219,14 +221,14 @@ def why_none(table: Table, pid: int) -> NoProcess:
 def key_of_launcher(pid: int) -> str | None:
     """For a launcher with no rank on its own node: the key that its job has on the others.
 
-    It is on the command lines of the ssh processes that started the launcher's daemons.
+    It is on the command lines of the ssh processes that started the launcher's daemons. Intel's mpirun is a script
+    around the real launcher, so those may be its grandchildren.
     """
-    for child in Table().children(pid):
-        line = " ".join(procfs.command(child))
-        if found := re.search(r"--(?:control|upstream)-port (\S+)", line):
-            return f"hydra-{found[1]}"
-        if found := re.search(r"ess_base_jobid \"?(\d+)", line):  # The ranks' job follows the daemons'.
-            return _pmix_key(str(int(found[1]) + 1), line.partition("orte_hnp_uri")[2])
-        if found := re.search(r"ess_base_nspace \"?([^\s\"]+)@0", line):
-            return f"pmix-{found[1]}@1"
+    table = Table()
+    for starter in (pid, *filter(table.is_launcher, table.children(pid))):
+        for child in table.children(starter):
+            line = " ".join(procfs.command(child))
+            for kind in launchers.LAUNCHERS:
+                if key := kind.key_from_afar(starter, line):
+                    return key
     return None

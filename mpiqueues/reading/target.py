@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
 from .. import _host
 from ..model import Frame, Thread
-
-RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "MV2_COMM_WORLD_RANK", "SLURM_PROCID")
-SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 
 # Every target answers these symbols with the stack pointer of the thread at that index in `threads`.
 STACK_SYMBOL = re.compile(r"mpiqueues_stack_([0-9]{1,6})")
@@ -67,15 +64,6 @@ class Target(Memory, Protocol):
 
 def pack_layout(size: int, fields: Iterable[tuple[str, int]]) -> bytes:
     return (f"{size}\n" + "".join(f"{name} {offset}\n" for name, offset in fields)).encode()
-
-
-def _first_number(environment: Mapping[str, str], names: Iterable[str]) -> int | None:
-    values = (environment.get(name, "") for name in names)
-    return next((int(v) for v in values if v.isascii() and v.isdigit() and len(v) < 8), None)
-
-
-def rank_and_size(environment: Mapping[str, str]) -> tuple[int | None, int | None]:
-    return _first_number(environment, RANK_VARIABLES), _first_number(environment, SIZE_VARIABLES)
 
 
 def environment_in_memory(memory: Memory, abi: Abi) -> dict[str, str]:

@@ -65,7 +65,8 @@ class Subject:
         if self._collector:
             self._collector.forget_libraries()
         processes = tuple(self._collector.once()) if self._collector else ()
-        return Snapshot(processes=processes, problems=(OUT_OF_SIGHT,) if self._out_of_sight else ())
+        is_missing_ranks = self._out_of_sight and not (self._job and self._job.is_whole_by(processes))
+        return Snapshot(processes=processes, problems=(OUT_OF_SIGHT,) if is_missing_ranks else ())
 
     def scopes(self, processes: Sequence[Process]) -> dict[int, tuple[Scope, ...]]:
         """The variables of some ranks of the latest look."""

@@ -110,6 +110,15 @@ def test_two_steps_of_one_job(cluster):
             assert {p["world_rank"]: p["pid"] for p in report["processes"]} == computing.pids
 
 
+def test_a_heterogeneous_job(cluster):
+    first, second = (["--nodes", str(count), "--ntasks", str(count), *hung(RING)] for count in (1, 2))
+    command = ["srun", "--mpi=pmix", "--nodelist=node1", *first, ":", "--nodelist=node[2-3]", *second]
+    with cluster.started(cluster.login, command) as job:
+        name = min(map(int, cluster.login.must("squeue", "--noheader", "--format=%A").split()))
+        testbed.check_ring(cluster.show("--slurm", name, verdict="deadlock"), job)
+        testbed.check_ring(cluster.show(job.pid, verdict="deadlock"), job)
+
+
 def test_watch_over_srun_leaves_no_rank(cluster):
     output = cluster.folder / "srun.json"
     with cluster.started(

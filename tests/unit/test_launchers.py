@@ -1,0 +1,62 @@
+"""What the launchers' variables and the batch systems' answers are taken to mean."""
+
+import pytest
+
+from mpiqueues.cluster import batch
+from mpiqueues.errors import Error
+from mpiqueues.job import discover, launchers
+from mpiqueues.model import Process
+
+import testbed
+
+
+def test_intels_launcher_shows_the_start_of_its_key():
+    """As seen on a run whose mpiexec had the pid 14."""
+    key = launchers.INTEL.key({"I_MPI_HYDRA_UUID": "0e000000-afb0-6854-8563-0600e603ea41"}, ())
+    line = "ssh -q -x node1 /opt/bin//hydra_bstrap_proxy --upstream-host login --upstream-port 35473 --pgid 0"
+    assert launchers.key_matches(launchers.INTEL.key_from_afar(14, line), key)
+    assert not launchers.key_matches(launchers.INTEL.key_from_afar(15, line), key)
+
+
+def test_flux_jobs_of_two_instances_may_have_one_id():
+    keys = [launchers.FLUX.key({"FLUX_JOB_ID": "\u0192A", "FLUX_ENCLOSING_ID": f"\u0192{n}"}, ()) for n in "BC"]
+    assert keys == ["flux-fB/fA", "flux-fC/fA"]
+
+
+def test_a_job_of_no_stated_size_is_whole_only_if_its_mpi_says_so():
+    job = discover.Job("pals-1", tuple(discover.Rank(100 + rank, 0, rank, None) for rank in range(2)), 1)
+    assert not job.is_whole
+    assert [job.is_whole_by([Process(world_size=size)]) for size in (None, 4, 2)] == [False, False, True]
+
+
+@pytest.fixture
+def answer(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    return lambda program, text: testbed.script(tmp_path / program, f"printf '{text}'")
+
+
+def test_torque(answer):
+    answer("qstat", r"Job Id: 9[2].head\n    job_state = R\n    exec_host = a/0-3+a/6,8+b\n\t2/0\n    exec_port = 1\n")
+    assert batch.of_pbs("9[2]") == (["a", "b2"], {"PBS_JOBID": "9[2].head"})
+
+
+def test_an_element_of_an_lsf_array(answer):
+    answer("bjobs", r"9 2 RUN a:a:4*b\n")
+    assert batch.of_lsf("9[2]") == (["a", "b"], {"LSB_JOBID": "9", "LSB_JOBINDEX": "2"})
+
+
+@pytest.mark.parametrize(
+    ("program", "name", "text", "message"),
+    [
+        ("qstat", "9", r"Job Id: 9.head\n    job_state = Q\n", "its state is Q"),
+        ("qstat", "-Q", "", "not a PBS job"),
+        ("bjobs", "9", r"9 0 PEND -\n", "its state is PEND"),
+        ("bjobs", "9", r"9 1 RUN a\n9 2 RUN b\n", "several parts"),
+        ("bjobs", "9", r"Job <9> is not found\n", "has no job 9"),
+        ("bjobs", "9", r"9 0 RUN 4*a;b\n", "not a host name"),
+    ],
+)
+def test_jobs_that_cannot_be_looked_at(answer, program, name, text, message):
+    answer(program, text)
+    with pytest.raises(Error, match=message):
+        (batch.of_pbs if program == "qstat" else batch.of_lsf)(name)
