@@ -13,6 +13,7 @@ from .model import Process, Snapshot
 
 # The rests before further rounds, which are taken only while they could settle a doubt.
 FURTHER_RESTS = (0.02, 0.02, 0.05, 0.05, 0.1, 0.1, 0.2, 0.4)
+PASSING_DOUBTS = (Doubt.NOT_RUN, Doubt.MAY_BE_WORKING, Doubt.BRIEF)
 
 
 class Series:
@@ -36,7 +37,7 @@ class Series:
 def _may_learn_more(analysis: Analysis, rounds: int) -> bool:
     """Whether another look could supply evidence that the last ones happened to miss."""
     processes = analysis.job.processes
-    if any(analysis.likely.intersection(analysis.doubts.get(d, ())) for d in (Doubt.NOT_RUN, Doubt.MAY_BE_WORKING)):
+    if any(analysis.likely.intersection(analysis.doubts.get(d, ())) for d in PASSING_DOUBTS):
         return True
     if rounds > 2 or analysis.verdict == "deadlock":
         return False
