@@ -7,21 +7,29 @@ from .blockages import Awaited, Blockage
 from .doubts import Doubt
 from .graph import Node, any_of
 from .job import Job
-from .needs import Need, Needs
+from .needs import Needs
 from .rules import CallNeeds
 
 
-def _is_idle(message: Awaited, need: Need) -> bool:
-    """Whether no match is on its way. A rank that is finalizing may never take in what is sent to it."""
-    peer = message.member.joint.seen.get(need.node) if isinstance(need.node, int) else None
-    is_unheard = message.queue == "sends" and message.operation.state == "pending" and peer is not None
-    return need.doubt is not Doubt.UNDER_WAY or bool(is_unheard and peer and peer.process.phase == "finalizing")
+def _is_held_up_by_peer(awaited: Awaited) -> bool:
+    """Whether a message that is under way has to wait for its peer to come back to MPI, if it ever does."""
+    operation = awaited.operation
+    peer = awaited.member.joint.seen.get(operation.world_peer) if isinstance(operation.world_peer, int) else None
+    if peer is None:
+        return False
+    if peer.process.phase == "finalizing":
+        return awaited.queue == "sends" and operation.state == "pending"
+    return peer.process.call is None or peer.process.condition is not None
+
+
+def _is_idle(awaited: Awaited, doubt: Doubt | None) -> bool:
+    return doubt is not Doubt.UNDER_WAY or _is_held_up_by_peer(awaited)
 
 
 def _from_messages(blockage: Blockage, needs: CallNeeds) -> list[Node]:
     pairs = list(zip(blockage.messages, needs.messages))
     awaited = [(message, need) for message, need in pairs if message.operation.waited_on]
-    idle = [need.node for message, need in awaited if _is_idle(message, need)]
+    idle = [need.node for message, need in awaited if _is_idle(message, need.doubt)]
     name = blockage.call.function or ""
     if blockage.kind is Kind.ANY or name.endswith(("any", "some")) or len(blockage.process.activities) > 1:
         return [any_of(idle)] if idle and len(idle) == len(awaited) else []
@@ -32,7 +40,7 @@ def _from_collectives(blockage: Blockage, needs: Needs) -> list[Node]:
     """A collective waits for the ranks that have not entered it. The edges of its algorithm do not show."""
     gathering = blockage.gathering
     steps = [step for step in blockage.steps if step.operation.waited_on]
-    is_moving = bool(steps) and all(needs.doubt_about_match(step) is Doubt.UNDER_WAY for step in steps)
+    is_moving = bool(steps) and not any(_is_idle(step, needs.doubt_about_match(step)) for step in steps)
     if gathering and gathering.absent and (gathering.round or not is_moving):
         return [gathering.all_absent]
     return [] if is_moving else list({step.member.joint.anyone: None for step in steps})
@@ -68,7 +76,7 @@ def explain(job: Job, needs: Needs, blockage: Blockage, call_needs: CallNeeds) -
         blockage.apparent = [holder or 0]
         return
     pairs = zip(blockage.messages, call_needs.messages)
-    blockage.idle_messages = [message for message, need in pairs if _is_idle(message, need)]
+    blockage.idle_messages = [message for message, need in pairs if _is_idle(message, need.doubt)]
     blockage.apparent = _from_messages(blockage, call_needs) + _from_collectives(blockage, needs)
     blockage.apparent = blockage.apparent or _from_arguments(job, blockage)
     gathering = blockage.gathering

@@ -59,8 +59,10 @@ def find(
     in_knot = {rank for knot in tangles for rank in knot.members}
 
     near_misses = NearMisses(job, ledger, likely)
-    suspects = (rank for rank in hopeless if rank in in_knot or any(need in ended for need in needs[rank]))
-    slips = _best_slips({rank: slip for rank in suspects if (slip := near_misses.find(blocked[rank]))})
+    slips = _best_slips({rank: slip for rank in hopeless if (slip := near_misses.find(blocked[rank]))})
+    # A rank that waits for a knot is stuck whatever it asks for, so its own near miss is not the cause.
+    bystanders = [rank for rank in slips if rank not in in_knot and not any(need in ended for need in needs[rank])]
+    lesser_slips = _symptoms(slips.pop(rank) for rank in bystanders)
     locks = list(holdups.file_locks(blocked))
     divergences = list(itertools.islice(collectives.divergences(job), MAX_DIVERGENCES))
     history = [knots.diverged(divergence) for divergence in divergences]
@@ -84,7 +86,7 @@ def find(
     gone = list(holdups.ended_peers(job, hopeless or blocked, awaited.intersection(ended)))
     _symptoms(finding for finding in gone if slips and isinstance(finding, Finalized))
     findings = [*slips.values(), *elsewhere, *history, *locks, *gone, *faults]
-    findings += _symptoms(holdups.absences(hopeless, in_knot))
+    findings += lesser_slips + _symptoms(holdups.absences(hopeless, in_knot))
     findings += holdups.stalled_transfers(job, blocked)
     findings += holdups.busy_ranks(job, graph.reachable(needs, free) - blocked.keys(), free)
     if hopeless and all(blockage.process.communicators is None for blockage in hopeless.values()):

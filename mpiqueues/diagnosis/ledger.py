@@ -180,7 +180,9 @@ class Ledger:
         if source is None:
             return Doubt.UNCOUNTED
         doubt = self._doubt_about_any_source(member) if source == "any" else self._doubt_about_source(member, source)
-        return doubt or self._doubt_by_counters(member, receive) or self._doubt_by_transports(member, receive)
+        if doubt := doubt or self._doubt_by_counters(member, receive):
+            return doubt
+        return None if _counts_on_receipt(member) else self._doubt_by_transports(member, receive)
 
     def _lies_unmatched(self, sender: Member, send: Operation, receiver: Member) -> bool:
         if receiver not in self._arrived:

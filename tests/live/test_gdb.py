@@ -131,7 +131,9 @@ def test_all_inferiors_and_their_diagnosis(job):
     queues, diagnosed = (json.loads(line) for line in result.stdout.splitlines() if line.startswith("{"))
     assert [process["world_rank"] for process in queues["processes"]] == [0, 1]
     assert diagnosed["diagnosis"]["verdict"] == "waiting"
-    assert diagnosed["diagnosis"]["findings"][0]["kind"] == "tag-mismatch"
+    # Rank 0 waits for itself, which is the cause. Rank 1 only waits for rank 0, whose message has another tag.
+    found = [(finding["kind"], finding.get("symptom")) for finding in diagnosed["diagnosis"]["findings"]]
+    assert found == [("cycle", None), ("tag-mismatch", True)]
     assert "Current inferior is 2" in result.stdout
 
 
