@@ -27,7 +27,7 @@ COMMANDS = {
 }
 EXAMPLES = """examples:
   mpiqueues show                           why is my job hung?
-  mpirun -n 4 mpiqueues track ./app        queues on MPICH, Intel MPI or UCX
+  mpirun -n 4 mpiqueues track ./app        queues and a proof on any MPI
   mpiqueues watch --timeout 60 -- mpirun -n 4 ./app
   gdb -p PID -x "$(mpiqueues gdbinit)" -ex 'info mpi-queues'
 """
