@@ -42,6 +42,9 @@ def callee(process: Process, return_address: int, /) -> int:
 def pause(process: Process, seconds: float, /) -> Pause:
     """Raises OSError, with nothing held. The process runs on at `resume`, or when this is dropped."""
 
+def glance(process: Process, thread: int, seconds: float, /) -> tuple[bytes, float]:
+    """Hold one thread just to unwind it: its array of `struct mq_frame`, and the seconds held. Raises OSError."""
+
 def resume(pause: Pause, /) -> None: ...
 def stacks(process: Process, /) -> list[tuple[int, int, bytes]]:
     """Of a core or a paused process: each thread's id, run time (0 if unknown) and array of `struct mq_frame`."""

@@ -363,6 +363,37 @@ static PyObject *variables(PyObject *self, PyObject *arguments)
     return list;
 }
 
+struct unwinding {
+    const struct mq_process *process;
+    struct mq_frame frames[MAX_FRAMES];
+    size_t count;
+};
+
+static void unwind_held_thread(const struct mq_thread *thread, void *context)
+{
+    struct unwinding *unwinding = context;
+    unwinding->count = mq_unwind(unwinding->process, thread, unwinding->frames, MAX_FRAMES);
+}
+
+static PyObject *glance_at_thread(PyObject *self, PyObject *arguments)
+{
+    (void)self;
+    struct mq_process *process;
+    struct unwinding unwinding;
+    struct mq_glance glance = {.visit = unwind_held_thread, .context = &unwinding};
+    if (!PyArg_ParseTuple(arguments, "O&id", parse_process, &process, &glance.id, &glance.seconds))
+        return NULL;
+    unwinding.process = process;
+    unwinding.count = 0;
+    int error = mq_glance(&glance);
+    if (error) {
+        errno = error;
+        return PyErr_SetFromErrno(PyExc_OSError);
+    }
+    Py_ssize_t size = (Py_ssize_t)(unwinding.count * sizeof *unwinding.frames);
+    return Py_BuildValue("Nd", PyBytes_FromStringAndSize((char *)unwinding.frames, size), glance.held);
+}
+
 static PyMethodDef methods[] = {
     {"open_image", open_image, METH_VARARGS, NULL},
     {"contents", contents, METH_O, NULL},
@@ -378,6 +409,7 @@ static PyMethodDef methods[] = {
     {"module_at", module_at, METH_VARARGS, NULL},
     {"callee", callee, METH_VARARGS, NULL},
     {"pause", pause_process, METH_VARARGS, NULL},
+    {"glance", glance_at_thread, METH_VARARGS, NULL},
     {"resume", resume, METH_O, NULL},
     {"stacks", stacks, METH_O, NULL},
     {"variables", variables, METH_VARARGS, NULL},

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/user.h>
 #include <sys/wait.h>
@@ -179,4 +180,42 @@ void mq_resume(struct mq_pause *pause)
     free(pause->threads);
     pause->threads = NULL;
     pause->count = 0;
+}
+
+static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+static void *trace_one(void *argument)
+{
+    struct mq_glance *glance = argument;
+    struct mq_pause pause = {.pid = glance->id, .seconds = glance->seconds};
+    prctl(PR_SET_TIMERSLACK, 1000L); /* By default, each nap would last 50 microseconds longer. */
+    glance->error = seize(&pause, glance->id);
+    if (!glance->error)
+        glance->error = wait_for_stops(&pause);
+    if (!glance->error) {
+        double stopped = now();
+        glance->visit(&pause.threads[0], glance->context);
+        glance->held = now() - stopped; /* Once it is let go, it may take our CPU. */
+        ptrace(PTRACE_DETACH, glance->id, NULL, (long)pause.threads[0].signal);
+    }
+    free(pause.threads);
+    return NULL;
+}
+
+int mq_glance(struct mq_glance *glance)
+{
+    sigset_t all, before;
+    pthread_t tracer;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&tracer, NULL, trace_one, glance);
+    if (!error)
+        pthread_join(tracer, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return error ? error : glance->error;
 }

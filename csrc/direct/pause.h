@@ -37,4 +37,17 @@ struct mq_pause {
 int mq_pause(struct mq_pause *pause, pid_t pid, double seconds);
 void mq_resume(struct mq_pause *pause);
 
+/* One thread, held only for as long as `visit` takes. The process's other threads run on. */
+struct mq_glance {
+    pid_t id;
+    double seconds; /* How long to wait for it to stop. */
+    void (*visit)(const struct mq_thread *thread, void *context);
+    void *context;
+    int error;
+    double held; /* Seconds from when it was seen to have stopped until it was let go. */
+};
+
+/* Returns 0 or an errno, with nothing held. `visit` runs in the tracer, while the caller waits. */
+int mq_glance(struct mq_glance *glance);
+
 #endif

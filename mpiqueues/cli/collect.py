@@ -1,6 +1,6 @@
 """Look once at the ranks on this node, and print them in packed form.
 
-`show` and `watch` run this on each node. It is not meant to be typed.
+`show`, `top` and `watch` run this on each node. It is not meant to be typed.
 """
 
 from __future__ import annotations
@@ -27,6 +27,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--values", type=int, action="append", metavar="RANK", help="only this rank, with variables")
     parser.add_argument("--cores", metavar="DIR", help="save the ranks' cores instead")
     parser.add_argument("--end", action="store_true", help="kill the ranks instead")
+    parser.add_argument(
+        "--sample", nargs=3, type=float, metavar=("BATCH", "DURATION", "RATE"), help="stay and sample them, for `top`"
+    )
 
 
 def _is_under_our_shell(table: discover.Table, pid: int) -> bool:
@@ -57,6 +60,12 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.parser.error("--end needs --job")
     table = discover.Table()
     jobs = [job for job in discover.own_jobs(table) if _is_wanted(table, job, arguments)]
+    node = os.environ.get("SLURMD_NODENAME") or os.uname().nodename
+    if arguments.sample:
+        from ..profile import remote
+
+        remote.serve(node, jobs, Options(arguments.source), arguments.sample)
+        return 0
     answer = reply.Reply({job.key: job.describe() for job in jobs})
     if len(jobs) == 1 and (arguments.end or arguments.cores):
         from ..job import ending
@@ -70,5 +79,5 @@ def run(arguments: argparse.Namespace) -> int:
             answer = answer._replace(processes=tuple(collector.with_scopes()))
     elif len(jobs) == 1:
         answer = answer._replace(processes=tuple(Collector(jobs[0], Options(arguments.source)).once()))
-    sys.stdout.buffer.writelines(reply.lines(os.environ.get("SLURMD_NODENAME") or os.uname().nodename, answer))
+    sys.stdout.buffer.writelines(reply.lines(node, answer))
     return 0

@@ -16,6 +16,7 @@ from . import streams
 # Each is a module here, with `configure(parser)` and `run(arguments)`. Only the one in use is imported.
 COMMANDS = {
     "show": "look at a whole job and say why it is hung",
+    "top": "sample a running job, and say which ranks the others wait for",
     "track": "run a rank with the tracker loaded, for queues on any MPI",
     "watch": "run a job, and end it with a report if it deadlocks",
     "gdb": "open gdb on one rank, on its node, in the frame where it is stuck",
@@ -27,6 +28,7 @@ COMMANDS = {
 }
 EXAMPLES = """examples:
   mpiqueues show                           why is my job hung?
+  mpiqueues top                            why is it slow?
   mpirun -n 4 mpiqueues track ./app        queues and a proof on any MPI
   mpiqueues watch --timeout 60 -- mpirun -n 4 ./app
   gdb -p PID -x "$(mpiqueues gdbinit)" -ex 'info mpi-queues'

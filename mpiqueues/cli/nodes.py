@@ -36,9 +36,10 @@ def add_choices(group: argparse._ArgumentGroup) -> None:
     group.add_argument("--job", metavar="KEY", help="which job, where the nodes have several")
 
 
-def add_settings(group: argparse._ArgumentGroup) -> None:
+def add_settings(group: argparse._ArgumentGroup, has_fanout: bool = True) -> None:
     add = group.add_argument
-    add("--fanout", type=_fanout, default=64, metavar="N", help="connections at a time (default 64)")
+    if has_fanout:
+        add("--fanout", type=_fanout, default=64, metavar="N", help="connections at a time (default 64)")
     add(
         "--node-timeout",
         type=_patience,

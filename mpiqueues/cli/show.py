@@ -19,7 +19,8 @@ import argparse
 import itertools
 import os
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
 
 from .. import codec, files
 from ..diagnosis import report_on, require_ranks, without_values
@@ -37,6 +38,8 @@ if TYPE_CHECKING:
     from ..diagnosis.analysis import Analysis
 
     Looked = tuple[Snapshot, Analysis | None, options.ScopeReader]
+
+T = TypeVar("T")
 
 STATUS = {"running": 0, "waiting": 0, "deadlock": 3, "unknown": 4}
 FURTHER_REMOTE_ROUNDS = 2  # Each takes a connection to every node, or a step of the Slurm job.
@@ -92,7 +95,13 @@ def _gather(gatherer: Gatherer, interval: float) -> Looked:
     return snapshot, analysis, gatherer.scopes
 
 
-def _look_live(pids: list[int], arguments: argparse.Namespace) -> Looked:
+def look_at_job(
+    pids: list[int],
+    arguments: argparse.Namespace,
+    on_nodes: Callable[[Gatherer], T],
+    here: Callable[[discover.Job, list[str]], T],
+) -> T:
+    """Find a live job. If it has other nodes that cannot be reached, `here` gets its ranks here, and the reason."""
     job, launcher = find_job(pids)
     problems: list[str] = []
     if job is None and not procfs.is_ours_to_read(launcher):
@@ -102,7 +111,7 @@ def _look_live(pids: list[int], arguments: argparse.Namespace) -> Looked:
 
         try:
             if gatherer := gather.for_launcher(launcher, job, nodes.settings(arguments)):
-                return _gather(gatherer, arguments.interval)
+                return on_nodes(gatherer)
             problems.append(
                 "the launcher does not show where its other ranks are; name the job with --slurm, --flux, --pbs "
                 "or --lsf, or its nodes with --hosts"
@@ -111,6 +120,10 @@ def _look_live(pids: list[int], arguments: argparse.Namespace) -> Looked:
             problems.append(f"the job's other nodes could not be reached: {error}")
     if job is None:
         raise NoProcess(f"process {launcher} has no ranks on this machine (yet), and {problems[0]}")
+    return here(job, problems)
+
+
+def _look_here(job: discover.Job, problems: list[str], arguments: argparse.Namespace) -> Looked:
     progress = terminal.Progress("looking", 2 * len(job.ranks), arguments.interval)
     with progress, Collector(job, Options(arguments.source), progress) as collector:
         native, analysis = Sampler(collector.look).settle(arguments.interval)
@@ -118,6 +131,15 @@ def _look_live(pids: list[int], arguments: argparse.Namespace) -> Looked:
     if job.is_whole_by(snapshot.processes):
         problems = []
     return codec.replace(snapshot, problems=tuple(problems)), analysis if snapshot is native else None, collector.scopes
+
+
+def _look_live(pids: list[int], arguments: argparse.Namespace) -> Looked:
+    return look_at_job(
+        pids,
+        arguments,
+        lambda gatherer: _gather(gatherer, arguments.interval),
+        lambda job, problems: _look_here(job, problems, arguments),
+    )
 
 
 def _spare(inputs: list[str], arguments: argparse.Namespace) -> None:

@@ -72,9 +72,13 @@ class Gatherer:
         self._busy: list[str] = []  # The nodes on which `look` has found ranks.
         self.node_of: dict[int | None, str] = {}  # By world rank, as far as rounds have found them.
 
+    def command(self, *flags: str) -> list[str]:
+        """What runs the collector for this job on a node."""
+        return [*self._command, *([f"--job={self._key}"] if self._key else []), *flags]
+
     def _ask(self, nodes: Sequence[str], *flags: str) -> tuple[dict[str, Reply], list[str]]:
         """The replies, and a line for each kind of trouble."""
-        command = [*self._command, *([f"--job={self._key}"] if self._key else []), *flags]
+        command = self.command(*flags)
         replies: dict[str, Reply] = {}
         troubles: dict[str, list[tuple[str, str]]] = {}
         for node, inbox in self.engine.run(nodes, command, self.progress).items() if nodes else ():

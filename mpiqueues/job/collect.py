@@ -48,7 +48,7 @@ def _unread(rank: Rank, condition: Any, reason: str) -> Process:
     )
 
 
-def _explain(rank: Rank, error: OSError) -> Process:
+def explain(rank: Rank, error: OSError) -> Process:
     if not procfs.is_alive(rank.pid, rank.started):
         return _unread(rank, "dead", "its process has ended")
     if error.errno == errno.ETIMEDOUT:
@@ -127,7 +127,7 @@ class Collector:
             states = kernel.thread_states(rank.pid)
             process = self._read(rank)
         except OSError as error:
-            return _explain(rank, error)
+            return explain(rank, error)
         except Error as error:
             return _unread(rank, None, str(error))
         finally:

@@ -123,6 +123,12 @@ class DirectTarget(native.NativeTarget):
             ]
         return tuple(variables.scope_of(*frame) for frame in frames)
 
+    def glance(self, thread_id: int) -> Thread:
+        """One thread with its call, while the others run on. Raises OSError if it cannot be held."""
+        unwound, self.pause_seconds = _direct.glance(self.native, thread_id, STOP_SECONDS)
+        thread = self._thread(thread_id, None, unwound)
+        return codec.replace(thread, call=stacks.call_of(thread.frames), registers=())
+
     def look_at_stacks(self) -> tuple[Thread, ...]:
         """Only the threads, each with its call. Raises OSError if the rank cannot be held."""
         self.pause_seconds = 0.0

@@ -46,6 +46,8 @@ def _quotes(diagnosis: Diagnosis, style: Style) -> Iterator[str]:
 
 
 def next_steps(snapshot: Snapshot, reach: Reach) -> Iterator[str]:
+    if snapshot.diagnosis and snapshot.diagnosis.verdict in ("running", "waiting") and reach.job is not None:
+        yield f"if it is only slow, see where its time goes: {shlex.join(('mpiqueues', 'top', *reach.job))}"
     culprits = set(snapshot.diagnosis.culprits if snapshot.diagnosis else ())
     for process in (process for process in snapshot.processes if process.world_rank in culprits):
         if process.core:

@@ -1,0 +1,141 @@
+"""Sample a running job, and say where its time goes and which ranks the others wait for.
+
+TARGET is the pid of the launcher or of any rank. With none, it is your only MPI job on this
+machine. On a terminal this is a live view; q or Ctrl-C ends it with a summary. With --duration
+or --json, or into a pipe, it prints only the summary, by default after 10 seconds.
+
+exit status: 0 sampled, 1 could not sample, 2 usage
+
+examples:
+  mpiqueues top
+  mpiqueues top 4242 --duration 30 --html profile.html
+  mpiqueues top --slurm 81234 --duration 60 --json
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from .. import codec, files
+from ..errors import Error, NoProcess
+from ..job.discover import Job
+from ..profile import as_json, text
+from ..profile.run import Run
+from ..profile.summary import Summary, summarise
+from ..reading.options import SOURCES, Options
+from . import nodes, options, show, terminal
+
+if TYPE_CHECKING:
+    from ..cluster.gather import Gatherer
+
+DEFAULT_SECONDS = 10.0
+MAX_RATE = 1000
+EVERY_NODE = 1 << 20  # A collector keeps its connection, so all must be open at once.
+
+
+def _duration(word: str) -> float:
+    if not (seconds := options.seconds(word)):
+        raise argparse.ArgumentTypeError("no sample can be taken in 0 s; try 10")
+    return seconds
+
+
+def _rate(word: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0.001 <= float(word) <= MAX_RATE:
+            return float(word)
+    raise argparse.ArgumentTypeError(f"{word!r} is not a number of samples a second, up to {MAX_RATE}; try 50")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("target", nargs="?", metavar="TARGET")
+    add("--duration", type=_duration, metavar="SECONDS", help="sample for so long, then print a summary")
+    add("--json", action="store_true", help="print the summary as JSON")
+    add("--html", metavar="FILE", help="also write a page with a map of ranks over time and flame graphs")
+    add("--rate", type=_rate, metavar="N", help="samples a second of each rank (default: what costs the job under 1%%)")
+    add("--source", choices=SOURCES, default="auto", help="where queues come from (default auto)")
+    group = parser.add_argument_group("jobs on many nodes")
+    nodes.add_choices(group)
+    nodes.add_settings(group, has_fanout=False)
+    parser.set_defaults(fanout=EVERY_NODE)
+
+
+@contextlib.contextmanager
+def _interruptions() -> Iterator[Callable[[], bool]]:
+    """The first Ctrl-C or SIGTERM only asks for the summary. A second Ctrl-C ends the command."""
+    received = []
+
+    def notice(number: int, frame: object) -> None:
+        received.append(number)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    before = {number: signal.signal(number, notice) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield lambda: bool(received)
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    """Before the run, which may be long."""
+    target = arguments.target
+    if target is not None and not (target.isascii() and target.isdigit()):
+        arguments.parser.error(f"{target!r} is not a pid; top samples a running job, and `mpiqueues show` reads files")
+    if target and nodes.are_named(arguments):
+        arguments.parser.error("give a pid, or nodes (--slurm, --hosts and the like), but not both")
+    files.spare([arguments.hostfile], [arguments.html])
+    if arguments.html:
+        folder = os.path.dirname(os.path.abspath(arguments.html))
+        if os.path.isdir(arguments.html) or not (os.path.exists(arguments.html) or os.access(folder, os.W_OK)):
+            raise Error(f"cannot write {arguments.html}; choose a file in a writable folder")
+
+
+def _sample(job: Job | None, gatherer: Gatherer | None, problems: list[str], arguments: argparse.Namespace) -> Summary:
+    has_screen = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    is_live = has_screen and not arguments.duration and not arguments.json
+    duration = None if is_live else arguments.duration or DEFAULT_SECONDS
+    reading = Options(arguments.source)
+    with _interruptions() as is_interrupted, Run(job, gatherer, reading, duration, arguments.rate) as sampling:
+        if is_live:
+            from ..profile import live
+
+            live.show(sampling, is_interrupted)
+        else:
+            while not sampling.is_over and not is_interrupted():
+                sampling.advance(is_interrupted)
+    sampling.totals.problems += problems
+    return summarise(sampling.totals)
+
+
+def _find_and_sample(arguments: argparse.Namespace) -> Summary:
+    def on_nodes(gatherer: Gatherer) -> Summary:
+        return _sample(gatherer.local, gatherer, [], arguments)
+
+    if nodes.are_named(arguments):
+        return on_nodes(nodes.named(arguments))
+    pids = [int(arguments.target)] if arguments.target else []
+    return show.look_at_job(pids, arguments, on_nodes, lambda job, problems: _sample(job, None, problems, arguments))
+
+
+def run(arguments: argparse.Namespace) -> int:
+    _check(arguments)
+    summary = _find_and_sample(arguments)
+    if not summary.groups:
+        reason = summary.notes[0] if summary.notes else "no rank was found; check that the job is running, and is yours"
+        raise NoProcess(f"no sample was taken: {reason}")
+    if arguments.json:
+        terminal.write(sys.stdout, [codec.dumps(as_json.document(summary))])
+    else:
+        terminal.write(sys.stdout, text.render(summary, terminal.style_for(sys.stdout)))
+    if arguments.html:
+        from ..profile.page import page
+
+        files.write(arguments.html, page(summary))
+    return 0
