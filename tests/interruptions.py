@@ -10,7 +10,13 @@ import subprocess
 import sys
 import time
 
+from mpiqueues.job import procfs
+
 import jobs
+
+
+def has_children(pid):
+    return any(jobs.proc(pid, f"task/{thread}/children") for thread in procfs.threads(pid))
 
 
 def interrupt_once(job, seed):
@@ -20,7 +26,7 @@ def interrupt_once(job, seed):
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     environment = {**os.environ, "MPIQUEUES_USE_GDB": "1"}
     with subprocess.Popen(command, env=environment, start_new_session=True, **quiet) as tool:
-        while tool.poll() is None and not jobs.proc(tool.pid, f"task/{tool.pid}/children"):
+        while tool.poll() is None and not has_children(tool.pid):
             time.sleep(0.001)
         if seed % 2:
             while tool.poll() is None and not any(jobs.state(pid) in ("t", "T") for pid in job.pids.values()):

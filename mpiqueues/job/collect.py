@@ -6,6 +6,7 @@ import contextlib
 import errno
 import importlib.util
 import os
+import threading
 import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 Progress = Callable[[], None]
 GLANCES = 3
+MAX_GDBS = 16  # At a time. Each may take hundreds of megabytes.
 
 
 def why_no_direct_reader() -> str | None:
@@ -83,6 +85,7 @@ class Collector:
         self._options = options._replace(hosting=options.hosting._replace(isolate_ours=isolate))
         self._targets: dict[int, DirectTarget] = {}
         self._counters = Counters()
+        self._lock = threading.Lock()  # For the counters and the progress, while several gdbs run.
         self._fallback = why_no_direct_reader()
 
     def __enter__(self) -> Collector:
@@ -131,11 +134,24 @@ class Collector:
         except Error as error:
             return _unread(rank, None, str(error))
         finally:
-            self._progress()
+            with self._lock:
+                self._progress()
         target = self._targets.get(rank.pid)
-        process = self._counters.add_to(kernel.add_to(process, states), target.symbol if target else lambda name: None)
+        process = kernel.add_to(process, states)
+        with self._lock:
+            process = self._counters.add_to(process, target.symbol if target else lambda name: None)
         is_stopped = rank.pid in states and states[rank.pid].state == "T"
         return codec.replace(process, condition="stopped" if is_stopped else None)
+
+    def _look_side_by_side(self) -> list[Process]:
+        """gdb takes a second or more for a rank. After Ctrl-C no more start, and those that run let their ranks go."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_GDBS))
+        try:
+            return list(pool.map(self._look, self._job.ranks))
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def _with_the_dead(self, processes: list[Process]) -> list[Process]:
         size, seen = self._job.size, {process.world_rank for process in processes}
@@ -144,7 +160,8 @@ class Collector:
 
     def look(self) -> Snapshot:
         """One round. Python's frames cost a process for each rank, so they are left to `with_python`."""
-        return Snapshot(processes=tuple(self._with_the_dead([self._look(rank) for rank in self._job.ranks])))
+        processes = self._look_side_by_side() if self._fallback else [self._look(rank) for rank in self._job.ranks]
+        return Snapshot(processes=tuple(self._with_the_dead(processes)))
 
     def _with_idle_threads(self, process: Process) -> Process:
         """A thread that polls is caught between two polls now and then. A glance at its stack is cheap."""
