@@ -63,14 +63,28 @@ static bool fills(const struct cursor *cursor, enum ompi_class class)
 
 /* A component starts with three ints, a project name of 16 bytes, three ints, a framework name of
  * 32 bytes, three ints and its own name. */
+enum { COMPONENT_FRAMEWORK = 40, COMPONENT_NAME = 84 };
+
 bool ompi_component_name(const struct ompi *ompi, uint64_t component, const char *framework,
                          char name[OMPI_COMPONENT_NAME_SIZE])
 {
-    enum { FRAMEWORK = 40, NAME = 84 };
     char found[8];
     return component &&
-           strcmp(mq_read_text(ompi->reader, component + FRAMEWORK, found, sizeof found), framework) == 0 &&
-           *mq_read_text(ompi->reader, component + NAME, name, OMPI_COMPONENT_NAME_SIZE);
+           strcmp(mq_read_text(ompi->reader, component + COMPONENT_FRAMEWORK, found, sizeof found),
+                  framework) == 0 &&
+           *mq_read_text(ompi->reader, component + COMPONENT_NAME, name, OMPI_COMPONENT_NAME_SIZE);
+}
+
+uint64_t ompi_selected_pml(struct mq_reader *reader)
+{
+    char name[OMPI_COMPONENT_NAME_SIZE];
+    uint64_t component = mq_symbol(reader, "mca_pml_base_selected_component");
+    if (component &&
+        strcmp(mq_read_text(reader, component + COMPONENT_NAME, name, sizeof name), "monitoring") == 0) {
+        uint64_t wrapped = mq_symbol(reader, "pml_selected_component");
+        return wrapped ? wrapped : component;
+    }
+    return component;
 }
 
 /* A descriptor holds four pointers, two ints, two more pointers, and the size. */

@@ -116,6 +116,8 @@ const char *ompi_find_ob1_layout(struct ompi *ompi);
 /* False if there is no component of this framework at the address. */
 bool ompi_component_name(const struct ompi *ompi, uint64_t component, const char *framework,
                          char name[OMPI_COMPONENT_NAME_SIZE]);
+/* The component that keeps the queues. The monitoring PML only counts messages and passes them on to it. */
+uint64_t ompi_selected_pml(struct mq_reader *reader);
 int ompi_class_size(const struct ompi *ompi, uint64_t descriptor);
 bool ompi_is(const struct ompi *ompi, uint64_t object, enum ompi_class class);
 /* Also true for an object of a derived class. */

@@ -71,7 +71,7 @@ int provider_open(struct mq_provider *provider)
     int code = check_phase(ompi);
     if (code != MQS_OK)
         return code;
-    ompi_component_name(ompi, mq_symbol(reader, "mca_pml_base_selected_component"), "pml", ompi->pml);
+    ompi_component_name(ompi, ompi_selected_pml(reader), "pml", ompi->pml);
     const char *odd = is_supported(ompi) ? ompi_find_layout(ompi) : NULL;
     if (ompi->has_layout && strcmp(ompi->pml, "ucx") == 0)
         return mq_refuse(

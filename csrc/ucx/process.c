@@ -58,7 +58,7 @@ static bool runs_over_ucx(struct ompi *ompi, struct mq_provider *provider)
     enum { COMPONENT_NAME = 84, RUNNING = 2, FINALIZED = 5 };
     struct mq_reader *reader = &provider->reader;
     *ompi = (struct ompi){.provider = provider, .reader = reader};
-    uint64_t component = mq_symbol(reader, "mca_pml_base_selected_component");
+    uint64_t component = ompi_selected_pml(reader);
     if (strcmp(mq_read_text(reader, component + COMPONENT_NAME, ompi->pml, sizeof ompi->pml), "ucx") != 0)
         return false;
     ompi->world = mq_symbol(reader, "ompi_mpi_comm_world");

@@ -103,6 +103,17 @@ def test_a_buffered_send_is_pending_until_it_is_received():
         check(job, 0, assertions)
 
 
+@pytest.mark.parametrize(("mpi", "source"), [(OPENMPI, "openmpi"), (jobs.UCX, "ucx")], ids=str)
+def test_the_monitoring_pml_is_seen_through(mpi, source):
+    env = {"OMPI_MCA_pml_monitoring_enable": "1", "OMPI_MCA_pml": f"{'ucx' if mpi.ucx else 'ob1'},monitoring"}
+    with jobs.scripted(mpi, 2, "0 send 0 1 1 6; * ready; * recv 0 -1 9 4", env=env) as job:
+        process = jobs.look_directly(job.settle().pids[1])
+        assert "monitoring" in jobs.gdb(job.pids[1], "x/s (char *) &mca_pml_base_selected_component + 84").stdout
+    assert process.source == source
+    assert rows(communicator(process).unexpected, "peer", "tag", "bytes") == [(0, 1, 6)]
+    assert rows(communicator(process).receives, "peer", "tag") == [("any", 9)]
+
+
 def test_probes():
     def blocked(function, tag):
         def assertions(process):
