@@ -4,6 +4,7 @@
 #include <link.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <string.h>
 
 struct search {
     int skip;
@@ -23,6 +24,14 @@ static bool same_module(const void *one, const void *other)
 {
     Dl_info a, b;
     return dladdr(one, &a) && dladdr(other, &b) && a.dli_fbase == b.dli_fbase;
+}
+
+/* Open MPI 6 has only the calls in libmpi. Its objects are in a library beneath. */
+static bool is_in_open_mpi_core(const void *address)
+{
+    Dl_info info;
+    return dladdr(address, &info) &&
+           strncmp(basename(info.dli_fname), "libopen_mpi.", strlen("libopen_mpi.")) == 0;
 }
 
 static int copy_path(struct dl_phdr_info *module, size_t size, void *context)
@@ -63,7 +72,7 @@ void *mqt_find_next(const char *name)
 void *mqt_find_in_mpi(const char *name)
 {
     void *address = mqt_find_next(name);
-    if (!address || !same_module(address, mqt_find_next("PMPI_Comm_rank")))
+    if (!address || !(same_module(address, mqt_find_next("PMPI_Comm_rank")) || is_in_open_mpi_core(address)))
         return NULL;
     /* A program may hold its own copy of a library's variable, and that copy is then the one in use. */
     void *copy = look_up(RTLD_DEFAULT, name);

@@ -8,6 +8,7 @@ import pytest
 from test_tracker import STATES, each_mpi
 
 from mpiqueues import elf, paths, tracking
+from mpiqueues.reading.options import Options
 from mpiqueues.tracking import variants
 
 import jobs
@@ -30,6 +31,17 @@ def test_constants_agree_with_the_header(mpi):
     flags = ["-D_GNU_SOURCE", f"-I{TRACKER}", str(TRACKER / "abi.c"), str(TRACKER / "loader.c"), "-ldl"]
     result = jobs.run(*mpi.launcher(1), jobs.build(mpi, "track_abi.c", *flags), env=mpi.env)
     assert result.stdout == "checked\n", result.stderr
+
+
+def test_open_mpis_objects_may_lie_apart_from_its_calls(tmp_path):
+    command = jobs.script_command(DEBIAN_OPENMPI, "* ready; 0 recv 0 0 7 4")
+    front, core = tmp_path / "libfront.so", tmp_path / "libopen_mpi.so.0"
+    jobs.run("gcc", "-shared", "-fPIC", jobs.PROGRAMS / "split_front.c", "-o", front, check=True)
+    shutil.copy(re.search(r"libmpi\.so\S* => (\S+)", jobs.run("ldd", command[0]).stdout)[1], core)
+    preload = f"LD_PRELOAD={paths.built(variants.MPI3)}:{front}:{core}"
+    with jobs.running(DEBIAN_OPENMPI, 1, ["env", preload, *command]) as job:
+        process = jobs.look_directly(job.settle().pids[0], Options("tracker"))
+    assert jobs.rows(jobs.communicator(process).receives, "peer", "tag") == [(0, 7)]
 
 
 def test_parameters_agree_with_the_header():
