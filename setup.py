@@ -15,6 +15,7 @@ FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-fvisibility=hidden", "-Wall", "-Wextra
 INCLUDES = ["csrc/include", "csrc/provider"]
 HEADERS = sorted(glob("csrc/**/*.h", recursive=True) + glob("csrc/*/*.def"))
 TRACKER_HEADERS = [path for path in HEADERS if path.startswith("csrc/tracker/")]  # It is slow to compile.
+TRACKER_HEADERS.append("mpiqueues/calls.def")
 
 
 def sources(*patterns: str) -> list[str]:

@@ -180,6 +180,30 @@ class Collective:
 
 
 @dataclass(frozen=True)
+class Lock:
+    """A lock on one rank's part of a window, which this process has asked for and not given back."""
+
+    exclusive: bool = False
+    accessed: bool = False  # A call that moves data has returned under it.
+    acquired: bool = False  # Known to be held. MPI_Win_lock may return before that.
+    releasing: bool = False  # The call that unlocks it has begun.
+    site: Optional[Frame] = None
+
+
+@dataclass(frozen=True)
+class Partner:
+    """A process's one-sided dealings with one rank of a window."""
+
+    world_peer: Optional[int] = None  # Left out for all of them, with the lock of MPI_Win_lock_all.
+    lock: Optional[Lock] = None
+    unflushed: Optional[int] = None  # Bytes of the operations that may not have completed.
+    # How many calls of MPI_Win_start, MPI_Win_complete and MPI_Win_post for that rank have begun.
+    starts: int = 0
+    completes: int = 0
+    posts: int = 0
+
+
+@dataclass(frozen=True)
 class Topology:
     kind: Literal["cartesian", "graph", "distributed-graph"]
     dimensions: Optional[tuple[int, ...]] = None
@@ -239,6 +263,7 @@ class Communicator:
     site: Optional[Frame] = None  # The call that made it.
     context_id: Optional[int] = None  # What its incoming messages carry, where a transport does the matching.
     null_sends: tuple[Envelope, ...] = ()  # The last sends to MPI_PROC_NULL, oldest first.
+    partners: Optional[tuple[Partner, ...]] = None  # Of a window. Ranks that are not listed have had no dealings.
 
     def queue(self, name: QueueName) -> Optional[tuple[Operation, ...]]:
         return self.sends if name == "sends" else self.receives if name == "receives" else self.unexpected
@@ -270,6 +295,7 @@ class Activity:
     untracked: bool = False  # It also waits for a request that the tracker does not follow.
     target: Optional[int] = None  # The world rank that a window call is aimed at.
     targets: Optional[Ranges] = None
+    window: Optional[int] = None  # The `handle` of that call's window.
 
 
 @dataclass(frozen=True)

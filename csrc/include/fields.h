@@ -45,7 +45,11 @@
     F(text, name) F(number, rank) F(number, size) F(number, id) F(unsigned, handle) F(text, context) \
     F(number, context_id) F(ranks, group) F(flag, inter) F(ranks, remote_group) F(object, topology) \
     F(flag, freed) F(unsigned, posted) F(list, traffic) F(unsigned, collective_count) F(list, collectives) \
-    C(kind, MQ_COMMUNICATOR_KINDS) F(site, site)
+    C(kind, MQ_COMMUNICATOR_KINDS) F(site, site) F(list, null_sends) F(list, partners)
+#define MQ_PARTNER(F, C) \
+    F(number, world_peer) F(object, lock) F(number, unflushed) F(unsigned, starts) F(unsigned, completes) \
+    F(unsigned, posts)
+#define MQ_LOCK(F, C) F(flag, exclusive) F(flag, accessed) F(flag, acquired) F(flag, releasing) F(site, site)
 #define MQ_TOPOLOGY(F, C) \
     C(kind, MQ_TOPOLOGY_KINDS) F(list, dimensions) F(list, periods) F(list, coordinates) F(list, neighbours) \
     F(list, sources) F(list, destinations)
@@ -58,7 +62,7 @@
     F(flag, active) F(flag, waited_on) F(unsigned, request) F(site, site)
 #define MQ_ACTIVITY(F, C) \
     F(text, function) F(number, thread) F(site, site) F(flag, polling) F(unsigned, polls) F(flag, untracked) \
-    F(number, target) F(ranks, targets)
+    F(number, target) F(ranks, targets) F(unsigned, window)
 #define MQ_TRANSPORT(F, C) \
     F(number, world_peer) F(text, name) F(text, device) C(state, MQ_CONNECTION_STATES) F(unsigned, queued) \
     F(unsigned, unsent_bytes) F(unsigned, unread_bytes)
@@ -75,6 +79,7 @@
 #define MQ_RECORDS(X) \
     X(process, MQ_PROCESS) X(communicator, MQ_COMMUNICATOR) X(topology, MQ_TOPOLOGY) X(traffic, MQ_TRAFFIC) \
     X(envelope, MQ_ENVELOPE) X(collective, MQ_COLLECTIVE) X(activity, MQ_ACTIVITY) X(transport, MQ_TRANSPORT) \
+    X(partner, MQ_PARTNER) X(lock, MQ_LOCK) \
     X(transit, MQ_TRANSIT) X(handle, MQ_HANDLE) X(install, MQ_INSTALL) X(tcp, MQ_TCP)
 
 /* An operation is a structure of fixed size. Its kinds of field, and how each says "unknown":

@@ -3,6 +3,7 @@
 #define MPIQUEUES_TRACKER_ABI_H
 
 #include "functions.h"
+#include "state.h"
 
 enum { MQT_UNDEFINED = -32766, MQT_ANY_TAG = -1, MQT_THREAD_MULTIPLE = 3 };
 
@@ -37,6 +38,7 @@ struct mqt_abi {
     bool integer_handles;
     mqt_word handle_mask;
     int any_source, proc_null, root;
+    int lock_exclusive, mode_nocheck;
     int last_argument_error, class_mask;
     size_t status_size;
     int source_index, tag_index, cancelled_index; /* In a status, as an array of ints. */

@@ -19,6 +19,8 @@ struct mqt_shape {
     mqt_word buffer;
     int64_t other_count;
     mqt_word other_type;
+    bool measured; /* `bytes` is its size already. */
+    int64_t bytes;
 };
 
 static inline uint16_t mqt_reduction_name(mqt_word reduction)
@@ -32,15 +34,14 @@ static inline uint16_t mqt_reduction_name(mqt_word reduction)
 /* An argument that MPI ignores may hold anything, so it must not be looked up. */
 static inline int64_t mqt_bytes_of(const struct mqt_shape *shape)
 {
+    if (shape->measured)
+        return shape->bytes;
     if (!shape->sized || (shape->rooted && shape->root == mqt_abi.proc_null))
         return MQT_NONE;
     bool other = shape->two_sided &&
                  (shape->buffer == mqt_abi.in_place || (shape->rooted && shape->root == mqt_abi.root));
-    int64_t count = other ? shape->other_count : shape->count, bytes;
-    if (count <= 0)
-        return count == 0 ? 0 : MQT_NONE;
-    const struct mqt_handle *type = mqt_look_up(MQT_DATATYPE, other ? shape->other_type : shape->type);
-    return !type || type->size < 0 || __builtin_mul_overflow(count, type->size, &bytes) ? MQT_NONE : bytes;
+    return other ? mqt_size_of(shape->other_count, shape->other_type)
+                 : mqt_size_of(shape->count, shape->type);
 }
 
 /* Across an intercommunicator, the root's number is the one by which the other group names it. */
@@ -56,6 +57,8 @@ static inline void mqt_number_collective(struct mqt_communicator *comm, struct m
     if (MQT_RARELY(!comm->history))
         comm->history = mqt_address(mqt_allocate(MQT_HISTORY, sizeof(struct mqt_collective)));
     struct mqt_collective *history = mqt_pointer(comm->history);
+    if (MQT_RARELY(mqt_checking) && comm->collective_count - comm->journaled == MQT_HISTORY)
+        mqt_journal_history(comm);
     mqt_begin(comm);
     operation->sequence = ++comm->collective_count;
     operation->state = MQT_PENDING;

@@ -1,4 +1,5 @@
 #include "communicators.h"
+#include "check.h"
 #include "groups.h"
 #include "memory.h"
 #include <stdio.h>
@@ -18,6 +19,8 @@ void mqt_collect(struct mqt_communicator *comm)
 {
     if (!comm->freed || comm->remembered || comm->operations)
         return;
+    if (mqt_checking)
+        mqt_journal_farewell(comm);
     MQT_PUBLISH(comm->space, 0);
     mqt_changes++;
     for (struct mqt_peer *peer = mqt_pointer(comm->peers), *next; peer; peer = next) {
@@ -25,7 +28,13 @@ void mqt_collect(struct mqt_communicator *comm)
         mqt_release(mqt_pointer(peer->recent), MQT_RECENT * sizeof(struct mqt_envelope));
         mqt_release(peer, sizeof *peer);
     }
+    for (struct mqt_partner *partner = mqt_pointer(comm->partners), *next; partner; partner = next) {
+        next = mqt_pointer(partner->next);
+        mqt_release(partner, sizeof *partner);
+    }
     mqt_clear(&comm->peer_table);
+    mqt_clear(&comm->partner_table);
+    mqt_release(mqt_pointer(comm->null_sends), MQT_NULL_SENDS * sizeof(struct mqt_envelope));
     mqt_release(mqt_pointer(comm->history), MQT_HISTORY * sizeof(struct mqt_collective));
     mqt_drop_group(mqt_pointer(comm->group));
     mqt_drop_group(mqt_pointer(comm->remote_group));
@@ -84,9 +93,9 @@ static bool describe(struct mqt_communicator *facts)
     return facts->group && (!inter || facts->remote_group);
 }
 
-static void add_described(mqt_word handle, uint64_t context)
+static void add_described(mqt_word handle, uint64_t context, uint64_t site)
 {
-    struct mqt_communicator facts = {.handle = handle, .context = context};
+    struct mqt_communicator facts = {.handle = handle, .context = context, .site = site};
     if (!describe(&facts))
         return;
     mqt_lock();
@@ -97,14 +106,14 @@ static void add_described(mqt_word handle, uint64_t context)
 void mqt_add_predefined(void)
 {
     mqt_result parent;
-    add_described(mqt_abi.world, WORLD_CONTEXT);
-    add_described(mqt_abi.self, SELF_CONTEXT);
+    add_described(mqt_abi.world, WORLD_CONTEXT, 0);
+    add_described(mqt_abi.self, SELF_CONTEXT, 0);
     const struct mqt_communicator *world = mqt_find(MQT_COMM, mqt_abi.world);
     if (world) {
         mqt_process->world_rank = world->rank;
         mqt_process->world_size = world->peer_count;
     }
-    mqt_add_union(mqt_abi.Comm_get_parent(&parent), (mqt_word)&parent, 0);
+    mqt_add_union(0, mqt_abi.Comm_get_parent(&parent), (mqt_word)&parent, 0);
 }
 
 static uint64_t child_context(const struct mqt_operation *collective)
@@ -123,6 +132,7 @@ void mqt_add_copy(const struct mqt_call *call, int result, enum mqt_space space,
         .rank = parent->rank,
         .handle = space == MQT_FILE ? *(const mqt_word *)pointer : mqt_handle_at(pointer, 0),
         .context = child_context(call->operation),
+        .site = call->site,
         .group = parent->group,
         .remote_group = parent->remote_group,
     };
@@ -137,14 +147,14 @@ void mqt_add_copy(const struct mqt_call *call, int result, enum mqt_space space,
 void mqt_add_child(const struct mqt_call *call, int result, mqt_word pointer)
 {
     if (result == 0)
-        add_described(mqt_handle_at(pointer, 0), child_context(call->operation));
+        add_described(mqt_handle_at(pointer, 0), child_context(call->operation), call->site);
 }
 
-void mqt_add_union(int result, mqt_word pointer, uint64_t salt)
+void mqt_add_union(uint64_t site, int result, mqt_word pointer, uint64_t salt)
 {
     if (result != 0)
         return;
-    struct mqt_communicator facts = {.handle = mqt_handle_at(pointer, 0)};
+    struct mqt_communicator facts = {.handle = mqt_handle_at(pointer, 0), .site = site};
     if (!describe(&facts))
         return;
     const struct mqt_group *local = mqt_pointer(facts.group), *remote = mqt_pointer(facts.remote_group);

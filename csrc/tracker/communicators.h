@@ -23,7 +23,7 @@ void mqt_add_copy(const struct mqt_call *call, int result, enum mqt_space space,
                   const char *name);
 void mqt_add_child(const struct mqt_call *call, int result, mqt_word pointer);
 /* For a constructor that is not a collective on one parent. `salt` is equal on all the new ranks. */
-void mqt_add_union(int result, mqt_word pointer, uint64_t salt);
+void mqt_add_union(uint64_t site, int result, mqt_word pointer, uint64_t salt);
 uint64_t mqt_salt_of_tag(mqt_word comm, int tag);
 uint64_t mqt_salt_of_text(int result, mqt_word text);
 void mqt_rename(int result, enum mqt_space space, mqt_word handle, mqt_word name);

@@ -1,6 +1,8 @@
 /* Everything that the handler reaches is async-signal-safe: system calls, and formatting by hand. */
 #include "dump.h"
 #include "modules.h"
+#include "output.h"
+#include "state.h"
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -22,12 +24,6 @@ struct text {
     char bytes[PATH_MAX + 256];
 };
 
-struct output {
-    int descriptor;
-    uint64_t room; /* Writing past the limit on file sizes would kill the rank. */
-    bool failed;
-};
-
 static struct text stem; /* FOLDER/HOST.PID. */
 static struct sigaction previous;
 static int signal_number, busy;
@@ -42,29 +38,12 @@ static void add_text(struct text *text, const char *more)
 
 static void add_number(struct text *text, uint64_t number)
 {
-    char digits[21] = "", *first = digits + sizeof digits - 1;
-    do
-        *--first = (char)('0' + number % 10);
-    while (number /= 10);
-    add_text(text, first);
-}
-
-static void put(struct output *output, const void *bytes, size_t size)
-{
-    output->failed |= size > output->room;
-    output->room -= size;
-    while (size && !output->failed) {
-        ssize_t done = write(output->descriptor, bytes, size);
-        output->failed = done == 0 || (done < 0 && errno != EINTR);
-        if (done > 0) {
-            bytes = (const char *)bytes + done;
-            size -= (size_t)done;
-        }
-    }
+    mqt_digits digits;
+    add_text(text, mqt_decimal(digits, number));
 }
 
 /* A line of a word, three numbers and the size of the bytes that follow it. */
-static void put_entry(struct output *output, const char *word, uint64_t a, uint64_t b, uint64_t c,
+static void put_entry(struct mqt_output *output, const char *word, uint64_t a, uint64_t b, uint64_t c,
                       const void *bytes, size_t size)
 {
     static struct text line;
@@ -76,8 +55,8 @@ static void put_entry(struct output *output, const char *word, uint64_t a, uint6
         add_number(&line, numbers[i]);
     }
     add_text(&line, "\n");
-    put(output, line.bytes, line.length);
-    put(output, bytes, size);
+    mqt_write(output, line.bytes, line.length);
+    mqt_write(output, bytes, size);
 }
 
 static uint64_t nanoseconds(clockid_t clock)
@@ -86,7 +65,7 @@ static uint64_t nanoseconds(clockid_t clock)
     return clock_gettime(clock, &time) == 0 ? (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec : 0;
 }
 
-static void put_threads(struct output *output)
+static void put_threads(struct mqt_output *output)
 {
     static uint64_t entries[512];
     int folder = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -106,12 +85,12 @@ static void put_threads(struct output *output)
 }
 
 /* Returns whether the state held still: only the thread that took the signal is stopped. */
-static bool put_dump(struct output *output)
+static bool put_dump(struct mqt_output *output)
 {
     static const char magic[] = "mpiqueues dump 1\n";
     unsigned changes = __atomic_load_n(&mqt_changes, __ATOMIC_ACQUIRE);
     struct mqt_root root = mpiqueues_tracker;
-    put(output, magic, sizeof magic - 1);
+    mqt_write(output, magic, sizeof magic - 1);
     put_entry(output, "process", (uint64_t)getpid(), sizeof(void *), __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__,
               mqt_process->host, strlen(mqt_process->host));
     put_entry(output, "time", nanoseconds(CLOCK_REALTIME), nanoseconds(CLOCK_MONOTONIC), 0, NULL, 0);
@@ -143,8 +122,8 @@ static void dump(void)
     bool failed = false, steady = false;
     for (int attempt = 0; attempt < ATTEMPTS && !failed && !steady; attempt++) {
         unlink(partial.bytes);
-        struct output output = {open(partial.bytes, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600),
-                                limit.rlim_cur, false};
+        struct mqt_output output = {open(partial.bytes, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600),
+                                    limit.rlim_cur, false};
         if (output.descriptor < 0)
             return;
         steady = put_dump(&output);

@@ -2,7 +2,7 @@
 #ifndef MPIQUEUES_TRACKER_FUNCTIONS_H
 #define MPIQUEUES_TRACKER_FUNCTIONS_H
 
-#include "state.h"
+#include "root.h"
 
 /* In the order of MPICH's handles. */
 /* clang-format off */

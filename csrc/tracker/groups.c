@@ -106,3 +106,15 @@ int mqt_world_rank(const struct mqt_group *group, int rank)
     const struct mqt_run *run = &group->items[low];
     return run->first + (rank - run->start) * run->stride;
 }
+
+int mqt_rank_in(const struct mqt_group *group, int world_rank)
+{
+    for (int i = 0; world_rank >= 0 && i < group->run_count; i++) {
+        const struct mqt_run *run = &group->items[i];
+        int end = i + 1 < group->run_count ? run[1].start : group->size;
+        int steps = run->stride ? (world_rank - run->first) / run->stride : 0;
+        if (steps >= 0 && steps < end - run->start && run->first + steps * run->stride == world_rank)
+            return run->start + steps;
+    }
+    return MQT_NONE;
+}

@@ -15,5 +15,7 @@ void mqt_drop_group(struct mqt_group *group);
 
 /* MQT_NONE if it is out of range, or belongs to another job. */
 int mqt_world_rank(const struct mqt_group *group, int rank);
+/* The other way round. */
+int mqt_rank_in(const struct mqt_group *group, int world_rank);
 
 #endif

@@ -15,6 +15,22 @@ MQT_INLINE const struct mqt_handle *mqt_look_up(enum mqt_handle_kind kind, mqt_w
     return MQT_RARELY(!known || known->kind != kind) ? mqt_learn(kind, mqt_handle(argument)) : known;
 }
 
+/* Likewise. MQT_NONE if it is not known. With a count of 0 the datatype may be anything. */
+MQT_INLINE int64_t mqt_size_of(int64_t count, mqt_word datatype)
+{
+    int64_t bytes;
+    if (count <= 0)
+        return count == 0 ? 0 : MQT_NONE;
+    const struct mqt_handle *type = mqt_look_up(MQT_DATATYPE, datatype);
+    return !type || type->size < 0 || __builtin_mul_overflow(count, type->size, &bytes) ? MQT_NONE : bytes;
+}
+
+static inline int64_t mqt_add_sizes(int64_t first, int64_t second)
+{
+    int64_t sum;
+    return first < 0 || second < 0 || __builtin_add_overflow(first, second, &sum) ? MQT_NONE : sum;
+}
+
 /* These take the lock. */
 void mqt_forget_handle(mqt_word argument);
 void mqt_forget_handle_at(mqt_word pointer);

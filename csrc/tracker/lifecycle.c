@@ -1,6 +1,7 @@
 #include "lifecycle.h"
 #include "abi.h"
 #include "calls.h"
+#include "check.h"
 #include "collectives.h"
 #include "communicators.h"
 #include "dump.h"
@@ -73,6 +74,7 @@ void mqt_initialized(int result)
         mqt_abi.Comm_free_keyval(&key);
     }
     mqt_check_imports();
+    mqt_start_check();
     mqt_active = true;
     MQT_PUBLISH(mqt_process->phase, MQT_RUNNING);
 }
@@ -84,6 +86,8 @@ void mqt_finalized(struct mqt_call *call, int result)
         return;
     mqt_active = false;
     MQT_PUBLISH(mqt_process->phase, MQT_FINALIZED);
+    if (mqt_checking)
+        mqt_finish_check();
 }
 
 /* A session has a thread level of its own. */

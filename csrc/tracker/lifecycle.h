@@ -3,6 +3,7 @@
 #define MPIQUEUES_TRACKER_LIFECYCLE_H
 
 #include "functions.h"
+#include "state.h"
 
 MQT_SHARED bool mqt_synchronous; /* Standard sends are to be made as synchronous ones. */
 

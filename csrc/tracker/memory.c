@@ -1,5 +1,4 @@
 #include "memory.h"
-#include "state.h"
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>

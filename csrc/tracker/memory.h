@@ -3,8 +3,7 @@
 #ifndef MPIQUEUES_TRACKER_MEMORY_H
 #define MPIQUEUES_TRACKER_MEMORY_H
 
-#include "layout.h"
-#include <stddef.h>
+#include "root.h"
 
 /* Zeroed, or null. */
 void *mqt_allocate(uint64_t count, size_t size);

@@ -2,6 +2,20 @@
 
 static struct mqt_table matched; /* By MPI_Message. */
 
+void mqt_note_null_send(mqt_word handle, int tag, int64_t count, mqt_word type, uint64_t site)
+{
+    int64_t bytes = mqt_size_of(count, type);
+    struct mqt_communicator *comm = mqt_find(MQT_COMM, handle);
+    if (comm && !comm->null_sends)
+        comm->null_sends = mqt_address(mqt_allocate(MQT_NULL_SENDS, sizeof(struct mqt_envelope)));
+    if (!comm || !comm->null_sends)
+        return;
+    struct mqt_envelope *ring = mqt_pointer(comm->null_sends);
+    mqt_begin(comm);
+    ring[comm->null_count++ % MQT_NULL_SENDS] = (struct mqt_envelope){tag, bytes, site};
+    mqt_end(comm);
+}
+
 void mqt_exchange(struct mqt_call *call, enum mqt_form form, const struct mqt_message *out,
                   const struct mqt_message *in)
 {

@@ -26,6 +26,9 @@ void mqt_probed(struct mqt_call *call, int result, mqt_word comm, mqt_word flag,
 void mqt_receive_matched(struct mqt_call *call, enum mqt_form form, mqt_word buffer, int64_t count,
                          mqt_word type, mqt_word message);
 
+/* Under the lock. */
+void mqt_note_null_send(mqt_word comm, int tag, int64_t count, mqt_word type, uint64_t site);
+
 /* The status to pass on: the call's own if the program ignores it. */
 MQT_INLINE mqt_word mqt_real_status(struct mqt_call *call, mqt_word status)
 {
@@ -62,8 +65,11 @@ MQT_INLINE bool mqt_is_valid(const struct mqt_communicator *comm, bool wildcards
 MQT_INLINE void mqt_post(struct mqt_call *call, enum mqt_kind kind, enum mqt_form form, enum mqt_mode mode,
                          const struct mqt_message *message)
 {
-    if (MQT_RARELY(message->peer == mqt_abi.proc_null))
+    if (MQT_RARELY(message->peer == mqt_abi.proc_null)) {
+        if (kind == MQT_SEND && form != MQT_PERSISTENT)
+            mqt_note_null_send(message->comm, message->tag, message->count, message->type, call->site);
         return;
+    }
     const struct mqt_handle *type = mqt_look_up(MQT_DATATYPE, message->type);
     struct mqt_communicator *comm = mqt_find(MQT_COMM, message->comm);
     bool valid = mqt_is_valid(comm, kind == MQT_RECEIVE, message->peer, message->tag) && message->count >= 0;

@@ -38,6 +38,8 @@ static void withdraw(struct mqt_operation *send)
         return;
     if (send->sequence != peer->sent)
         mqt_scan(MQT_OPERATIONS, sizeof *send, renumber, send);
+    if (mqt_checking)
+        mqt_tally_sent(mqt_communicator_of(send), send, -1);
     peer->sent--;
     peer->sent_digest -= mqt_mix((uint32_t)send->tag);
     if (peer->written - send->envelope <= MQT_RECENT)

@@ -2,6 +2,7 @@
 #ifndef MPIQUEUES_TRACKER_OPERATIONS_H
 #define MPIQUEUES_TRACKER_OPERATIONS_H
 
+#include "check.h"
 #include "communicators.h"
 #include "memory.h"
 
@@ -88,6 +89,8 @@ MQT_INLINE void mqt_count_sent(struct mqt_communicator *comm, struct mqt_operati
         peer->lowest_tag = send->tag;
     if (send->tag > peer->highest_tag)
         peer->highest_tag = send->tag;
+    if (MQT_RARELY(mqt_checking))
+        mqt_tally_sent(comm, send, 1);
 }
 
 /* Between `mqt_begin` and `mqt_end`. */
@@ -98,6 +101,8 @@ MQT_INLINE void mqt_count_received(struct mqt_communicator *comm, int source, in
         return;
     peer->received++;
     peer->received_digest += mqt_mix((uint32_t)tag);
+    if (MQT_RARELY(mqt_checking))
+        mqt_tally_received(comm, source, tag);
 }
 
 /* Numbers and counts a send or a receive that is about to enter the MPI, and publishes it as `kind`. */

@@ -202,10 +202,13 @@ void mqt_freed_request(struct mqt_call *call, int result)
     if (result == 0 && first) {
         /* A send was counted when it started. Nothing will say what becomes of the others. */
         for (const struct mqt_operation *operation = first; operation; operation = operation->next)
-            if (operation->state == MQT_PENDING && operation->cancelling)
+            if (operation->state == MQT_PENDING && operation->cancelling) {
                 add_flaws(operation, MQT_MISCOUNTED);
-            else if (operation->state == MQT_PENDING && operation->kind == MQT_RECEIVE)
+            } else if (operation->state == MQT_PENDING && operation->kind == MQT_RECEIVE) {
                 add_flaws(operation, MQT_MISCOUNTED | MQT_FREED_RECEIVE);
+                if (mqt_checking && !operation->doubtful)
+                    mqt_journal_freed_receive(operation);
+            }
         discard(first);
     } else {
         mqt_release_claims(call);

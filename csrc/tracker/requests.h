@@ -59,8 +59,14 @@ MQT_INLINE bool mqt_claim(struct mqt_call *call, int count, mqt_word handles, bo
     for (int i = 0; i < count; i++) {
         mqt_word handle = mqt_handle_at(handles, i);
         call->claims[i] = NULL;
-        if (handle == mqt_abi.null_request || mqt_is_born_complete(handle))
+        if (handle == mqt_abi.null_request)
             continue;
+        if (mqt_is_born_complete(handle)) {
+            if (MQT_RARELY(mqt_checking))
+                mqt_settle_instant_request(handles +
+                                           i * (mqt_abi.integer_handles ? sizeof(int) : sizeof handle));
+            continue;
+        }
         struct mqt_operation *operation = mqt_get(&mqt_requests, handle);
         if (MQT_RARELY(!operation || operation->claimed)) {
             call->untracked = true;
@@ -119,6 +125,9 @@ static inline void mqt_issue(struct mqt_call *call, int result, enum mqt_form fo
     if (MQT_RARELY(result != 0 || !call->operation ||
                    !mqt_issue_simply(call->operation, mqt_handle_at(request, 0))))
         mqt_issue_slowly(call, result, form, request);
+    if (MQT_RARELY(mqt_checking) && result == 0 && form == MQT_IMMEDIATE &&
+        mqt_is_born_complete(mqt_handle_at(request, 0)))
+        mqt_note_instant_request(call, request);
     mqt_unlock();
 }
 

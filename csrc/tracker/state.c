@@ -6,14 +6,12 @@
 #include <string.h>
 #include <unistd.h>
 
-struct mqt_root mpiqueues_tracker = {.magic = MQT_MAGIC, .version = MQT_VERSION};
-struct mqt_process *mqt_process;
 bool mqt_threaded;
 int mqt_locked;
 unsigned mqt_changes;
 
 #define FIELD(record, type, name) {#record "." #name, offsetof(struct mqt_##record, name), sizeof(type)},
-#define RECORD(record, LIST) {#record, 0, sizeof(struct mqt_##record)}, LIST(FIELD, record)
+#define RECORD(record, LIST) {#record, 0, sizeof(struct mqt_##record)}, LIST(FIELD, FIELD, record)
 static const struct mqt_field fields[] = {MQT_RECORDS(RECORD)};
 
 void mqt_wait_for_lock(void)
@@ -40,6 +38,7 @@ bool mqt_create_state(void)
     for (int i = 1; i < MQT_NAME_COUNT; i++)
         (void)snprintf(names[i], sizeof *names, "%s", mqt_names[i]);
     process->thread_level = process->world_rank = process->world_size = MQT_NONE;
+    process->keeps_partners = true;
     process->recent_length = MQT_RECENT;
     process->history_length = MQT_HISTORY;
     process->name_count = MQT_NAME_COUNT;

@@ -6,29 +6,9 @@
 #ifndef MPIQUEUES_TRACKER_STATE_H
 #define MPIQUEUES_TRACKER_STATE_H
 
-#include "layout.h"
 #include "table.h"
 
-/* Shared data is declared hidden so that it is reached without the global offset table. */
-#define MQT_SHARED extern __attribute__((visibility("hidden")))
-#define MQT_EXPORT __attribute__((visibility("default")))
-
-/* Readers see a stopped process, so only the compiler's order matters. */
-#define MQT_PUBLISH(place, value)                                                                            \
-    (__atomic_signal_fence(__ATOMIC_SEQ_CST), (place) = (value), __atomic_signal_fence(__ATOMIC_SEQ_CST))
-
 enum { MQT_RECENT = 32, MQT_HISTORY = 64, MQT_DEPTH = 8 };
-
-/* An argument of an MPI call. If it is an int, the upper half may hold anything. */
-typedef uintptr_t mqt_word;
-
-struct mqt_chunk {
-    MQT_MEMBERS(MQT_CHUNK)
-};
-
-struct mqt_process {
-    MQT_MEMBERS(MQT_PROCESS)
-};
 
 struct mqt_run {
     MQT_MEMBERS(MQT_RUN)
@@ -48,6 +28,10 @@ struct mqt_peer {
     MQT_MEMBERS(MQT_PEER)
 };
 
+struct mqt_partner {
+    MQT_MEMBERS(MQT_PARTNER)
+};
+
 struct mqt_collective {
     MQT_MEMBERS(MQT_COLLECTIVE_RECORD)
 };
@@ -57,7 +41,8 @@ struct mqt_communicator {
     int32_t peer_count; /* The size of the group that messages go to. */
     bool remembered;    /* Freed, and still listed as one of the latest. */
     uint64_t order;
-    struct mqt_table peer_table;
+    uint64_t journaled; /* How many of its collectives are in the journal. */
+    struct mqt_table peer_table, partner_table, tally_table;
     struct mqt_group *access, *exposure; /* A window's latest epochs. */
     struct mqt_communicator *spare;
 };
@@ -86,6 +71,7 @@ struct mqt_call {
     struct mqt_operation *operation; /* What it started, until that ends or has a request. */
     struct mqt_thread *thread;
     struct mqt_call *outer;
+    uint64_t moment;    /* Its window's `order` as it began. */
     uintptr_t floor;    /* Calls within this one lie below it on the stack. */
     uint64_t status[4]; /* Stands in for one that the program ignores. */
     /* Kept from call to call. */
@@ -104,8 +90,6 @@ struct mqt_thread {
     struct mqt_call calls[MQT_DEPTH];
 };
 
-extern MQT_EXPORT struct mqt_root mpiqueues_tracker;
-MQT_SHARED struct mqt_process *mqt_process;
 MQT_SHARED bool mqt_threaded;
 MQT_SHARED int mqt_locked;
 MQT_SHARED unsigned mqt_changes; /* Tells a dump that another thread was at work. */
@@ -113,16 +97,6 @@ MQT_SHARED unsigned mqt_changes; /* Tells a dump that another thread was at work
 /* Makes the process record and the tables that describe the state, once. False if there is no memory. */
 bool mqt_create_state(void);
 void mqt_wait_for_lock(void);
-
-MQT_INLINE uint64_t mqt_address(const void *pointer)
-{
-    return (uintptr_t)pointer;
-}
-
-MQT_INLINE void *mqt_pointer(uint64_t address)
-{
-    return (void *)(uintptr_t)address;
-}
 
 MQT_INLINE void mqt_lock(void)
 {

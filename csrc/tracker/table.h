@@ -2,13 +2,7 @@
 #ifndef MPIQUEUES_TRACKER_TABLE_H
 #define MPIQUEUES_TRACKER_TABLE_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-/* For the path that every message takes, where the calls would cost as much as the work. */
-#define MQT_INLINE static inline __attribute__((always_inline))
-#define MQT_RARELY(condition) __builtin_expect(!!(condition), 0)
+#include "root.h"
 
 struct mqt_slot {
     uint64_t key;

@@ -27,12 +27,12 @@ void mqt_waited_some(struct mqt_call *call, int result, mqt_word handles, mqt_wo
     mqt_unlock();
 }
 
-mqt_word mqt_peek(struct mqt_call *call, mqt_word request, mqt_word status)
+mqt_word mqt_peek(struct mqt_call *call, bool polling, mqt_word request, mqt_word status)
 {
     mqt_result handle = {.pointer = request};
     if (mqt_abi.integer_handles)
         handle.integer = (uint32_t)request;
-    return mqt_wait(call, true, 1, (mqt_word)&handle, 1, status);
+    return mqt_wait(call, polling, 1, (mqt_word)&handle, 1, status);
 }
 
 void mqt_peeked(struct mqt_call *call, int result, mqt_word flag, mqt_word status)

@@ -72,7 +72,7 @@ void mqt_waited_some(struct mqt_call *call, int result, mqt_word requests, mqt_w
                      mqt_word statuses);
 
 /* Around MPI_Request_get_status, which leaves the request in being. */
-mqt_word mqt_peek(struct mqt_call *call, mqt_word request, mqt_word status);
+mqt_word mqt_peek(struct mqt_call *call, bool polling, mqt_word request, mqt_word status);
 void mqt_peeked(struct mqt_call *call, int result, mqt_word flag, mqt_word status);
 
 #endif

@@ -2,12 +2,14 @@
  * WRAP_MPI3, WRAP_MPI4 and WRAP_LARGE, each as KEEP or SKIP.
  *
  * Both names are wrapped because language bindings call either. */
-#include "calls.h"
+#include "behaviour.h"
 #include "collectives.h"
 #include "communicators.h"
+#include "entry.h"
 #include "handles.h"
 #include "lifecycle.h"
 #include "messages.h"
+#include "vectors.h"
 #include "waits.h"
 #include "windows.h"
 
@@ -20,6 +22,7 @@
 /* A parameter is a word unless a TYPE_ macro has its name. */
 #define TYPE_count(T) , T
 #define TYPE_count2(T) , T
+#define TYPE_count3(T) , T
 #define TYPE_offset(T) , int64_t
 #define SECOND(first, second, ...) second
 #define CHOOSE(...) SECOND(__VA_ARGS__, mqt_word, )
@@ -35,8 +38,9 @@
 #define D10(T, name, ...) D1(T, name), D9(T, __VA_ARGS__)
 #define D11(T, name, ...) D1(T, name), D10(T, __VA_ARGS__)
 #define D12(T, name, ...) D1(T, name), D11(T, __VA_ARGS__)
-#define THIRTEENTH(a, b, c, d, e, f, g, h, i, j, k, l, m, ...) m
-#define DECLARE(T, ...) THIRTEENTH(__VA_ARGS__, D12, D11, D10, D9, D8, D7, D6, D5, D4, D3, D2, D1, )(T, __VA_ARGS__)
+#define D13(T, name, ...) D1(T, name), D12(T, __VA_ARGS__)
+#define FOURTEENTH(a, b, c, d, e, f, g, h, i, j, k, l, m, n, ...) n
+#define DECLARE(T, ...) FOURTEENTH(__VA_ARGS__, D13, D12, D11, D10, D9, D8, D7, D6, D5, D4, D3, D2, D1, )(T, __VA_ARGS__)
 
 #define FORWARD(declared, passed) ((int (*) declared)next) passed
 #define ORIGIN enum mqt_door door, uintptr_t caller, uintptr_t frame
@@ -68,7 +72,7 @@
     return result;
 
 #define DOORS(speed, name, T, parameters, ...) \
-    static int wrap_##name(DECLARE(T, LIST parameters), ORIGIN) { __VA_ARGS__ } \
+    static int wrap_##name(DECLARE(T, LIST parameters), ORIGIN) { enum { COUNT_WIDTH = sizeof(T) }; __VA_ARGS__ } \
     MQT_EXPORT speed int MPI_##name(DECLARE(T, LIST parameters)) { return wrap_##name(LIST parameters, HERE(MQT_MPI)); } \
     MQT_EXPORT speed int PMPI_##name(DECLARE(T, LIST parameters)) { return wrap_##name(LIST parameters, HERE(MQT_PMPI)); }
 

@@ -27,6 +27,7 @@ bool tracker_put_communicator(const struct tracker *tracker, const struct commun
         (void)snprintf(text, sizeof text, "%" PRIx64, comm->context);
         mq_put_text(facts, MQ_FIELD(communicator, context), text);
     }
+    mq_put_site(facts, MQ_FIELD(communicator, site), comm->site);
     mq_put_flag(facts, MQ_FIELD(communicator, freed), comm->freed);
     mq_put_flag(facts, MQ_FIELD(communicator, inter), comm->remote_group);
     if (comm->rank < 0 || comm->rank >= size)
@@ -38,10 +39,40 @@ bool tracker_put_communicator(const struct tracker *tracker, const struct commun
             tracker_put_group(tracker, MQ_FIELD(communicator, remote_group), comm->remote_group));
 }
 
+/* From a ring of `length`, to which `written` have been written. */
+static bool put_envelopes(const struct tracker *tracker, uint64_t ring, uint64_t length, uint64_t written)
+{
+    struct mq_facts *facts = tracker->facts;
+    for (uint64_t i = written > length ? written - length : 0; i < written; i++) {
+        struct envelope envelope;
+        if (!LOAD(tracker, envelope, ring, i % length, &envelope))
+            return false;
+        if (envelope.tag < 0)
+            continue;
+        mq_put_item_object(facts);
+        mq_put_number(facts, MQ_FIELD(envelope, tag), envelope.tag);
+        if (envelope.bytes >= 0)
+            mq_put_number(facts, MQ_FIELD(envelope, bytes), envelope.bytes);
+        mq_put_site(facts, MQ_FIELD(envelope, site), envelope.site);
+        mq_put_end(facts);
+    }
+    return true;
+}
+
+bool tracker_put_null_sends(const struct tracker *tracker, const struct communicator *comm)
+{
+    size_t first = tracker->facts->count;
+    mq_put_list(tracker->facts, MQ_FIELD(communicator, null_sends));
+    bool sound = put_envelopes(tracker, comm->null_sends, MQT_NULL_SENDS, comm->null_count);
+    mq_put_end(tracker->facts);
+    if (!sound || !comm->null_count)
+        tracker->facts->count = first;
+    return sound;
+}
+
 static bool put_peer(const struct tracker *tracker, const struct peer *peer)
 {
     struct mq_facts *facts = tracker->facts;
-    uint64_t length = tracker->process.recent_length;
     mq_put_item_object(facts);
     mq_put_number(facts, MQ_FIELD(traffic, peer), peer->rank);
     mq_put_unsigned(facts, MQ_FIELD(traffic, sent), peer->sent);
@@ -53,19 +84,8 @@ static bool put_peer(const struct tracker *tracker, const struct peer *peer)
         mq_put_number(facts, MQ_FIELD(traffic, highest_tag), peer->highest_tag);
     }
     mq_put_list(facts, MQ_FIELD(traffic, recent));
-    for (uint64_t i = peer->written > length ? peer->written - length : 0; i < peer->written; i++) {
-        struct envelope envelope;
-        if (!LOAD(tracker, envelope, peer->recent, i % length, &envelope))
-            return false;
-        if (envelope.tag < 0)
-            continue;
-        mq_put_item_object(facts);
-        mq_put_number(facts, MQ_FIELD(envelope, tag), envelope.tag);
-        if (envelope.bytes >= 0)
-            mq_put_number(facts, MQ_FIELD(envelope, bytes), envelope.bytes);
-        mq_put_site(facts, MQ_FIELD(envelope, site), envelope.site);
-        mq_put_end(facts);
-    }
+    if (!put_envelopes(tracker, peer->recent, tracker->process.recent_length, peer->written))
+        return false;
     mq_put_end(facts);
     mq_put_end(facts);
     return !facts->full;

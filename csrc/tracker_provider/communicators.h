@@ -8,6 +8,7 @@
 bool tracker_put_communicator(const struct tracker *tracker, const struct communicator *comm);
 /* Each puts nothing unless all of it is sound. */
 bool tracker_put_traffic(const struct tracker *tracker, const struct communicator *comm);
+bool tracker_put_null_sends(const struct tracker *tracker, const struct communicator *comm);
 bool tracker_put_collectives(const struct tracker *tracker, const struct seen_communicator *seen);
 
 bool tracker_read_envelope(const struct tracker *tracker, const struct communicator *comm, int32_t peer,

@@ -72,6 +72,8 @@ static bool put_activity(const struct tracker *tracker, const struct seen_thread
         mq_put_number(facts, MQ_FIELD(activity, target), call->target);
     else
         lost |= call->target != MQT_NONE;
+    if (call->window && (call->targets || call->target != MQT_NONE))
+        mq_put_unsigned(facts, MQ_FIELD(activity, window), call->window);
     mq_put_flag(facts, MQ_FIELD(activity, untracked), call->untracked || lost);
     mq_put_end(facts);
     return strcmp(function, "MPI_Finalize") == 0;

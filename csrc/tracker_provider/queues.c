@@ -1,5 +1,6 @@
 /* List the communicators and their queues, and say where they fall short of the truth. */
 #include "communicators.h"
+#include "windows.h"
 
 static const char corrupt[] = "the tracker's state is corrupt, or too large to read";
 static const char torn[] = "the rank stopped in the middle of an update; let it run and look again";
@@ -77,6 +78,8 @@ static bool add_communicator(const struct tracker *tracker, const struct seen_co
         mq_put_unsigned(tracker->facts, MQ_FIELD(communicator, posted), comm->posted);
         sound &= comm->flaws & MQT_MISCOUNTED || tracker_put_traffic(tracker, comm);
         sound &= tracker_put_collectives(tracker, seen);
+        sound &= tracker_put_null_sends(tracker, comm);
+        sound &= tracker_put_partners(tracker, comm);
     }
     if (!mq_add_communicator(provider, first))
         return false;

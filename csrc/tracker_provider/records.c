@@ -7,11 +7,13 @@ enum { MOST_FIELDS = 1024, LARGEST_RECORD = 1 << 14, LARGEST_POOL_CHUNK = 1 << 2
 struct member {
     const char *name;
     uint32_t offset, size; /* In our copy. */
+    bool optional;
 };
 
 /* clang-format off */
-#define MEMBER(record, type, name) {#record "." #name, offsetof(struct record, name), sizeof(type)},
-#define SHAPE(record, LIST) {#record, sizeof(struct record), {LIST(MEMBER, record)}},
+#define MEMBER(record, type, name) {#record "." #name, offsetof(struct record, name), sizeof(type), false},
+#define OPTIONAL(record, type, name) {#record "." #name, offsetof(struct record, name), sizeof(type), true},
+#define SHAPE(record, LIST) {#record, sizeof(struct record), {LIST(MEMBER, OPTIONAL, record)}},
 static const struct shape {
     const char *name;
     size_t size;
@@ -37,16 +39,18 @@ static void learn_field(struct tracker *tracker, const struct mqt_field *field)
     }
 }
 
-/* Whether the target leaves out a member that it need not have. Such a member reads as 0. */
+/* Such a member reads as 0. */
 static bool is_left_out(const struct member *member, uint32_t offset)
 {
-    return offset == UINT32_MAX && strcmp(member->name, "process.hooks") == 0;
+    return offset == UINT32_MAX && member->optional;
 }
 
 static bool read_layouts(struct tracker *tracker, uint64_t fields, uint64_t count)
 {
     struct mq_reader *reader = tracker->reader;
     memset(tracker->layouts, 0xff, sizeof tracker->layouts);
+    for (int record = 0; record < RECORD_COUNT; record++)
+        tracker->layouts[record].size = 0; /* It stays so for a record that an earlier tracker lacks. */
     for (uint64_t i = 0; i < count && i < MOST_FIELDS; i++) {
         struct mqt_field field;
         uint64_t address = fields + i * sizeof field;

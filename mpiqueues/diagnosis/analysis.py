@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from .. import codec
 from ..calls import Kind
 from ..model import Process, Verdict
-from . import appearances, blockages, causes, graph, groups, rules, transfers
+from . import appearances, blockages, causes, graph, groups, rules, transfers, windows
 from .blockages import Blockage
 from .collectives import Collectives
 from .doubts import Doubt
@@ -45,11 +45,15 @@ class Analysis:
 def _blocked_ranks(job: Job, ledger: Ledger) -> dict[int, Blockage]:
     blocked = {blockage.rank: blockage for blockage in blockages.find(job, Collectives(job))}
     needs = Needs(job, ledger)
+    one_sided = windows.Windows(job)
     for blockage in blocked.values():
+        if blockage.kind is Kind.WINDOW:
+            blockage.obstacles = one_sided.obstacles(blockage)
         call_needs = rules.CallNeeds(
             [needs.of_message(message) for message in blockage.messages],
             needs.of_steps(blockage) if blockage.steps else [],
             [needs.of_collective(collective) for collective in blockage.collectives],
+            [one_sided.need(obstacle) for obstacle in blockage.obstacles or ()],
         )
         rules.prove(blockage, call_needs)
         appearances.explain(job, needs, blockage, call_needs)
@@ -75,12 +79,16 @@ def _unproved_verdict(job: Job, blocked: Mapping[int, Blockage], unseen: Sequenc
     return "unknown" if depends_on_unseen else "waiting"
 
 
+def _is_open_ended(blockage: Blockage) -> bool:
+    return blockage.kind in OPEN_ENDED and not blockage.obstacles
+
+
 def _may_be_stuck(blockage: Blockage) -> bool:
     """Where a rank's queues were read and its wait is not among them, a guess is worth nothing."""
     if not blockage.is_guess:
         return bool(blockage.apparent)
     is_informed = blockage.gathering is not None or blockage.process.communicators is None
-    return bool(blockage.apparent) and is_informed and blockage.kind not in OPEN_ENDED
+    return bool(blockage.apparent) and is_informed and not _is_open_ended(blockage)
 
 
 def _doubts(analysis: Analysis) -> dict[Doubt, list[int]]:
@@ -114,7 +122,7 @@ def _analyse(job: Job) -> Analysis:
     leading = [finding for finding in findings if type(finding) is type(findings[0])]
     culprits = {rank for finding in leading for rank in finding.culprits}
     folded = list(groups.fold(blocked, slips, culprits, in_cycle, likely))
-    guesses = {rank: b.apparent for rank, b in blocked.items() if b.apparent and b.kind not in OPEN_ENDED}
+    guesses = {rank: b.apparent for rank, b in blocked.items() if b.apparent and not _is_open_ended(b)}
     unreleased = graph.held(guesses) if len(stuck) < len(blocked) else stuck
     analysis = Analysis(job, verdict, unseen, blocked, stuck, likely, unreleased, findings, sorted(culprits), folded)
     analysis.doubts = _doubts(analysis)

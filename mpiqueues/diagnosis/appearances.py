@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..calls import Kind
+from . import windows
 from .blockages import Awaited, Blockage
 from .doubts import Doubt
 from .graph import Node, any_of
@@ -74,6 +75,9 @@ def explain(job: Job, needs: Needs, blockage: Blockage, call_needs: CallNeeds) -
     if blockage.system_call:
         holder = job.rank_of_process(blockage.process.host, blockage.system_call.holder or 0)
         blockage.apparent = [holder or 0]
+        return
+    if blockage.obstacles is not None:
+        blockage.apparent = [*windows.apparent_needs(job, blockage)]
         return
     pairs = zip(blockage.messages, call_needs.messages)
     blockage.idle_messages = [message for message, need in pairs if _is_idle(message, need.doubt)]

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from .. import calls, columns
 from ..calls import Kind
-from ..model import Call, Collective, Frame, Operation, Process, QueueName, SystemCall
+from ..model import Call, Collective, Frame, Lock, Operation, Process, QueueName, SystemCall
 from . import collectives
 from .collectives import Collectives, Gathering, Signature
 from .doubts import Doubt
@@ -41,6 +41,22 @@ class AwaitedCollective(NamedTuple):
     gathering: Gathering
 
 
+class Obstacle(NamedTuple):
+    """A step that another rank has yet to take on a window."""
+
+    member: Member  # Of the rank that waits.
+    rank: int
+    step: Literal["unlock", "post", "complete"]
+    is_certain: bool  # Whether MPI forbids the call to return before that.
+    target: int | None = None  # Whose part of the window is locked.
+    lock: Lock | None = None
+
+    @property
+    def is_seen(self) -> bool:
+        """False for a lock that was asked for, and may not have been taken."""
+        return self.lock is None or self.lock.acquired
+
+
 @dataclass
 class Blockage:
     rank: int
@@ -53,6 +69,7 @@ class Blockage:
     collectives: list[AwaitedCollective] = field(default_factory=list)
     message_count: int = 0  # More than there are in `messages`, if those are only a sample.
     gathering: Gathering | None = None
+    obstacles: list[Obstacle] | None = None  # For a one-sided call whose window is known.
 
     # The rest is filled in later. A rank can go on once all of its needs can.
     proved: list[Node] = field(default_factory=list)

@@ -6,9 +6,19 @@ import itertools
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from . import collectives, graph, holdups, knots
+from . import collectives, graph, holdups, knots, windows
 from .blockages import Blockage
-from .findings import Diverged, FileLock, Finalized, Finding, NearMiss, OtherCommunicator, UnstartedRequest
+from .findings import (
+    Diverged,
+    FileLock,
+    Finalized,
+    Finding,
+    NearMiss,
+    OtherCommunicator,
+    UnstartedRequest,
+    WindowEpoch,
+    WindowLock,
+)
 from .job import Job
 from .ledger import Ledger
 from .near_misses import NearMisses
@@ -47,6 +57,11 @@ def _best_slips(slips: dict[int, Finding]) -> dict[int, Finding]:
     }
 
 
+def _follows_from_a_knot(finding: WindowLock | WindowEpoch, likely: Collection[int], in_knot: set[int]) -> bool:
+    """Whether the ranks that it waits for are stuck on something of which its waiters are no part."""
+    return bool(in_knot) and in_knot.isdisjoint(finding.waiters) and all(rank in likely for rank in finding.ranks)
+
+
 def find(
     job: Job, ledger: Ledger, blocked: Mapping[int, Blockage], likely: Collection[int], ended: Collection[int]
 ) -> Causes:
@@ -72,6 +87,12 @@ def find(
     faults: list[Finding] = []
     explained = {*slips, *(rank for lock in locks if isinstance(lock, FileLock) for rank in lock.waiters)}
     explained.update(rank for finding in history if not finding.is_symptom for rank in finding.ranks)
+    on_windows = sorted(windows.findings(blocked, likely), key=lambda finding: not finding.culprits)
+    for finding in on_windows:
+        if _follows_from_a_knot(finding, likely, in_knot):
+            _symptoms([finding])
+        else:
+            explained.update(finding.ranks)
     for knot in tangles:
         other = knot.other_communicator()
         if isinstance(other, OtherCommunicator):
@@ -85,7 +106,7 @@ def find(
     awaited = graph.reachable(needs, blocked)
     gone = list(holdups.ended_peers(job, hopeless or blocked, awaited.intersection(ended)))
     _symptoms(finding for finding in gone if slips and isinstance(finding, Finalized))
-    findings = [*slips.values(), *elsewhere, *history, *locks, *gone, *faults]
+    findings = [*slips.values(), *elsewhere, *history, *locks, *on_windows, *gone, *faults]
     findings += lesser_slips + _symptoms(holdups.absences(hopeless, in_knot))
     findings += holdups.stalled_transfers(job, blocked)
     findings += holdups.busy_ranks(job, graph.reachable(needs, free) - blocked.keys(), free)

@@ -70,7 +70,7 @@ class Round:
     def largest_size(self) -> int | None:
         """The most bytes that any rank has passed, if each one's are known."""
         records = [record for side in self.sides.values() for _, record in side]
-        sizes = [0 if calls.has(record.function, Trait.NO_DATA) else record.bytes for record in records]
+        sizes = [(r.bytes or 0) if calls.has(r.function, Trait.NO_DATA) else r.bytes for r in records]
         return None if None in sizes else max(filter(None, sizes), default=0)
 
     def sites(self, members: Iterable[int]) -> set[Frame | None]:

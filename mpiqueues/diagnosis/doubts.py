@@ -15,6 +15,7 @@ class Doubt(enum.Enum):
     POLLING = "polling"
     # The call waits for this operation.
     UNSEEN_WAIT = "unseen-wait"
+    LAZY_LOCK = "lazy-lock"
     OUTSIDE_MPI = "outside-mpi"
     # The call is waiting, not working.
     NOT_RUN = "not-run"

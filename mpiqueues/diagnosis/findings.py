@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ..model import Collective, Envelope, Operation, SystemCall
-from .blockages import Awaited
+from .blockages import Awaited, Obstacle
 from .collectives import Divergence, Gathering, Round
 from .job import JointCommunicator, Member
 from .ledger import Stray
@@ -114,6 +114,22 @@ class FileLock(Finding):
     holder: int
     waiters: Sequence[int]
     system_call: SystemCall
+
+
+@dataclass
+class WindowLock(Finding):
+    holders: Sequence[int]
+    waiters: Sequence[int]
+    obstacle: Obstacle  # The first waiter's.
+
+
+@dataclass
+class WindowEpoch(Finding):
+    """Ranks that have not called MPI_Win_post or MPI_Win_complete for those that wait."""
+
+    absent: Sequence[int]
+    waiters: Sequence[int]
+    obstacle: Obstacle
 
 
 @dataclass

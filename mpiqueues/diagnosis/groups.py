@@ -49,7 +49,7 @@ def _explaining_message(
         return slip.receive
     if isinstance(slip, UnstartedRequest):
         return slip.awaited
-    if blockage.gathering and blockage.gathering.absent:
+    if blockage.obstacles or (blockage.gathering and blockage.gathering.absent):
         return None
     if len(blockage.messages) <= 1:
         return next(iter(blockage.messages), None)

@@ -18,6 +18,7 @@ class CallNeeds(NamedTuple):
     messages: list[Need]
     steps: list[Need]
     collectives: list[Need]
+    obstacles: list[Need]
 
     @property
     def everything(self) -> list[Need]:
@@ -82,6 +83,11 @@ def _posts_then_waits(blockage: Blockage, needs: CallNeeds) -> Proof:
     return _unproved(doubt) if proof.needs and doubt else proof
 
 
+def _waits_on_window(blockage: Blockage, needs: CallNeeds) -> Proof:
+    proved = [need.node for need in needs.obstacles if not need.doubt]
+    return Proof(list(dict.fromkeys(proved))) if proved else _unproved(first_doubt(n.doubt for n in needs.obstacles))
+
+
 def _polls(blockage: Blockage, needs: CallNeeds) -> Proof:
     return _unproved(Doubt.POLLING)
 
@@ -98,6 +104,7 @@ RULES: dict[Kind, Rule] = {
     Kind.EXCHANGE: _posts_then_waits,
     Kind.BRIDGE: _posts_then_waits,
     Kind.ANY: _waits_for_any,
+    Kind.WINDOW: _waits_on_window,
     Kind.POLL: _polls,
 }
 
@@ -107,7 +114,7 @@ def _several_threads(blockage: Blockage, needs: CallNeeds, kinds: list[Kind]) ->
     process = blockage.process
     if Kind.POLL in kinds or any(activity.polling for activity in process.activities):
         return _unproved(Doubt.POLLING)
-    if not all(kind in RULES for kind in kinds):
+    if Kind.WINDOW in kinds or not all(kind in RULES for kind in kinds):
         return _unproved(Doubt.THREADS)
     proof = _waits_for_any(blockage, needs)
     may_be_posting = process.meaning.shows_matching and any(RULES[kind] is _posts_then_waits for kind in kinds)

@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import codec, columns
 from ..errors import NoQueues
-from ..model import QUEUES, Communicator, Frame, Operation, Process, QueueName
+from ..model import QUEUES, Communicator, Frame, Operation, Partner, Process, QueueName
 from . import host
 from .host import Facts, Queue, Walk
 from .target import Target
@@ -95,13 +95,23 @@ def with_places(process: Process, target: Target) -> Process:
     def placed(records: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(codec.replace(record, site=place(record.site)) for record in records)
 
+    def placed_partner(partner: Partner) -> Partner:
+        lock = partner.lock
+        return codec.replace(partner, lock=codec.replace(lock, site=place(lock.site))) if lock else partner
+
     def placed_communicator(comm: Communicator) -> Communicator:
         queues: dict[str, Any] = {
             name: columns.mapped(queue, "site", place) for name in QUEUES if (queue := comm.queue(name))
         }
         traffic = comm.traffic and tuple(codec.replace(peer, recent=placed(peer.recent)) for peer in comm.traffic)
         return codec.replace(
-            comm, site=place(comm.site), collectives=placed(comm.collectives), traffic=traffic, **queues
+            comm,
+            site=place(comm.site),
+            collectives=placed(comm.collectives),
+            traffic=traffic,
+            null_sends=placed(comm.null_sends),
+            partners=comm.partners and tuple(map(placed_partner, comm.partners)),
+            **queues,
         )
 
     communicators = process.communicators and tuple(map(placed_communicator, process.communicators))

@@ -54,6 +54,7 @@ def _merge_communicator(comm: Communicator, twin: Communicator | None) -> Commun
         collective_count=twin.collective_count,
         aliases=aliases,
         site=twin.site,
+        null_sends=twin.null_sends,
         **queues,
     )
 

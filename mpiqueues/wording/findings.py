@@ -13,7 +13,7 @@ from ..diagnosis.blockages import Awaited
 from ..diagnosis.job import Job
 from ..model import Process, Transport
 from ..views.style import PLAIN
-from . import collectives, phrases, slips
+from . import collectives, phrases, slips, windows
 from .phrases import with_verb
 from .story import Story, story
 
@@ -183,6 +183,8 @@ TELLERS: dict[type, Callable[[Job, Any], Story]] = {
     found.Cycle: _cycle,
     found.UnsafeSend: _unsafe_send,
     found.FileLock: _file_lock,
+    found.WindowLock: windows.lock,
+    found.WindowEpoch: windows.epoch,
     found.Straggler: _straggler,
     found.Stopped: _stopped,
     found.TransferStalled: _transfer_stalled,
@@ -194,6 +196,8 @@ def _likeness(analysis: Analysis, finding: found.Finding) -> object:
     """What findings of one type share if they are the same fault, met by other ranks."""
     if isinstance(finding, found.NearMiss):
         return finding.difference, finding.receive.operation.tag, finding.stray.tag
+    if isinstance(finding, (found.WindowLock, found.WindowEpoch)):
+        return finding.obstacle
     blockage = analysis.blocked.get(finding.ranks[0]) if finding.ranks else None
     return blockage and (blockage.call.function, blockage.call.file, blockage.call.line)
 

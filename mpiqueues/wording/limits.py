@@ -18,6 +18,7 @@ SENTENCES = {
     Doubt.MAY_HAVE_RETURNED: "may have left its call and made it again, since nothing here counts its calls",
     Doubt.POLLING: "is polling, and may give up",
     Doubt.UNSEEN_WAIT: "may be waiting for something that no queue shows",
+    Doubt.LAZY_LOCK: "waits for a lock that another rank has asked for, but is not known to have been given",
     Doubt.OUTSIDE_MPI: "waits outside MPI, where a signal or a timer could end the wait",
     Doubt.NOT_RUN: "did not get the CPU between the two looks",
     Doubt.MAY_BE_WORKING: "is in a call that may still be working, since no look found it idle; look again",

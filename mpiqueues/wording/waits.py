@@ -12,7 +12,7 @@ from ..diagnosis.graph import Gate
 from ..diagnosis.groups import Group, peers_of
 from ..model import Frame, Wait, Wild
 from ..views.style import PLAIN, plural
-from . import phrases, slips
+from . import phrases, slips, windows
 
 WORTH_TELLING_SECONDS = 5
 MAX_QUOTED = 4
@@ -83,6 +83,8 @@ def _for_arguments(blockage: Blockage, whom: str | None) -> str | None:
 def _in_mpi(group: Group, whom: str | None) -> str:
     blockage, message = group.blockage, group.message
     verb = "polls" if blockage.kind is Kind.POLL else "waits"
+    if blockage.obstacles:
+        return f"{verb} {windows.awaited(blockage.obstacles[0], whom)}"
     if message and message.operation.waited_on:
         return f"{verb} {_for_message(group, message, whom)}"
     if blockage.gathering and blockage.gathering.joint is None and whom is None:

@@ -1,7 +1,9 @@
 """The package as users get it, and the rules of its layout."""
 
 import ast
+import graphlib
 import os
+import re
 import shutil
 import sys
 
@@ -36,6 +38,16 @@ def test_the_model_diagnosis_and_views_need_neither_gdb_nor_the_extension():
     code = "import sys, mpiqueues.diagnosis, mpiqueues.views.html, mpiqueues.views.report; print(*sys.modules)"
     loaded = jobs.run(sys.executable, "-c", code, check=True).stdout.split()
     assert not {"gdb", "mpiqueues._host", "mpiqueues._direct"} & set(loaded)
+
+
+def test_the_trackers_files_include_each_other_in_no_circle():
+    """A header and its source count as one."""
+    uses = {}
+    for path in (jobs.ROOT / "csrc" / "tracker").glob("*.[ch]"):
+        included = re.findall(r'^#include "(\w+)\.h"', path.read_text(), re.M)
+        uses.setdefault(path.stem, set()).update(set(included) - {path.stem})
+    assert "state" in uses["calls"]
+    graphlib.TopologicalSorter(uses).prepare()
 
 
 STAGES = [("reading",), ("diagnosis",), ("wording", "views"), ("cli", "gdbext")]

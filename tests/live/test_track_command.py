@@ -53,6 +53,7 @@ def test_parameters_agree_with_the_header():
         "comm": "MPI_Comm", "request": "MPI_Request", "status": "MPI_Status", "op": "MPI_Op", "window": "MPI_Win",
         "file": "MPI_File", "offset": "MPI_Offset", "group": "MPI_Group", "message": "MPI_Message",
         "peer": "int (dest|source)", "peer2": "int source", "tag": r"int \w*tag", "root": "int root",
+        "rank": r"int (\w*rank|ndims)",
     }  # fmt: skip
     wrappers = re.findall(r"@\s*(\w+) (\w+) \(([^)]*)\)", table)
     assert {f"{p}MPI_{name}" for name, _, _ in wrappers for p in ("", "P")} == {
@@ -62,7 +63,7 @@ def test_parameters_agree_with_the_header():
         ours, theirs = re.findall(r"\w+", parameters), [p.strip() for p in prototypes[name].split(",")]
         assert len(ours) == len(theirs) or theirs == ["void"], name
         for word, declared in zip(ours, theirs):
-            if word in ("count", "count2"):
+            if word in ("count", "count2", "count3"):
                 assert re.fullmatch({"int": r"int \w+", "int64_t": r"MPI_Count \w+"}[count], declared), name
             else:
                 assert re.match(roles.get(word, r"(?!MPI_(Count|Offset) \w+$)"), declared), (name, word)

@@ -189,6 +189,76 @@ static void windows(void)
     MPI_Win_free(&window);
 }
 
+/* Ranks queue for locks of every kind, while the one that is slow holds its own. */
+static void contended_locks(void)
+{
+    MPI_Win window;
+    int *cell, target = draw(size), sharer = draw(size + 1), flushes = draw(2), locks_all = draw(2);
+    MPI_Win_allocate(sizeof(int), sizeof(int), MPI_INFO_NULL, WORLD, &cell, &window);
+    for (int round = 0; round < 2; round++) {
+        if (rank == sharer && locks_all)
+            MPI_Win_lock_all(0, window);
+        else
+            MPI_Win_lock(rank == sharer ? MPI_LOCK_SHARED : MPI_LOCK_EXCLUSIVE, target, 0, window);
+        MPI_Get(in, 1, MPI_INT, target, 0, 1, MPI_INT, window);
+        if (flushes)
+            MPI_Win_flush(target, window);
+        if (!round)
+            delay();
+        if (rank == sharer && locks_all)
+            MPI_Win_unlock_all(window);
+        else
+            MPI_Win_unlock(target, window);
+    }
+    MPI_Barrier(WORLD);
+    /* The holder waits in MPI for a rank that is outside it, while a third waits for the lock. */
+    int holder = (slow_rank + 1) % size;
+    if (rank == holder)
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, holder, 0, window);
+    MPI_Barrier(WORLD);
+    delay();
+    if (rank == slow_rank) {
+        MPI_Send(out, 1, MPI_INT, holder, 8, WORLD);
+    } else if (rank == holder) {
+        MPI_Recv(in, 1, MPI_INT, slow_rank, 8, WORLD, MPI_STATUS_IGNORE);
+        MPI_Win_unlock(holder, window);
+    } else {
+        MPI_Win_lock(MPI_LOCK_SHARED, holder, 0, window);
+        MPI_Get(in, 1, MPI_INT, holder, 0, 1, MPI_INT, window);
+        MPI_Win_flush(holder, window);
+        MPI_Win_unlock(holder, window);
+    }
+    MPI_Win_free(&window);
+}
+
+static void post_and_start(void)
+{
+    MPI_Win window;
+    MPI_Group everyone, origin, target;
+    int *cell, slow_step = draw(3);
+    MPI_Win_allocate(sizeof(int), sizeof(int), MPI_INFO_NULL, WORLD, &cell, &window);
+    MPI_Comm_group(WORLD, &everyone);
+    MPI_Group_incl(everyone, 1, &left, &origin);
+    MPI_Group_incl(everyone, 1, &right, &target);
+    for (int round = 0; round < 3; round++) {
+        if (round == 1 && slow_step == 0)
+            delay();
+        MPI_Win_post(origin, 0, window);
+        MPI_Win_start(target, 0, window);
+        MPI_Put(out, 1, MPI_INT, right, 0, 1, MPI_INT, window);
+        if (round == 1 && slow_step == 1)
+            delay();
+        MPI_Win_complete(window);
+        if (round == 1 && slow_step == 2)
+            delay();
+        MPI_Win_wait(window);
+    }
+    MPI_Group_free(&origin);
+    MPI_Group_free(&target);
+    MPI_Group_free(&everyone);
+    MPI_Win_free(&window);
+}
+
 static void files(void)
 {
     MPI_File file;
@@ -238,19 +308,9 @@ static void helper_thread(void)
 static void run_phase(void)
 {
     static void (*const phases[])(void) = {
-        token,
-        null_requests,
-        derived_types,
-        halo,
-        probes,
-        collectives,
-        collectives,
-        neighbours,
-        windows,
-        files,
-        helper_thread,
-        helper_thread,
-        non_blocking_collective,
+        token,          null_requests, derived_types, halo,          probes,
+        collectives,    collectives,   neighbours,    windows,       contended_locks,
+        post_and_start, files,         helper_thread, helper_thread, non_blocking_collective,
     };
     MPI_Request early = MPI_REQUEST_NULL;
     int phase = draw(sizeof phases / sizeof *phases), has_early = draw(3), late;

@@ -24,6 +24,8 @@ int main(int argc, char **argv)
     SAME(any_source, MPI_ANY_SOURCE);
     SAME(proc_null, MPI_PROC_NULL);
     SAME(root, MPI_ROOT);
+    SAME(lock_exclusive, MPI_LOCK_EXCLUSIVE);
+    SAME(mode_nocheck, MPI_MODE_NOCHECK);
     SAME(last_argument_error, MPI_ERR_ARG);
     SAME(status_size, sizeof(MPI_Status));
     SAME(source_index, offsetof(MPI_Status, MPI_SOURCE) / sizeof(int));

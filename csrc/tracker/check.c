@@ -1,0 +1,249 @@
+#include "check.h"
+#include "functions.h"
+#include "journal.h"
+#include "memory.h"
+#include "modules.h"
+#include <sched.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+/* A program may use a new tag for every message. Past this many, only each peer's totals are kept. */
+enum { MOST_TALLIES = 1 << 17 };
+
+struct tally {
+    int64_t sent, received;
+    uint64_t site; /* Of the last send. */
+};
+
+struct instant_site {
+    uint32_t function;
+    int64_t unsettled;
+};
+
+bool mqt_checking;
+
+static size_t tally_count;
+static struct mqt_table instant_sites, instant_variables; /* Both lead to an instant_site. */
+static int64_t settled_elsewhere;                         /* Through a copy of the handle. */
+
+static int64_t now(void)
+{
+    struct timespec time = {0};
+    clock_gettime(CLOCK_REALTIME, &time);
+    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+void mqt_start_check(void)
+{
+    static const char *const job_variables[] = {"PMIX_NAMESPACE", "SLURM_STEP_ID"};
+    mqt_checking = mqt_open_journal();
+    if (!mqt_checking)
+        return;
+    MQT_LINE("process", getpid(), mqt_process->world_rank, mqt_process->world_size, now());
+    mqt_journal_text(mqt_process->host);
+    for (size_t i = 0; i < sizeof job_variables / sizeof *job_variables; i++) {
+        const char *job = getenv(job_variables[i]);
+        if (job) {
+            mqt_journal_line("job");
+            mqt_journal_text(job);
+            break;
+        }
+    }
+    for (int i = 1; i < MQT_NAME_COUNT; i++) {
+        MQT_LINE("name", i);
+        mqt_journal_text(mqt_names[i]);
+    }
+    mqt_flush_journal();
+}
+
+static struct tally *tally_of(struct mqt_communicator *comm, int peer, int tag)
+{
+    uint64_t key = (uint64_t)peer << 32 | (uint32_t)tag;
+    struct tally *tally = mqt_get(&comm->tally_table, key);
+    if (tally || tally_count == MOST_TALLIES)
+        return tally;
+    tally = mqt_allocate(1, sizeof *tally);
+    if (!tally || !mqt_put(&comm->tally_table, key, tally))
+        return NULL;
+    tally_count++;
+    return tally;
+}
+
+void mqt_tally_sent(struct mqt_communicator *comm, const struct mqt_operation *send, int change)
+{
+    struct tally *tally = tally_of(comm, send->peer, send->tag);
+    if (tally)
+        tally->sent += change;
+    if (tally && change > 0)
+        tally->site = send->site;
+}
+
+void mqt_tally_received(struct mqt_communicator *comm, int source, int tag)
+{
+    struct tally *tally = tally_of(comm, source, tag);
+    if (tally)
+        tally->received++;
+}
+
+void mqt_note_instant_request(const struct mqt_call *call, mqt_word address)
+{
+    struct instant_site *site = mqt_get(&instant_sites, call->site);
+    if (!site)
+        site = mqt_allocate(1, sizeof *site);
+    if (!site || !mqt_put(&instant_sites, call->site, site) || !mqt_put(&instant_variables, address, site))
+        return;
+    site->function = call->function;
+    site->unsettled++;
+}
+
+void mqt_settle_instant_request(mqt_word address)
+{
+    struct instant_site *site = mqt_get(&instant_variables, address);
+    if (site) {
+        site->unsettled--;
+        mqt_remove(&instant_variables, address, site);
+    } else {
+        settled_elsewhere++;
+    }
+}
+
+static uint32_t slot_count(const struct mqt_table *table)
+{
+    return table->slots ? table->mask + 1 : 0;
+}
+
+static void put_history(const struct mqt_communicator *comm)
+{
+    const struct mqt_collective *history = mqt_pointer(comm->history);
+    if (!history || comm->collective_count <= comm->journaled)
+        return;
+    MQT_LINE("calls", comm->id, comm->journaled + 1);
+    for (uint64_t sequence = comm->journaled + 1; sequence <= comm->collective_count; sequence++)
+        MQT_NUMBERS(history[sequence % MQT_HISTORY].site);
+    mqt_journal_text("");
+    for (uint64_t sequence = comm->journaled + 1; sequence <= comm->collective_count; sequence++) {
+        const struct mqt_collective *call = &history[sequence % MQT_HISTORY];
+        MQT_NUMBERS(call->function, call->reduction, call->root, call->bytes);
+    }
+}
+
+void mqt_journal_history(struct mqt_communicator *comm)
+{
+    put_history(comm);
+    comm->journaled = comm->collective_count;
+}
+
+static void put_group(const struct mqt_communicator *comm, const struct mqt_group *group)
+{
+    if (!group)
+        return;
+    MQT_LINE("group", comm->id, group->size);
+    for (int i = 0; i < group->run_count; i++)
+        MQT_NUMBERS(group->items[i].start, group->items[i].first, group->items[i].stride);
+}
+
+static void put_communicator(void *record, void *context)
+{
+    const struct mqt_communicator *comm = record;
+    (void)context;
+    if (!comm->space)
+        return;
+    MQT_LINE("communicator", comm->id, comm->space, comm->context, comm->flaws, comm->site);
+    mqt_journal_text(comm->name);
+    put_group(comm, mqt_pointer(comm->group));
+    put_group(comm, mqt_pointer(comm->remote_group));
+    put_history(comm);
+    for (const struct mqt_peer *peer = mqt_pointer(comm->peers); peer; peer = mqt_pointer(peer->next))
+        MQT_LINE("peer", comm->id, peer->rank, peer->sent, peer->received, peer->sent_digest,
+                 peer->received_digest);
+    for (uint32_t i = 0; i < slot_count(&comm->tally_table); i++) {
+        const struct mqt_slot *slot = &comm->tally_table.slots[i];
+        const struct tally *tally = slot->value;
+        if (tally)
+            MQT_LINE("tag", comm->id, slot->key >> 32, (uint32_t)slot->key, tally->sent, tally->received,
+                     tally->site);
+    }
+    for (const struct mqt_partner *each = mqt_pointer(comm->partners); each; each = mqt_pointer(each->next))
+        if (each->lock)
+            MQT_LINE("lock", comm->id, each->rank, each->site);
+}
+
+void mqt_journal_farewell(struct mqt_communicator *comm)
+{
+    put_communicator(comm, NULL);
+    for (uint32_t i = 0; i < slot_count(&comm->tally_table); i++)
+        mqt_release(comm->tally_table.slots[i].value, sizeof(struct tally));
+    tally_count -= comm->tally_table.count;
+    mqt_clear(&comm->tally_table);
+}
+
+static void put_operation(const char *word, const struct mqt_operation *operation)
+{
+    const struct mqt_communicator *comm = mqt_pointer(operation->communicator);
+    bool is_collective = operation->kind == MQT_COLLECTIVE;
+    MQT_LINE(word, comm->id, operation->kind, is_collective ? operation->function : 0, operation->peer,
+             operation->tag, operation->site);
+}
+
+void mqt_journal_freed_receive(const struct mqt_operation *receive)
+{
+    put_operation("freed", receive);
+}
+
+static void put_if_unfinished(void *record, void *context)
+{
+    const struct mqt_operation *operation = record;
+    (void)context;
+    if (!operation->kind || operation->kind == MQT_NOTHING)
+        return;
+    bool is_active = operation->state == MQT_PENDING || operation->state == MQT_MATCHED;
+    bool has_failed = operation->doubtful && !operation->cancelling;
+    if (operation->kind == MQT_MESSAGE || (operation->request && is_active && !has_failed))
+        put_operation("unfinished", operation);
+}
+
+static void put_last_state(void)
+{
+    const struct mqt_process *process = mqt_process;
+    MQT_LINE("last", settled_elsewhere);
+    mqt_scan(MQT_COMMUNICATORS, sizeof(struct mqt_communicator), put_communicator, NULL);
+    mqt_scan(MQT_OPERATIONS, sizeof(struct mqt_operation), put_if_unfinished, NULL);
+    for (uint32_t i = 0; i < slot_count(&instant_sites); i++) {
+        const struct instant_site *site = instant_sites.slots[i].value;
+        if (site && site->unsettled)
+            MQT_LINE("instant", site->function, site->unsettled, instant_sites.slots[i].key);
+    }
+    for (const struct mqt_module *module = mqt_modules(); module; module = module->next) {
+        MQT_LINE("module", module->start, module->size, module->bias);
+        mqt_journal_text(module->path);
+    }
+    MQT_LINE("end", now(), process->phase >= MQT_FINALIZING, process->bypassed, process->exhausted,
+             process->strangers);
+    mqt_journal_line("");
+    mqt_flush_journal();
+}
+
+void mqt_finish_check(void)
+{
+    mqt_lock();
+    put_last_state();
+    mqt_unlock();
+}
+
+/* A later destructor may still call MPI_Finalize, whose state then replaces this one. The lock may never come
+ * free, if a signal handler called `exit`. */
+__attribute__((destructor)) static void at_exit(void)
+{
+    enum { ATTEMPTS = 1000 };
+    if (!mqt_checking || mqt_process->phase == MQT_FINALIZED || !mqt_owns_journal())
+        return;
+    for (int i = 0; i < ATTEMPTS; i++) {
+        if (!__atomic_exchange_n(&mqt_locked, 1, __ATOMIC_ACQUIRE)) {
+            put_last_state();
+            mqt_unlock();
+            return;
+        }
+        sched_yield();
+    }
+}

@@ -1,0 +1,31 @@
+/* For `mpiqueues watch --check`: put in the journal what the state is about to forget, and at the end all
+ * that it holds. Call these only while `mqt_checking`, and but for the first two under the lock. */
+#ifndef MPIQUEUES_TRACKER_CHECK_H
+#define MPIQUEUES_TRACKER_CHECK_H
+
+#include "state.h"
+
+MQT_SHARED bool mqt_checking;
+
+/* At the end of MPI_Init. It sets `mqt_checking` if a check was asked for. */
+void mqt_start_check(void);
+/* At the end of MPI_Finalize. It is also called when the process exits without that. */
+void mqt_finish_check(void);
+
+/* Its ring of collectives is full. */
+void mqt_journal_history(struct mqt_communicator *comm);
+/* Its record is about to be used again. */
+void mqt_journal_farewell(struct mqt_communicator *comm);
+void mqt_journal_freed_receive(const struct mqt_operation *receive);
+
+/* Count the messages of each peer and tag. `change` is 1, or -1 for a send that is taken back. */
+void mqt_tally_sent(struct mqt_communicator *comm, const struct mqt_operation *send, int change);
+void mqt_tally_received(struct mqt_communicator *comm, int source, int tag);
+
+/* Requests that are complete from the start share a handle, so they are counted, and told apart by the
+ * address of the program's variable. The first is for a call that made one, the second for one that names it.
+ */
+void mqt_note_instant_request(const struct mqt_call *call, mqt_word address);
+void mqt_settle_instant_request(mqt_word address);
+
+#endif

@@ -1,0 +1,24 @@
+/* The file in which a rank leaves what `mpiqueues watch --check` compares. Use it under the lock.
+ * mpiqueues/checking/journal.py describes the format. */
+#ifndef MPIQUEUES_TRACKER_JOURNAL_H
+#define MPIQUEUES_TRACKER_JOURNAL_H
+
+#include "root.h"
+
+/* False unless MPIQUEUES_CHECK names a folder in which the file can be made. */
+bool mqt_open_journal(void);
+/* False in a forked child, which is not a rank. It needs no lock. */
+bool mqt_owns_journal(void);
+void mqt_flush_journal(void);
+
+/* Starts a line with a word and some numbers. */
+#define MQT_LINE(word, ...) (mqt_journal_line(word), MQT_NUMBERS(__VA_ARGS__))
+#define MQT_NUMBERS(...)                                                                                     \
+    mqt_journal_numbers((const int64_t[]){__VA_ARGS__},                                                      \
+                        sizeof((const int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
+void mqt_journal_line(const char *word);
+void mqt_journal_numbers(const int64_t *numbers, size_t count);
+/* Starts the line's second part, which is this text and any numbers that follow. */
+void mqt_journal_text(const char *text);
+
+#endif
