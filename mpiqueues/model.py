@@ -461,3 +461,4 @@ class Snapshot:
     processes: tuple[Process, ...] = ()
     diagnosis: Optional[Diagnosis] = None
     problems: tuple[str, ...] = ()  # Hosts or files that could not be read.
+    checked: bool = False  # It is the report of `watch --check` on a job that has ended.

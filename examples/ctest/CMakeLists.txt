@@ -1,4 +1,5 @@
-# MPI tests that fail with a diagnosis when they deadlock, instead of with CTest's bare "Timeout".
+# MPI tests that fail with a diagnosis when they deadlock, instead of with CTest's bare "Timeout",
+# and also when they make an error that MPI lets pass.
 #
 #   cmake -B build && cmake --build build && (cd build && ctest --output-on-failure)
 cmake_minimum_required(VERSION 3.13)
@@ -12,10 +13,10 @@ if(NOT MPIQUEUES)
 endif()
 set(DEADLOCK_SECONDS 10 CACHE STRING "How long a test may stay deadlocked")
 
-# A test that deadlocks leaves NAME.json and NAME.html in the build folder, for CI to keep.
+# A test that fails so leaves NAME.json and NAME.html in the build folder, for CI to keep.
 function(add_mpi_test name ranks program)
   add_test(NAME ${name}
-    COMMAND ${MPIQUEUES} watch --track --timeout ${DEADLOCK_SECONDS} --output ${name}.json --
+    COMMAND ${MPIQUEUES} watch --check --timeout ${DEADLOCK_SECONDS} --output ${name}.json --
             ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${ranks} ${MPIEXEC_PREFLAGS}
             $<TARGET_FILE:${program}> ${MPIEXEC_POSTFLAGS} ${ARGN})
   set_tests_properties(${name} PROPERTIES PROCESSORS ${ranks})

@@ -13,6 +13,8 @@ from ..model import Process, Scope, Snapshot
 
 ScopeReader = Callable[[Sequence[Process]], Mapping[int, Sequence[Scope]]]
 
+FOUND_ERRORS = 6  # The exit status for the report of a check.
+
 
 def seconds(text: str) -> float:
     try:

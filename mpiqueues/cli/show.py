@@ -178,7 +178,7 @@ def _reach(arguments: argparse.Namespace) -> report.Reach:
 
 def run(arguments: argparse.Namespace) -> int:
     looked, analysis, read_scopes = _look(arguments)
-    snapshot = report_on(require_ranks(looked), analysis)
+    snapshot = looked if looked.checked else report_on(require_ranks(looked), analysis)
     if not arguments.no_values:
         snapshot = options.with_variables(snapshot, read_scopes)
     if arguments.json:
@@ -187,4 +187,6 @@ def run(arguments: argparse.Namespace) -> int:
         style = terminal.style_for(sys.stdout)
         terminal.write(sys.stdout, report.render(snapshot, style, arguments.all, _reach(arguments)))
     options.save(snapshot, html=arguments.html, dot=arguments.dot)
+    if snapshot.checked:
+        return options.FOUND_ERRORS
     return STATUS[snapshot.diagnosis.verdict if snapshot.diagnosis else "unknown"]

@@ -3,11 +3,13 @@
 A slow or computing job is never ended. A stall that is not a proved deadlock is
 reported once, and ended only with --stall-timeout.
 
-exit status: the job's own; 3 if it was ended for a deadlock, 5 for a stall
+exit status: the job's own; 3 if it was ended for a deadlock, 5 for a stall;
+6 if it succeeded and --check found errors
 
 examples:
   mpiqueues watch --timeout 60 -- mpirun -n 8 ./app
   mpiqueues watch --track --output hang.json -- srun ./app
+  mpiqueues watch --check -- mpirun -n 4 ./tests
 """
 
 from __future__ import annotations
@@ -15,6 +17,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import os
+import shutil
 import signal
 import sys
 import time
@@ -22,7 +25,7 @@ import time
 from ..cluster import gather
 from ..errors import Error
 from ..job import procfs
-from ..model import Process
+from ..model import Process, Snapshot
 from ..views import report
 from ..views.style import safe
 from ..watchdog import child
@@ -65,6 +68,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--cores", metavar="DIR", help="save each rank's core here before ending the job")
     options.add_no_values(parser)
     add("--track", action="store_true", help="load the tracker into the ranks, for a proof on any MPI")
+    add("--check", action="store_true", help="track, and when the job ends report the errors that MPI let pass")
+    add(
+        "--synchronous",
+        action="store_true",
+        help="track, and make sends synchronous, to expose a reliance on buffering",
+    )
     add("--mpicc", metavar="WRAPPER", help="with --track: the program's MPI, where a script hides it")
     add(
         "--signal",
@@ -108,11 +117,11 @@ class Watch:
                 self._warn(text)
         self._troubles = set(troubles)
 
-    def _report(self, occasion: str, goes_on: bool = True) -> None:
+    def _report(self, occasion: str, goes_on: bool = True, checked: Snapshot | None = None) -> None:
         page = self._output.removesuffix(".json") + ".html"
         try:
-            snapshot = self._judge.report
-            if not self._arguments.no_values:
+            snapshot = checked or self._judge.report
+            if not checked and not self._arguments.no_values:
                 snapshot = options.with_variables(snapshot, self._subject.scopes)
             reach = report.Reach(job=(str(self._launcher.pid),) if goes_on else None)
             self._say(f"mpiqueues: {occasion}", *report.render(snapshot, terminal.style_for(sys.stderr), reach=reach))
@@ -194,14 +203,33 @@ class Watch:
             self._report(f"{quiet}, but no deadlock is proved; the job goes on")
         return None
 
-    def run(self) -> int:
+    def _check(self, folder: str) -> bool:
+        """Whether the job, which has ended, made errors."""
+        from ..watchdog import check
+
+        try:
+            snapshot = check.report(folder)
+        except Exception as error:  # The job must not lose its exit status to the check.
+            self._warn(f"the job could not be checked: {error}")
+            return False
+        assert snapshot.diagnosis is not None
+        if snapshot.diagnosis.findings:
+            self._report("the job has ended", goes_on=False, checked=snapshot)
+            return True
+        for limit in snapshot.diagnosis.limits:
+            self._warn(limit)
+        return False
+
+    def run(self, journals: str | None) -> int:
+        """The status is negative if the launcher died of a signal."""
         while (event := self._launcher.wait(self._pause())) != child.ENDED:
             self._look()
             if event == child.ASKED:
                 self._snapshot()
             if self._launcher.status is None and (status := self._act()) is not None:
                 return status
-        return child.exit_status(self._launcher.status or 0)
+        has_errors = journals is not None and self._check(journals)
+        return self._launcher.status or (options.FOUND_ERRORS if has_errors else 0)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -213,8 +241,20 @@ def run(arguments: argparse.Namespace) -> int:
         raise Error(f"the report could not be written to {output}; choose a file in a writable folder")
     # As we were given it: Python adds LC_CTYPE to its own.
     environment = procfs.environment(os.getpid()) or dict(os.environ)
-    if arguments.track:
-        from ..watchdog import tracking
+    with contextlib.ExitStack() as cleanup:
+        journals = None
+        if arguments.check:
+            from ..watchdog import check
 
-        command, environment = tracking.prepare(command, environment, arguments.mpicc)
-    return Watch(arguments, child.Child(command, gather.marked(environment), arguments.signal), output).run()
+            journals = check.make_folder(output)
+            cleanup.callback(shutil.rmtree, journals, ignore_errors=True)
+        if arguments.track or arguments.check or arguments.synchronous:
+            from ..watchdog import tracking
+
+            command, environment = tracking.prepare(
+                command, environment, arguments.mpicc, arguments.synchronous, journals
+            )
+        status = Watch(arguments, child.Child(command, gather.marked(environment), arguments.signal), output).run(
+            journals
+        )
+    return child.exit_status(status)

@@ -20,6 +20,16 @@ CLOCK_SKEW = 0.5  # Seconds by which the clocks of two nodes may differ.
 ONE_ROUND = "the folder does not hold two separate rounds of dumps; signal all ranks again, a second or more later"
 
 
+def with_line(frame: Frame) -> Frame:
+    """For a return address in a module's file, if that file is here."""
+    with contextlib.suppress(ImportError):  # Without libdw there are only addresses.
+        from . import images
+
+        if frame.module and frame.address and (image := images.load(frame.module, frame.module, [frame.module])):
+            return image.place(frame.address - 1)
+    return frame
+
+
 class WithLines:
     """A dump, with its call sites looked up in the program's files if those are here."""
 
@@ -29,13 +39,7 @@ class WithLines:
         self._target = target
 
     def place(self, return_address: int) -> Frame:
-        frame = self._target.place(return_address)
-        with contextlib.suppress(ImportError):  # Without libdw there are only addresses.
-            from . import images
-
-            if frame.module and frame.address and (image := images.load(frame.module, frame.module, [frame.module])):
-                return image.place(frame.address - 1)
-        return frame
+        return with_line(self._target.place(return_address))
 
 
 def load(paths: Sequence[str], problems: list[str]) -> list[Process]:

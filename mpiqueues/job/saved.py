@@ -111,6 +111,8 @@ def load(paths: Sequence[str], program: str | None, options: Options, progress: 
         try:
             if not path.endswith(DUMP_SUFFIX):
                 snapshot = _load(path, program, options)
+                if snapshot.checked and len(paths) == 1:
+                    return snapshot
                 problems += snapshot.problems
                 for process in snapshot.processes:
                     if process.world_rank is None and process.communicators is None:

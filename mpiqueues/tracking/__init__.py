@@ -40,14 +40,18 @@ def environment(
     mpicc: str | None = None,
     dump: str | None = None,
     dump_signal: int = DUMP_SIGNAL,
+    check: str | None = None,
 ) -> dict[str, str]:
     """The variables to set. They do nothing to a process that never calls MPI_Init, such as a launcher.
 
-    `program_argv` may start with a launcher or another wrapper. Raises `Error` if it cannot be tracked.
+    `program_argv` may start with a launcher or another wrapper. `check` is the folder for the ranks' journals.
+    Raises `Error` if it cannot be tracked.
     """
     variables = {"LD_PRELOAD": _preload(paths.built(variants.choose(program_argv or (), mpicc)))}
     if synchronous:
         variables["MPIQUEUES_SYNCHRONOUS"] = "1"
+    if check is not None:
+        variables["MPIQUEUES_CHECK"] = check
     if dump is not None:
         variables["MPIQUEUES_DUMP"] = _dump_folder(dump)
         variables["MPIQUEUES_DUMP_SIGNAL"] = str(int(dump_signal))

@@ -95,6 +95,11 @@ def render(snapshot: Snapshot, style: Style, everything: bool = False, reach: Re
     yield style(f"{title}:", {"deadlock": "highlight", "running": "good"}.get(diagnosis.verdict, "title")) + style(
         rest, "title"
     )
+    if snapshot.checked:
+        yield from (f"  {style(finding.kind, 'variable')}: {style(finding.message)}" for finding in diagnosis.findings)
+        yield from _quotes(diagnosis, style)
+        yield from (f"  {style(limit, 'metadata')}" for limit in diagnosis.limits)
+        return
     yield from _waits(diagnosis, style, everything)
     yield from (f"  {style(clue)}" for clue in diagnosis.clues)
     yield from _quotes(diagnosis, style)

@@ -46,10 +46,14 @@ def _extended(listed: str, delimiter: str, names: Iterable[str], library: str) -
 
 
 def prepare(
-    command: Sequence[str], inherited: Mapping[str, str], mpicc: str | None
+    command: Sequence[str],
+    inherited: Mapping[str, str],
+    mpicc: str | None,
+    synchronous: bool = False,
+    check: str | None = None,
 ) -> tuple[list[str], dict[str, str]]:
     """The command and the environment to run. Hydra and srun pass variables on; Open MPI must be told."""
-    variables = tracking.environment(command if shutil.which(command[0]) else None, mpicc=mpicc)
+    variables = tracking.environment(command if shutil.which(command[0]) else None, synchronous, mpicc, check=check)
     environment, words, library = {**inherited, **variables}, list(command), variables[PRELOAD].partition(":")[0]
     for at in range(1, len(words)):
         if words[at - 1] in VARIABLE_OPTIONS:

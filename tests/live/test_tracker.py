@@ -204,6 +204,16 @@ def test_collectives(mpi):
 
 
 @each_mpi
+def test_vector_sizes_and_sends_to_nobody(mpi):
+    with state(mpi, 2, "vectors") as job:
+        first, second = (communicator(jobs.look_directly(job.pids[rank])) for rank in (0, 1))
+    assert [c.bytes for c in first.collectives] == [32, 12, 64, 32, 23, 16]
+    assert [c.bytes for c in second.collectives] == [20, 32, 64, 40, 40, 16]
+    assert [(sent.tag, sent.bytes) for sent in first.null_sends] == [(tag, 4 * tag) for tag in range(2, 10)]
+    assert first.null_sends[0].site.line == jobs.line_of(STATES, "/* to nobody */")
+
+
+@each_mpi
 def test_failed_polls_are_not_progress(mpi):
     with state(mpi, 2, "polls") as job:
         before, prober = look(job, 0), look(job, 1)

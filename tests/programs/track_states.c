@@ -263,6 +263,23 @@ static void generalized(void)
     MPI_Waitany(2, requests, &flag, IGNORE);
 }
 
+static void vectors(void)
+{
+    static double in[64], out[64];
+    const int counts[] = {3, 5}, own[] = {counts[rank], counts[rank]}, places[] = {0, 40};
+    const MPI_Datatype types[] = {MPI_CHAR, MPI_INT}, own_types[] = {types[rank], types[rank]};
+    const int *const ignored = (const int *)8;
+    MPI_Gatherv(out, counts[rank], MPI_INT, in, rank ? ignored : counts, places, MPI_INT, 0, WORLD);
+    MPI_Scatterv(out, rank ? counts : ignored, places, MPI_INT, in, counts[rank], MPI_INT, 1, WORLD);
+    MPI_Allgatherv(MPI_IN_PLACE, 99, MPI_DATATYPE_NULL, in, counts, places, MPI_DOUBLE, WORLD);
+    MPI_Alltoallv(out, counts, places, MPI_INT, in, own, places, MPI_INT, WORLD);
+    MPI_Alltoallw(out, counts, places, types, in, own, places, own_types, WORLD);
+    MPI_Reduce_scatter(out, in, counts, MPI_SHORT, MPI_MAX, WORLD);
+    for (int tag = 0; tag < 10; tag++)
+        MPI_Send(out, tag, MPI_INT, MPI_PROC_NULL, tag, WORLD); /* to nobody */
+    rest();
+}
+
 static void windows(void)
 {
     MPI_Win window;
@@ -429,6 +446,7 @@ int main(int argc, char **argv)
     CASE(polls);
     CASE(generalized);
     CASE(windows);
+    CASE(vectors);
     CASE(finalize);
     CASE(finalized);
     CASE(both_send);

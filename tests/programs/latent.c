@@ -1,0 +1,137 @@
+/* Three ranks make errors that MPI lets pass, and then so many correct calls that no ring remembers them.
+ * With "correct" they make only legal calls that look alike. With "exit", they leave out MPI_Finalize. */
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define WORLD MPI_COMM_WORLD
+
+static int rank, in[8], out[8];
+
+static void carry_on(MPI_Comm comm)
+{
+    for (int i = 0; i < 150; i++) {
+        MPI_Bcast(in, 1, MPI_INT, 0, comm);
+        if (rank == 0)
+            MPI_Send(out, 1, MPI_INT, 1, 100 + i, comm);
+        if (rank == 1)
+            MPI_Recv(in, 1, MPI_INT, MPI_ANY_SOURCE, 100 + i, comm, MPI_STATUS_IGNORE);
+    }
+}
+
+static void errors(void)
+{
+    MPI_Comm gone, sized, receives;
+    MPI_Request request, forgotten;
+    MPI_Message message;
+    MPI_Comm_dup(WORLD, &gone); /* made */
+    MPI_Comm_dup(WORLD, &sized);
+    MPI_Comm_dup(WORLD, &receives);
+    for (int i = 0; i < 70; i++)
+        MPI_Barrier(gone);
+    if (rank == 2)
+        MPI_Allreduce(out, in, 1, MPI_INT, MPI_MAX, gone); /* the odd reduction */
+    else
+        MPI_Allreduce(out, in, 1, MPI_INT, MPI_SUM, gone); /* the usual reduction */
+    carry_on(gone);
+    MPI_Comm_free(&gone);
+    for (int i = 0; i < 20; i++) {
+        MPI_Comm_dup(WORLD, &gone);
+        MPI_Comm_free(&gone);
+    }
+    MPI_Bcast(in, 0, MPI_INT, rank == 1, sized); /* the roots */
+    for (int i = 0; rank == 0 && i < 2; i++)
+        MPI_Send(out, 1, MPI_INT, 1, 7, WORLD); /* twice unreceived */
+    if (rank == 0)
+        MPI_Send(out, 1, MPI_INT, 1, 8, WORLD); /* once unreceived */
+    if (rank == 2) {
+        MPI_Isend(out, 1, MPI_INT, 0, 9, WORLD, &forgotten); /* never waited for */
+        MPI_Isend(out, 1, MPI_INT, 0, 10, WORLD, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Send(out, 1, MPI_INT, 0, 11, WORLD);
+        MPI_Send(out, 1, MPI_INT, 0, 12, WORLD);
+        MPI_Send(out, 1, MPI_INT, 1, 13, receives);
+    }
+    if (rank == 0) {
+        MPI_Recv(in, 1, MPI_INT, 2, 9, WORLD, MPI_STATUS_IGNORE);
+        MPI_Recv(in, 1, MPI_INT, 2, 10, WORLD, MPI_STATUS_IGNORE);
+        MPI_Irecv(in + 1, 1, MPI_INT, 2, 11, WORLD, &forgotten); /* never completed */
+        MPI_Mprobe(2, 12, WORLD, &message, MPI_STATUS_IGNORE);   /* only probed */
+    }
+    if (rank == 1) {
+        MPI_Irecv(in + 1, 1, MPI_INT, 2, 13, receives, &request); /* freed while active */
+        MPI_Request_free(&request);
+    }
+    carry_on(WORLD);
+}
+
+static void held_lock(void)
+{
+    MPI_Win window;
+    int *cell;
+    MPI_Win_allocate(sizeof(int), sizeof(int), MPI_INFO_NULL, WORLD, &cell, &window);
+    if (rank == 1)
+        MPI_Win_lock(MPI_LOCK_SHARED, 2, 0, window); /* never unlocked */
+    MPI_Barrier(WORLD);
+}
+
+static void legal_requests(void)
+{
+    int right = (rank + 1) % 3, left = (rank + 2) % 3, index = 0;
+    MPI_Request request, copies[3];
+    MPI_Isend(out, 1, MPI_INT, right, 1, WORLD, &request);
+    MPI_Request_free(&request);
+    MPI_Recv(in, 1, MPI_INT, left, 1, WORLD, MPI_STATUS_IGNORE);
+    for (int i = 0; i < 3; i++) {
+        MPI_Isend(out, 1, MPI_INT, i ? right : MPI_PROC_NULL, 2, WORLD, &request);
+        copies[i] = request;
+    }
+    for (int i = 0; i < 2; i++)
+        MPI_Recv(in, 1, MPI_INT, left, MPI_ANY_TAG, WORLD, MPI_STATUS_IGNORE);
+    while (index != MPI_UNDEFINED)
+        MPI_Waitany(3, copies, &index, MPI_STATUS_IGNORE);
+    MPI_Irecv(in, 1, MPI_INT, left, 3, WORLD, &request);
+    MPI_Cancel(&request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Recv_init(in, 1, MPI_INT, left, 4, WORLD, &request);
+}
+
+static void legal_collectives(void)
+{
+    const int counts[] = {1, 2, 3}, places[] = {0, 1, 3};
+    MPI_Comm half, bridge;
+    MPI_Gatherv(out, rank + 1, MPI_INT, in, counts, places, MPI_INT, 0, WORLD);
+    MPI_Bcast(in, rank ? 2 : 1, rank ? MPI_INT : MPI_2INT, 0, WORLD);
+    MPI_Comm_split(WORLD, rank == 2, -rank, &half);
+    if (rank == 2)
+        MPI_Barrier(half);
+    MPI_Intercomm_create(half, 0, WORLD, rank == 2 ? 1 : 2, 5, &bridge);
+    MPI_Bcast(in, 1, MPI_INT, rank == 2 ? 0 : rank == 1 ? MPI_ROOT : MPI_PROC_NULL, bridge);
+    if (rank == 0)
+        MPI_Send(out, 1, MPI_INT, 0, 6, bridge);
+    if (rank == 2)
+        MPI_Recv(in, 1, MPI_INT, 1, 6, bridge, MPI_STATUS_IGNORE);
+    carry_on(WORLD);
+}
+
+int main(int argc, char **argv)
+{
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(WORLD, &rank);
+    if (strcmp(argv[1], "errors") == 0) {
+        errors();
+    } else if (strcmp(argv[1], "correct") == 0) {
+        legal_requests();
+        legal_collectives();
+        if (fork() == 0)
+            exit(0);
+        wait(NULL);
+    } else {
+        held_lock();
+        return 0;
+    }
+    return MPI_Finalize();
+}
