@@ -1,4 +1,4 @@
-# What examples/demo, tests/run and .ci/run share. Source it from the top of the checkout.
+# What examples/demo, tests/run, .ci/run and .ci/wheel share. Source it from the top of the checkout.
 
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
@@ -60,4 +60,18 @@ need_venv() {
     [ -x .venv/bin/pip ] || python3 -m venv .venv
     .venv/bin/pip install --quiet --disable-pip-version-check --editable ".${1:-}"
     export MPIQUEUES_BUILT=1
+}
+
+# need_conda NAME PACKAGE...: an environment of conda-forge's packages in .envs/NAME.
+need_conda() {
+    mkdir -p build
+    [ -d ".envs/$1" ] || micromamba create -y -p "$PWD/.envs/$1" -c conda-forge "${@:2}" > "build/$1.log" 2>&1 ||
+        { tail "build/$1.log" >&2; echo "Could not install ${*:2} with micromamba." >&2; exit 1; }
+}
+
+# copy_sources FOLDER: what a wheel is built from, with nothing of an earlier build.
+copy_sources() {
+    mkdir -p "$1"
+    cp -r setup.py pyproject.toml README.md LICENSE csrc mpiqueues "$1"
+    find "$1" \( -name '*.so' -o -name mqs-worker \) -delete
 }
