@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 STATUS = {"running": 0, "waiting": 0, "deadlock": 3, "unknown": 4}
+INTERRUPTED = "the look was interrupted, and this is what had arrived"
 FURTHER_REMOTE_ROUNDS = 2  # Each takes a connection to every node, or a step of the Slurm job.
 
 
@@ -88,9 +89,16 @@ def find_job(pids: list[int]) -> tuple[discover.Job | None, int]:
 
 
 def _gather(gatherer: Gatherer, interval: float) -> Looked:
-    with terminal.Progress("nodes", 2 * len(gatherer.engine.nodes), interval) as progress:
-        gatherer.progress = progress
-        snapshot, analysis = Sampler(gatherer.look).settle(interval, FURTHER_REMOTE_ROUNDS)
+    sampler = Sampler(gatherer.look)
+    try:
+        with terminal.Progress("nodes", 2 * len(gatherer.engine.nodes), interval) as progress:
+            gatherer.progress = progress
+            snapshot, analysis = sampler.settle(interval, FURTHER_REMOTE_ROUNDS)
+    except KeyboardInterrupt:
+        snapshot = sampler.series.latest if sampler.series.latest.processes else gatherer.arrived()
+        if not snapshot.processes:
+            raise
+        return codec.replace(snapshot, problems=(INTERRUPTED, *snapshot.problems)), None, lambda processes: {}
     gatherer.progress = lambda: None
     return snapshot, analysis, gatherer.scopes
 
@@ -187,6 +195,8 @@ def run(arguments: argparse.Namespace) -> int:
         style = terminal.style_for(sys.stdout)
         terminal.write(sys.stdout, report.render(snapshot, style, arguments.all, _reach(arguments)))
     options.save(snapshot, html=arguments.html, dot=arguments.dot)
+    if INTERRUPTED in looked.problems and all(map(is_pid, arguments.targets)):  # Not a saved report of one.
+        return 130
     if snapshot.checked:
         return options.FOUND_ERRORS
     return STATUS[snapshot.diagnosis.verdict if snapshot.diagnosis else "unknown"]

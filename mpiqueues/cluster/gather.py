@@ -58,6 +58,19 @@ def _describe(cases: Sequence[tuple[str, str]]) -> str:
     )
 
 
+def _open(inboxes: Mapping[str, Inbox]) -> tuple[dict[str, Reply], list[str]]:
+    replies: dict[str, Reply] = {}
+    troubles: dict[str, list[tuple[str, str]]] = {}
+    for node, inbox in inboxes.items():
+        try:
+            replies[node] = inbox.reply()
+        except Error as error:
+            kind = re.sub(r"\d+", "", str(error).replace(node, ""))
+            kind = kind if kind in troubles or len(troubles) < MOST_TROUBLES else ""
+            troubles.setdefault(kind, []).append((node, str(error)))
+    return replies, [_describe(sorted(cases)) for cases in troubles.values()]
+
+
 class Gatherer:
     def __init__(self, engine: Engine, settings: Settings, key: str | None, scope: Sequence[str] = ()) -> None:
         """`scope` holds the collector's flags that leave out other jobs."""
@@ -71,6 +84,12 @@ class Gatherer:
         self.isolate = False  # As for the collector of those ranks.
         self._busy: list[str] = []  # The nodes on which `look` has found ranks.
         self.node_of: dict[int | None, str] = {}  # By world rank, as far as rounds have found them.
+        self._inboxes: dict[str, Inbox] = {}  # Of the round that is under way.
+        engine.new_inbox = self._new_inbox
+
+    def _new_inbox(self, node: str) -> Inbox:
+        inbox = self._inboxes[node] = Inbox()
+        return inbox
 
     def command(self, *flags: str) -> list[str]:
         """What runs the collector for this job on a node."""
@@ -78,20 +97,12 @@ class Gatherer:
 
     def _ask(self, nodes: Sequence[str], *flags: str) -> tuple[dict[str, Reply], list[str]]:
         """The replies, and a line for each kind of trouble."""
-        command = self.command(*flags)
-        replies: dict[str, Reply] = {}
-        troubles: dict[str, list[tuple[str, str]]] = {}
-        for node, inbox in self.engine.run(nodes, command, self.progress).items() if nodes else ():
-            try:
-                replies[node] = inbox.reply()
-            except Error as error:
-                kind = re.sub(r"\d+", "", str(error).replace(node, ""))
-                kind = kind if kind in troubles or len(troubles) < MOST_TROUBLES else ""
-                troubles.setdefault(kind, []).append((node, str(error)))
-        return replies, [_describe(sorted(cases)) for cases in troubles.values()]
+        inboxes = self.engine.run(nodes, self.command(*flags), self.progress) if nodes else {}
+        opened = _open(inboxes)
+        self._inboxes = {}
+        return opened
 
-    def _round(self, nodes: Sequence[str]) -> tuple[Snapshot, list[str]]:
-        replies, problems = self._ask(nodes)
+    def _round(self, replies: Mapping[str, Reply], problems: list[str]) -> tuple[Snapshot, list[str]]:
         jobs = {key: text for reply in replies.values() for key, text in reply.jobs.items()}
         if len(jobs) > 1:
             listing = "\n".join(f"  {key}  {text}" for key, text in jobs.items())
@@ -110,7 +121,14 @@ class Gatherer:
         return Snapshot(processes=tuple(unique.values()), problems=tuple(problems)), busy
 
     def once(self) -> Snapshot:
-        return self._round(self.engine.nodes)[0]
+        return self._round(*self._ask(self.engine.nodes))[0]
+
+    def arrived(self) -> Snapshot:
+        """What had come in when a round was interrupted."""
+        replies, problems = _open({node: inbox for node, inbox in self._inboxes.items() if inbox.complete})
+        if silent := [(node, "it had not answered yet") for node, inbox in self._inboxes.items() if not inbox.complete]:
+            problems.append(_describe(silent))
+        return self._round(replies, problems)[0]
 
     def scopes(self, processes: Sequence[Process]) -> dict[int, tuple[Scope, ...]]:
         """The variables of some ranks that a round has found. Only their own nodes are asked."""
@@ -146,7 +164,7 @@ class Gatherer:
 
     def look(self) -> Snapshot:
         """One of several rounds at a job that is running. Those after the first ask only the nodes that have it."""
-        snapshot, busy = self._round(self._busy or self.engine.nodes)
+        snapshot, busy = self._round(*self._ask(self._busy or self.engine.nodes))
         if not self._busy and not snapshot.processes and not snapshot.problems:
             raise NoProcess("you have no such MPI job on those nodes; check that it is running, and that it is yours")
         self._busy = self._busy or busy

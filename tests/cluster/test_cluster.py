@@ -103,6 +103,10 @@ def misshapen(jobs, processes):
     return packed({"version": mpiqueues.__version__, "jobs": jobs, "snapshot": {"processes": processes}})
 
 
+def children(pid):
+    return jobs.proc(pid, f"task/{pid}/children").split()
+
+
 class TestOneBadNode:
     @pytest.fixture(scope="class")
     @staticmethod
@@ -130,6 +134,21 @@ class TestOneBadNode:
             *EVERY_NODE, "--remote-command", collector, f"--node-timeout={patience}", verdict="deadlock"
         )
         testbed.check_pair_without_node3(report, message)
+
+    def test_an_interrupted_look_shows_what_has_arrived(self, cluster, job):
+        hangs_on_node3 = cluster.collector_that("node3", "exec sleep 600")
+        collector = testbed.script(cluster.folder / "noting", f'{hangs_on_node3} "$@"; touch answered-$(hostname)')
+        show = [*MPIQUEUES, "show", "--json", *EVERY_NODE, "--node-timeout=600", "--remote-command", collector]
+        with cluster.started(cluster.login, ["env", "--default-signal=INT", *show], 0) as looking:
+            jobs.eventually(lambda: len(list(cluster.folder.glob("answered-*"))) == 2)
+            (tool,) = children(looking.launcher.pid)
+            jobs.eventually(lambda: len(children(tool)) == 1)  # It has read the other two ssh to their end.
+            cluster.login.must("sh", "-c", f"kill -INT {looking.pid}")
+            assert looking.launcher.wait(60) == 130, looking.output
+        report = json.loads(looking.output.partition("\n")[2])
+        assert [process["world_rank"] for process in report["processes"]] == [0, 1]
+        assert (report["diagnosis"]["stuck"], report["diagnosis"]["unseen"]) == ([], [2])
+        assert "interrupted" in report["problems"][0] and report["problems"][1].startswith("node3")
 
 
 @pytest.mark.parametrize(("mpi", "home"), [(OPENMPI, "node1"), (MPICH, "node1"), (MPICH, "login")], ids=str)
