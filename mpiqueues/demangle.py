@@ -13,11 +13,12 @@ MODULE_PROCEDURES = (
 )
 # Copies and parts that the optimiser makes of a function.
 COPY = re.compile(r"(\.(constprop|isra|part|cold|lto_priv|localalias)(\.\d+)?)+$| \[clone \.(?!_omp_fn)[\w.]+\]")
+STRING = re.compile(r"std::(__\w+::)?basic_string<char, [\w:]+<char>, [\w:]+<char> ?>")
 OPENMP_REGION = re.compile(r"(.+?)(?:\._omp_fn\.\d+| \[clone \._omp_fn\.\d+\]|\.omp_outlined[\w.]*)")
 
 
 def readable(symbol: str, file: str | None) -> str:
-    name = COPY.sub("", symbol)
+    name = STRING.sub("std::string", COPY.sub("", symbol))
     if region := OPENMP_REGION.fullmatch(name):
         return f"{readable(region[1], file)} (OpenMP region)"
     if name in FORTRAN_MAIN:

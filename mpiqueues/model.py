@@ -334,7 +334,7 @@ EVIDENCE_BY_SOURCE = {
 
 @dataclass(frozen=True)
 class Variable:
-    """A number, a truth value or the like. Its lines are in its frame's file, at or shortly above the frame's line."""
+    """A number, a truth value or the like. Its lines are in its frame's file, near the frame's line."""
 
     name: str
     value: str

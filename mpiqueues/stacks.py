@@ -28,6 +28,8 @@ LIBRARY_MODULE = re.compile(
     r"ptscotch|boost_mpi|caf_|kokkos|teuchos|tpetra|amrex|elpa|python)|.*\.(cpython-[^.]*|abi3)\.so",
     re.IGNORECASE,
 )
+INTERPRETER = re.compile(r"(lib)?python[\d.]*[dmt]?($|\.so)")
+INTERPRETER_LOOPS = ("_PyEval_EvalFrameDefault", "PyEval_EvalFrameEx")
 MPI_ROLES = ("mpi", "runtime", "called")
 
 # For frames without a role. These are whole names, since a user's library may well be called libmpiutil.
@@ -195,6 +197,33 @@ def is_users_python(frame: Frame) -> bool:
 def users_python_place(frames: Sequence[Frame]) -> Frame | None:
     """The innermost Python frame outside the standard library and installed packages, or else the innermost."""
     return next(filter(is_users_python, frames), frames[0] if frames else None)
+
+
+def is_interpreter(frame: Frame) -> bool:
+    return bool(INTERPRETER.match(os.path.basename(frame.module or "")))
+
+
+def interleaved(native: Sequence[Frame], python: Sequence[Frame]) -> list[Frame]:
+    """One stack, innermost first, in which Python's frames stand for those of its interpreter."""
+    runs: list[list[Frame]] = [[]]  # Each is run by one call of the interpreter's loop.
+    for frame in python:
+        runs[-1].append(frame)
+        if not frame.inline:
+            runs.append([])
+    runs = [run for run in runs if run]
+    loops = [index for index, frame in enumerate(native) if frame.function in INTERPRETER_LOOPS and not frame.inline]
+    if not loops:
+        return list(python)
+    if len(loops) != len(runs):  # What lies between the loops cannot be placed.
+        native, loops, runs = [*native[: loops[0] + 1], *native[loops[-1] + 1 :]], loops[:1], [list(python)]
+    run_at, modules = dict(zip(loops, runs)), {native[index].module for index in loops}
+    stack: list[Frame] = []
+    for index, frame in enumerate(native):
+        if index in run_at:
+            stack += run_at[index]
+        elif frame.module not in modules or not (is_interpreter(frame) or "Py" in (frame.function or "Py")):
+            stack.append(frame)
+    return stack
 
 
 def is_mpis_own(thread: Thread) -> bool:

@@ -388,3 +388,17 @@ def cluster(slurm=False):
         finally:
             for node in made.everyone:
                 node.close()
+
+
+def check_variables_and_gdb(cluster, job, *target):
+    """For tests/programs/differ.c: the variable is read on the nodes, and the report's hint leads gdb to it."""
+    jobs.settle(job.pids.values())
+    report = cluster.login.run(*jobs.MPIQUEUES, "show", *target).stdout
+    assert "they differ in sum: cells is 0 on rank 2, and 64 on ranks 0-1" in report, report
+    hint = shlex.split(report.partition("look closer: mpiqueues ")[2].partition("\n")[0])
+    assert hint == ["gdb", "2", *target]
+    # `script` gives it a terminal, as a user has.
+    command = shlex.quote(shlex.join([*jobs.MPIQUEUES, *hint]))
+    typed = r"printf 'set pagination off\nprint cells + 7\nshell hostname\ndetach\nquit\n'"
+    output = cluster.login.run("sh", "-c", f"{typed} | TERM=dumb script -qec {command} /dev/null").stdout
+    assert "$1 = 7" in output and "\nnode3\n" in output, output

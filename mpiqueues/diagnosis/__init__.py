@@ -42,7 +42,7 @@ def with_values(report: Snapshot, scopes: Mapping[int, Sequence[Scope]]) -> Snap
     """A report that had no variables, with those of some ranks' `scopes` that tell its culprits from the rest."""
     if not scopes or report.diagnosis is None:
         return report
-    from ..wording.differences import add_to, other_count
+    from ..wording import explain_differences
     from . import differences
 
     found = differences.find(scopes, set(report.diagnosis.culprits))
@@ -50,7 +50,7 @@ def with_values(report: Snapshot, scopes: Mapping[int, Sequence[Scope]]) -> Snap
     processes = tuple(
         codec.replace(p, scopes=kept[p.world_rank]) if p.world_rank in kept else p for p in report.processes
     )
-    diagnosis = add_to(report.diagnosis, tuple(found.values()), other_count(report))
+    diagnosis = explain_differences(report, tuple(found.values()))
     return codec.replace(report, processes=processes, diagnosis=diagnosis)
 
 

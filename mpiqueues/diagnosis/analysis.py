@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from .. import codec
 from ..calls import Kind
 from ..model import Process, Verdict
-from . import appearances, blockages, causes, graph, groups, rules, transfers, windows
+from . import appearances, blockages, causes, graph, groups, libraries, rules, transfers, windows
 from .blockages import Blockage
 from .collectives import Collectives
 from .doubts import Doubt
@@ -36,6 +36,7 @@ class Analysis:
     culprits: list[int] = field(default_factory=list)
     groups: list[groups.Group] = field(default_factory=list)
     doubts: dict[Doubt, list[int]] = field(default_factory=dict)
+    library_sides: libraries.Sides | None = None
 
     @property
     def has_ended_rank(self) -> bool:
@@ -121,10 +122,14 @@ def _analyse(job: Job) -> Analysis:
     # Ranks that are merely busy are not to blame for a deadlock beside them.
     leading = [finding for finding in findings if type(finding) is type(findings[0])]
     culprits = {rank for finding in leading for rank in finding.culprits}
+    library_sides = libraries.sides(job, likely, findings[0] if findings else None)
+    if library_sides:
+        culprits = set(library_sides.culprits)
     folded = list(groups.fold(blocked, slips, culprits, in_cycle, likely))
     guesses = {rank: b.apparent for rank, b in blocked.items() if b.apparent and not _is_open_ended(b)}
     unreleased = graph.held(guesses) if len(stuck) < len(blocked) else stuck
     analysis = Analysis(job, verdict, unseen, blocked, stuck, likely, unreleased, findings, sorted(culprits), folded)
+    analysis.library_sides = library_sides
     analysis.doubts = _doubts(analysis)
     return analysis
 

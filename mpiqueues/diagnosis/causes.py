@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from . import collectives, graph, holdups, knots, windows
+from . import collectives, graph, holdups, knots, libraries, windows
 from .blockages import Blockage
 from .findings import (
     Diverged,
@@ -74,7 +74,8 @@ def find(
     in_knot = {rank for knot in tangles for rank in knot.members}
 
     near_misses = NearMisses(job, ledger, likely)
-    slips = _best_slips({rank: slip for rank in hopeless if (slip := near_misses.find(blocked[rank]))})
+    slips = {rank: slip for rank in hopeless if (slip := near_misses.find(blocked[rank]))}
+    slips = _best_slips({rank: slip for rank, slip in slips.items() if not libraries.is_librarys_own(job, slip)})
     # A rank that waits for a knot is stuck whatever it asks for, so its own near miss is not the cause.
     bystanders = [rank for rank in slips if rank not in in_knot and not any(need in ended for need in needs[rank])]
     lesser_slips = _symptoms(slips.pop(rank) for rank in bystanders)

@@ -86,7 +86,7 @@ def _difference(seen: Mapping[int, Sighting], culprits: Collection[int]) -> Diff
 def _weight(difference: Difference, seen: Mapping[int, Sighting]) -> tuple[object, ...]:
     """Lowest for one in a condition just above the ranks' lines, on which all the others agree."""
     lines = [(frame.line or 0, variable.tested or variable.named) for _, frame, variable in seen.values()]
-    distance = min((line - named for line, named in lines if named), default=math.inf)
+    distance = min((abs(line - named) for line, named in lines if named), default=math.inf)
     depth = min(depth for depth, _, _ in seen.values())
     return difference.place.line is None, distance == math.inf, len(difference.others), depth, distance
 

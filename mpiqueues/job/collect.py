@@ -183,12 +183,14 @@ class Collector:
         """The variables of some ranks that a look has found. They are left out where they cannot be read."""
         from ..wording.phrases import stuck_thread
 
-        found = python_frames.scopes({p.world_rank or 0: (p.pid or 0, stuck_thread(p)) for p in processes if p.threads})
+        found: dict[int, tuple[Scope, ...]] = {}
         for process in processes:
-            target, rank = self._targets.get(process.pid or 0), process.world_rank or 0
-            if target and process.threads and rank not in found:
+            target = self._targets.get(process.pid or 0)
+            if process.threads and process.world_rank is not None:
+                thread = stuck_thread(process)
                 with contextlib.suppress(OSError):
-                    found[rank] = target.scopes(stuck_thread(process).id)
+                    native = target.scopes(thread.id) if target else ()
+                    found[process.world_rank] = (*native, *python_frames.scopes(process, thread))
         return found
 
     def with_scopes(self) -> list[Process]:

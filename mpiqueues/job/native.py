@@ -93,7 +93,7 @@ class NativeTarget:
         result: list[tuple[Frame, list[variables.Found]]] = []
         for index, row in enumerate(FRAME.iter_unpack(unwound)):
             image, address = self._locate(row[0], row[1])
-            frames = image.frames(address) if image else ()
+            frames = image.frames(address) if image and not stacks.is_interpreter(Frame(module=image.path)) else ()
             if len(result) >= variables.MAX_FRAMES or not any(f.file and stacks.is_users(f) for f in frames):
                 continue
             rows = _direct.variables(self.native, unwound, index)

@@ -12,6 +12,7 @@ from ..model import Process, Scope, Snapshot
 from ..reading import cores, recording
 from ..reading.look import look
 from ..reading.options import Options
+from . import python_frames
 
 DUMP_SUFFIX = ".mqdump"
 ADVICE = "give the files that a job left, or a process id"
@@ -77,10 +78,11 @@ def _look_at_core(path: str, program: str | None, options: Options) -> Process:
 
         # Without the list of mapped files, gdb can still find the libraries from the dynamic loader's.
         if native.can_read(core.file) and core.program:
-            return look(CoreTarget(core, os.path.abspath(program)), options)
+            process = look(CoreTarget(core, os.path.abspath(program)), options)
+            return python_frames.add(codec.replace(process, core=path), program)
     from . import through_gdb
 
-    return through_gdb.look_at_core(path, program, options)
+    return python_frames.add(codec.replace(through_gdb.look_at_core(path, program, options), core=path), program)
 
 
 def _load(path: str, program: str | None, options: Options) -> Snapshot:
@@ -93,7 +95,7 @@ def _load(path: str, program: str | None, options: Options) -> Snapshot:
     if kind is None:
         raise BadFile(f"{path} is not a core, a recording or saved JSON; {ADVICE}")
     try:
-        return Snapshot(processes=(codec.replace(_look_at_core(path, program, options), core=path),))
+        return Snapshot(processes=(_look_at_core(path, program, options),))
     except Error as error:
         raise BadFile(f"{path}: {error}") from None
 
@@ -132,7 +134,7 @@ def scopes(processes: Sequence[Process], program: str | None) -> dict[int, tuple
 
     found: dict[int, tuple[Scope, ...]] = {}
     for process in processes:
-        core = cores.load(process.core) if process.core and not why_no_direct_reader() else None
+        core = cores.load(process.core) if process.core and process.threads and not why_no_direct_reader() else None
         if core is None or not core.program:
             continue
         from . import native
@@ -140,6 +142,7 @@ def scopes(processes: Sequence[Process], program: str | None) -> dict[int, tuple
 
         with contextlib.suppress(Error, OSError):
             if native.can_read(core.file):
-                target = CoreTarget(core, os.path.abspath(program or core.program))
-                found[process.world_rank or 0] = target.scopes(stuck_thread(process).id)
+                thread, path = stuck_thread(process), os.path.abspath(program or core.program)
+                own = CoreTarget(core, path).scopes(thread.id)
+                found[process.world_rank or 0] = (*own, *python_frames.scopes(process, thread, path))
     return found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -25,13 +26,26 @@ class Found(NamedTuple):
     is_local: bool = True  # Globals and members are so many that they count only where the source names them.
 
 
+def _block(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
+    """The lines that are indented under the first."""
+    opening = lines[0][1]
+    deeper = " " * (len(opening) - len(opening.lstrip()) + 1)
+    return list(itertools.takewhile(lambda line: not line[1] or line[1].startswith(deeper), lines[1:]))
+
+
 def _code_before(frame: Frame) -> list[tuple[int, str]]:
-    """The frame's line and those above it, nearest first, without comments and strings."""
+    """The frame's line and those above it, nearest first, without comments and strings.
+
+    A rank that leaves a `with` block stands at its first line again, so then the lines below come next.
+    """
     name = (frame.file or "").lower()
     is_fortran = name.endswith(demangle.FORTRAN_SUFFIXES)
     comment = FORTRAN_COMMENT if is_fortran else PYTHON_COMMENT if name.endswith(".py") else COMMENT
-    lines = [(number, text) for number, text in sources.excerpt(frame, NEARBY_LINES) if number <= (frame.line or 0)]
-    return [(number, comment.sub("", text.lower() if is_fortran else text)) for number, text in reversed(lines)]
+    nearby = sources.excerpt(frame, NEARBY_LINES)
+    lines = [(number, text) for number, text in reversed(nearby) if number <= (frame.line or 0)]
+    if lines and lines[0][1].lstrip().startswith("with "):
+        lines[1:1] = _block(nearby[len(lines) - 1 :])
+    return [(number, comment.sub("", text.lower() if is_fortran else text)) for number, text in lines]
 
 
 def scope_of(frame: Frame, found: Iterable[Found]) -> Scope:

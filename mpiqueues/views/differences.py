@@ -11,5 +11,5 @@ from .style import Style
 
 def render(snapshot: Snapshot, style: Style) -> Iterator[str]:
     for difference in snapshot.diagnosis.differences if snapshot.diagnosis else ():
-        sentence = differences.sentence(difference, differences.other_count(snapshot))
+        sentence = differences.sentence(difference, differences.count_others(snapshot))
         yield f"  in {style(difference.place.function or '??', 'function')}, {style(sentence)}"

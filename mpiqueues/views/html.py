@@ -1,4 +1,4 @@
-"""One self-contained page. Text from a target enters it only through `_text`."""
+"""One self-contained page. Text from a target enters it only through `markup.text`."""
 
 from __future__ import annotations
 
@@ -7,34 +7,20 @@ import hashlib
 import math
 import os
 import textwrap
-from collections.abc import Iterable, Iterator
-from html import escape
+from collections.abc import Iterator
 
-from .. import ranks
 from ..model import Diagnosis, Snapshot
-from . import merged, queues, report, waitgraph
-from .style import PLAIN, safe
+from . import html_story, merged, queues, report, waitgraph
+from .markup import bullets, folded, preformatted, section, text
+from .style import PLAIN, plural, safe
 
-BOX_WIDTH, BOX_HEIGHT, COLUMNS = 270, 84, 40
+BOX_WIDTH, BOX_HEIGHT, COLUMNS = 290, 84, 38
 MOST_LINES = 200_000  # Of queues, past which long queues are folded so that a browser can still open it.
-
-
-def _text(text: str) -> str:
-    return escape(safe(text))
 
 
 def _asset(name: str) -> str:
     with open(os.path.join(os.path.dirname(__file__), name), encoding="utf-8") as file:
         return file.read()
-
-
-def _section(heading: str, body: str) -> str:
-    return f"<section><h2>{heading}</h2>{body}</section>" if body else ""
-
-
-def _list(items: Iterable[str]) -> str:
-    body = "".join(f"<li>{item}</li>" for item in items)
-    return f"<ul>{body}</ul>" if body else ""
 
 
 def _arrow(start: tuple[float, float], end: tuple[float, float]) -> str:
@@ -83,11 +69,10 @@ def _graph(snapshot: Snapshot) -> str:
             textwrap.shorten(box.title, COLUMNS - 6),
             *textwrap.wrap(safe(box.text), COLUMNS, max_lines=3, placeholder=" ..."),
         ]
-        parts.append(f'<g class="{box.status}"><title>{_text(f"{box.title}: {box.text}")}</title>')
+        parts.append(f'<g class="{box.status}"><title>{text(f"{box.title}: {box.text}")}</title>')
         parts.append(f'<rect x="{left:.0f}" y="{top:.0f}" width="{BOX_WIDTH}" height="{BOX_HEIGHT}" rx="8"/>')
         parts += [
-            f'<text x="{left + 12:.0f}" y="{top + 22 + 17 * i:.0f}">{_text(line)}</text>'
-            for i, line in enumerate(lines)
+            f'<text x="{left + 12:.0f}" y="{top + 22 + 17 * i:.0f}">{text(line)}</text>' for i, line in enumerate(lines)
         ]
         parts.append("</g>")
     legend = (
@@ -96,31 +81,26 @@ def _graph(snapshot: Snapshot) -> str:
     return f'<div class="graph">{"".join(parts)}</svg></div><p class="quiet">{legend}</p>'
 
 
-def _waits(diagnosis: Diagnosis) -> str:
-    rows = (
-        f"<tr><th>{ranks.phrase_ranges(wait.ranks)}</th><td>{_text(wait.what)}"
-        + (f'<br><span class="but">but {_text(wait.but)}</span>' if wait.but else "")
-        + "</td></tr>"
-        for wait in diagnosis.waits[:1000]
-    )
-    return f"<table>{''.join(rows)}</table>" if diagnosis.waits else ""
-
-
-def _preformatted(lines: Iterable[str]) -> str:
-    body = "".join(f"<span>{_text(line)}\n</span>" for line in lines)
-    return f"<pre>{body}</pre>" if body else ""
-
-
 def _ranks(snapshot: Snapshot) -> Iterator[str]:
     everything = sum(1 for process in snapshot.processes for _ in process.operations()) <= MOST_LINES
     yield '<input id="search" type="search" aria-label="Search the queues" '
     yield 'placeholder="Search: a rank, host, tag, communicator or file">'
-    yield '<p id="found" class="quiet" aria-live="polite"></p>'
+    yield '<p id="found" class="quiet" aria-live="polite"></p><div id="ranks">'
     for process in snapshot.processes:
         headline, *lines = queues.render(process, PLAIN, everything)
         is_open = " open" if len(snapshot.processes) <= 4 else ""
-        body = _preformatted(filter(None, lines))
-        yield f"<details{is_open}><summary>{_text(headline)}</summary>{body}</details>"
+        body = preformatted(filter(None, lines))
+        start = f'<details class="rank" id="rank-{process.world_rank}"{is_open}>'
+        yield f"{start}<summary>{text(headline)}</summary>{body}</details>"
+    yield "</div>"
+
+
+def _findings(diagnosis: Diagnosis) -> str:
+    causes, symptoms = (
+        [f"<b>{text(f.kind)}</b> {text(f.message)}" for f in diagnosis.findings if f.symptom == is_symptom]
+        for is_symptom in (False, True)
+    )
+    return bullets(causes) + folded(plural(len(symptoms), "symptom"), bullets(symptoms))
 
 
 def page(snapshot: Snapshot) -> str:
@@ -133,18 +113,19 @@ def page(snapshot: Snapshot) -> str:
             '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">',
             f'<meta http-equiv="Content-Security-Policy" content="{policy}">',
             '<meta name="viewport" content="width=device-width, initial-scale=1">',
-            f"<title>mpiqueues: {_text(diagnosis.summary)}</title><style>{_asset('page.css')}</style></head><body>",
-            f'<header class="{diagnosis.verdict}"><h1>{_text(diagnosis.summary)}</h1>{_waits(diagnosis)}</header>',
-            f'<p class="quiet">{_text(report.overview(snapshot))}</p>',
-            _section(
-                "Findings, root cause first",
-                _list(f"<b>{_text(f.kind)}</b> {_text(f.message)}" for f in diagnosis.findings),
-            ),
-            _section("What limits the verdict", _list(map(_text, diagnosis.limits))),
-            _section("Who waits for whom", _graph(snapshot)),
-            _section("Stacks", _preformatted(line[2:] for line in merged.render(snapshot.processes, PLAIN, True))),
-            _section("Notes", _list(map(_text, report.remarks(snapshot)))),
-            _section("Queues", "\n".join(_ranks(snapshot))),
+            f"<title>mpiqueues: {text(diagnosis.summary)}</title><style>{_asset('page.css')}</style></head><body>",
+            html_story.header(diagnosis),
+            f'<p class="quiet">{text(report.overview(snapshot))}</p>',
+            html_story.source(snapshot, diagnosis),
+            html_story.variables(diagnosis),
+            html_story.last_calls(snapshot),
+            html_story.rank_map(snapshot, diagnosis),
+            section("Findings, root cause first", _findings(diagnosis)),
+            section("What limits the verdict", bullets(map(text, diagnosis.limits))),
+            section("Who waits for whom", _graph(snapshot)),
+            section("Stacks", preformatted(line[2:] for line in merged.render(snapshot.processes, PLAIN, True))),
+            section("Notes", bullets(map(text, report.remarks(snapshot)))),
+            section("Queues", "\n".join(_ranks(snapshot))),
             f"<script>{script}</script></body></html>\n",
         ]
     )

@@ -20,7 +20,9 @@ class Branch:
 
 def _path(thread: Thread) -> list[Frame]:
     """Outermost first. MPI's own frames differ from moment to moment, so the call stands for them."""
-    frames = thread.python or thread.frames[stacks.mpi_depth(thread.frames) if thread.call else 0 :]
+    frames: Sequence[Frame] = thread.frames[stacks.mpi_depth(thread.frames) if thread.call else 0 :]
+    if thread.python:  # Beside Python's frames, native ones without a name say nothing.
+        frames = [frame for frame in stacks.interleaved(frames, thread.python) if frame.function]
     path = [
         Frame(frame.function, frame.file, frame.line, None if frame.file else frame.module)
         if not stacks.is_system(frame)

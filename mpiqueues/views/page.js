@@ -1,6 +1,6 @@
 // Show the ranks whose queues hold the search text, and mark the lines that do.
 const squeeze = (text) => text.toLowerCase().replace(/\s+/g, " ").trim();
-const ranks = [...document.querySelectorAll("details")];
+const ranks = [...document.querySelectorAll(".rank")];
 document.getElementById("search").addEventListener("input", (event) => {
   const wanted = squeeze(event.target.value);
   const shown = ranks.filter((rank) => {
@@ -14,4 +14,9 @@ document.getElementById("search").addEventListener("input", (event) => {
     }
   }
   document.getElementById("found").textContent = wanted ? `${shown.length} of ${ranks.length} ranks` : "";
+});
+// A rank in the map leads to its queues.
+document.querySelector(".map")?.addEventListener("click", (event) => {
+  const rank = event.target.hash && document.getElementById(event.target.hash.slice(1));
+  if (rank) Object.assign(rank, { hidden: false, open: true });
 });

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .. import calls, ranks
 from ..model import Diagnosis, Snapshot
-from . import differences, merged, queues, sources, transports
+from . import merged, queues, sources, transports
 from .style import PLAIN, Style, plural
 
 MAX_WAITS = 6
@@ -39,7 +39,7 @@ def _waits(diagnosis: Diagnosis, style: Style, everything: bool) -> Iterator[str
 
 
 def _quotes(diagnosis: Diagnosis, style: Style) -> Iterator[str]:
-    quoted = [(place, text) for place in diagnosis.places if (text := sources.line(place))]
+    quoted = [(place, text) for place in diagnosis.places if (text := sources.line(place)).strip("{}")]
     width = max((len(PLAIN.place(place)) for place, _ in quoted), default=0)
     for place, text in quoted:
         yield f"  {style.place(place)}{' ' * (width - len(PLAIN.place(place)))} | {style(text)}"
@@ -89,6 +89,15 @@ def overview(snapshot: Snapshot) -> str:
     return text + (f"; longest pause of a rank {1000 * pause:.1f} ms." if pause else ".")
 
 
+def _comparisons(snapshot: Snapshot, style: Style) -> dict[str, list[str]]:
+    from . import differences, history
+
+    return {
+        "Variables that differ": list(differences.render(snapshot, style)),
+        "Last calls": list(history.render(snapshot, style)),
+    }
+
+
 def render(snapshot: Snapshot, style: Style, everything: bool = False, reach: Reach = NO_JOB) -> Iterator[str]:
     diagnosis = snapshot.diagnosis or Diagnosis("unknown")
     title, _, rest = diagnosis.summary.partition(":")
@@ -108,7 +117,7 @@ def render(snapshot: Snapshot, style: Style, everything: bool = False, reach: Re
     sections = {
         "Findings, root cause first": [f"  {style(f.kind, 'variable')}: {style(f.message)}" for f in findings],
         "What limits the verdict": [f"  {style(limit)}" for limit in diagnosis.limits],
-        "Variables that differ": list(differences.render(snapshot, style)) if everything else [],
+        **(_comparisons(snapshot, style) if everything else {}),
         "Stacks": list(merged.render(snapshot.processes, style, everything)),
         "Notes": [f"  {style(remark)}" for remark in remarks(snapshot)],
     }

@@ -5,21 +5,29 @@ from __future__ import annotations
 from .. import codec, ranks
 from ..diagnosis.analysis import Analysis
 from ..model import Diagnosis, Doubt
-from . import findings, headline, limits, waits
+from . import findings, headline, libraries, limits, waits
+from .differences import explain_differences
+
+__all__ = ["explain", "explain_differences"]
 
 
 def explain(analysis: Analysis) -> Diagnosis:
     with codec.bulk():
         told = findings.tell(analysis)
         story = next((story for story in told if not story.finding.symptom), None)
+        cause = story.headline if story else None
+        all_waits = [waits.wait_of(analysis, group) for group in analysis.groups]
+        if analysis.library_sides:
+            all_waits = libraries.folded(analysis.job, analysis.library_sides, all_waits)
+            cause = libraries.headline(analysis.job, analysis.library_sides)
         return Diagnosis(
             analysis.verdict,
             tuple(sorted(analysis.stuck)),
             tuple(story.finding for story in told),
             tuple(analysis.unseen),
-            headline.summary(analysis, story.headline if story else None),
+            headline.summary(analysis, cause),
             tuple(limits.limits(analysis)),
-            tuple(waits.wait_of(analysis, group) for group in analysis.groups),
+            tuple(all_waits),
             tuple(analysis.culprits),
             story.clues if story else (),
             waits.places(analysis, story.places if story else ()),

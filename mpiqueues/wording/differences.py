@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .. import codec, ranks
-from ..model import Diagnosis, Difference, Snapshot
+from ..model import Diagnosis, Difference, Frame, Snapshot
 
 MAX_CLUES = 2
+GUARDED_LINES = 3
 
 
-def other_count(report: Snapshot) -> int:
+def count_others(report: Snapshot) -> int:
     """How many ranks of the job are not culprits."""
     diagnosis = report.diagnosis or Diagnosis("unknown")
     everyone = {process.world_rank for process in report.processes}.union(diagnosis.unseen) - {None}
@@ -40,9 +41,21 @@ def _clues(differences: Sequence[Difference], other_count: int) -> list[str]:
     return [f"they differ in {function}: {'; '.join(parts)}" for function, parts in by_function.items()]
 
 
-def add_to(diagnosis: Diagnosis, differences: tuple[Difference, ...], other_count: int) -> Diagnosis:
-    """The condition that tests the most telling variable is quoted too."""
-    quoted = {(place.file, place.line) for place in diagnosis.places}
-    conditions = [d.place for d in differences[:1] if d.place.line and (d.place.file, d.place.line) not in quoted]
-    clues = (*diagnosis.clues, *_clues(differences, other_count))
-    return codec.replace(diagnosis, differences=differences, clues=clues, places=(*conditions, *diagnosis.places))
+def _to_quote(condition: Frame, places: Sequence[Frame]) -> tuple[Frame, ...]:
+    """A condition and what it guards come first. That is the next line, unless one just below is among the places."""
+    if not condition.line:
+        return tuple(places)
+    span = range(condition.line, condition.line + GUARDED_LINES + 1)
+    near = {place.line: place for place in places if place.file == condition.file and place.line in span}
+    others = [place for place in places if place not in near.values()]
+    near = near or {condition.line + 1: codec.replace(condition, line=condition.line + 1)}
+    near.setdefault(condition.line, condition)
+    return (*(near[line] for line in span if line in near), *others)
+
+
+def explain_differences(report: Snapshot, differences: tuple[Difference, ...]) -> Diagnosis:
+    """The report's diagnosis, with their clues and the lines that those bear on."""
+    diagnosis = report.diagnosis or Diagnosis("unknown")
+    places = _to_quote(differences[0].place, diagnosis.places) if differences else diagnosis.places
+    clues = (*diagnosis.clues, *_clues(differences, count_others(report)))
+    return codec.replace(diagnosis, differences=differences, clues=clues, places=places)

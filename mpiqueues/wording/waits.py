@@ -11,8 +11,8 @@ from ..diagnosis.blockages import Awaited, Blockage
 from ..diagnosis.graph import Gate
 from ..diagnosis.groups import Group, peers_of
 from ..model import Frame, Wait, Wild
-from ..views.style import PLAIN, plural
-from . import phrases, slips, windows
+from ..views.style import plural
+from . import libraries, phrases, slips, windows
 
 WORTH_TELLING_SECONDS = 5
 MAX_QUOTED = 4
@@ -103,7 +103,7 @@ def _sentence(analysis: Analysis, group: Group) -> str:
     if sleep := blockage.system_call:
         place = phrases.at(phrases.place_of(blockage.process))
         return f"{sleep.name}{place} waits for the lock on {sleep.subject or 'a file'}, which {whom} holds"
-    text = f"{PLAIN.call(blockage.call)} {_in_mpi(group, whom)}"
+    text = f"{libraries.call(blockage.process, blockage.call)} {_in_mpi(group, whom)}"
     changes = (analysis.job.processes[rank].change for rank in group.ranks)
     seconds = min((change.seconds if change else 0 for change in changes), default=0)
     return text + (f", and has for at least {seconds:.0f} s" if seconds >= WORTH_TELLING_SECONDS else "")

@@ -208,3 +208,8 @@ def test_a_cut_link_is_a_stalled_transfer_and_no_deadlock(cluster):
     (finding,) = [finding for finding in diagnosis["findings"] if finding["kind"] == "transfer-stalled"]
     assert sorted(finding["ranks"]) == [0, 1]
     assert "node1" in finding["message"] and "node2" in finding["message"]
+
+
+def test_variables_and_gdb(cluster):
+    with cluster.started(cluster.login, [*cluster.mpirun(OPENMPI), jobs.build(OPENMPI, "differ.c")]) as job:
+        testbed.check_variables_and_gdb(cluster, job, "--hosts", "node[1-3]")

@@ -188,3 +188,8 @@ def test_watch_leaves_the_job_its_steps(cluster):
         assert job.launcher.poll() is None and len(cluster.ranks()) == 3
     # The two bad nodes: in the step of all, in one each, and from then on together.
     assert list(Counter(sorted(map(int, log.read_text().split()))).values()) == [2, 1, 1, 2, 2]
+
+
+def test_variables_and_gdb(cluster):
+    with cluster.started(cluster.login, [*SRUN, jobs.build(OPENMPI, "differ.c")]) as job:
+        testbed.check_variables_and_gdb(cluster, job, "--slurm", job_id(cluster))

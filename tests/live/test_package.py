@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from mpiqueues import paths
+from mpiqueues import paths, wording
 from mpiqueues.cli.main import COMMANDS
 
 import jobs
@@ -60,7 +60,7 @@ def test_data_flows_one_way(stage):
     found = [entry for package in STAGES[stage] for entry in imports(f"{package}/*.py")]
     assert found
     backward = {(path.parent.name, path.name, name) for path, name in found if name.startswith(later)}
-    assert backward <= {("diagnosis", "__init__.py", "mpiqueues.wording.explain")}
+    assert backward <= {("diagnosis", "__init__.py", f"mpiqueues.wording.{name}") for name in wording.__all__}
 
 
 def test_what_runs_in_gdb_uses_only_the_standard_library():

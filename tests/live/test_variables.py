@@ -91,7 +91,11 @@ def test_fortran():
     assert report.partition("\nStacks\n")[2].partition("\n\n")[0].count(" main at ") == 1
 
 
-def test_python():
+def test_python_live_and_in_cores(tmp_path):
     with jobs.running(OPENMPI, 3, ["/usr/bin/python3", str(jobs.PROGRAMS / "differ.py")]) as job:
-        report = mpiqueues("show", job.settle().launcher.pid).stdout
-    assert f"they differ in total_up: {CELLS}\n" in report
+        live = mpiqueues("show", job.settle().launcher.pid).stdout
+        for pid in job.pids.values():
+            jobs.take_core(pid, tmp_path)
+    for report in (live, mpiqueues("show", tmp_path).stdout):
+        assert f"they differ in total_up: {CELLS}\n" in report
+        assert f"MPI_Barrier at differ.py:{jobs.line_of('differ.py', 'Barrier')}" in report

@@ -9,11 +9,26 @@ from playwright.sync_api import sync_playwright
 
 from mpiqueues import codec
 from mpiqueues.diagnosis import report_on
-from mpiqueues.model import Diagnosis, Snapshot, Wait
-from mpiqueues.views import html, waitgraph
+from mpiqueues.model import (
+    Call,
+    Change,
+    Collective,
+    Communicator,
+    Diagnosis,
+    Frame,
+    Process,
+    Scope,
+    Snapshot,
+    Thread,
+    Variable,
+    Wait,
+)
+from mpiqueues.views import html, report, waitgraph
+from mpiqueues.views.style import PLAIN
 
 import jobs
 
+EXAMPLE = jobs.ROOT / "examples" / "empty_rank.c"
 HOSTILE = '</pre></script><img src=x onerror="window.hacked=1">"\\N];\x1b'
 
 
@@ -23,22 +38,85 @@ def snapshot():
     return report_on(codec.loads(text.replace('"MPI_COMM_WORLD"', codec.dumps(HOSTILE)), "fixture"))
 
 
-def test_the_page(snapshot, tmp_path):
-    (tmp_path / "page.html").write_text(html.page(snapshot))
+@pytest.fixture(scope="module")
+def browser():
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page, requests, errors = browser.new_page(), [], []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: errors.append(message.text))
-        page.goto((tmp_path / "page.html").as_uri())
-        assert page.inner_text("h1") == "Deadlock: ranks 0-1 can never continue."
-        assert (page.locator("svg g.stuck").count(), page.locator("svg path.cycle").count()) == (2, 2)
-        assert page.locator("img").count() == 0 and HOSTILE[:-1] in page.inner_text("header")
-        page.fill("#search", "unexpected 0 1")
-        assert page.inner_text("#found") == "1 of 2 ranks"
-        assert page.locator("details:visible summary").inner_text().startswith("Rank 1 ")
-        assert "eager" in page.inner_text(".hit")
-        assert (len(requests), errors) == (1, [])
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+def rank_of_example(rank, size, culprit):
+    """As the tracker sees examples/empty_rank.c, with 64 ranks on each node."""
+
+    def site(text):
+        return Frame("solve", str(EXAMPLE), jobs.line_of(EXAMPLE, text))
+
+    function = "MPI_Barrier" if rank == culprit else "MPI_Allreduce"
+    here = site(function)
+    history = (
+        Collective("MPI_Bcast", 1, site=site("MPI_Bcast")),
+        Collective(function, 2, active=True, waited_on=True, site=here),
+    )
+    world = Communicator("MPI_COMM_WORLD", rank, size, (), (), (), id=0, group=((0, size - 1, 1),))
+    world = codec.replace(world, collective_count=2, collectives=history)
+    rows = Variable("rows", "0" if rank == culprit else "4", tested=site("if (rows").line)
+    hostile = Variable(HOSTILE, HOSTILE if rank == culprit else "1")
+    call = Call(function, here.file, here.line, here.function)
+    return Process(
+        rank, rank + 1, f"node{rank // 64}", "tracker", call, (world,), world_size=size, thread_level="single",
+        tracked=True, change=Change(1, progressed=False, ran=True), threads=(Thread(1, (here,), call),),
+        scopes=(Scope(here, (rows, hostile)),) if rank % 100 == 0 else (),
+    )  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def large():
+    return report_on(Snapshot(processes=tuple(rank_of_example(rank, 1000, 700) for rank in range(1000))))
+
+
+def test_the_story_of_a_thousand_ranks(browser, large, tmp_path):
+    (tmp_path / "page.html").write_text(html.page(large))
+    page = browser.new_page(viewport={"width": 1100, "height": 900})
+    page.goto((tmp_path / "page.html").as_uri())
+    assert ": rank 700 skipped the MPI_Allreduce" in page.inner_text("h1")
+    assert "rows is 0 on rank 700, and 4 on 9 others that were read" in page.inner_text("header")
+    assert page.inner_text(".source .odd").split() == ["12", "MPI_Barrier(MPI_COMM_WORLD);", "rank", "700"]
+    assert page.locator(".variables .odd code").first.inner_text() == "0" and page.locator("img").count() == 0
+    assert page.locator(".parted td").all_inner_texts() == [
+        "MPI_Barrier at empty_rank.c:12",
+        "MPI_Allreduce at empty_rank.c:11",
+    ]
+    assert page.locator(".map a").count() == 1000 and page.locator(".node b").first.inner_text() == "node10"
+    assert page.get_by_text("missing-collective").first.is_hidden()
+    assert page.evaluate("document.body.scrollHeight") < 4000
+    assert page.evaluate("document.documentElement.scrollWidth") <= 1100
+    page.click(".map .culprit")
+    assert page.inner_text(".rank[open] summary").startswith("Rank 700 ")
+
+
+def test_the_last_calls_as_text(large):
+    lines = list(itertools.islice(report.render(large, PLAIN, everything=True), 60))
+    table = [re.split(r"  +", line.strip()) for line in lines[lines.index("Last calls") + 2 :][:3]]
+    assert table == [
+        ["call", "rank 700", "ranks 0-699,701-999"],
+        ["#1", "MPI_Bcast at empty_rank.c:9", "MPI_Bcast at empty_rank.c:9"],
+        ["#2", "MPI_Barrier at empty_rank.c:12", "MPI_Allreduce at empty_rank.c:11", "<- they parted here"],
+    ]
+
+
+def test_the_page(browser, snapshot, tmp_path):
+    (tmp_path / "page.html").write_text(html.page(snapshot))
+    page, requests, errors = browser.new_page(), [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: errors.append(message.text))
+    page.goto((tmp_path / "page.html").as_uri())
+    assert page.inner_text("h1") == "Deadlock: ranks 0-1 can never continue."
+    assert (page.locator("svg g.stuck").count(), page.locator("svg path.cycle").count()) == (2, 2)
+    assert page.locator("img").count() == 0 and HOSTILE[:-1] in page.inner_text("header")
+    page.fill("#search", "unexpected 0 1")
+    assert page.inner_text("#found") == "1 of 2 ranks"
+    assert page.locator(".rank:visible summary").inner_text().startswith("Rank 1 ")
+    assert "eager" in page.inner_text(".hit")
+    assert (len(requests), errors) == (1, [])
 
 
 @pytest.mark.parametrize("count", range(2, 13))
