@@ -152,7 +152,7 @@ def _gathering_without_tracker(job: Job, found: Collectives, blockage: Blockage)
     steps = sorted(blockage.steps, key=lambda step: not step.is_certain)
     handle = arguments.communicator if arguments and "communicator" not in arguments.hints else None
     member = job.member_with_handle(blockage.rank, handle) or (steps[0].member if steps else None)
-    gathering = found.add(blockage.rank, member, collectives.signature_of_call(member, blockage.call))
+    gathering = found.add(blockage.rank, member, found.signature_of_call(member, blockage.call))
     peers = (step.operation.world_peer for step in steps)
     gathering.awaited_peers.update(peer for peer in peers if isinstance(peer, int))
     return gathering

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .. import calls, ranks
 from ..calls import Kind, Trait
@@ -12,6 +12,7 @@ from ..model import Call, Collective, Frame
 from .graph import Gate
 from .job import Job, JointCommunicator, Member, all_of
 
+COMPARED = ("root", "operation")  # Of a call's recovered arguments.
 MAX_ROUNDS = 64  # For each communicator, which keeps the work linear.
 
 
@@ -38,13 +39,13 @@ def signature_of(member: Member, collective: Collective) -> Signature:
     return _signature(collective.function, collective.root, collective.operation, collective.bytes)
 
 
-def signature_of_call(member: Member | None, call: Call) -> Signature:
-    """As far as the call's arguments were recovered."""
-    function, arguments = (call.function or "").removesuffix("_c"), call.arguments
-    if arguments is None or member is None or member.comm.inter:
-        return Signature(function)
-    root = None if "root" in arguments.hints else arguments.root
-    return Signature(function, root, None if "operation" in arguments.hints else arguments.operation)
+def _plain(call: Call) -> str:
+    return (call.function or "").removesuffix("_c")
+
+
+def _trusted(call: Call, field: str) -> Any:
+    arguments = call.arguments
+    return None if arguments is None or field in arguments.hints else getattr(arguments, field)
 
 
 def record_of(member: Member, sequence: int) -> Collective | None:
@@ -161,6 +162,20 @@ class Collectives:
         if sequence not in rounds and len(rounds) < MAX_ROUNDS and joint.groups:
             rounds[sequence] = Round(joint, sequence)
         return rounds.get(sequence)
+
+    @functools.cached_property
+    def _unknown_arguments(self) -> set[tuple[str, str]]:
+        """The functions and fields that were not recovered on every rank. Unknown does not mean different."""
+        current = (process.call for process in self._job.processes.values() if process.call)
+        return {(_plain(call), name) for call in current for name in COMPARED if _trusted(call, name) is None}
+
+    def signature_of_call(self, member: Member | None, call: Call) -> Signature:
+        """As far as the call's arguments were recovered."""
+        function = _plain(call)
+        if member is None or member.comm.inter:
+            return Signature(function)
+        known = [name for name in COMPARED if (function, name) not in self._unknown_arguments]
+        return Signature(function, **{name: _trusted(call, name) for name in known})
 
     def add(self, rank: int, member: Member | None, signature: Signature, sequence: int | None = None) -> Gathering:
         joint = member.joint if member else None
