@@ -21,9 +21,12 @@ def from_caller(
     """
 
 def from_callee(
-    read: _Read, loader: int, entry: int, frames: list[_Registers], wanted: int, choices: int, /
+    read: _Read, loader: int, entry: int, frames: list[_Registers], program_counter: int, wanted: int, choices: int, /
 ) -> list[_Found | None] | None:
-    """The arguments of the function at `entry`, from its own frame, which comes first, and those of its callees."""
+    """The arguments of the function at `entry`, from its own frame, which comes first, and those of its callees.
+
+    `program_counter` is that of the last frame, or 0 if that one is in a call too.
+    """
 
 def numbers(read: _Read, address: int, size: int, count: int, /) -> list[int] | None:
     """An array of unsigned numbers of 4 or 8 bytes."""

@@ -184,18 +184,24 @@ bool mqa_visit_handlers(const struct mqa_module *module, const struct mqa_functi
     return !cursor.failed;
 }
 
-uint64_t mqa_behind_stub(const struct mqa_module *module, uint64_t address)
+uint64_t mqa_slot_of_stub(const struct mqa_module *module, uint64_t address)
 {
     unsigned char stub[11];
     int32_t distance;
-    uint64_t function;
     if (!mqa_is_code(module, address) || !mqa_read(module->memory, address, sizeof stub, stub))
-        return address;
+        return 0;
     size_t at = memcmp(stub, "\xf3\x0f\x1e\xfa", 4) == 0 ? 4 : 0; /* endbr64 */
     at += stub[at] == 0xf2;                                       /* bnd */
     if (stub[at] != 0xff || stub[at + 1] != 0x25)                 /* jmp *slot(%rip) */
-        return address;
+        return 0;
     memcpy(&distance, stub + at + 2, sizeof distance);
-    uint64_t slot = moved(address + at + 6, distance);
+    return moved(address + at + 6, distance);
+}
+
+uint64_t mqa_behind_stub(const struct mqa_module *module, uint64_t address)
+{
+    uint64_t slot = mqa_slot_of_stub(module, address), function;
+    if (!slot)
+        return address;
     return mqa_read(module->memory, slot, sizeof function, &function) ? function : 0;
 }

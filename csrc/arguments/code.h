@@ -41,6 +41,8 @@ bool mqa_find_function(const struct mqa_module *module, uint64_t address, struct
 /* False if the table cannot be read whole, or if `visit` says so. */
 bool mqa_visit_handlers(const struct mqa_module *module, const struct mqa_function *function,
                         bool (*visit)(void *context, uint64_t address), void *context);
+/* The slot through which a stub of the procedure linkage table jumps; 0 for other code. */
+uint64_t mqa_slot_of_stub(const struct mqa_module *module, uint64_t address);
 /* Where a stub of the procedure linkage table leads. Any other address is returned as it is. */
 uint64_t mqa_behind_stub(const struct mqa_module *module, uint64_t address);
 

@@ -6,6 +6,8 @@
 #define POINTER(name) X86_REG_R##name, X86_REG_E##name, X86_REG_##name, X86_REG_##name##L
 #define NUMBERED(n) X86_REG_R##n, X86_REG_R##n##D, X86_REG_R##n##W, X86_REG_R##n##B
 
+enum { EVEX = 0x62, LONG_VEX = 0xc4, SHORT_VEX = 0xc5 }; /* The first bytes of vector instructions. */
+
 static const x86_reg spellings[REGISTER_COUNT][5] = {
     {NAMED(A)},     {NAMED(C)},     {NAMED(D)},     {NAMED(B)},     {POINTER(SP)},  {POINTER(BP)},
     {POINTER(SI)},  {POINTER(DI)},  {NUMBERED(8)},  {NUMBERED(9)},  {NUMBERED(10)}, {NUMBERED(11)},
@@ -96,8 +98,10 @@ static enum mqa_action action_of(unsigned id, int operand_count)
     case X86_INS_SYSCALL: case X86_INS_INT: case X86_INS_ENTER: case X86_INS_CPUID:
     case X86_INS_XSAVE: case X86_INS_XSAVEC: case X86_INS_XSAVE64: case X86_INS_FXSAVE: case X86_INS_FXSAVE64:
     case X86_INS_FNSTENV: case X86_INS_FNSAVE: case X86_INS_MASKMOVDQU: case X86_INS_VMASKMOVDQU:
-    case X86_INS_CMPXCHG8B: case X86_INS_CMPXCHG16B: case X86_INS_BTS: case X86_INS_BTR: case X86_INS_BTC:
+    case X86_INS_CMPXCHG8B: case X86_INS_CMPXCHG16B:
         return DO_UNKNOWN;
+    case X86_INS_BTS: case X86_INS_BTR: case X86_INS_BTC: /* The bit may lie past the operand. */
+        return decoded->detail->x86.operands[0].type == X86_OP_MEM ? DO_UNKNOWN : DO_OTHER;
     default: return cs_insn_group(capstone, decoded, CS_GRP_JUMP) ? DO_BRANCH : DO_OTHER;
     }
     /* clang-format on */
@@ -174,19 +178,43 @@ static void arrange_operands(struct mqa_instruction *instruction)
     }
 }
 
+/* Capstone 4 lacks much of AVX-512. Such an instruction is only measured, and may have written to any memory
+ * and to the registers that its ModRM byte could name. */
+static bool measure_vector_instruction(const uint8_t *bytes, size_t size, struct mqa_instruction *instruction)
+{
+    size_t prefix = bytes[0] == EVEX ? 4 : bytes[0] == LONG_VEX ? 3 : 2;
+    if ((bytes[0] != EVEX && bytes[0] != LONG_VEX && bytes[0] != SHORT_VEX) || size < prefix + 3)
+        return false;
+    unsigned map = bytes[0] == SHORT_VEX ? 1 : bytes[1] & 7, opcode = bytes[prefix],
+             modrm = bytes[prefix + 1];
+    unsigned mode = modrm >> 6, first = modrm >> 3 & 7, second = modrm & 7;
+    bool has_index = mode != 3 && second == 4;
+    bool has_no_base = mode == 0 && (has_index ? bytes[prefix + 2] & 7 : second) == 5;
+    bool has_number = map == 3 || (map == 1 && ((opcode >= 0x70 && opcode <= 0x73) || opcode == 0xc2 ||
+                                                (opcode >= 0xc4 && opcode <= 0xc6)));
+    size_t displacement = mode == 2 || has_no_base ? 4 : mode == 1;
+    unsigned named = BIT(first) | (mode == 3 ? BIT(second) : 0);
+    instruction->length = (uint8_t)(prefix + 2 + has_index + displacement + has_number);
+    instruction->action = DO_UNDECODED;
+    instruction->spoiled = (uint16_t)((named | named << 8) & ~BIT(RSP));
+    return instruction->length <= size;
+}
+
 bool mqa_decode(const uint8_t *bytes, size_t size, uint64_t address, struct mqa_instruction *instruction)
 {
+    const uint8_t *rest = bytes;
+    size_t rest_size = size;
     uint64_t next = address;
-    if ((!decoded && !start_capstone()) || !cs_disasm_iter(capstone, &bytes, &size, &next, decoded))
+    *instruction = (struct mqa_instruction){.address = address};
+    if (!decoded && !start_capstone())
         return false;
-    *instruction = (struct mqa_instruction){
-        .address = address,
-        .to = operand_at(0),
-        .from = operand_at(1),
-        .length = (uint8_t)decoded->size,
-        .action =
-            is_string_instruction() ? DO_UNKNOWN : action_of(decoded->id, decoded->detail->x86.op_count),
-    };
+    if (bytes[0] == EVEX || !cs_disasm_iter(capstone, &rest, &rest_size, &next, decoded))
+        return measure_vector_instruction(bytes, size, instruction);
+    instruction->to = operand_at(0);
+    instruction->from = operand_at(1);
+    instruction->length = (uint8_t)decoded->size;
+    instruction->action =
+        is_string_instruction() ? DO_UNKNOWN : action_of(decoded->id, decoded->detail->x86.op_count);
     note_registers(instruction);
     arrange_operands(instruction);
     return true;

@@ -32,8 +32,9 @@ enum mqa_register {
 #define CALLEE_SAVED (BIT(RBX) | BIT(RBP) | BIT(R12) | BIT(R13) | BIT(R14) | BIT(R15) | BIT(RSP))
 
 enum mqa_action {
-    DO_OTHER,   /* Spoils `spoiled`, and `to` if that is memory. */
-    DO_UNKNOWN, /* Spoils `spoiled`, and any memory. */
+    DO_OTHER,     /* Spoils `spoiled`, and `to` if that is memory. */
+    DO_UNKNOWN,   /* Spoils `spoiled`, and any memory. */
+    DO_UNDECODED, /* The same, and the frame's private words too. */
     DO_PADDING,
     DO_MOVE,
     DO_SIGN_EXTEND,

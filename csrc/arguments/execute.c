@@ -293,6 +293,10 @@ void mqa_execute(struct mqa_machine *machine, const struct mqa_instruction *inst
         do_other(machine, instruction);
         run_other_code(machine, 0);
         break;
+    case DO_UNDECODED:
+        machine->state.cell_count = 0;
+        spoil(machine, instruction->spoiled);
+        break;
     case DO_CALL:
         run_other_code(machine, ~CALLEE_SAVED);
         break;

@@ -69,7 +69,7 @@ static void run_block(struct flow *flow, long index)
     for (;; index++) {
         flow->budget--;
         mqa_execute(&flow->machine, &listing->instructions[index]);
-        if ((listing->marks[index] & ENDS_PART) || (listing->marks[index + 1] & STARTS_BLOCK))
+        if ((listing->marks[index] & IS_DEAD_END) || (listing->marks[index + 1] & STARTS_BLOCK))
             break;
     }
     const struct mqa_instruction *last = &listing->instructions[index];
@@ -77,7 +77,7 @@ static void run_block(struct flow *flow, long index)
         reach(flow, mqa_index_of(listing, last->from.number), state);
     else if (mqa_is_computed_jump(last))
         reach_tables(flow, state);
-    if (last->action != DO_JUMP && last->action != DO_STOP && !(listing->marks[index] & ENDS_PART))
+    if (last->action != DO_JUMP && last->action != DO_STOP && !(listing->marks[index] & IS_DEAD_END))
         reach(flow, index + 1, state);
 }
 
@@ -134,19 +134,22 @@ static long call_before(const struct mqa_listing *listing, uint64_t return_addre
     return MQA_NOWHERE;
 }
 
-static void run_to_call(struct flow *flow, long call, struct mqa_site *site)
+static bool run_to_call(struct flow *flow, long call, struct mqa_site *site)
 {
     const struct mqa_listing *listing = flow->listing;
     const struct mqa_operand *target = &listing->instructions[call].from;
     long index = call;
     while (!(listing->marks[index] & STARTS_BLOCK))
         index--;
+    if (!flow->blocks[index])
+        return false;
     mqa_start_block(&flow->machine, &flow->blocks[index]->state);
     for (; index < call; index++)
         mqa_execute(&flow->machine, &listing->instructions[index]);
     site->target = target->kind == IS_NUMBER ? mqa_sum(SYMBOL_MODULE, target->number)
                                              : mqa_fetch(&flow->machine, target);
     site->machine = flow->machine;
+    return true;
 }
 
 static bool analyse(const struct mqa_module *module, const struct mqa_function *function,
@@ -156,14 +159,16 @@ static bool analyse(const struct mqa_module *module, const struct mqa_function *
     struct flow flow = {.listing = &listing, .budget = BUDGET};
     flow.machine.trusts_frame = choices & MQA_TRUST_FRAME;
     bool is_listed = mqa_list(&listing, module, function, choices & MQA_FOLLOW_JUMPS);
-    long call = is_listed ? call_before(&listing, return_address - module->bias) : MQA_NOWHERE;
+    long (*find)(const struct mqa_listing *, uint64_t) =
+        choices & MQA_INTERRUPTED ? mqa_index_of : call_before;
+    long call = is_listed ? find(&listing, return_address - module->bias) : MQA_NOWHERE;
     if (call != MQA_NOWHERE)
         flow.blocks = calloc((size_t)listing.count, sizeof(struct block *));
+    if (flow.blocks && flow.machine.trusts_frame) /* Only the way from the entry is long enough to need it. */
+        mqa_mark_final_calls(&listing);
     if (flow.blocks)
         run_function(&flow);
-    bool is_found = flow.blocks && !flow.failed;
-    if (is_found)
-        run_to_call(&flow, call, site);
+    bool is_found = flow.blocks && !flow.failed && run_to_call(&flow, call, site);
     for (long i = 0; flow.blocks && i < listing.count; i++)
         free(flow.blocks[i]);
     free((void *)flow.blocks);

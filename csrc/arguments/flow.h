@@ -11,9 +11,10 @@ enum mqa_choice {
     MQA_FOLLOW_JUMPS = 2, /* See `mqa_list`. */
     MQA_USE_CACHE = 4,
     MQA_BY_REFERENCE = 8, /* The arguments point to integers, which are wanted too. */
+    MQA_INTERRUPTED = 16, /* The address is that of the next instruction, and not of a return. */
 };
 
-/* Just before a call. */
+/* Just before a call, or before the instruction at which a thread was stopped. */
 struct mqa_site {
     struct mqa_machine machine;
     struct mqa_value target;

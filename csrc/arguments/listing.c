@@ -1,4 +1,5 @@
 #include "listing.h"
+#include "imports.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -71,7 +72,7 @@ static bool add_jump_targets(struct mqa_listing *listing, bool follows_jumps)
         if (!mqa_is_direct_jump(jump) || part_at(listing, jump->from.number))
             continue;
         uint64_t target = jump->from.number + module->bias;
-        if (mqa_behind_stub(module, target) != target)
+        if (mqa_slot_of_stub(module, target))
             continue;
         if (!mqa_find_function(module, target, &function))
             return false;
@@ -144,7 +145,7 @@ static bool mark_blocks(struct mqa_listing *listing)
     bool has_computed_jump = false;
     for (const struct mqa_part *part = listing->parts; part < listing->parts + listing->part_count; part++) {
         listing->marks[part->first] |= STARTS_BLOCK;
-        listing->marks[part->end - 1] |= ENDS_PART;
+        listing->marks[part->end - 1] |= IS_DEAD_END;
         if (!mqa_visit_handlers(listing->module, &part->function, mark_handler, listing))
             return false;
     }
@@ -169,6 +170,28 @@ bool mqa_list(struct mqa_listing *listing, const struct mqa_module *module,
         return false;
     listing->marks = calloc((size_t)listing->count + 1, 1);
     return listing->marks && mark_blocks(listing);
+}
+
+void mqa_mark_final_calls(struct mqa_listing *listing)
+{
+    const struct mqa_module *module = listing->module;
+    struct mqa_imports imports;
+    mqa_load_imports(&imports, module);
+    for (long i = 0; i + 1 < listing->count; i++) {
+        const struct mqa_instruction *call = &listing->instructions[i];
+        bool may_be_last = (listing->marks[i + 1] & STARTS_BLOCK) || call[1].action == DO_PADDING;
+        if (call->action != DO_CALL || !may_be_last)
+            continue;
+        uint64_t target = call->from.number + module->bias;
+        uint64_t slot = call->from.kind == IS_NUMBER ? mqa_slot_of_stub(module, target) : 0;
+        if (call->from.kind == IS_MEMORY && call->from.base == MODULE_BASE)
+            slot = target;
+        if (slot && mqa_never_returns(&imports, slot)) {
+            listing->marks[i] |= IS_DEAD_END;
+            listing->marks[i + 1] |= STARTS_BLOCK;
+        }
+    }
+    mqa_free_imports(&imports);
 }
 
 void mqa_free_listing(struct mqa_listing *listing)

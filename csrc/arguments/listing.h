@@ -9,9 +9,9 @@ enum { MQA_MAX_PARTS = 24, MQA_NOWHERE = -1 };
 
 enum mqa_mark {
     STARTS_BLOCK = 1,
-    ENDS_PART = 2,
-    IN_TABLE = 4,   /* A jump through a register or a table may lead here. */
-    IS_HANDLER = 8, /* An exception may lead here. */
+    IS_DEAD_END = 2, /* The next instruction does not follow it. */
+    IN_TABLE = 4,    /* A jump through a register or a table may lead here. */
+    IS_HANDLER = 8,  /* An exception may lead here. */
 };
 
 struct mqa_listing {
@@ -31,6 +31,8 @@ struct mqa_listing {
  * function is decoded. */
 bool mqa_list(struct mqa_listing *listing, const struct mqa_module *module,
               const struct mqa_function *function, bool follows_jumps);
+/* Cuts the flow after calls that never return. Without this less is known, but nothing false. */
+void mqa_mark_final_calls(struct mqa_listing *listing);
 void mqa_free_listing(struct mqa_listing *listing);
 /* The index of the instruction that starts at a link-time address, or MQA_NOWHERE. */
 long mqa_index_of(const struct mqa_listing *listing, uint64_t address);

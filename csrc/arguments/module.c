@@ -94,15 +94,17 @@ static PyObject *from_callee(PyObject *self, PyObject *arguments)
     struct mqa_frame frames[MQA_MAX_FRAMES];
     struct mqa_call call;
     PyObject *read, *list;
-    unsigned long long loader, entry;
+    unsigned long long loader, entry, program_counter;
     unsigned wanted, choices;
-    if (!PyArg_ParseTuple(arguments, "OKKO!II", &read, &loader, &entry, &PyList_Type, &list, &wanted,
-                          &choices))
+    if (!PyArg_ParseTuple(arguments, "OKKO!KII", &read, &loader, &entry, &PyList_Type, &list,
+                          &program_counter, &wanted, &choices))
         return NULL;
     Py_ssize_t count = PyList_Size(list) < MQA_MAX_FRAMES ? PyList_Size(list) : MQA_MAX_FRAMES;
     for (Py_ssize_t i = 0; i < count; i++)
         if (!parse_frame(PyList_GetItem(list, i), &frames[i]))
             return NULL;
+    if (count > 0 && count == PyList_Size(list))
+        frames[count - 1].program_counter = program_counter;
     struct mqa_memory memory = {read, read_memory, loader};
     if (!mqa_from_callee(&memory, entry, frames, (size_t)count, wanted, choices, &call) || PyErr_Occurred())
         return failure();

@@ -153,15 +153,16 @@ static bool prepare(struct solver *solver, const struct mqa_memory *memory, uint
                     const struct mqa_frame *frame, unsigned choices)
 {
     struct mqa_function function;
-    uint64_t return_address;
+    uint64_t return_address = frame->program_counter;
     solver->frame = frame;
-    if ((frame->lost & BIT(MQA_SAVED - 1)) ||
-        !mqa_read(memory, frame->saved[MQA_SAVED - 1] - sizeof return_address, sizeof return_address,
-                  &return_address))
+    if (frame->program_counter)
+        choices |= MQA_INTERRUPTED;
+    else if ((frame->lost & BIT(MQA_SAVED - 1)) ||
+             !mqa_read(memory, frame->saved[MQA_SAVED - 1] - sizeof return_address, sizeof return_address,
+                       &return_address))
         return false;
     uint64_t inside = entry ? entry : return_address - 1;
-    return mqa_find_module(memory, inside, &solver->module) &&
-           mqa_is_code(&solver->module, return_address - 1) &&
+    return mqa_find_module(memory, inside, &solver->module) && mqa_is_code(&solver->module, return_address) &&
            mqa_find_function(&solver->module, inside, &function) && (!entry || function.start == entry) &&
            mqa_analyse(&solver->module, &function, return_address, choices, &solver->site);
 }

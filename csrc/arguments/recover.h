@@ -6,10 +6,11 @@
 
 enum { MQA_SAVED = 7, MQA_MAX_PLACES = 6, MQA_MAX_FRAMES = 6 };
 
-/* A frame that is in a call. Its registers are in the order of mpiqueues/architectures.py. */
+/* Its registers are in the order of mpiqueues/architectures.py. */
 struct mqa_frame {
     uint64_t saved[MQA_SAVED];
-    unsigned lost; /* A bit for each. */
+    uint64_t program_counter; /* Of a thread's innermost frame. It is 0 for a frame that is in a call. */
+    unsigned lost;            /* A bit for each. */
 };
 
 struct mqa_found {

@@ -14,7 +14,7 @@ from . import handles, signatures
 
 MAX_REQUESTS = 1 << 16
 STATUS_SIZE = 24
-FIELDS = ("communicator", "source", "receive_tag", "destination", "send_tag", "count", "requests")
+FIELDS = ("communicator", "source", "receive_tag", "destination", "send_tag", "count", "root", "operation", "requests")
 HANDLES = ("communicator", "operation", "datatype")
 FORTRAN_NAMES = ("p{}_", "p{}_f08_", "{}_f08_", "p{}_f08ts_", "{}_f08ts_")
 
@@ -63,7 +63,8 @@ class Recovery:
         top = registers[index][-1] if 0 < index < min(len(frames), len(registers)) else None
         if top is None or top == registers[index - 1][-1]:  # Inlined frames share one stack pointer.
             return False
-        if stacks.is_system(frames[index - 1]):  # A signal may have interrupted it.
+        if stacks.is_system(frames[index - 1]) and not all(map(stacks.is_system, frames[:index])):
+            # A signal may have interrupted it.
             return False
         return self._copy is None or self._copy.holds(top - 8, 8)
 
@@ -91,8 +92,9 @@ class Recovery:
 
     def _from_caller(self, index: int) -> Values:
         """What the frame at an index passed, if it is calling the MPI function."""
-        is_linked_in = self._thread.frames[index].role == "static"
-        choices = self._choices | (0 if is_linked_in and not self._is_open else _arguments.FOLLOW_JUMPS)
+        # A jump out of the caller could lead into a closed MPI that is linked into the program.
+        may_follow = self._is_open or self._thread.frames[index].role in ("program", "other")
+        choices = self._choices | (_arguments.FOLLOW_JUMPS if may_follow else 0)
         frame = self._thread.registers[index]
         result = _arguments.from_caller(self._read, self._loader, frame, self._wanted(), choices)
         if result is None or not result[0]:
@@ -112,23 +114,36 @@ class Recovery:
     def _from_fortran(self, frame: tuple[int | None, ...], choices: int, has_descriptors: bool) -> Values:
         choices |= _arguments.BY_REFERENCE
         result = _arguments.from_caller(self._read, self._loader, frame, self._wanted(), choices)
+        if result is None:
+            return {}
+        _, addresses, integers = result
         values: Values = {}
         for name, position in self._positions.items():
-            if result and (
-                value := self._value(name, result[1 if name in signatures.ADDRESSES else 2][position], True)
-            ):
+            found = addresses[position] if name in signatures.ADDRESSES else integers[position]
+            if value := self._value(name, found, True):
                 values[name] = value
         if has_descriptors and (descriptor := values.pop("output", None)):
             for address in _arguments.numbers(self._read, descriptor.number, 8, 1) or ():
                 values["output"] = descriptor._replace(number=address)
         return values
 
+    def _program_counter(self) -> int:
+        """The direct reader's frames have no addresses, so that they are alike on all ranks."""
+        known = getattr(self._target, "program_counters", {})
+        return known.get(self._thread.id) or self._thread.frames[0].address or 0
+
     def _from_callee(self, index: int) -> Values:
         """What the MPI function, whose frame is at an index, has kept of its arguments."""
-        inner = itertools.takewhile(lambda i: not stacks.is_system(self._thread.frames[i]), range(index, 0, -1))
-        frames = [self._thread.registers[i] for i in inner if self._is_in_call(i)]
+        thread = self._thread
+        inner = list(itertools.takewhile(lambda i: not stacks.is_system(thread.frames[i]), range(index, -1, -1)))
+        frames = [thread.registers[i] for i in inner if self._is_in_call(i)]
+        running_at = self._program_counter() if 0 in inner else 0
+        if running_at:
+            frames.append(thread.registers[0])
         wanted = sum({1 << at for name, at in self._positions.items() if not self._is_settled(name)})
-        result = _arguments.from_callee(self._read, self._loader, self._entry or 0, frames, wanted, self._choices)
+        result = _arguments.from_callee(
+            self._read, self._loader, self._entry or 0, frames, running_at, wanted, self._choices
+        )
         found = {name: self._value(name, result[at], False) for name, at in self._positions.items() if result}
         return {name: value for name, value in found.items() if value}
 
@@ -141,8 +156,8 @@ class Recovery:
         if not self._is_open:
             return
         # The C function's frame is the outermost in its library. A binding or a tool lies outside that.
-        own = (i for i in range(self._depth - 1, 0, -1) if self._is_mpis_own_function(i) and self._is_in_call(i))
-        index = next(own, None)
+        own = filter(self._is_mpis_own_function, reversed(range(self._depth)))
+        index = next((i for i in own if i == 0 or self._is_in_call(i)), None)
         if index is None:
             return
         binding = next((i for i in range(index + 1, self._depth) if self._is_in_call(i)), None)
@@ -233,6 +248,8 @@ class Recovery:
 
     def arguments(self) -> Arguments | None:
         if not self._positions or self._interface is None or self._entry is None:
+            return None
+        if len(self._thread.registers) != len(self._thread.frames):
             return None
         self._gather()
         fields: dict[str, Any] = {}

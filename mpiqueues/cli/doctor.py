@@ -19,6 +19,8 @@ import sys
 from collections.abc import Iterator
 
 from .. import __version__, paths
+from ..arguments import MISSING as NO_ARGUMENTS
+from ..arguments import is_available as has_arguments
 from ..errors import TRACK_REMEDY, Error
 from ..job import collect, discover, procfs
 from ..reading.options import Options
@@ -55,6 +57,8 @@ def _package() -> Iterator[Check]:
         yield FAIL, str(error)
     reason = collect.why_no_direct_reader()
     yield (NOTE, f"`show` reads ranks through gdb, slowly: {reason}") if reason else (OK, "`show` reads ranks directly")
+    if os.uname().machine == "x86_64":
+        yield (OK, "the arguments of blocked calls are recovered") if has_arguments() else (NOTE, NO_ARGUMENTS)
     if procfs.read("sys/kernel/yama/ptrace_scope").strip() not in (b"", b"0") and os.geteuid() != 0:
         yield NOTE, procfs.why_forbidden(os.getpid())
     if importlib.util.find_spec("ClusterShell") is None:

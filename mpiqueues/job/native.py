@@ -57,6 +57,7 @@ class NativeTarget:
     def __init__(self, pid: int, modules: Sequence[Module]) -> None:
         """The program comes first among the modules. The pid of a core is 0."""
         self._modules = modules
+        self.program_counters: dict[int, int] = {}  # By thread, for those that have been given.
         self.native = _direct.open_process(pid, tuple((image.handle, bias) for image, bias in modules))
         index = _direct.set_mpi(self.native, "PMPI_Type_size")
         if index is None and modules and modules[0][0].has_static_mpi:
@@ -108,6 +109,7 @@ class NativeTarget:
 
     def _thread(self, number: int, run_time: int | None, unwound: bytes) -> Thread:
         rows = list(FRAME.iter_unpack(unwound))
+        self.program_counters[number] = rows[0][0] if rows else 0
         frames, indexes, depth = _named(tuple(self._locate(row[0], row[1]) for row in rows))
         registers = tuple(_saved_registers(rows[index]) for index in indexes)
         if not 0 < depth < len(frames) or all(map(stacks.is_system, frames[depth:])):

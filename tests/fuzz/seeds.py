@@ -24,3 +24,17 @@ for path in RECORDINGS.rglob("*.mqrec"):
     Path(sys.argv[1], "files", path.stem).write_bytes(b"R" + zlib.decompress(path.read_bytes().partition(b"\n")[2]))
 for path in RECORDINGS.glob("*.json"):
     Path(sys.argv[1], "files", path.stem).write_bytes(b"J" + path.read_bytes())
+
+# Code for arguments.c, which puts a call after it.
+CODE = {
+    "frame": "55 4889e5 4883ec20 897dfc 488975f0 488b45f0 8b4804 448b45fc 488d7de8 6a00",
+    "remainder": "53 89fb 8d4301 99 f7fe 89d1 4863c3 488d1500010000 448b0482",
+    "loop": "53 31db 89d9 e8f6ffffff 83c301 39eb 7cf2",
+    "table": "53 488d1509000000 486304ba 4801d0 ffe0 08000000 0a000000 31db 89d9",
+    "vectors": "53 62f17c48114c2401 c5f877 f348ab 4887d9",
+}
+Path(sys.argv[1], "arguments").mkdir(exist_ok=True)
+for name, code in CODE.items():
+    for choices in (0, 0b1111):
+        head = bytes([choices, 0, choices, choices]).ljust(64, b"\0")
+        Path(sys.argv[1], "arguments", f"{name}-{choices}").write_bytes(head + bytes.fromhex(code))
