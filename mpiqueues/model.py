@@ -353,6 +353,16 @@ class Scope:
 
 
 @dataclass(frozen=True)
+class OwnQueues:
+    """A tracked rank's queues as the MPI itself has them, where the tracker gave those of the process."""
+
+    communicators: tuple[Communicator, ...]
+    evidence: Evidence
+    incomplete: Mapping[str, str] = field(default_factory=dict)
+    hooks: bool = False
+
+
+@dataclass(frozen=True)
 class Process:
     world_rank: Optional[int] = None
     pid: Optional[int] = None
@@ -383,6 +393,7 @@ class Process:
     transit: Optional[Transit] = None
     scopes: tuple[Scope, ...] = ()  # Innermost first. A report keeps only the variables of its `differences`.
     core: Optional[str] = None  # The core file that it was read from.
+    own_queues: Optional[OwnQueues] = None
 
     @property
     def meaning(self) -> Evidence:

@@ -61,6 +61,29 @@ def _blocked_ranks(job: Job, ledger: Ledger) -> dict[int, Blockage]:
     return blocked
 
 
+def _as_if_untracked(process: Process) -> Process:
+    own = process.own_queues
+    if own is None:
+        return process
+    facts = {"communicators": own.communicators, "evidence": own.evidence, "incomplete": own.incomplete}
+    return codec.replace(process, activities=(), hooks=process.hooks or own.hooks, **facts)
+
+
+def _add_proofs_from_own_queues(job: Job, blocked: Mapping[int, Blockage]) -> None:
+    """Tracking must never cost a proof. Each reading gives needs that hold by themselves, so they add up."""
+    if not any(blockage.doubt and blockage.process.own_queues for blockage in blocked.values()):
+        return
+    untracked = Job(transfers.complete_sends([_as_if_untracked(process) for process in job.processes.values()]))
+    for rank, other in _blocked_ranks(untracked, Ledger()).items():
+        blockage = blocked.get(rank)
+        if blockage is None:
+            continue
+        if other.proved or (blockage.doubt and other.doubt is Doubt.MAY_BE_WORKING):  # Another look may lift that.
+            blockage.proved, blockage.doubt = blockage.proved + other.proved, other.doubt
+        if (blockage.is_guess or not blockage.apparent) and not other.is_guess:
+            blockage.apparent, blockage.is_guess = other.apparent, False
+
+
 def _is_unseen(process: Process | None) -> bool:
     return process is None or (process.condition != "dead" and not process.threads and process.communicators is None)
 
@@ -105,6 +128,7 @@ def _doubts(analysis: Analysis) -> dict[Doubt, list[int]]:
 def _analyse(job: Job) -> Analysis:
     ledger = Ledger()
     blocked = _blocked_ranks(job, ledger)
+    _add_proofs_from_own_queues(job, blocked)
     processes = job.processes
     unseen = [rank for rank in range(job.size) if _is_unseen(processes.get(rank))]
     ended = {rank for rank, p in processes.items() if p.condition == "dead" or p.phase == "finalized"}

@@ -85,7 +85,9 @@ def explain(job: Job, needs: Needs, blockage: Blockage, call_needs: CallNeeds) -
     blockage.apparent = blockage.apparent or _from_arguments(job, blockage)
     gathering = blockage.gathering
     is_seen = any(item.operation.waited_on for item in (*blockage.messages, *blockage.steps))
-    if gathering and gathering.joint is None and blockage.kind is not Kind.FINALIZE:
+    if blockage.kind is Kind.ANY and any(activity.untracked for activity in blockage.process.activities):
+        blockage.apparent, blockage.is_guess = [job.any_of_group(job.world)], True
+    elif gathering and gathering.joint is None and blockage.kind is not Kind.FINALIZE:
         blockage.is_guess = True  # Its communicator is taken to be MPI_COMM_WORLD.
     elif not blockage.apparent and not gathering and not is_seen:
         blockage.apparent, blockage.is_guess = _guess(job, blockage, call_needs), True

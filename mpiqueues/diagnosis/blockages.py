@@ -68,6 +68,7 @@ class Blockage:
     steps: list[Awaited] = field(default_factory=list)  # The messages that make up collectives.
     collectives: list[AwaitedCollective] = field(default_factory=list)
     message_count: int = 0  # More than there are in `messages`, if those are only a sample.
+    has_unknown_part: bool = False  # It also waits for a collective that not all ranks have counted.
     gathering: Gathering | None = None
     obstacles: list[Obstacle] | None = None  # For a one-sided call whose window is known.
 
@@ -166,7 +167,9 @@ def _in_mpi(job: Job, found: Collectives, rank: int, process: Process, call: Cal
     for member in job.members[rank]:
         _add_operations(blockage, member)
         for collective in member.comm.collectives:
-            if collective.active and collective.waited_on:
+            if collective.active and collective.waited_on and not member.joint.is_numbered:
+                blockage.has_unknown_part = True
+            elif collective.active and collective.waited_on:
                 gathering = found.add(rank, member, collectives.signature_of(member, collective), collective.sequence)
                 peers = (step.operation.world_peer for step in blockage.steps if step.member is member)
                 gathering.awaited_peers.update(peer for peer in peers if isinstance(peer, int))

@@ -30,6 +30,10 @@ def _has_same_traffic(before: Communicator, after: Communicator) -> bool:
     return all(first == second or columns.same(first, second, ignore=INTERPRETED) for first, second in pairs)
 
 
+def _all_communicators(process: Process) -> tuple[Communicator, ...]:
+    return (process.communicators or ()) + (process.own_queues.communicators if process.own_queues else ())
+
+
 def _posted(process: Process) -> list[int | None]:
     return [comm.posted for comm in process.communicators or ()]
 
@@ -43,7 +47,7 @@ def has_progressed(before: Process, after: Process) -> bool:
         return True
     if blocking_calls and _posted(before) != _posted(after):  # Outside one, these may be failed probes.
         return True
-    earlier, later = before.communicators or (), after.communicators or ()
+    earlier, later = _all_communicators(before), _all_communicators(after)
     return len(earlier) != len(later) or not all(map(_has_same_traffic, earlier, later))
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from .. import calls, ranks
 from ..calls import Kind, Trait
-from ..model import Call, Collective, Frame
+from ..model import Call, Collective, Frame, Process
 from .graph import Gate
 from .job import Job, JointCommunicator, Member, all_of
 
@@ -46,6 +46,11 @@ def _plain(call: Call) -> str:
 def _trusted(call: Call, field: str) -> Any:
     arguments = call.arguments
     return None if arguments is None or field in arguments.hints else getattr(arguments, field)
+
+
+def _is_in_function(process: Process, function: str) -> bool:
+    current = [process.call, *(thread.call for thread in process.threads)]
+    return any(call and (call.function or function).removesuffix("_c") == function for call in current)
 
 
 def record_of(member: Member, sequence: int) -> Collective | None:
@@ -142,6 +147,12 @@ class Gathering:
         else:
             return [rank for rank in candidates if rank >= 0]
         return [rank for rank in candidates if rank in needed]
+
+    @functools.cached_property
+    def surely_absent(self) -> Gate:
+        """Without the tracker, a rank in the same function may be in this very call, whatever else it shows."""
+        seen = ((rank, self._job.processes[rank]) for rank in self.absent if rank in self._job.processes)
+        return all_of([rank for rank, process in seen if not _is_in_function(process, self.function)])
 
     @functools.cached_property
     def all_absent(self) -> Gate:

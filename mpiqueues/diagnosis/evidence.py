@@ -49,6 +49,17 @@ def doubt_about_working(process: Process) -> Doubt | None:
     return Doubt.MAY_BE_WORKING
 
 
+def doubt_about_callbacks(process: Process) -> Doubt | None:
+    """A thread that runs the program's reduction or callback seems to be outside MPI, and is in the middle of a call."""
+    if not any(thread.frames for thread in process.threads):
+        return Doubt.CALLBACK
+    for thread in process.threads:
+        outer = thread.frames[stacks.mpi_depth(thread.frames) :]
+        if any(map(stacks.is_mpi, outer)):
+            return Doubt.CALLBACK
+    return None
+
+
 def doubt_about_time(seconds: float, size: int | None) -> Doubt | None:
     if size is None:
         return Doubt.UNKNOWN_SIZE

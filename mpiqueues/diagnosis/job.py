@@ -31,6 +31,11 @@ class JointCommunicator:
         return bool(self.groups) and all(rank in self.seen for rank in self.world_ranks)
 
     @functools.cached_property
+    def is_numbered(self) -> bool:
+        """Whether the tracker has counted its collectives on every rank that was seen."""
+        return all(member.comm.collective_count is not None for member in self.seen.values())
+
+    @functools.cached_property
     def anyone(self) -> Gate:
         return Gate(True, self.world_ranks, tuple(triple for group in self.groups for triple in group))
 

@@ -77,10 +77,13 @@ class Needs:
         doubt = evidence.doubt_about_reading(process)
         if doubt := doubt or first_doubt(map(self.doubt_about_match, _outstanding_steps(member))):
             return doubt
-        kind = calls.kind(process.call.function) if process.call else Kind.LOCAL
-        may_take_part = kind in (*calls.COLLECTIVE_KINDS, Kind.BRIDGE, Kind.UNKNOWN)
+        if doubt := evidence.doubt_about_callbacks(process):
+            return doubt
+        made = [process.call, *(thread.call for thread in process.threads)]
+        kinds = {calls.kind(call.function) for call in made if call}
+        may_take_part = not kinds.isdisjoint((*calls.COLLECTIVE_KINDS, Kind.BRIDGE, Kind.UNKNOWN))
         # Any call that makes progress may be in the middle of a non-blocking collective's reduction.
-        if may_take_part or (non_blocking and kind not in (Kind.LOCAL, Kind.POLL, Kind.FINALIZE)):
+        if may_take_part or (non_blocking and kinds - {Kind.LOCAL, Kind.POLL, Kind.FINALIZE}):
             return evidence.doubt_about_looks(process) or evidence.doubt_about_working(process)
         return None
 
@@ -104,8 +107,8 @@ class Needs:
             found.append(Need(joint.anyone, doubt, is_certain))
             # At a standstill, a rank that is not in a barrier cannot have left it, so it has yet to come.
             is_own = gathering is not None and gathering.joint is joint and is_certain and not non_blocking
-            if gathering and is_own and not gathering.round and gathering.absent and _synchronizes(gathering):
-                found.append(Need(gathering.all_absent, doubt, True))
+            if gathering and is_own and not gathering.round and _synchronizes(gathering):
+                found += [Need(gathering.surely_absent, doubt, True)] if gathering.surely_absent.inputs else []
         return found
 
     @staticmethod

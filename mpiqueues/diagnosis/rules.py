@@ -42,7 +42,7 @@ def _unproved(doubt: Doubt | None) -> Proof:
 def _are_all_requests_seen(blockage: Blockage) -> bool:
     """Whether the rank waits for nothing but the operations that were found."""
     process, arguments = blockage.process, blockage.call.arguments
-    if blockage.message_count > len(blockage.messages):
+    if blockage.message_count > len(blockage.messages) or blockage.has_unknown_part:
         return False
     if process.activities:
         return not any(activity.untracked for activity in process.activities)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .. import arguments, codec, stacks
 from ..errors import TRACK_REMEDY, NoQueues
-from ..model import Process
+from ..model import OwnQueues, Process
 from . import capture, host, merge, waiting
 from .capture import LiveTarget, Walks
 from .merge import Partials
@@ -71,6 +71,15 @@ def _queues(target: Target, options: Options, walks: Walks, partials: Partials) 
         return Process(unknown={"communicators": target.identity.damage or str(error)})
 
 
+def _own_queues(process: Process, partials: Partials) -> OwnQueues | None:
+    """The tracker cannot see the messages of which a call is made, so the MPI's own queues may prove more."""
+    own = merge.queues({name: partial for name, partial in partials.items() if name != "tracker"}, "auto")
+    if own is None or own.communicators is None:
+        return None
+    settled = waiting.settle(codec.replace(own, threads=process.threads, call=process.call))
+    return OwnQueues(settled.communicators or (), own.meaning, own.incomplete, own.hooks)
+
+
 def _completed(process: Process, target: Target, partials: Partials) -> Process:
     if process.communicators is not None:
         damage = [target.identity.damage] if target.identity.damage else []
@@ -83,6 +92,8 @@ def _completed(process: Process, target: Target, partials: Partials) -> Process:
         process = arguments.add_to(process, target)
     if process.source != "tracker" and ("openmpi" in partials or process.source != "vendor"):
         process = waiting.settle(process)
+    elif process.source == "tracker":
+        process = codec.replace(process, own_queues=_own_queues(process, partials))
     process = merge.with_tracker(process, partials)
     return codec.replace(process, threads=tuple(codec.replace(thread, registers=()) for thread in process.threads))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from .. import codec, columns, stacks
@@ -59,12 +60,20 @@ def _merge_communicator(comm: Communicator, twin: Communicator | None) -> Commun
     )
 
 
+def _awaited_count(communicators: Sequence[Communicator]) -> int:
+    """Of the program's own operations."""
+    queues = (queue for comm in communicators for queue in (comm.sends, comm.receives) if queue)
+    return sum(len(columns.where(queue, waited_on=True, internal=False)) for queue in queues)
+
+
 def merge(base: Process, tracked: Process) -> Process:
     """Add call sites, collectives and what is waited for."""
     changes: dict[str, Any] = {name: getattr(tracked, name) for name in ("tracked", "hooks", "progress", "activities")}
     if base.source in SHARE_HANDLES and tracked.communicators:
         twins = {comm.handle: comm for comm in tracked.communicators if comm.handle}
         merged = [_merge_communicator(c, twins.pop(c.handle or 0, None)) for c in base.communicators or ()]
+        if _awaited_count(merged) < _awaited_count(tracked.communicators):  # Such as the halves of MPI_Isendrecv.
+            changes["activities"] = tuple(codec.replace(each, untracked=True) for each in tracked.activities)
         # Only the tracker lists windows and files. Its ids could clash with Open MPI's.
         others = [twin for twin in twins.values() if twin.kind != "communicator" and not twin.freed]
         changes["communicators"] = (*merged, *(codec.replace(twin, id=None) for twin in others))

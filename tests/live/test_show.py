@@ -121,6 +121,34 @@ def test_an_unrelated_operation_is_not_taken_for_the_calls_own(name):
     assert snapshot.diagnosis.findings[0].kind == "straggler" and not any(w.in_cycle for w in snapshot.diagnosis.waits)
 
 
+@pytest.mark.parametrize("mpi", [OPENMPI, MPICH], ids=str)
+def test_a_rank_in_the_programs_reduction_is_still_in_its_collective(mpi):
+    """Rank 2 has left it, and waits for rank 0, whose result rank 1 has yet to send."""
+    script = "* ready; 0 stalling_allreduce 0; 1 stalling_allreduce 0 2; 2 stalling_allreduce 0; 2 recv 0 0 1 4"
+    with jobs.scripted(mpi, 3, script) as job:
+        snapshot = report(job.settle().launcher.pid)
+    assert [process.call and process.call.function for process in snapshot.processes] == [
+        "MPI_Allreduce",
+        None,
+        "MPI_Recv",
+    ]
+    assert snapshot.diagnosis.verdict == "waiting"
+
+
+def test_a_job_that_is_tracked_in_part_is_one_job():
+    program = jobs.script_command(OPENMPI, "* ready; 2 compute; * barrier 0")
+    command = [*OPENMPI.launcher(1), *MPIQUEUES, "track", *program, ":", "-n", "2", *program]
+    with jobs.started(command, 3, OPENMPI.env) as job:
+        assert expect(job, "waiting", [], "straggler").diagnosis.culprits == (2,)
+
+
+@pytest.mark.parametrize("mpi", [MPICH, UCX], ids=str)
+def test_tracking_loses_no_proof(mpi):
+    """The tracker cannot see what MPI_Comm_create_group waits for. The MPI's own queues can."""
+    with jobs.scripted(mpi, 2, "* ready; 0 create_group 1 0 1; 1 recv 0 0 1 4", track=True) as job:
+        assert report(job.settle().launcher.pid).diagnosis.stuck == (0, 1)
+
+
 def test_a_thread_that_another_tracer_holds_is_not_overlooked():
     seize = "import ctypes, sys; print(ctypes.CDLL(None).ptrace(0x4206, int(sys.argv[1]), 0, 0), flush=True); input()"
     with jobs.scripted(OPENMPI, 2, f"1 thread; {RING}", env={"THREAD_MULTIPLE": "1"}) as job:

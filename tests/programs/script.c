@@ -22,7 +22,7 @@
 
 static MPI_Comm comms[2048];
 static MPI_Request requests[200000], chosen[200000];
-static int rank, size, count, flag, in[64], out[64];
+static int rank, size, count, flag, steps_until_stall, in[64], out[64];
 
 static void *compute(void *unused)
 {
@@ -39,6 +39,13 @@ static void *sleep_on_a_condition(void *unused)
     for (;;)
         pthread_cond_wait(&never, &mutex);
     return unused;
+}
+
+static void stall(void *from, void *to, int *length, MPI_Datatype *type)
+{
+    (void)from, (void)to, (void)length, (void)type;
+    if (--steps_until_stall == 0)
+        compute(NULL);
 }
 
 static int construct(const char *command, const int *a, const char *text)
@@ -77,6 +84,7 @@ static int communicate(const char *command, const int *a)
 {
     MPI_Message message;
     MPI_Datatype vector;
+    MPI_Op op;
     if (IS("send"))
         MPI_Send(SEND);
     else if (IS("ssend"))
@@ -121,6 +129,8 @@ static int communicate(const char *command, const int *a)
         MPI_Ibarrier(comms[a[0]], &requests[count++]);
     else if (IS("allreduce"))
         MPI_Allreduce(in, out, 1, MPI_INT, MPI_SUM, comms[a[0]]);
+    else if (IS("stalling_allreduce") && MPI_Op_create(stall, 1, &op) == MPI_SUCCESS) /* At step a[1]. */
+        steps_until_stall = a[1], MPI_Allreduce(in, out, 1, MPI_INT, op, comms[a[0]]);
     else if (IS("bcast"))
         MPI_Bcast(in, 1 + a[2], MPI_INT, a[1], comms[a[0]]);
     else

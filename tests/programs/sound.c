@@ -14,7 +14,8 @@
 #define WORLD MPI_COMM_WORLD
 enum { LARGE = 1 << 19, EARLY_TAG = 90 };
 
-static int rank, size, left, right, threaded, slow_rank, slow_milliseconds, out[2 * LARGE], in[2 * LARGE];
+static int rank, size, left, right, threaded, slow_rank, slow_milliseconds, reduction_steps, out[2 * LARGE],
+    in[2 * LARGE];
 static unsigned seed;
 static volatile sig_atomic_t stopping;
 static MPI_Datatype strided;
@@ -54,7 +55,9 @@ static void delay(void)
 static void add_slowly(void *from, void *to, int *count, MPI_Datatype *type)
 {
     (void)type;
-    for (double end = now() + slow_milliseconds / 2e3; now() < end;) {
+    /* Either every rank is slow, or only one is, and only in its second step, by when others have left. */
+    int is_slow = slow_milliseconds % 2 || (rank == slow_rank && ++reduction_steps > 1);
+    for (double end = now() + is_slow * slow_milliseconds / 2e3; now() < end;) {
     }
     for (int i = 0; i < *count; i++)
         ((int *)to)[i] += ((int *)from)[i];
@@ -315,6 +318,7 @@ static void run_phase(void)
     MPI_Request early = MPI_REQUEST_NULL;
     int phase = draw(sizeof phases / sizeof *phases), has_early = draw(3), late;
     slow_rank = draw(size);
+    reduction_steps = 0;
     slow_milliseconds = draw(6) ? draw(80) : 300 + draw(200); /* Past the time that some proofs rest on. */
     if (has_early)
         MPI_Irecv(&late, 1, MPI_INT, right, EARLY_TAG, WORLD, &early);
