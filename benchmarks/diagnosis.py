@@ -24,7 +24,7 @@ def process(rank: int, size: int, function: str, source: Source = "openmpi", **w
     return Process(
         rank, rank + 1, f"node{rank // 64}", source, call, (codec.replace(comm, **world),),
         world_size=size, thread_level="single", change=Change(1, progressed=False, ran=True),
-        threads=(Thread(1, (Frame(function), Frame("main", "solver.c", 31)), call),),
+        threads=(Thread(1, (Frame(function, module="libmpi.so", role="mpi"), Frame("main", "solver.c", 31)), call),),
     )  # fmt: skip
 
 

@@ -76,6 +76,7 @@ class SystemCall:
     timed: bool = False  # A timer will end it.
     # The address of a lock or condition that only another thread of this process can release.
     private_lock: Optional[int] = None
+    fragile: bool = False  # A pause could make it return with only a part of its bytes moved.
 
 
 @dataclass(frozen=True)

@@ -187,7 +187,7 @@ class Watch:
 
     def _act(self) -> int | None:
         judge, timeout, stall_timeout = self._judge, self._arguments.timeout, self._arguments.stall_timeout
-        if judge.deadlocked_for and judge.deadlocked_for >= timeout:
+        if judge.is_confirmed and judge.deadlocked_for >= timeout:
             return self._end(f"the job has been deadlocked for {judge.deadlocked_for:.0f} s; ending it", DEADLOCKED)
         if not judge.stalled_for:
             self._stall_reported = False

@@ -86,6 +86,14 @@ def _poll(before: Process, after: Process) -> Call | None:
     return next((Call(thread.polled) for thread in after.threads if thread.polled), None)
 
 
+def _dormant(pairs: Sequence[tuple[Thread | None, Thread]]) -> tuple[int, ...]:
+    """A thread that has come or gone since the first look may have woken any other."""
+    if any(before is None for before, _ in pairs):
+        return ()
+    on_locks = ((before, after) for before, after in pairs if after.sleep and after.sleep.private_lock)
+    return tuple(after.id for before, after in on_locks if has_slept(before, after))
+
+
 def _change(before: Process, after: Process, seconds: float, span: float) -> Change:
     earlier = {thread.id: thread for thread in before.threads}
     pairs = [(earlier.get(thread.id), thread) for thread in after.threads]
@@ -99,7 +107,7 @@ def _change(before: Process, after: Process, seconds: float, span: float) -> Cha
         polled=_has_polled(before, after),
         same_call=bool(in_mpi) and all(one and one.returned is two.returned is False for one, two in in_mpi),
         seen_waiting=not progressed and bool(in_mpi) and all(_was_idle(one) for one, _ in in_mpi),
-        dormant=tuple(two.id for one, two in pairs if two.sleep and two.sleep.private_lock and has_slept(one, two)),
+        dormant=_dormant(pairs) if len(earlier) == len(pairs) else (),
         slept=bool(pairs) and all(has_slept(one, two) for one, two in pairs if not stacks.is_mpis_own(two)),
         poll=None if progressed else _poll(before, after),
     )

@@ -50,7 +50,7 @@ def doubt_about_working(process: Process) -> Doubt | None:
 
 
 def doubt_about_callbacks(process: Process) -> Doubt | None:
-    """A thread that runs the program's reduction or callback seems to be outside MPI, and is in the middle of a call."""
+    """A thread in the program's reduction or callback seems to be outside MPI, but is in the middle of a call."""
     if not any(thread.frames for thread in process.threads):
         return Doubt.CALLBACK
     for thread in process.threads:
@@ -87,4 +87,6 @@ def doubt_about_rank(process: Process) -> Doubt | None:
         return Doubt.CALLBACK
     if doubt := doubt_about_looks(process):
         return doubt
+    if any(thread.call and thread.frames and not stacks.mpi_depth(thread.frames) for thread in process.threads):
+        return Doubt.MAY_HAVE_RETURNED  # Only the tracker says that it is in the call, and its stack does not.
     return Doubt.THREADS if threads_that_may_act(process) else doubt_about_same_call(process)

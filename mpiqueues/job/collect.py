@@ -128,6 +128,8 @@ class Collector:
             if not procfs.is_alive(rank.pid, rank.started):
                 raise ProcessLookupError
             states = kernel.thread_states(rank.pid)
+            if reason := kernel.why_not_pause(states):
+                return codec.replace(_unread(rank, None, reason), threads=kernel.bare_threads(states))
             process = self._read(rank)
         except OSError as error:
             return explain(rank, error)

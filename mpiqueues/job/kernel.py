@@ -6,7 +6,7 @@ import os
 from typing import NamedTuple
 
 from .. import codec
-from ..model import Process, SystemCall
+from ..model import Process, SystemCall, Thread
 from . import procfs
 
 # The calls in which a thread can sleep for long, by their numbers on x86-64 and on the newer architectures.
@@ -28,6 +28,8 @@ ON_SOCKET = ("connect", "accept", "accept4", "sendto", "recvfrom", "sendmsg", "r
 SLEEPS = ("nanosleep", "clock_nanosleep", "restart_syscall")
 FUTEX_WAITS = (0, 6, 9, 11)  # FUTEX_WAIT, FUTEX_LOCK_PI, FUTEX_WAIT_BITSET and FUTEX_WAIT_REQUEUE_PI.
 FUTEX_PRIVATE, FUTEX_COMMAND = 128, 127
+MSG_WAITALL = 0x100
+PIPE_BUF = 4096  # A write to a pipe of no more than this is done whole or not at all.
 
 
 class ThreadState(NamedTuple):
@@ -73,7 +75,17 @@ def _child(pid: int, thread: int, wanted: int) -> str | None:
     return f"process {child} ({' '.join(procfs.command(child))[:80]})" if child else None
 
 
-def _sleep(pid: int, thread: int) -> SystemCall | None:
+def _is_fragile(name: str, subject: str | None, arguments: list[int]) -> bool:
+    """Linux restarts an interrupted transfer only if it has moved nothing yet."""
+    if name in ("recvfrom", "recvmsg"):
+        return bool(arguments[3 if name == "recvfrom" else 2] & MSG_WAITALL)
+    if name not in ("write", "writev", "sendto", "sendmsg"):
+        return False
+    is_atomic = name == "write" and (subject or "").startswith("pipe:") and arguments[2] <= PIPE_BUF
+    return not is_atomic
+
+
+def _sleep(pid: int, thread: int, is_interruptible: bool) -> SystemCall | None:
     words = procfs.read(f"{pid}/task/{thread}/syscall").split()
     if len(words) < 7:  # It has woken, or we may not see it.
         return None
@@ -87,20 +99,21 @@ def _sleep(pid: int, thread: int) -> SystemCall | None:
         return SystemCall(name, _child(pid, thread, arguments[name == "waitid"]))
     if name in ON_DESCRIPTOR or name in ON_SOCKET:
         holder = _lock_holder(pid) if name in ("flock", "fcntl") else None
-        return SystemCall(name, procfs.link(f"{pid}/fd/{arguments[0] & 0xFFFFFFFF}"), holder)
+        subject = procfs.link(f"{pid}/fd/{arguments[0] & 0xFFFFFFFF}")
+        return SystemCall(name, subject, holder, fragile=is_interruptible and _is_fragile(name, subject, arguments))
     is_sleep = name in ("select", "pselect") and not arguments[0] and bool(arguments[4])  # As Python once slept.
     return SystemCall("sleep", timed=True) if is_sleep else SystemCall(name)
 
 
 def _thread_state(pid: int, thread: int) -> ThreadState | None:
-    stat = procfs.stat(pid, thread)
-    if stat is None:
+    status = procfs.stat(pid, thread)
+    if status is None:
         return None
-    sleep = _sleep(pid, thread) if stat.state in "SD" else None
+    sleep = _sleep(pid, thread, status.state == "S") if status.state in "SD" else None
     fields = procfs.read(f"{pid}/task/{thread}/schedstat").split()
     if len(fields) < 3 or fields[0] == b"0":  # The kernel keeps no such statistics.
-        return ThreadState(stat.state, stat.ticks * 10**9 // os.sysconf("SC_CLK_TCK"), None, sleep)
-    return ThreadState(stat.state, int(fields[0]), int(fields[2]), sleep)
+        return ThreadState(status.state, status.ticks * 10**9 // os.sysconf("SC_CLK_TCK"), None, sleep)
+    return ThreadState(status.state, int(fields[0]), int(fields[2]), sleep)
 
 
 def _thread_states(pid: int) -> dict[int, ThreadState]:
@@ -121,6 +134,26 @@ def thread_states(pid: int) -> dict[int, ThreadState]:
     return states
 
 
+def why_not_pause(states: dict[int, ThreadState]) -> str | None:
+    for state in states.values():
+        if state.sleep and state.sleep.fragile:
+            where = f"{state.sleep.name} on {state.sleep.subject}"
+            return f"it was not paused, since that could cut short its {where}; see to the other end of that"
+    return None
+
+
+def bare_threads(states: dict[int, ThreadState]) -> tuple[Thread, ...]:
+    """For a process that cannot be paused. The thread that is the reason comes first."""
+    threads = (Thread(thread, **state._asdict()) for thread, state in states.items())
+    return tuple(sorted(threads, key=lambda thread: not (thread.sleep and thread.sleep.fragile)))
+
+
 def add_to(process: Process, states: dict[int, ThreadState]) -> Process:
-    threads = (codec.replace(t, **states[t.id]._asdict()) if t.id in states else t for t in process.threads)
+    """A thread that ended before the pause may have woken another, so then no thread's sleep is passed on."""
+    is_current = states.keys() <= {thread.id for thread in process.threads}
+    threads = []
+    for thread in process.threads:
+        if state := states.get(thread.id):
+            thread = codec.replace(thread, **(state if is_current else state._replace(sleep=None))._asdict())
+        threads.append(thread)
     return codec.replace(process, threads=tuple(threads))

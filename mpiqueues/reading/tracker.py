@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import codec, columns, stacks
-from ..model import QUEUES, Call, Communicator, Frame, Operation, Process, Thread
+from ..model import QUEUES, Activity, Call, Communicator, Frame, Operation, Process, Thread
 
 STATE_SYMBOL = "mpiqueues_tracker"
 # Readers whose handles are the program's own, and so the tracker's.
@@ -86,11 +86,19 @@ def _is_in_inner_call(thread: Thread, outer: str) -> bool:
     return thread.call is not None and thread.call.function not in (None, outer) and any(map(stacks.is_mpi, above))
 
 
+def _was_left(activity: Activity, thread: Thread | None) -> bool:
+    """An error handler that throws or jumps leaves its call on the tracker's record, but not on the stack."""
+    if activity.polling or thread is None or any(map(stacks.is_mpi, thread.frames)):
+        return False
+    return any(frame.module and stacks.is_users(frame) for frame in thread.frames)
+
+
 def correct_calls(process: Process) -> Process:
     """The tracker knows the call even where the stack does not unwind."""
     threads = {thread.id: thread for thread in process.threads}
     call = process.call
-    for activity in process.activities:
+    activities = tuple(each for each in process.activities if not _was_left(each, threads.get(each.thread or 0)))
+    for activity in activities:
         thread = threads.get(activity.thread or 0)
         if activity.polling or (
             thread and thread.call and thread.call.function == activity.function and thread.call.line
@@ -110,4 +118,4 @@ def correct_calls(process: Process) -> Process:
             call = exact
         if thread and not _is_in_inner_call(thread, activity.function):
             threads[thread.id] = codec.replace(thread, call=exact)
-    return codec.replace(process, call=call, threads=tuple(threads.values()))
+    return codec.replace(process, call=call, threads=tuple(threads.values()), activities=activities)

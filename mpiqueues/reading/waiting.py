@@ -23,7 +23,6 @@ OWN_QUEUES: dict[Kind, tuple[QueueName, ...]] = {
     **dict.fromkeys(calls.COLLECTIVE_KINDS, SENDS_AND_RECEIVES),
 }
 TAKES_REQUESTS = (Kind.ALL, Kind.ANY, Kind.POLL)
-CONSTRUCTORS = (Kind.SETUP, Kind.BRIDGE)
 CREATION = "communicator creation"  # MPI_Comm_idup sends these too.
 PERSISTENT = "persistent collective"  # Ranks may start these in any order.
 
@@ -99,9 +98,13 @@ def _named_by_envelope(caller: Caller, comm: Communicator, name: QueueName, queu
     return list(alike[-1:])
 
 
+def _is_on(caller: Caller, comm: Communicator) -> bool:
+    return bool(comm.handle) and comm.handle in (*caller.held, caller.arguments.communicator)
+
+
 def _needs_every_member(caller: Caller, comm: Communicator) -> bool:
     """Whether the call is on this communicator, and cannot finish before all of its ranks have entered."""
-    if not comm.handle or comm.handle not in (*caller.held, caller.arguments.communicator):
+    if not _is_on(caller, comm):
         return False
     if caller.kind is Kind.SETUP:
         return caller.function not in ("MPI_Comm_free", "MPI_Comm_set_info")
@@ -116,7 +119,9 @@ def _steps_of_collective(caller: Caller, comm: Communicator, queue: Queue) -> li
     takes_any = _needs_every_member(caller, comm)
     found: list[int] = []
     for (internal, part), indices in columns.grouped(queue, "internal", "collective").items():
-        is_own = calls.is_blocking_step(part) or (part == CREATION and caller.kind in CONSTRUCTORS)
+        is_own = calls.is_blocking_step(part) or (
+            part == CREATION and caller.kind is Kind.BRIDGE and _is_on(caller, comm)
+        )
         if internal and (is_own or (takes_any and part not in (None, PERSISTENT))):
             found += indices
     return found

@@ -23,7 +23,7 @@ class Judge:
         self._stuck_since: dict[int, float] = {}
         self._quiet_since: float | None = None
         self._certain_since: float | None = None
-        self._seen_blocked = False
+        self._seen_blocked = self.is_confirmed = False
         self.deadlocked_for = self.stalled_for = 0.0
         self.surely_stalled_for = 0.0  # The part of that in which no rank's progress could have been missed.
 
@@ -31,6 +31,8 @@ class Judge:
         previous_end = self._series.ended
         self.report = report_on(self._series.add(look, began, ended))
         diagnosis = self.report.diagnosis or Diagnosis("unknown")
+        # One pair of looks never ends a job: the proof must hold again at the next look.
+        self.is_confirmed = not self._stuck_since.keys().isdisjoint(diagnosis.stuck)
         self._stuck_since = {rank: self._stuck_since.get(rank, previous_end) for rank in diagnosis.stuck}
         self.deadlocked_for = began - min(self._stuck_since.values(), default=began)
 

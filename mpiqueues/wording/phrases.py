@@ -104,6 +104,8 @@ def whereabouts(process: Process | None) -> str:
         return "past MPI_Finalize"
     thread = telling_thread(process) if process.threads else None
     frame = own_frame(thread) if thread else None
+    if thread and thread.sleep and frame is None:
+        return system_call(thread.sleep)
     if thread is None or frame is None:
         return "outside MPI" if process.tracked else "at an unknown place"
     return f"outside MPI, in {PLAIN.frame(frame)}" + (f", {system_call(thread.sleep)}" if thread.sleep else "")

@@ -144,9 +144,22 @@ def test_a_job_that_is_tracked_in_part_is_one_job():
 
 @pytest.mark.parametrize("mpi", [MPICH, UCX], ids=str)
 def test_tracking_loses_no_proof(mpi):
-    """The tracker cannot see what MPI_Comm_create_group waits for. The MPI's own queues can."""
-    with jobs.scripted(mpi, 2, "* ready; 0 create_group 1 0 1; 1 recv 0 0 1 4", track=True) as job:
+    """The tracker cannot see what MPI_Intercomm_create waits for. The MPI's own queues can."""
+    script = "0 split 1 0 0 0; 1 split 1 0 1 0; * ready; 0 inter 2 1 1; 1 recv 0 0 1 4"
+    with jobs.scripted(mpi, 2, script, track=True) as job:
         assert report(job.settle().launcher.pid).diagnosis.stuck == (0, 1)
+
+
+def test_a_call_that_an_error_handler_jumped_out_of_is_over():
+    with jobs.scripted(MPICH, 2, "0 jump; * ready; 0 compute; 1 recv 0 0 1 4", track=True) as job:
+        assert expect(job, "waiting", [], "straggler").processes[0].call is None
+
+
+def test_a_write_that_a_pause_would_cut_short_is_left_alone():
+    with jobs.scripted(OPENMPI, 2, "* ready; 1 write; * barrier 0") as job:
+        diagnosis = expect(job, "waiting", [], "straggler").diagnosis
+        assert "rank 1, which is blocked in write on pipe:" in diagnosis.summary
+        assert jobs.state(job.settle().pids[1]) == "S"
 
 
 def test_a_thread_that_another_tracer_holds_is_not_overlooked():

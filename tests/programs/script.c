@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <mpi.h>
 #include <pthread.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -46,6 +47,13 @@ static void stall(void *from, void *to, int *length, MPI_Datatype *type)
     (void)from, (void)to, (void)length, (void)type;
     if (--steps_until_stall == 0)
         compute(NULL);
+}
+
+static jmp_buf back;
+
+static void jump_back(void)
+{
+    longjmp(back, 1);
 }
 
 static int construct(const char *command, const int *a, const char *text)
@@ -168,6 +176,7 @@ static int complete(const char *command, const int *a, int given)
 static int control(const char *command)
 {
     pthread_t thread;
+    MPI_Errhandler handler;
     if (IS("ready")) {
         printf("ready %d %d\n", rank, (int)getpid());
         (void)fflush(stdout);
@@ -183,7 +192,14 @@ static int control(const char *command)
         pthread_join(thread, NULL);
     else if (IS("flock"))
         flock(open("script.lock", O_CREAT | O_RDWR, 0600), LOCK_EX);
-    else if (IS("undumpable"))
+    else if (IS("write") && pipe(in) == 0) /* More than the pipe holds, so it returns only if cut short. */
+        exit(write(in[1], calloc(1, 1 << 20), 1 << 20) > 0);
+    else if (IS("jump")) {
+        MPI_Comm_create_errhandler((MPI_Comm_errhandler_function *)jump_back, &handler);
+        MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
+        if (!setjmp(back))
+            MPI_Recv(NULL, 1, MPI_INT, 1 - rank, 2, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    } else if (IS("undumpable"))
         prctl(PR_SET_DUMPABLE, 0);
     else if (IS("finalize"))
         MPI_Finalize();

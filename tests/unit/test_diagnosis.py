@@ -134,6 +134,14 @@ def test_a_thread_is_dormant_only_if_the_kernel_shows_it(later, verdict):
     assert diagnose(change.compare(look(ON_A_LOCK, 0), look(later, 10**9), 1)).verdict == verdict
 
 
+def test_no_thread_is_dormant_once_another_has_ended():
+    """The one that ended may be the very one that it waited for."""
+    before = with_threads(receiving(1, 0)[0], "multiple", ON_A_LOCK, replace(USERS, id=8))
+    after = with_threads(receiving(1, 0)[0], "multiple", ON_A_LOCK)
+    assert change.compare([after], [after], 1)[0].change.dormant == (2,)
+    assert change.compare([before], [after], 1)[0].change.dormant == ()
+
+
 def test_ranks_that_different_readers_read_are_joined():
     world = World([[("irecv", 1 - rank, 7), ("waitall",)] for rank in (0, 1)])
     tracked, both = (world.process(State((1, 1)), rank, "tracker") for rank in (0, 1))
