@@ -11,33 +11,44 @@
 MQT_SHARED bool mqt_active; /* From the end of MPI_Init to the end of MPI_Finalize. */
 MQT_SHARED __thread __attribute__((tls_model("initial-exec"))) struct mqt_thread *mqt_self;
 
-MQT_INLINE uint64_t mqt_publish(struct mqt_call *call)
+/* What a wrapper keeps in its own variables, which are cheaper than the record and cannot change. */
+struct mqt_ticket {
+    struct mqt_thread *thread;
+    uint64_t stamp;
+    bool polling;
+};
+
+MQT_INLINE struct mqt_ticket mqt_publish(struct mqt_call *call, bool polling)
 {
-    struct mqt_thread *thread = call->thread;
-    thread->progress += !call->polling;
-    MQT_PUBLISH(thread->call, mqt_address(call));
-    return call->stamp;
+    struct mqt_ticket ticket = {call->thread, call->stamp, polling};
+    if (polling)
+        call->polling = true;
+    else
+        ticket.thread->progress++;
+    MQT_PUBLISH(ticket.thread->call, mqt_address(call));
+    return ticket;
 }
 
 /* False if the call was given up for lost while it was in the MPI. */
-MQT_INLINE bool mqt_resume(struct mqt_call *call, uint64_t stamp)
+MQT_INLINE bool mqt_resume(struct mqt_call *call, struct mqt_ticket ticket)
 {
-    if (MQT_RARELY(call->stamp != stamp))
+    if (MQT_RARELY(call->stamp != ticket.stamp))
         return false;
-    if (!call->polling)
-        MQT_PUBLISH(call->thread->call, mqt_address(call->outer));
+    if (!ticket.polling)
+        MQT_PUBLISH(ticket.thread->call, mqt_address(call->outer));
     return true;
 }
 
-MQT_INLINE void mqt_leave(struct mqt_call *call, int result)
+MQT_INLINE void mqt_leave(struct mqt_call *call, struct mqt_ticket ticket, int result)
 {
-    struct mqt_thread *thread = call->thread;
+    struct mqt_thread *thread = ticket.thread;
+    bool failed = ticket.polling && call->failed;
     if (MQT_RARELY(call->stranger) && result == 0)
         mqt_process->strangers = true;
     thread->inside = call->outer;
-    if (call->polling && (!call->failed || call->outer))
+    if (ticket.polling && (!failed || call->outer))
         MQT_PUBLISH(thread->call, mqt_address(call->outer));
-    if (call->failed) {
+    if (failed) {
         thread->polls++;
     } else {
         thread->progress++;

@@ -11,7 +11,7 @@ MQT_INLINE struct mqt_call *mqt_open_call(struct mqt_thread *thread, struct mqt_
                                           enum mqt_function function, uintptr_t site, uintptr_t floor)
 {
     call->function = function;
-    call->polling = call->untracked = call->stranger = call->failed = false;
+    call->polling = call->untracked = call->stranger = false;
     call->target = MQT_NONE;
     call->probed = call->targets = 0;
     call->site = site;
@@ -25,7 +25,11 @@ MQT_INLINE struct mqt_call *mqt_open_call(struct mqt_thread *thread, struct mqt_
 
 MQT_INLINE struct mqt_call *mqt_outermost(struct mqt_thread *thread)
 {
-    return &thread->calls[thread->call == mqt_address(thread->calls)];
+    struct mqt_call *call = thread->calls;
+    if (thread->call == mqt_address(call))
+        call++;
+    __asm__("" : "+r"(call)); /* Otherwise the compiler works the address out again for each member. */
+    return call;
 }
 
 /* Null for a call that is to pass through. `frame` is the caller's stack pointer. `floor` is an address

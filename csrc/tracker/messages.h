@@ -79,7 +79,7 @@ MQT_INLINE void mqt_post(struct mqt_call *call, enum mqt_kind kind, enum mqt_for
         return;
     }
     mqt_set_data(operation, message->buffer, message->count, type);
-    operation->peer = message->peer < 0 ? MQT_ANY : message->peer;
+    operation->peer = kind == MQT_RECEIVE && message->peer < 0 ? MQT_ANY : message->peer;
     operation->tag = message->tag;
     operation->mode = mode;
     operation->persistent = form == MQT_PERSISTENT;
@@ -109,9 +109,8 @@ static inline void mqt_receive(struct mqt_call *call, enum mqt_form form, const 
 }
 
 /* A probe is kept in its call, so that a loop of them changes nothing that a reader could find half done. */
-static inline void mqt_probe(struct mqt_call *call, bool polling, int source, int tag, mqt_word handle)
+static inline void mqt_probe(struct mqt_call *call, int source, int tag, mqt_word handle)
 {
-    call->polling = polling;
     if (source == mqt_abi.proc_null)
         return;
     mqt_lock();

@@ -58,7 +58,10 @@ MQT_INLINE void mqt_free_operation(struct mqt_operation *operation)
     MQT_PUBLISH(operation->kind, 0);
     operation->next = mqt_spare_operations;
     mqt_spare_operations = operation;
-    if (comm && --comm->operations == 0 && MQT_RARELY(comm->freed))
+    if (!comm)
+        return;
+    comm->operations--;
+    if (MQT_RARELY(comm->freed))
         mqt_collect(comm);
 }
 
@@ -84,7 +87,7 @@ MQT_INLINE void mqt_count_sent(struct mqt_communicator *comm, struct mqt_operati
     send->envelope = peer->written++;
     recent[send->envelope % MQT_RECENT] = (struct mqt_envelope){send->tag, bytes, send->site};
     send->sequence = ++peer->sent;
-    peer->sent_digest += mqt_mix((uint32_t)send->tag);
+    peer->sent_digest += mqt_hash_of_tag(send->tag);
     if (send->tag < peer->lowest_tag)
         peer->lowest_tag = send->tag;
     if (send->tag > peer->highest_tag)
@@ -100,7 +103,7 @@ MQT_INLINE void mqt_count_received(struct mqt_communicator *comm, int source, in
     if (MQT_RARELY(!peer))
         return;
     peer->received++;
-    peer->received_digest += mqt_mix((uint32_t)tag);
+    peer->received_digest += mqt_hash_of_tag(tag);
     if (MQT_RARELY(mqt_checking))
         mqt_tally_received(comm, source, tag);
 }
@@ -119,6 +122,17 @@ MQT_INLINE void mqt_start(struct mqt_operation *operation, enum mqt_kind kind)
     mqt_end(comm);
 }
 
+/* Counts a pending receive's message, and frees it. */
+MQT_INLINE void mqt_end_receive(struct mqt_operation *receive, int source, int tag)
+{
+    struct mqt_communicator *comm = mqt_communicator_of(receive);
+    mqt_begin(comm);
+    mqt_count_received(comm, source, tag);
+    receive->kind = 0;
+    mqt_end(comm);
+    mqt_free_operation(receive);
+}
+
 /* Completes and frees the usual operation: a single one, whose outcome is known without a status.
  * For any other it does nothing, and returns false. */
 MQT_INLINE bool mqt_end_simply(struct mqt_operation *operation)
@@ -126,14 +140,10 @@ MQT_INLINE bool mqt_end_simply(struct mqt_operation *operation)
     if (MQT_RARELY(operation->next || operation->persistent || operation->state != MQT_PENDING ||
                    mqt_needs_status(operation)))
         return false;
-    if (operation->kind == MQT_RECEIVE) {
-        struct mqt_communicator *comm = mqt_communicator_of(operation);
-        mqt_begin(comm);
-        mqt_count_received(comm, operation->peer, operation->tag);
-        operation->kind = 0;
-        mqt_end(comm);
-    }
-    mqt_free_operation(operation);
+    if (operation->kind == MQT_RECEIVE)
+        mqt_end_receive(operation, operation->peer, operation->tag);
+    else
+        mqt_free_operation(operation);
     return true;
 }
 

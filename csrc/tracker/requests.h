@@ -38,7 +38,7 @@ MQT_INLINE bool mqt_is_born_complete(mqt_word handle)
     enum { BUILT_IN = 1 };
     if (mqt_abi.integer_handles ? handle >> 30 == BUILT_IN : handle == mqt_abi.empty_request)
         return true;
-    for (int i = 0; i < mqt_shared_count; i++)
+    for (int i = 0; MQT_RARELY(i < mqt_shared_count); i++)
         if (mqt_shared[i] == handle)
             return true;
     return false;
@@ -103,6 +103,27 @@ static inline void mqt_finish(struct mqt_call *call, int result, mqt_word status
     mqt_lock();
     if (MQT_RARELY(result != 0 || !call->operation || !mqt_end_simply(call->operation)))
         mqt_finish_slowly(call, result, status);
+    mqt_unlock();
+}
+
+/* The same for a lone send, and for a lone receive with no wildcard. Nothing can have cancelled either. */
+static inline void mqt_sent(struct mqt_call *call, int result)
+{
+    mqt_lock();
+    if (MQT_RARELY(result != 0 || !call->operation))
+        mqt_finish_slowly(call, result, 0);
+    else
+        mqt_free_operation(call->operation);
+    mqt_unlock();
+}
+
+static inline void mqt_received(struct mqt_call *call, int result, int source, int tag)
+{
+    mqt_lock();
+    if (MQT_RARELY(result != 0 || !call->operation))
+        mqt_finish_slowly(call, result, 0);
+    else
+        mqt_end_receive(call->operation, source, tag);
     mqt_unlock();
 }
 

@@ -9,6 +9,7 @@
 bool mqt_threaded;
 int mqt_locked;
 unsigned mqt_changes;
+uint64_t mqt_small_tag_hashes[MQT_SMALL_TAGS];
 
 #define FIELD(record, type, name) {#record "." #name, offsetof(struct mqt_##record, name), sizeof(type)},
 #define RECORD(record, LIST) {#record, 0, sizeof(struct mqt_##record)}, LIST(FIELD, FIELD, record)
@@ -37,6 +38,8 @@ bool mqt_create_state(void)
         return false;
     for (int i = 1; i < MQT_NAME_COUNT; i++)
         (void)snprintf(names[i], sizeof *names, "%s", mqt_names[i]);
+    for (int tag = 0; tag < MQT_SMALL_TAGS; tag++)
+        mqt_small_tag_hashes[tag] = mqt_mix(tag);
     process->thread_level = process->world_rank = process->world_size = MQT_NONE;
     process->keeps_partners = true;
     process->recent_length = MQT_RECENT;

@@ -8,7 +8,7 @@
 
 #include "table.h"
 
-enum { MQT_RECENT = 32, MQT_HISTORY = 64, MQT_DEPTH = 8 };
+enum { MQT_RECENT = 32, MQT_HISTORY = 64, MQT_DEPTH = 8, MQT_SMALL_TAGS = 1024 };
 
 struct mqt_run {
     MQT_MEMBERS(MQT_RUN)
@@ -66,7 +66,7 @@ struct mqt_handle {
 
 struct mqt_call {
     MQT_MEMBERS(MQT_CALL)
-    bool failed; /* As a poll. */
+    bool failed; /* Set by a poll, and only by one. */
     int claim_count;
     struct mqt_operation *operation; /* What it started, until that ends or has a request. */
     struct mqt_thread *thread;
@@ -93,6 +93,7 @@ struct mqt_thread {
 MQT_SHARED bool mqt_threaded;
 MQT_SHARED int mqt_locked;
 MQT_SHARED unsigned mqt_changes; /* Tells a dump that another thread was at work. */
+MQT_SHARED uint64_t mqt_small_tag_hashes[MQT_SMALL_TAGS];
 
 /* Makes the process record and the tables that describe the state, once. False if there is no memory. */
 bool mqt_create_state(void);
@@ -100,7 +101,7 @@ void mqt_wait_for_lock(void);
 
 MQT_INLINE void mqt_lock(void)
 {
-    if (mqt_threaded && __atomic_exchange_n(&mqt_locked, 1, __ATOMIC_ACQUIRE))
+    if (MQT_RARELY(mqt_threaded) && __atomic_exchange_n(&mqt_locked, 1, __ATOMIC_ACQUIRE))
         mqt_wait_for_lock();
 }
 
@@ -127,6 +128,12 @@ MQT_INLINE uint64_t mqt_mix(uint64_t z)
     z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9u;
     z = (z ^ z >> 27) * 0x94D049BB133111EBu;
     return z ^ z >> 31;
+}
+
+MQT_INLINE uint64_t mqt_hash_of_tag(int tag)
+{
+    uint32_t number = (uint32_t)tag;
+    return MQT_RARELY(number >= MQT_SMALL_TAGS) ? mqt_mix(number) : mqt_small_tag_hashes[number];
 }
 
 #endif

@@ -36,7 +36,6 @@ static inline bool mqt_has_failed(int result, mqt_word flag)
 static inline mqt_word mqt_wait(struct mqt_call *call, bool polling, int count, mqt_word handles,
                                 int status_count, mqt_word statuses)
 {
-    call->polling = polling;
     mqt_lock();
     /* A poll in a callback would leave its marks to the call that it is within. */
     bool needs_status = mqt_claim(call, count, handles, !polling || !call->outer);
@@ -54,15 +53,16 @@ static inline mqt_word mqt_wait(struct mqt_call *call, bool polling, int count, 
 static inline void mqt_waited_all(struct mqt_call *call, int result, mqt_word handles, mqt_word flag,
                                   mqt_word statuses)
 {
-    call->failed = mqt_has_failed(result, flag);
+    bool failed = call->failed = mqt_has_failed(result, flag);
     mqt_lock();
     if (MQT_RARELY(result != 0))
         mqt_salvage(call, result, handles);
-    if (result != 0 || call->failed)
+    if (result != 0 || failed)
         mqt_release_claims(call);
     else
         for (int i = 0; i < call->claim_count; i++)
-            mqt_report(call, i, mqt_status_at(statuses, i));
+            if (call->claims[i])
+                mqt_report(call, i, mqt_status_at(statuses, i));
     mqt_unlock();
 }
 

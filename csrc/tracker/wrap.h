@@ -52,12 +52,13 @@
     struct mqt_call *call = mqt_enter(MQT_##name, door, caller, frame, (uintptr_t)margin); \
     if (MQT_RARELY(!call)) \
         return FORWARD(declared, passed); \
+    bool polling = false; \
     before; \
-    uint64_t stamp = mqt_publish(call); \
+    struct mqt_ticket ticket = mqt_publish(call, polling); \
     int result = FORWARD(declared, passed); \
-    if (mqt_resume(call, stamp)) { \
+    if (mqt_resume(call, ticket)) { \
         after; \
-        mqt_leave(call, result); \
+        mqt_leave(call, ticket, result); \
     } \
     return result;
 
