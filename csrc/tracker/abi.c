@@ -17,7 +17,9 @@ static bool detect_open_mpi(struct mqt_abi *abi)
     static const char *const reductions[] = {MQT_REDUCTIONS(SYMBOL)};
     *abi = (struct mqt_abi){
         .handle_mask = UINTPTR_MAX,
+        .thread_levels = {0, 1, 2, 3},
         .any_source = -1,
+        .any_tag = -1,
         .proc_null = -2,
         .root = -4,
         .lock_exclusive = 1,
@@ -49,7 +51,10 @@ static bool detect_mpich(struct mqt_abi *abi)
     *abi = (struct mqt_abi){
         .integer_handles = true,
         .handle_mask = UINT32_MAX,
+        .mpich_requests = true,
+        .thread_levels = {0, 1, 2, 3},
         .any_source = -2,
+        .any_tag = -1,
         .proc_null = -1,
         .root = -3,
         .lock_exclusive = 234,
@@ -76,12 +81,56 @@ static bool detect_mpich(struct mqt_abi *abi)
     return mqt_find_in_mpi("MPIR_Dup_fn");
 }
 
+/* The standard leaves open where a status says that it was cancelled, and what an error's code holds. */
+static bool detect_standard(struct mqt_abi *abi)
+{
+    *abi = (struct mqt_abi){
+        .mpich_requests = true,
+        .handle_mask = UINTPTR_MAX,
+        .thread_levels = {0, 1024, 2048, 4096},
+        .any_source = -1,
+        .any_tag = -2,
+        .proc_null = -3,
+        .root = -4,
+        .lock_exclusive = 301,
+        .mode_nocheck = 1024,
+        .last_argument_error = 13,
+        .class_mask = 0x7f,
+        .status_size = 8 * sizeof(int),
+        .source_index = 0,
+        .tag_index = 1,
+        .cancelled_index = 4,
+        .in_place = 1,
+        .status_ignore = 0,
+        .world = 0x101,
+        .self = 0x102,
+        .null_comm = 0x100,
+        .null_request = 0x180,
+        .null_datatype = 0x200,
+        .null_group = 0x108,
+        .reductions = {0x23, 0x22, 0x21, 0x24, 0x30, 0x28, 0x31, 0x29, 0x32, 0x2a, 0x38, 0x39, 0x3c, 0x3d},
+    };
+    abi->last_deleted = abi->world;
+    int (*get_version)(int *major, int *minor) = (int (*)(int *, int *))mqt_find_next("PMPI_Abi_get_version");
+    int major = 0, minor = 0;
+    if (!get_version || get_version(&major, &minor) != 0 || major != 1)
+        return false;
+    mqt_name description = "";
+    abi->Get_library_version =
+        (__typeof__(abi->Get_library_version))mqt_find_next("PMPI_Get_library_version");
+    mqt_describe_mpi(description);
+    return strncmp(description, "MPICH ", strlen("MPICH ")) == 0;
+}
+
 bool mqt_detect_abi(void)
 {
     /* The standard ABI is built from the same sources, and may export the same internals. */
     const char *path = mqt_mpi_path();
+    if (!path)
+        return false;
+    bool is_standard = strstr(basename(path), "_abi");
     bool known =
-        path && !strstr(basename(path), "_abi") && (detect_open_mpi(&mqt_abi) || detect_mpich(&mqt_abi));
+        is_standard ? detect_standard(&mqt_abi) : detect_open_mpi(&mqt_abi) || detect_mpich(&mqt_abi);
 #define FIND(name, parameters)                                                                               \
     mqt_abi.name = (__typeof__(mqt_abi.name))mqt_find_next("PMPI_" #name);                                   \
     known = known && mqt_abi.name;

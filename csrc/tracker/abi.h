@@ -1,11 +1,12 @@
-/* What mpi.h would have said, for the two binary interfaces: Open MPI's, and that of the MPICH family. */
+/* What mpi.h would have said, for three binary interfaces: Open MPI's, the MPICH family's, and MPI 5's
+ * standard one as MPICH provides it. */
 #ifndef MPIQUEUES_TRACKER_ABI_H
 #define MPIQUEUES_TRACKER_ABI_H
 
 #include "functions.h"
 #include "state.h"
 
-enum { MQT_UNDEFINED = -32766, MQT_ANY_TAG = -1, MQT_THREAD_MULTIPLE = 3 };
+enum { MQT_UNDEFINED = -32766, MQT_THREAD_LEVELS = 4, MQT_THREAD_MULTIPLE = 3 };
 
 /* A handle that the MPI writes. */
 typedef union {
@@ -36,8 +37,10 @@ typedef union {
 
 struct mqt_abi {
     bool integer_handles;
+    bool mpich_requests; /* A request's handle is MPICH's number, whatever its type. */
     mqt_word handle_mask;
-    int any_source, proc_null, root;
+    int thread_levels[MQT_THREAD_LEVELS];
+    int any_source, any_tag, proc_null, root;
     int lock_exclusive, mode_nocheck;
     int last_argument_error, class_mask;
     size_t status_size;

@@ -58,7 +58,7 @@ static int on_finalize(void)
 
 void mqt_initialized(int result)
 {
-    int level = MQT_THREAD_MULTIPLE, key = 0;
+    int level = 0, key = 0;
     if (mqt_active)
         return;
     if (result != 0) {
@@ -66,8 +66,10 @@ void mqt_initialized(int result)
         return;
     }
     if (mqt_abi.Query_thread(&level) == 0)
-        mqt_process->thread_level = level;
-    mqt_threaded |= level == MQT_THREAD_MULTIPLE;
+        for (int i = 0; i < MQT_THREAD_LEVELS; i++)
+            if (mqt_abi.thread_levels[i] == level)
+                mqt_process->thread_level = i;
+    mqt_threaded |= mqt_process->thread_level == MQT_THREAD_MULTIPLE || mqt_process->thread_level == MQT_NONE;
     mqt_add_predefined();
     if (mqt_abi.Comm_create_keyval((mqt_code)copy_nothing, (mqt_code)on_finalize, &key, NULL) == 0) {
         mqt_abi.Comm_set_attr(mqt_abi.last_deleted, key, NULL);

@@ -59,7 +59,7 @@ MQT_INLINE void mqt_set_data(struct mqt_operation *operation, mqt_word buffer, i
 MQT_INLINE bool mqt_is_valid(const struct mqt_communicator *comm, bool wildcards, int peer, int tag)
 {
     return comm && ((peer >= 0 && peer < comm->peer_count) || (wildcards && peer == mqt_abi.any_source)) &&
-           (tag >= 0 || (wildcards && tag == MQT_ANY_TAG));
+           (tag >= 0 || (wildcards && tag == mqt_abi.any_tag));
 }
 
 MQT_INLINE void mqt_post(struct mqt_call *call, enum mqt_kind kind, enum mqt_form form, enum mqt_mode mode,
@@ -80,7 +80,7 @@ MQT_INLINE void mqt_post(struct mqt_call *call, enum mqt_kind kind, enum mqt_for
     }
     mqt_set_data(operation, message->buffer, message->count, type);
     operation->peer = kind == MQT_RECEIVE && message->peer < 0 ? MQT_ANY : message->peer;
-    operation->tag = message->tag;
+    operation->tag = kind == MQT_RECEIVE && message->tag < 0 ? MQT_ANY : message->tag;
     operation->mode = mode;
     operation->persistent = form == MQT_PERSISTENT;
     operation->next = call->operation;
@@ -121,7 +121,7 @@ static inline void mqt_probe(struct mqt_call *call, int source, int tag, mqt_wor
         mqt_estrange(call);
     mqt_unlock();
     call->peer = source < 0 ? MQT_ANY : source;
-    call->tag = tag;
+    call->tag = tag < 0 ? MQT_ANY : tag;
 }
 
 #endif

@@ -20,10 +20,10 @@ static const char *const bindings[] = {"libmpi_mpifh*",      "libmpi_usempi*",
 static const char *const internals[] = {"mca_*.so",     "libmca_*",     "libopen-pal*",
                                         "libopen-rte*", "libopen_mpi*", NULL};
 static const char *const mpi4_calls[] = {"mpi_isendrecv*", NULL};
-static const char *const large_calls[] = {"mpi_*send*_c",   "mpi_*recv*_c",    "mpi_*bcast*_c",
-                                          "mpi_*gather*_c", "mpi_*scatter*_c", "mpi_*alltoall*_c",
-                                          "mpi_*reduce*_c", "mpi_*scan*_c",    "mpi_file_*_c",
-                                          "mpi_win_*_c",    "mpi_*_large_",    NULL};
+static const char *const large_calls[] = {
+    "mpi_*send*_c",     "mpi_*recv*_c",   "mpi_*bcast*_c",     "mpi_*gather*_c", "mpi_*scatter*_c",
+    "mpi_*alltoall*_c", "mpi_*reduce*_c", "mpi_*scan*_c",      "mpi_file_*_c",   "mpi_win_*_c",
+    "mpi_*put_c",       "mpi_*get_c",     "mpi_*accumulate_c", "mpi_*_large_",   NULL};
 
 /* Extensions by which the program's code runs, and may communicate, while one of its calls waits. */
 static const char *const hook_calls[] = {"mpix_grequest_start",   "mpix_grequest_class_create",

@@ -18,9 +18,12 @@ int main(int argc, char **argv)
     CHECK(sizeof(MPI_Count) == 8 && sizeof(MPI_Offset) == 8 && sizeof(MPI_Aint) == sizeof(mqt_word));
     CHECK(sizeof(MPI_Status) <= sizeof((struct mqt_call){0}.status));
     CHECK(MPI_MAX_OBJECT_NAME <= sizeof(mqt_long_name) && MPI_MAX_LIBRARY_VERSION_STRING <= 8192);
-    CHECK(MPI_ANY_TAG == MQT_ANY_TAG && MPI_UNDEFINED < 0 && MPI_SUCCESS == 0);
-    CHECK(MPI_THREAD_SINGLE == 0 && MPI_THREAD_FUNNELED == 1 && MPI_THREAD_SERIALIZED == 2);
-    CHECK(MPI_THREAD_MULTIPLE == MQT_THREAD_MULTIPLE);
+    CHECK(MPI_UNDEFINED < 0 && MPI_SUCCESS == 0);
+    SAME(thread_levels[0], MPI_THREAD_SINGLE);
+    SAME(thread_levels[1], MPI_THREAD_FUNNELED);
+    SAME(thread_levels[2], MPI_THREAD_SERIALIZED);
+    SAME(thread_levels[MQT_THREAD_MULTIPLE], MPI_THREAD_MULTIPLE);
+    SAME(any_tag, MPI_ANY_TAG);
     SAME(any_source, MPI_ANY_SOURCE);
     SAME(proc_null, MPI_PROC_NULL);
     SAME(root, MPI_ROOT);
