@@ -29,6 +29,7 @@ typedef union {
     X(Comm_set_attr, (mqt_word comm, int key, void *value)) \
     X(Comm_free_keyval, (int *key)) \
     X(Group_size, (mqt_word group, int *size)) \
+    X(Group_rank, (mqt_word group, int *rank)) \
     X(Group_translate_ranks, (mqt_word group, int count, const int *ranks, mqt_word other, int *translated)) \
     X(Group_free, (mqt_result *group)) \
     X(Type_size_x, (mqt_word type, int64_t *size)) \

@@ -8,7 +8,7 @@
 #include "functions.h"
 #include "state.h"
 
-MQT_SHARED bool mqt_active; /* From the end of MPI_Init to the end of MPI_Finalize. */
+MQT_SHARED bool mqt_active; /* From MPI_Init to MPI_Finalize, or else while a session is open. */
 MQT_SHARED __thread __attribute__((tls_model("initial-exec"))) struct mqt_thread *mqt_self;
 
 /* What a wrapper keeps in its own variables, which are cheaper than the record and cannot change. */

@@ -37,6 +37,8 @@ static int64_t now(void)
 void mqt_start_check(void)
 {
     static const char *const job_variables[] = {"PMIX_NAMESPACE", "SLURM_STEP_ID"};
+    if (mqt_checking) /* MPI has been started before, with a session. */
+        return;
     mqt_checking = mqt_open_journal();
     if (!mqt_checking)
         return;
@@ -218,7 +220,7 @@ static void put_last_state(void)
         MQT_LINE("module", module->start, module->size, module->bias);
         mqt_journal_text(module->path);
     }
-    MQT_LINE("end", now(), process->phase >= MQT_FINALIZING, process->bypassed, process->exhausted,
+    MQT_LINE("end", now(), process->phase != MQT_RUNNING, process->bypassed, process->exhausted,
              process->strangers);
     mqt_journal_line("");
     mqt_flush_journal();

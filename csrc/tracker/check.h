@@ -7,7 +7,7 @@
 
 MQT_SHARED bool mqt_checking;
 
-/* At the end of MPI_Init. It sets `mqt_checking` if a check was asked for. */
+/* When tracking starts. It sets `mqt_checking` if a check was asked for. */
 void mqt_start_check(void);
 /* At the end of MPI_Finalize. It is also called when the process exits without that. */
 void mqt_finish_check(void);

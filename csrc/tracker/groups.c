@@ -1,6 +1,7 @@
 #include "groups.h"
 #include "abi.h"
 #include "memory.h"
+#include "sessions.h"
 #include <stdlib.h>
 
 static size_t bytes_for(int run_count)
@@ -54,7 +55,7 @@ struct mqt_group *mqt_read_group(mqt_word group)
 {
     int size = 0;
     mqt_result all;
-    if (mqt_abi.Group_size(group, &size) != 0 || mqt_abi.Comm_group(mqt_abi.world, &all) != 0)
+    if (mqt_abi.Group_size(group, &size) != 0 || !mqt_group_of_job(&all))
         return NULL;
     struct mqt_group *result = NULL;
     int *ranks = calloc((size_t)size + 1, 2 * sizeof *ranks);

@@ -7,6 +7,7 @@
 #include "dump.h"
 #include "modules.h"
 #include "requests.h"
+#include "sessions.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,8 +15,11 @@ bool mqt_synchronous;
 
 bool mqt_prepare(enum mqt_function function)
 {
-    if ((function != MQT_Init && function != MQT_Init_thread) || !mqt_create_state() ||
-        mqt_process->phase != MQT_NOT_INITIALIZED || mqt_process->unknown_abi)
+    if (function == MQT_Session_init)
+        mqt_note_session();
+    bool starts_mpi = function == MQT_Init || function == MQT_Init_thread || function == MQT_Session_init;
+    if (!starts_mpi || !mqt_create_state() || mqt_process->phase != MQT_NOT_INITIALIZED ||
+        mqt_process->unknown_abi)
         return false;
     const char *synchronous = getenv("MPIQUEUES_SYNCHRONOUS");
     mqt_synchronous = synchronous && strcmp(synchronous, "1") == 0;
@@ -53,18 +57,27 @@ static int on_finalize(void)
         call->thread->progress++;
     }
     MQT_PUBLISH(mqt_process->phase, MQT_FINALIZING);
+    if (mqt_checking) /* MPICH 5 aborts later in this call, if a message was never received. */
+        mqt_finish_check();
     return 0;
+}
+
+static void activate(void)
+{
+    mqt_check_imports();
+    mqt_start_check();
+    mqt_active = true;
+    MQT_PUBLISH(mqt_process->phase, MQT_RUNNING);
 }
 
 void mqt_initialized(int result)
 {
     int level = 0, key = 0;
-    if (mqt_active)
-        return;
-    if (result != 0) {
+    if (result != 0 && !mqt_active)
         mqt_process->phase = MQT_NOT_INITIALIZED;
+    if (result != 0 || mqt_has_world)
         return;
-    }
+    mqt_has_world = true;
     if (mqt_abi.Query_thread(&level) == 0)
         for (int i = 0; i < MQT_THREAD_LEVELS; i++)
             if (mqt_abi.thread_levels[i] == level)
@@ -75,10 +88,8 @@ void mqt_initialized(int result)
         mqt_abi.Comm_set_attr(mqt_abi.last_deleted, key, NULL);
         mqt_abi.Comm_free_keyval(&key);
     }
-    mqt_check_imports();
-    mqt_start_check();
-    mqt_active = true;
-    MQT_PUBLISH(mqt_process->phase, MQT_RUNNING);
+    if (!mqt_active)
+        activate();
 }
 
 void mqt_finalized(struct mqt_call *call, int result)
@@ -100,4 +111,35 @@ void mqt_note_session(void)
     if (mqt_create_state())
         mqt_process->sessions = true;
     mqt_unlock();
+}
+
+void mqt_session_opened(int result, mqt_word pointer)
+{
+    if (result == 0)
+        mqt_add_session(mqt_handle_at(pointer, 0));
+    if (mqt_active)
+        return;
+    int size = 0, rank = result == 0 ? mqt_rank_in_job(&size) : MQT_NONE;
+    if (rank < 0) {
+        mqt_process->phase = MQT_NOT_INITIALIZED;
+        return;
+    }
+    mqt_process->world_rank = rank;
+    mqt_process->world_size = size;
+    activate();
+}
+
+void mqt_close_session(mqt_word pointer)
+{
+    if (pointer)
+        mqt_remove_session(mqt_handle_at(pointer, 0));
+}
+
+/* The rank may yet start MPI again, so it does not count as finalized. */
+void mqt_session_closed(void)
+{
+    if (mqt_has_world || mqt_has_sessions())
+        return;
+    mqt_active = false;
+    MQT_PUBLISH(mqt_process->phase, MQT_NOT_INITIALIZED);
 }

@@ -12,5 +12,9 @@ bool mqt_prepare(enum mqt_function function);
 void mqt_initialized(int result);
 void mqt_finalized(struct mqt_call *call, int result);
 void mqt_note_session(void);
+/* `pointer` is where the session's handle is. Without MPI_Init, tracking lasts while any session is open. */
+void mqt_session_opened(int result, mqt_word pointer);
+void mqt_close_session(mqt_word pointer);
+void mqt_session_closed(void);
 
 #endif

@@ -62,13 +62,13 @@
     } \
     return result;
 
-#define WATCH(name, when, declared, passed, before, after) \
+#define WATCH(name, declared, passed, before, after) \
     mqt_code next = mqt_next(MQT_##name, door); \
     (void)caller, (void)frame; \
-    if (when) \
+    if (mqt_active) \
         before; \
     int result = FORWARD(declared, passed); \
-    if (when) \
+    if (mqt_active) \
         after; \
     return result;
 
@@ -82,9 +82,7 @@
 #define DEFINE_HOT(name, T, parameters, ...) \
     DOORS(__attribute__((flatten)), name, T, parameters, TRACK(name, (DECLARE(T, LIST parameters)), parameters, __VA_ARGS__))
 #define DEFINE_NOTE(name, T, parameters, ...) \
-    DOORS(, name, T, parameters, WATCH(name, mqt_active, (DECLARE(T, LIST parameters)), parameters, __VA_ARGS__))
-#define DEFINE_ALWAYS(name, T, parameters, ...) \
-    DOORS(, name, T, parameters, WATCH(name, true, (DECLARE(T, LIST parameters)), parameters, __VA_ARGS__))
+    DOORS(, name, T, parameters, WATCH(name, (DECLARE(T, LIST parameters)), parameters, __VA_ARGS__))
 #define DEFINE_CALL0(name, T, parameters, ...) \
     static int wrap_##name(ORIGIN) { TRACK(name, (void), (), __VA_ARGS__) } \
     MQT_EXPORT int MPI_##name(void) { return wrap_##name(HERE(MQT_MPI)); } \

@@ -28,8 +28,8 @@ int provider_open(struct mq_provider *provider)
                          "link the program with the libmpi of Open MPI or of the MPICH family");
     if (process->phase == MQT_NOT_INITIALIZED && process->sessions)
         return mq_refuse(
-            provider, MQSX_UNSUPPORTED,
-            "the program uses MPI sessions, and the tracker starts only with MPI_Init; call that as well");
+            provider, MQSX_PHASE,
+            "the program uses MPI sessions, and the tracker knows of none that is open; let it run further");
     if (process->phase == MQT_FINALIZED && process->sessions)
         return mq_refuse(
             provider, MQSX_UNSUPPORTED,
@@ -40,7 +40,8 @@ int provider_open(struct mq_provider *provider)
                          "or attach to a rank");
     if (process->phase == MQT_INITIALIZING)
         return mq_refuse(provider, MQSX_PHASE,
-                         "the rank is still in MPI_Init, so there are no queues; if it stays there, check "
+                         "the rank is still in MPI_Init or MPI_Session_init, so there are no queues; if it "
+                         "stays there, check "
                          "that every rank has started");
     return MQS_OK;
 }

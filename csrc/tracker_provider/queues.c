@@ -109,5 +109,7 @@ void provider_read(struct mq_provider *provider)
         if (mq_exhausted(tracker->reader) || !add_communicator(tracker, &snapshot->communicators[i]))
             break;
     if (!provider->incomplete && !provider->communicator_count)
-        provider->incomplete = corrupt;
+        provider->incomplete = tracker->process.sessions
+                                   ? "its session has made no communicator yet; let it run further"
+                                   : corrupt;
 }

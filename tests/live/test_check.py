@@ -79,6 +79,11 @@ def test_a_held_lock_and_a_missing_finalize(tmp_path):
     assert f"rank 1 never gave back the lock that it took {at('never unlocked')} on rank 2's part" in result.stderr
 
 
+def test_a_program_that_uses_only_a_session_needs_no_finalize(tmp_path):
+    result = watch(MPICH, tmp_path, "--check", "--", *MPICH.launcher(2), jobs.build(MPICH, "track_session.c"))
+    assert (result.returncode, [finding["kind"] for finding in findings(tmp_path)]) == (6, ["unreceived-message"])
+
+
 def test_a_job_that_fails_keeps_its_status(tmp_path):
     result = watch(MPICH, tmp_path, "--check", "--", "sh", "-c", shlex.join(launch(MPICH, "errors")) + "; exit 9")
     assert result.returncode == 9 and len(findings(tmp_path)) == 8

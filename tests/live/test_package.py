@@ -50,7 +50,7 @@ def test_the_trackers_files_include_each_other_in_no_circle():
     graphlib.TopologicalSorter(uses).prepare()
 
 
-STAGES = [("reading",), ("diagnosis",), ("wording", "views"), ("cli", "gdbext")]
+STAGES = [("reading",), ("diagnosis", "checking"), ("wording", "views"), ("cli", "gdbext")]
 
 
 @pytest.mark.parametrize("stage", range(len(STAGES) - 1))

@@ -147,6 +147,14 @@ def test_a_type_error_may_use_up_the_message(mpi, tmp_path):
         assert (communicator(process, name).receives, communicator(process, name).traffic) == ((), None)
 
 
+def test_a_program_that_uses_only_a_session():
+    with jobs.running(MPICH, 2, [jobs.build(MPICH, "track_session.c"), "2"], track=True) as job:
+        result = jobs.run(*jobs.MPIQUEUES, "show", job.settle().launcher.pid, "--json", "--source", "tracker")
+    diagnosis = json.loads(result.stdout)["diagnosis"]
+    assert (diagnosis["stuck"], diagnosis["findings"][0]["kind"]) == ([0, 1], "tag-mismatch")
+    assert f"track_session.c:{jobs.line_of('track_session.c', '/* made */')}" in diagnosis["findings"][0]["message"]
+
+
 def test_a_session_that_outlives_finalize_has_unknown_queues():
     with state(MPICH, 1, "session") as job:
         process = look(job)
