@@ -24,10 +24,11 @@ NAMES = {} if COLUMN is None else {numbers[COLUMN]: name for name, numbers in NU
 
 ON_DESCRIPTOR = ("read", "write", "pread", "pwrite", "readv", "writev", "ioctl", "fcntl", "flock", "fsync")
 ON_SOCKET = ("connect", "accept", "accept4", "sendto", "recvfrom", "sendmsg", "recvmsg")
-# After a pause, the kernel goes on with any timed wait under the last of these names.
+# After a pause, the kernel goes on with any timed wait, and any poll, under the last of these names.
 SLEEPS = ("nanosleep", "clock_nanosleep", "restart_syscall")
 FUTEX_WAITS = (0, 6, 9, 11)  # FUTEX_WAIT, FUTEX_LOCK_PI, FUTEX_WAIT_BITSET and FUTEX_WAIT_REQUEUE_PI.
 FUTEX_PRIVATE, FUTEX_COMMAND = 128, 127
+MAX_POLLED = 1 << 16
 MSG_WAITALL = 0x100
 PIPE_BUF = 4096  # A write to a pipe of no more than this is done whole or not at all.
 
@@ -85,6 +86,11 @@ def _is_fragile(name: str, subject: str | None, arguments: list[int]) -> bool:
     return not is_atomic
 
 
+def _is_endless_poll(arguments: list[int]) -> bool:
+    """A restarted call keeps its arguments. Only poll has a small count second, and then a timeout of -1."""
+    return arguments[1] < MAX_POLLED and arguments[2] & 0xFFFFFFFF == 0xFFFFFFFF
+
+
 def _sleep(pid: int, thread: int, is_interruptible: bool) -> SystemCall | None:
     words = procfs.read(f"{pid}/task/{thread}/syscall").split()
     if len(words) < 7:  # It has woken, or we may not see it.
@@ -93,6 +99,8 @@ def _sleep(pid: int, thread: int, is_interruptible: bool) -> SystemCall | None:
     name = NAMES.get(number, f"system call {number}")
     if name == "futex":
         return _futex(pid, arguments)
+    if name == "restart_syscall" and _is_endless_poll(arguments):
+        return SystemCall("poll")
     if name in SLEEPS:
         return SystemCall("sleep", timed=True)
     if name in ("wait4", "waitid"):

@@ -9,7 +9,10 @@ from ..sampler import Series
 
 def _shows_its_progress(process: Process) -> bool:
     """Without counters, a busy rank can look the same each time."""
-    if evidence.has_counters(process) or process.condition == "dead" or process.phase == "finalized":
+    if process.condition == "dead" or process.phase == "finalized":
+        return True
+    # One-sided calls and file I/O may move none of the MPI's counters.
+    if evidence.has_counters(process) and (process.tracked or not process.hidden_requests):
         return True
     return process.change is not None and (process.change.same_call or process.change.slept)
 
