@@ -14,23 +14,24 @@ import jobs
 from argument_cases import STACKS_ONLY, as_closed, cases, trusted
 
 BUILDS = [
-    (mpi, source, level)
-    for mpi in (jobs.UCX, jobs.MPICH)
-    for source in ("arguments.c", "arguments.F90")
-    for level in ("-O0", "-O2")
+    (jobs.MPICH, "arguments.c", "-O0"),
+    (jobs.MPICH, "arguments.c", "-O2"),
+    (jobs.MPICH, "arguments.F90", "-O2", "-DF08"),
+    (jobs.UCX, "arguments.cc", "-O2"),
+    (jobs.OPENMPI, "arguments.F90", "-O2", "-DF08"),
 ]
 
 
-def share(mpi, source, level):
+def share(mpi, source, *flags):
     total = by_caller = by_both = wrong = 0
-    for case in cases(mpi, source, level):
+    for case in cases(mpi, source, *flags):
         look = jobs.direct_reader(case.pid, STACKS_ONLY)
         with as_closed():
             first = trusted(look().call)
         second = trusted(look().call)
         total, by_caller, by_both = total + len(case.truth), by_caller + len(first), by_both + len(second)
         wrong += sum(case.truth.get(field) != value for found in (first, second) for field, value in found.items())
-    print(f"{mpi} {source} {level}: of {total}, {by_caller} from the caller, {by_both} in all, {wrong} wrong")
+    print(f"{mpi} {source} {flags}: of {total}, {by_caller} from the caller, {by_both} in all, {wrong} wrong")
 
 
 def cpu_of(look):

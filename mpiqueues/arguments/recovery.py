@@ -231,7 +231,8 @@ class Recovery:
         is_returning = calls.kind(self._function) is calls.Kind.ANY and len(pending) < len(active)
         if not pending or is_returning or not all(map(interface.is_request, pending)):
             return None, ()
-        place = Place(array.number, count * interface.handle_size, not self._is_on_stack(array.number))
+        # The array belongs to the call until it returns, so no other thread may change it.
+        place = Place(array.number, count * interface.handle_size, is_shared=False)
         return pending, (*array.places, *length.places, place)
 
     def _meaning(self, name: str, value: Value) -> tuple[Any, tuple[Place, ...]]:

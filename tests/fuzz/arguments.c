@@ -33,7 +33,7 @@ static bool read_memory(void *context, uint64_t address, size_t size, void *byte
 {
     (void)context;
     return address - base < SIZE && size <= SIZE - (address - base) &&
-           memcpy(bytes, image + address - base, size);
+           memcpy(bytes, image + (address - base), size);
 }
 
 #define PUT(at, type, ...) memcpy(image + (at), (type[]){__VA_ARGS__}, sizeof((type[]){__VA_ARGS__}))

@@ -78,7 +78,7 @@ def test_fortran(mpi, flags):
 
 @pytest.mark.parametrize("mpi", [OPENMPI, UCX, MPICH], ids=str)
 def test_a_wait_for_any_of_two_hopeless_receives_is_proved(mpi):
-    script = "0 irecv 0 1 1 4; 0 irecv 0 2 2 4; * ready; 0 waitany; 1 probe 0 0 3; 2 recv 0 0 4 4"
+    script = "0 sleeper; 0 irecv 0 1 1 4; 0 irecv 0 2 2 4; * ready; 0 waitany; 1 probe 0 0 3; 2 recv 0 0 4 4"
     with jobs.scripted(mpi, 3, script) as job:
         diagnosis = report(job.settle().launcher.pid).diagnosis
     assert (diagnosis.verdict, diagnosis.stuck) == ("deadlock", (0, 1, 2))
