@@ -123,9 +123,13 @@ class DirectTarget(native.NativeTarget):
             ]
         return tuple(variables.scope_of(*frame) for frame in frames)
 
-    def glance(self, thread_id: int) -> Thread:
-        """One thread with its call, while the others run on. Raises OSError if it cannot be held."""
+    def glance(self, thread_id: int) -> bytes:
+        """One thread's array of frames, taken while the others run on. Raises OSError if it cannot be held."""
         unwound, self.pause_seconds = _direct.glance(self.native, thread_id, STOP_SECONDS)
+        return unwound
+
+    def glanced_thread(self, thread_id: int, unwound: bytes) -> Thread:
+        """With its names and its call."""
         thread = self._thread(thread_id, None, unwound)
         return codec.replace(thread, call=stacks.call_of(thread.frames), registers=())
 

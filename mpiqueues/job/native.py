@@ -45,6 +45,11 @@ def _saved_registers(row: tuple[int, ...]) -> tuple[int | None, ...]:
     return tuple(None if lost >> index & 1 else value for index, value in enumerate(values))
 
 
+def addresses(unwound: bytes) -> bytes:
+    """The first field of each frame in an array, which is all that its names depend on."""
+    return memoryview(unwound).cast("Q")[:: FRAME.size // 8].tobytes()
+
+
 def stack_span(unwound: bytes) -> tuple[int, int]:
     """The address and size of the stack that an array of frames covers."""
     innermost, outermost = FRAME.unpack_from(unwound)[-1], FRAME.unpack_from(unwound, -FRAME.size)[-1]

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from .. import ranks
+from ..model import QUEUES
 from . import warnings
 from .summary import Group, Queue, Summary, in_mpi, queues_of
 
@@ -15,7 +16,7 @@ SCHEMA = 1
 
 def _queues(queues: Iterable[Queue]) -> dict[str, Any]:
     found = {queue.name: {"length": queue.length, "trend": queue.trend} for queue in queues}
-    return {name: found.get(name) for name in ("sends", "receives", "unexpected")}
+    return {name: found.get(name) for name in QUEUES}
 
 
 def _rank(summary: Summary, rank: int) -> dict[str, Any]:

@@ -64,13 +64,12 @@ class RankBatch:
     running: float = 0  # Seconds that its main thread had a CPU,
     runnable: float = 0  # and that it waited for one.
     ended: bool = False
-    trouble: Optional[str] = None  # Why it could not be sampled.
+    trouble: Optional[str] = None  # Why it could not be sampled, or does not run.
     no_queues: Optional[str] = None  # Why its queues could not be read.
 
 
 @dataclass(frozen=True)
 class Batch:
-    job: str
     world_size: int
     seconds: float
     ranks: tuple[RankBatch, ...]

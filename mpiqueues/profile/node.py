@@ -2,21 +2,33 @@
 
 from __future__ import annotations
 
-import os
+import math
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from ..errors import Error
 from ..job import collect
 from ..job.discover import Job
 from ..reading.options import Options
-from . import pace
+from . import room
 from .batch import Batch
 from .pace import Pace
+from .room import Room
 
-# A trend needs several readings of each rank's queues, so the first few come sooner than the budget allows.
-OPENING_LOOKS, OPENING_SLOT = 6, 0.1
-FIRST_SLOT = 0.02  # The cost of the very first samples is that of loading symbols.
+if TYPE_CHECKING:
+    from .probe import Probe
+
+# Shares of the job's time. In a tightly coupled job a pause of any rank holds up all, so all pauses are added up.
+STACK_BUDGET, QUEUE_BUDGET = 0.006, 0.002
+# CPU time that the job has no use for still counts a little, which keeps us to 8% of one CPU.
+FREE_CPU_WEIGHT = 0.1
+STOP_AND_WAKE = 20e-6  # What a pause costs a thread beyond the time for which we see it stopped.
+MAX_STACK_RATE, MAX_QUEUE_RATE = 100.0, 2.0  # A second, for each rank.
+# A run opens at a fixed pace, to learn what samples cost, and to get the few looks that a trend needs.
+OPENING_SAMPLES, OPENING_SAMPLE_SLOT = 64, 0.01
+OPENING_LOOKS, MAX_OPENING_LOOKS, OPENING_LOOK_SLOT = 6, 128, 0.1
+REVIEW_SECONDS = 0.5
 LONGEST_NAP = 0.1
 
 
@@ -27,41 +39,52 @@ class Node:
             raise Error(f"top cannot sample through gdb, and {reason}")
         from .probe import Probe
 
-        self._job = job
+        self._job, self._has_fixed_rate = job, rate is not None
         self._probes = [Probe(rank, options) for rank in job.ranks]
-        count = len(self._probes)
-        cpus = os.sched_getaffinity(0).union(*(probe.cpus for probe in self._probes))
-        self._cpu_share = pace.share_of_our_cpu_time(count, len(cpus))
         self._probes[0].look()  # It loads the symbols that all ranks share, before the clock starts.
-        self._began = time.monotonic()
+        self._room = Room()
+        self._began = self._reviewed = time.monotonic()
+        count = len(self._probes)
         part = count / max(job.size, count)  # The other nodes have the rest of the budget.
-        stack_budget = float("inf") if rate else pace.STACK_BUDGET * part
-        self._stacks = Pace(count, stack_budget, rate or pace.MAX_STACK_RATE, self._began)
-        self._queues = Pace(count, pace.QUEUE_BUDGET * part, pace.MAX_QUEUE_RATE, self._began)
+        self._stacks = Pace(count, math.inf if rate else STACK_BUDGET * part, rate or MAX_STACK_RATE, self._began)
+        self._queues = Pace(count, QUEUE_BUDGET * part, MAX_QUEUE_RATE, self._began)
+        self._part = part
         self._paused = 0.0
 
     @property
     def has_ended(self) -> bool:
         return all(probe.ended for probe in self._probes)
 
-    def _cost(self, action: Callable[[], list[float]]) -> float | None:
-        cpu_before = time.process_time()
-        pauses = action()
-        self._paused += sum(pauses)
+    def _cost(self, probe: Probe, cpu_before: float) -> float | None:
+        """The seconds that the job may have lost by a turn."""
+        pauses, probe.pauses = probe.pauses, []
         if not pauses:
             return None
-        cpu = time.process_time() - cpu_before
-        return sum(pauses) + len(pauses) * pace.STOP_AND_WAKE + cpu * self._cpu_share
+        self._paused += sum(pauses)
+        held = 0.0 if probe.pid in self._room.with_slack else sum(pauses) + len(pauses) * STOP_AND_WAKE
+        weight = FREE_CPU_WEIGHT * self._part if self._room.has_free_cpu else 1.0
+        return held + weight * (time.process_time() - cpu_before)
 
     def _sample_a_stack(self) -> None:
-        cost = self._cost(self._probes[self._stacks.next_rank()].sample)
-        longest_slot = FIRST_SLOT if self._stacks.turns < 2 * len(self._probes) else float("inf")
-        self._stacks.finish_turn(cost, time.monotonic(), longest_slot)
+        probe, cpu_before = self._probes[self._stacks.next_rank()], time.process_time()
+        was_waiting = probe.sample()
+        if was_waiting is not None:
+            self._room.count(probe.pid, was_waiting)
+            if not self._has_fixed_rate and self._room.wants_second_glance(probe.pid):
+                time.sleep(room.LAG)
+                if (is_waiting := probe.sample(is_counted=False)) is not None:
+                    self._room.count_pair(probe.pid, was_waiting, is_waiting)
+        longest_slot = OPENING_SAMPLE_SLOT if self._stacks.turns < OPENING_SAMPLES else math.inf
+        self._stacks.finish_turn(self._cost(probe, cpu_before), time.monotonic(), longest_slot)
 
     def _look_at_queues(self) -> None:
-        cost = self._cost(self._probes[self._queues.next_rank()].look)
-        is_opening = self._queues.turns < OPENING_LOOKS * len(self._probes)
-        self._queues.finish_turn(cost, time.monotonic(), OPENING_SLOT if is_opening else float("inf"))
+        probe, cpu_before = self._probes[self._queues.next_rank()], time.process_time()
+        probe.look()
+        # Its peers may have come to wait for it meanwhile. Let them catch up before they are sampled.
+        self._stacks.due = max(self._stacks.due, time.monotonic() + min(sum(probe.pauses), LONGEST_NAP))
+        is_opening = self._queues.turns < min(OPENING_LOOKS * len(self._probes), MAX_OPENING_LOOKS)
+        longest_slot = OPENING_LOOK_SLOT if is_opening else math.inf
+        self._queues.finish_turn(self._cost(probe, cpu_before), time.monotonic(), longest_slot)
 
     def sample(self, seconds: float, is_stopped: Callable[[], bool] = lambda: False) -> Batch:
         """For so long, or until the ranks have ended."""
@@ -77,6 +100,9 @@ class Node:
         found = tuple(filter(None, (probe.take() for probe in self._probes)))
         size = max(self._job.size, *(probe.world_size or 0 for probe in self._probes))
         now = time.monotonic()
-        batch = Batch(self._job.key, size, now - self._began, found, self._paused)
+        if now - self._reviewed >= REVIEW_SECONDS:
+            self._room.review()
+            self._reviewed = now
+        batch = Batch(size, now - self._began, found, self._paused)
         self._began, self._paused = now, 0.0
         return batch

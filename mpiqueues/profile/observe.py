@@ -21,7 +21,7 @@ MAX_NAME = 200
 
 def site_of_call(call: Call) -> Site:
     name = call.function or "an MPI call"
-    if call.user:
+    if call.user and (call.user.file or not call.caller):  # With no line, a library's function says more.
         return Site(name, call.user.function, call.user.file, call.user.line)
     return Site(name, call.caller, call.file, call.line)
 
@@ -34,8 +34,9 @@ def site_of(thread: Thread) -> Site:
     if thread.call:
         return site_of_call(thread.call)
     place = stacks.users_place(thread.frames)
-    if place is None or not place.function:  # The program is stripped, or its work is done in installed libraries.
-        place = next((frame for frame in thread.frames if not stacks.is_system(frame)), None)
+    if place is None or not place.file:
+        outside = [frame for frame in thread.frames if not stacks.is_system(frame)]
+        place = next((frame for frame in outside if frame.function), outside[0] if outside else None)
     return Site(None, _name(place), place.file, place.line) if place else Site()
 
 
@@ -74,6 +75,8 @@ def _largest(streams: Counter[tuple[str, str]]) -> tuple[Stream, ...]:
 
 
 def lengths(process: Process) -> tuple[Length, ...]:
+    if process.call and calls.kind(process.call.function) is Kind.FINALIZE:  # The MPI is taking its queues apart.
+        return ()
     return tuple(length for name in QUEUES if (length := _length(process, name)))
 
 

@@ -5,11 +5,8 @@ from __future__ import annotations
 import random
 from collections import deque
 
-# Shares of the job's time. In a tightly coupled job a pause of any rank holds up all, so all pauses are added up.
-STACK_BUDGET, QUEUE_BUDGET = 0.006, 0.002
-MAX_STACK_RATE, MAX_QUEUE_RATE = 100.0, 2.0  # A second, for each rank.
-STOP_AND_WAKE = 20e-6  # What a pause costs a thread beyond the time for which we see it stopped.
-RECENT_COSTS = 64
+RECENT_COSTS = 32
+LONGEST_DELAY = 0.05
 
 
 class Pace:
@@ -35,11 +32,9 @@ class Pace:
         return self._round.pop()
 
     def _typical_cost(self) -> float:
-        """Rare long turns are cut short: they loaded symbols, or the rank was waiting for a CPU in any case."""
-        if not self._costs:
-            return 0.0
-        limit = 3 * sorted(self._costs)[len(self._costs) // 4]
-        return sum(min(cost, limit) for cost in self._costs) / len(self._costs)
+        """The dearest eighth is left out: those turns loaded symbols, or the rank was waiting for a CPU anyway."""
+        usual = sorted(self._costs)[: len(self._costs) - len(self._costs) // 8]
+        return sum(usual) / len(usual) if usual else 0.0
 
     def finish_turn(self, cost: float | None, now: float, longest_slot: float = float("inf")) -> None:
         """`cost` is None for a turn that found no rank to sample."""
@@ -47,13 +42,6 @@ class Pace:
         if cost is not None:
             self._costs.append(cost)
         slot = max(min(self._typical_cost() / self._budget, longest_slot), self._shortest_slot)
-        start = max(self._slot_end, now)  # Turns that were missed are not made up for.
+        # Short delays are made up for, or the phases of a step in which CPUs are busy would get fewer samples.
+        start = max(self._slot_end, now - LONGEST_DELAY)
         self.due, self._slot_end = start + random.uniform(0, slot), start + slot
-
-
-def share_of_our_cpu_time(ranks: int, cpus: int) -> float:
-    """How much of the CPU time that sampling takes is lost to the job."""
-    if ranks < cpus:
-        return 0.0
-    # With more ranks than CPUs, the kernel spreads the loss.
-    return 1.0 if ranks == cpus else 1 / cpus

@@ -45,9 +45,9 @@ def serve(name: str, jobs: Sequence[Job], options: Options, plan: Sequence[float
     if len(jobs) != 1:
         return
     node = Node(jobs[0], options, rate or None)
-    end = time.monotonic() + duration
-    while (left := end - time.monotonic()) > 0 and not node.has_ended:
-        _send(name, {}, node.sample(min(batch_seconds, left)))
+    began = time.monotonic()
+    while (elapsed := time.monotonic() - began) < duration and not node.has_ended:
+        _send(name, {}, node.sample(min(batch_seconds - elapsed % batch_seconds, duration - elapsed)))
 
 
 def _check(batch: Batch) -> None:
@@ -128,6 +128,7 @@ class Collectors:
         self._command = gatherer.command("--sample", str(batch_seconds), str(self._duration), str(rate or 0))
         self._arrivals: deque[tuple[float, Batch]] = deque(maxlen=MAX_BATCHES)
         self._streams: dict[str, _Stream] = {}
+        self._troubles: dict[str, str] = {}  # By node.
         self._closing = threading.Event()
         self._failure: Exception | None = None
         self._began = time.monotonic()
@@ -178,20 +179,28 @@ class Collectors:
             raise NoProcess(f"there are {len(jobs)} MPI jobs on those nodes; choose one with --job KEY:\n{listing}")
         return [self._arrivals.popleft() for _ in range(len(self._arrivals))]
 
-    def problems(self) -> list[str]:
-        nodes_by_trouble: dict[str, list[str]] = defaultdict(list)
+    def notice_troubles(self) -> None:
+        self._troubles = {}
         for node, stream in list(self._streams.items()):
             is_cut_short = stream.is_sampling and stream.sampled < self._duration - self._batch_seconds
             is_silent = self._is_late(stream) or not self._thread.is_alive()
             if stream.damage:
-                nodes_by_trouble[stream.damage].append(node)
+                self._troubles[node] = stream.damage
             elif is_silent and (is_cut_short or not stream.complete):
-                nodes_by_trouble[stream.why_silent()].append(node)
+                self._troubles[node] = stream.why_silent()
+
+    def problems(self) -> list[str]:
+        nodes_by_trouble: dict[str, list[str]] = defaultdict(list)
+        for node, trouble in sorted(self._troubles.items()):
+            nodes_by_trouble[trouble].append(node)
         return [
             f"{', '.join(nodes[:8])}{' and others' if nodes[8:] else ''} could not be sampled: {trouble}"
             for trouble, nodes in list(nodes_by_trouble.items())[:8]
         ]
 
     def close(self) -> None:
+        for node, stream in list(self._streams.items()):
+            if not stream.complete:
+                self._troubles[node] = stream.why_silent()
         self._closing.set()
         self._thread.join(self._batch_seconds + CLOSING_SECONDS)

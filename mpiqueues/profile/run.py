@@ -47,6 +47,7 @@ class Run:
     def __exit__(self, *details: object) -> None:
         if self._collectors:
             self._collectors.close()
+            self.totals.problems = self._collectors.problems()
 
     def restart(self) -> None:
         """Forget the samples so far."""
@@ -70,13 +71,16 @@ class Run:
         """Sample for a moment, and add what has come to the totals."""
         batches = []
         if self._node and self._is_sampling_here:
-            batch = self._node.sample(min(self._batch_seconds, self._seconds_left()), is_stopped)
+            # It ends with a column of the timeline, or batches would drift and leave columns empty.
+            into_column = (time.monotonic() - (self._began or 0)) % self._batch_seconds
+            batch = self._node.sample(min(self._batch_seconds - into_column, self._seconds_left()), is_stopped)
             batches.append((time.monotonic(), batch))
         elif self._collectors:
             self._collectors.wait(self._batch_seconds, is_stopped)
         if self._collectors:
             batches += self._collectors.take()
         if self._collectors and not is_stopped():  # Ctrl-C reaches ssh too, and that is no fault of a node.
+            self._collectors.notice_troubles()
             self.totals.problems = self._collectors.problems()
         for ended, batch in batches:
             if self._began is None:

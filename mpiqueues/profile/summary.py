@@ -186,7 +186,9 @@ def _headline(totals: Totals, by_level: Sequence[list[int]], found: Imbalance | 
     if share.samples < FEWEST_SAMPLES * len(sampled):
         return "unknown", f"ranks spend {share.value:.0%} of their time in MPI; too few samples yet to compare them"
     text = f"balanced: no rank stands out, and they spend {share.value:.0%} of their time in MPI"
-    if share.value > MOSTLY_COMMUNICATION:
+    if share.value > MOSTLY_COMMUNICATION and any(warnings.lack_of_cpus(totals.ranks)):
+        text += ", perhaps waiting for ranks that have no core"
+    elif share.value > MOSTLY_COMMUNICATION:
         text += "; either messages take that time, or the slowest rank changes from step to step"
     return "balanced", text
 
@@ -197,7 +199,7 @@ def _notes(totals: Totals) -> Iterator[str]:
         if each.latest.ended:
             where["ended during the run"].append(rank)
         elif each.latest.trouble:
-            where[f"cannot be sampled: {each.latest.trouble}"].append(rank)
+            where[each.latest.trouble].append(rank)
         if each.latest.no_queues and not each.queues:
             where[f"queues unknown: {each.latest.no_queues}"].append(rank)
     for text, members in list(where.items())[:8]:

@@ -11,7 +11,7 @@ from ..model import Finding, QueueName, Ranges
 from .batch import Stream
 from .totals import History, RankTotals
 
-Trend = Literal["growing", "shrinking", "steady"]
+Trend = Literal["growing", "shrinking", "steady", "varying"]
 PARTS = 5  # A trend must hold through this many parts of the run.
 SMALLEST_GROWTH = 16
 # Shares of its time for which a rank could have run, but had no CPU.
@@ -27,8 +27,9 @@ def _keeps_rising(lengths: Sequence[int]) -> bool:
     """A queue that is drained now and then has a low point that does not rise."""
     edges = [part * len(lengths) // PARTS for part in range(PARTS + 1)]
     lows = [min(lengths[start:end]) for start, end in zip(edges, edges[1:])]
-    rises = all(earlier < later for earlier, later in zip(lows, lows[1:]))
-    return rises and lows[-1] - lows[0] >= SMALLEST_GROWTH
+    changes = [later - earlier for earlier, later in zip(lows, lows[1:])]
+    # Two readings may fall within one time step.
+    return min(changes) >= 0 and changes.count(0) <= 1 and sum(changes) >= SMALLEST_GROWTH
 
 
 def trend(history: History) -> Trend | None:
@@ -38,7 +39,9 @@ def trend(history: History) -> Trend | None:
         return None
     if _keeps_rising(lengths) or (len(lengths) >= 4 * PARTS and _keeps_rising(lengths[len(lengths) // 2 :])):
         return "growing"
-    return "shrinking" if _keeps_rising(lengths[::-1]) else "steady"
+    if _keeps_rising(lengths[::-1]):
+        return "shrinking"
+    return "steady" if max(lengths) - min(lengths) < SMALLEST_GROWTH else "varying"
 
 
 def _stream(stream: Stream, preposition: str) -> str:
@@ -76,10 +79,11 @@ def slow_nodes(totals: Mapping[int, RankTotals], culprits: Sequence[int]) -> Ite
         return
     if hosts and len(hosts) < len(by_host):
         names = ", ".join(hosts[:8]) + (f" and {len(hosts) - 8} more" if hosts[8:] else "")
+        verdict = "is a slow node" if len(hosts) == 1 else "are slow nodes"
         yield Finding(
             "slow-node",
             tuple(culprits),
-            f"slow node: the job waits for every rank on {names} ({ranks.phrase(culprits)}) and for no other; "
+            f"{names} {verdict}: the job waits for every rank there ({ranks.phrase(culprits)}) and for no other; "
             "unless those ranks have more work, check the load, clock speed and memory there",
         )
 
