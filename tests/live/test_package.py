@@ -70,6 +70,7 @@ def test_what_runs_in_gdb_uses_only_the_standard_library():
         if name.split(".")[0] in ("tqdm", "ClusterShell")
     }
     assert outside == {"cli", "cluster"}
+    assert {path.name for path, name in imports("**/*.py") if name.split(".")[0] == "rich"} == {"live.py"}
     assert not [name for _, name in imports("gdbext/*.py") if name.startswith(("mpiqueues.cli", "mpiqueues.cluster"))]
 
 

@@ -1,11 +1,10 @@
 /* A job whose division of time is known. Its work is sleep, so that a loaded machine changes little.
  *
- * usage: top_steps MODE SLOW_RANKS SLOW_MS OTHER_MS [SECONDS]
+ * usage: top_steps MODE SLOW_RANKS SLOW_MS OTHER_MS
  * SLOW_RANKS is a mask. In each step those ranks work for SLOW_MS and the others for OTHER_MS. Then, by MODE:
  *   reduce  all meet in MPI_Allreduce
- *   chain   each rank passes a message on to the next, and then they meet
- *   leak    as reduce, but rank 1 also sends rank 0 a message that is never received, and rank 2 posts a receive
- *           that is never matched
+ *   leak    as reduce, but rank 1 also sends rank 0 messages that are never received, and rank 2 posts
+ *           receives that are never matched
  *   hang    the slow ranks never finish their work */
 #include <mpi.h>
 #include <stdio.h>
@@ -24,20 +23,11 @@ static void integrate(long ms)
     nanosleep(&(struct timespec){ms / 1000, ms % 1000 * 1000000}, NULL);
 }
 
-static void pass_on(int rank, int size)
-{
-    int value = 0;
-    if (rank > 0)
-        MPI_Recv(&value, 1, MPI_INT, rank - 1, 5, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    if (rank < size - 1)
-        MPI_Send(&value, 1, MPI_INT, rank + 1, 5, MPI_COMM_WORLD);
-}
-
 static void leak(int rank)
 {
     static int value;
     MPI_Request request;
-    for (int i = 0; i < 4; i++) {
+    for (int i = 0; i < 10; i++) {
         if (rank == 1)
             MPI_Send(&value, 1, MPI_INT, 0, 77, MPI_COMM_WORLD);
         if (rank == 2)
@@ -47,29 +37,21 @@ static void leak(int rank)
 
 int main(int argc, char **argv)
 {
-    int rank, size;
+    int rank;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &size);
     const char *mode = argv[1];
     int is_slow = atoi(argv[2]) >> rank & 1;
-    double seconds = argc > 5 ? atof(argv[5]) : 600;
     MPI_Barrier(MPI_COMM_WORLD);
     printf("ready %d %d\n", rank, (int)getpid());
     fflush(stdout);
-    double began = MPI_Wtime();
-    for (int is_over = 0; !is_over;) {
+    for (int value = 0;;) {
         if (is_slow)
             compute_forces(strcmp(mode, "hang") ? atol(argv[3]) : 600000);
         else
             integrate(atol(argv[4]));
-        if (!strcmp(mode, "chain"))
-            pass_on(rank, size);
         if (!strcmp(mode, "leak"))
             leak(rank);
-        is_over = MPI_Wtime() - began > seconds;
-        MPI_Allreduce(MPI_IN_PLACE, &is_over, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+        MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
     }
-    MPI_Finalize();
-    return 0;
 }
