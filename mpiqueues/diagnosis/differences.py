@@ -9,6 +9,7 @@ from .. import codec, ranks
 from ..model import Difference, Frame, Process, Scope, Snapshot, Value, Variable
 
 MAX_CULPRITS, MAX_OTHERS = 4, 12  # The ranks that are read.
+MAX_PYTHON_CULPRITS, MAX_PYTHON_OTHERS = 2, 4  # Each of these takes a process of its own.
 MAX_VALUES = 3  # Among the others.
 MAX_DIFFERENCES = 12
 # Fortran's bindings set these only as a call returns.
@@ -34,7 +35,11 @@ def sample(report: Snapshot) -> list[Process]:
     readable = [p for p in report.processes if p.threads and p.world_rank is not None] if culprits else []
     odd = [process for process in readable if process.world_rank in culprits]
     others = [process for process in readable if process.world_rank not in culprits]
-    return _spread(odd, MAX_CULPRITS) + _spread(others, MAX_OTHERS) if odd and others else []
+    if not odd or not others:
+        return []
+    if any(thread.python for thread in others[0].threads):
+        return _spread(odd, MAX_PYTHON_CULPRITS) + _spread(others, MAX_PYTHON_OTHERS)
+    return _spread(odd, MAX_CULPRITS) + _spread(others, MAX_OTHERS)
 
 
 def _key(frame: Frame, variable: Variable) -> Key:

@@ -21,7 +21,7 @@ def count_others(report: Snapshot) -> int:
 def _on_others(difference: Difference, other_count: int) -> str:
     values = " or ".join(value.text for value in difference.others)
     seen = [rank for value in difference.others for rank in ranks.members(value.ranks)]
-    if len(seen) <= 2 or len(seen) < min(other_count, 5):
+    if len(seen) <= 2 or len(seen) < min(other_count, 4):
         return f"{values} on {ranks.phrase(seen)}"
     return f"{values} on the others" if len(seen) == other_count else f"{values} on {len(seen)} others that were read"
 
