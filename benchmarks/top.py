@@ -25,7 +25,6 @@ from mpiqueues.reading.options import Options
 from measure import jobs, verdict
 
 CPUS = os.sched_getaffinity(0)
-OPENING_SECONDS = 4
 # The microseconds for which rank 0 and the others compute in a step.
 JOBS = {
     "balanced, steps of 50 us": (50, 50),
@@ -49,7 +48,7 @@ def measure(name: str, work: tuple[int, int], rounds: int, counter: Path) -> Non
         job, _ = find_job([running.launcher.pid])
         cpu_before = time.process_time()
         node = Node(job, Options())
-        for _ in range(OPENING_SECONDS):
+        while node.is_opening:
             node.sample(1)
         opening, cpu_before = time.process_time() - cpu_before, time.process_time()
         batches, losses = [], []

@@ -194,10 +194,9 @@ static void *trace_one(void *argument)
     struct mq_glance *glance = argument;
     struct mq_pause pause = {.pid = glance->id, .seconds = glance->seconds};
     prctl(PR_SET_TIMERSLACK, 1000L); /* By default, each nap would last 50 microseconds longer. */
-    glance->error = seize(&pause, glance->id);
-    if (!glance->error)
-        glance->error = wait_for_stops(&pause);
-    if (!glance->error) {
+    int error = seize(&pause, glance->id);
+    glance->error = pause.count ? wait_for_stops(&pause) : error;
+    if (pause.count && !glance->error) {
         double stopped = now();
         glance->visit(&pause.threads[0], glance->context);
         glance->held = now() - stopped; /* Once it is let go, it may take our CPU. */

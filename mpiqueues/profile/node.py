@@ -49,24 +49,31 @@ class Node:
         self._stacks = Pace(count, math.inf if rate else STACK_BUDGET * part, rate or MAX_STACK_RATE, self._began)
         self._queues = Pace(count, QUEUE_BUDGET * part, MAX_QUEUE_RATE, self._began)
         self._part = part
+        self._opening_looks = min(OPENING_LOOKS * count, MAX_OPENING_LOOKS)
+        self._cpu_time = time.process_time()
         self._paused = 0.0
 
     @property
     def has_ended(self) -> bool:
         return all(probe.ended for probe in self._probes)
 
-    def _cost(self, probe: Probe, cpu_before: float) -> float | None:
-        """The seconds that the job may have lost by a turn."""
+    @property
+    def is_opening(self) -> bool:
+        return self._stacks.turns < OPENING_SAMPLES or self._queues.turns < self._opening_looks
+
+    def _cost(self, probe: Probe) -> float | None:
+        """The seconds that the job may have lost by a turn, and by all that we did since the one before."""
+        cpu_before, self._cpu_time = self._cpu_time, time.process_time()
         pauses, probe.pauses = probe.pauses, []
         if not pauses:
             return None
         self._paused += sum(pauses)
         held = 0.0 if probe.pid in self._room.with_slack else sum(pauses) + len(pauses) * STOP_AND_WAKE
         weight = FREE_CPU_WEIGHT * self._part if self._room.has_free_cpu else 1.0
-        return held + weight * (time.process_time() - cpu_before)
+        return held + weight * (self._cpu_time - cpu_before)
 
     def _sample_a_stack(self) -> None:
-        probe, cpu_before = self._probes[self._stacks.next_rank()], time.process_time()
+        probe = self._probes[self._stacks.next_rank()]
         was_waiting = probe.sample()
         if was_waiting is not None:
             self._room.count(probe.pid, was_waiting)
@@ -75,16 +82,15 @@ class Node:
                 if (is_waiting := probe.sample(is_counted=False)) is not None:
                     self._room.count_pair(probe.pid, was_waiting, is_waiting)
         longest_slot = OPENING_SAMPLE_SLOT if self._stacks.turns < OPENING_SAMPLES else math.inf
-        self._stacks.finish_turn(self._cost(probe, cpu_before), time.monotonic(), longest_slot)
+        self._stacks.finish_turn(self._cost(probe), time.monotonic(), longest_slot)
 
     def _look_at_queues(self) -> None:
-        probe, cpu_before = self._probes[self._queues.next_rank()], time.process_time()
+        probe = self._probes[self._queues.next_rank()]
         probe.look()
         # Its peers may have come to wait for it meanwhile. Let them catch up before they are sampled.
         self._stacks.due = max(self._stacks.due, time.monotonic() + min(sum(probe.pauses), LONGEST_NAP))
-        is_opening = self._queues.turns < min(OPENING_LOOKS * len(self._probes), MAX_OPENING_LOOKS)
-        longest_slot = OPENING_LOOK_SLOT if is_opening else math.inf
-        self._queues.finish_turn(self._cost(probe, cpu_before), time.monotonic(), longest_slot)
+        longest_slot = OPENING_LOOK_SLOT if self._queues.turns < self._opening_looks else math.inf
+        self._queues.finish_turn(self._cost(probe), time.monotonic(), longest_slot)
 
     def sample(self, seconds: float, is_stopped: Callable[[], bool] = lambda: False) -> Batch:
         """For so long, or until the ranks have ended."""

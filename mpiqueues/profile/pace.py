@@ -6,6 +6,7 @@ import random
 from collections import deque
 
 RECENT_COSTS = 32
+OUTLIER = 5  # Times the median cost.
 LONGEST_DELAY = 0.05
 
 
@@ -32,9 +33,11 @@ class Pace:
         return self._round.pop()
 
     def _typical_cost(self) -> float:
-        """The dearest eighth is left out: those turns loaded symbols, or the rank was waiting for a CPU anyway."""
-        usual = sorted(self._costs)[: len(self._costs) - len(self._costs) // 8]
-        return sum(usual) / len(usual) if usual else 0.0
+        """A turn that was far dearer than the others loaded symbols, which will not happen again."""
+        if not self._costs:
+            return 0.0
+        limit = OUTLIER * sorted(self._costs)[len(self._costs) // 2]
+        return sum(min(cost, limit) for cost in self._costs) / len(self._costs)
 
     def finish_turn(self, cost: float | None, now: float, longest_slot: float = float("inf")) -> None:
         """`cost` is None for a turn that found no rank to sample."""
