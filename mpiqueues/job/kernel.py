@@ -150,6 +150,13 @@ def why_not_pause(states: dict[int, ThreadState]) -> str | None:
     return None
 
 
+def fragile_call(pid: int, thread: int) -> SystemCall | None:
+    """The system call that a pause of this one thread could cut short. Usually this reads a single file."""
+    sleep = _sleep(pid, thread, is_interruptible=True)
+    status = procfs.stat(pid, thread) if sleep and sleep.fragile else None
+    return sleep if status and status.state != "D" else None
+
+
 def bare_threads(states: dict[int, ThreadState]) -> tuple[Thread, ...]:
     """For a process that cannot be paused. The thread that is the reason comes first."""
     threads = (Thread(thread, **state._asdict()) for thread, state in states.items())

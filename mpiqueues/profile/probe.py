@@ -9,7 +9,7 @@ from collections import Counter
 from .. import calls, codec, ranks
 from ..diagnosis import change
 from ..errors import Error
-from ..job import collect, native, procfs
+from ..job import collect, kernel, native, procfs
 from ..job.direct import DirectTarget
 from ..job.discover import Rank
 from ..model import Process, Ranges, Thread
@@ -88,6 +88,9 @@ class Probe:
             self._reload_seconds *= 2
 
     def _glance_at(self, target: DirectTarget, thread_id: int) -> Stack:
+        if call := kernel.fragile_call(self.pid, thread_id):
+            name = f"the system call {call.name}"
+            return Site(None, name), (name,)
         unwound = target.glance(thread_id)
         self.pauses.append(target.pause_seconds)
         key = native.addresses(unwound)
@@ -134,7 +137,11 @@ class Probe:
             return
         began = time.monotonic()
         try:
-            process = self._open().look(self._options)
+            target = self._open()
+            if reason := kernel.why_not_pause(kernel.thread_states(self.pid)):
+                self._no_queues = reason
+                return
+            process = target.look(self._options)
         except (OSError, Error) as error:
             self._fail(error, began)
             return

@@ -119,10 +119,12 @@ def test_a_job_that_ends_gives_what_was_gathered():
     assert [(rank["ended"], rank["in_mpi"]) for rank in report["ranks"]] == [(True, 0)] * 2
 
 
-def test_top_and_show_point_to_each_other():
-    with steps(OPENMPI, 2, "hang", 0b10, 0, 0) as job:
+def test_top_and_show_point_to_each_other_and_cut_no_write_short():
+    with steps(OPENMPI, 2, "write", 0b10, 0, 0) as job:
         headline = top(job.settle(), "--duration=1.2").split("\n")[0]
         shown = jobs.run(*MPIQUEUES, "show", job.launcher.pid, "--interval=0.1").stdout
+        assert jobs.state(job.pids[1]) == "S"
+    assert "which is mostly in the system call write" in headline
     assert headline.startswith(
         "nothing has been seen to move for 1 s: rank 0 spends 100% of its time waiting for rank 1"
     )

@@ -5,6 +5,7 @@
  *   reduce  all meet in MPI_Allreduce
  *   leak    as reduce, but rank 1 also sends rank 0 messages that are never received, and rank 2 posts
  *           receives that are never matched
+ *   write   the slow ranks block in one long write to a pipe, and exit if it returns
  *   hang    the slow ranks never finish their work */
 #include <mpi.h>
 #include <stdio.h>
@@ -21,6 +22,15 @@ static void compute_forces(long ms)
 static void integrate(long ms)
 {
     nanosleep(&(struct timespec){ms / 1000, ms % 1000 * 1000000}, NULL);
+}
+
+static void write_for_ever(void)
+{
+    static char data[1 << 20];
+    int ends[2];
+    pipe(ends);
+    write(ends[1], data, sizeof data);
+    exit(1);
 }
 
 static void leak(int rank)
@@ -46,7 +56,9 @@ int main(int argc, char **argv)
     printf("ready %d %d\n", rank, (int)getpid());
     fflush(stdout);
     for (int value = 0;;) {
-        if (is_slow)
+        if (is_slow && !strcmp(mode, "write"))
+            write_for_ever();
+        else if (is_slow)
             compute_forces(strcmp(mode, "hang") ? atol(argv[3]) : 600000);
         else
             integrate(atol(argv[4]));
