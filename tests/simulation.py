@@ -211,3 +211,10 @@ def case(seed, source):
     for _ in range(1000 if seed % 2 else generator.randint(2, 14)):
         state = generator.choice(world.moves(state) or [state])
     return world, state
+
+
+def receiving(*peers):
+    """Rank i waits for a message from peers[i]; None computes."""
+    world = World([[("isend", 0, 0, False)] if peer is None else [("irecv", peer, 7), ("waitall",)] for peer in peers])
+    state = State(tuple(int(peer is not None) for peer in peers))
+    return [world.process(state, rank, "openmpi") for rank in range(len(peers))]

@@ -14,7 +14,7 @@ from mpiqueues.errors import Error
 from mpiqueues.model import Call, Change, Evidence, Frame, Process, SystemCall, Thread, Transit
 
 import simulation
-from simulation import State, World
+from simulation import State, World, receiving
 
 
 @pytest.mark.parametrize("source", ["openmpi", "tracker"])
@@ -33,13 +33,6 @@ def test_the_verdict_agrees_with_brute_force(source):
     assert tally["deadlocks"] > 250 and tally["live"] > 250
     # The tracker cannot see which of several requests has already completed, so it proves a little less.
     assert tally["proved"] >= tally["deadlocks"] * (1 if source == "openmpi" else 0.85), tally
-
-
-def receiving(*peers):
-    """Rank i waits for a message from peers[i]; None computes."""
-    world = World([[("isend", 0, 0, False)] if peer is None else [("irecv", peer, 7), ("waitall",)] for peer in peers])
-    state = State(tuple(int(peer is not None) for peer in peers))
-    return [world.process(state, rank, "openmpi") for rank in range(len(peers))]
 
 
 def kinds(diagnosis):

@@ -6,7 +6,7 @@ from mpiqueues.codec import replace
 from mpiqueues.model import Snapshot
 from mpiqueues.watchdog.judge import Judge
 
-from test_diagnosis import receiving
+from simulation import receiving
 
 
 @pytest.mark.parametrize(("has_window", "seconds"), [(False, 20), (True, 0)])
