@@ -1,5 +1,6 @@
-/* Rank 0 blocks in one call after another, each written in another way. Rank 1 stops itself before it makes the
- * matching call, and goes on at SIGCONT. Rank 0 prints "case NAME FUNCTION FIELD=VALUE..." before each. */
+/* Rank 0 blocks in one call after another, each written in another way. Rank 1 stops itself before it makes
+ * the matching call, and goes on at SIGCONT. Rank 0 prints "case NAME FUNCTION FIELD=VALUE..." before each.
+ */
 #include <mpi.h>
 #include <pthread.h>
 #include <signal.h>
@@ -10,7 +11,8 @@
 
 #define APART __attribute__((noipa))
 #define IGNORE MPI_STATUS_IGNORE
-#define HANDLE(handle) (sizeof(handle) == 4 ? (unsigned)(uintptr_t)(handle) : (unsigned long)(uintptr_t)(handle))
+#define HANDLE(handle)                                                                                       \
+    (sizeof(handle) == 4 ? (unsigned)(uintptr_t)(handle) : (unsigned long)(uintptr_t)(handle))
 #define SAY(...) (printf(__VA_ARGS__), puts(""), fflush(stdout))
 
 struct link {
@@ -44,7 +46,8 @@ APART void dead(int peer, int tag, MPI_Comm comm)
 }
 
 /* Its own parameters are in the registers of other arguments of MPI_Recv. */
-APART void last_call(void *buffer, int count, MPI_Datatype type, int tag, int peer, MPI_Comm comm, MPI_Status *status)
+APART void last_call(void *buffer, int count, MPI_Datatype type, int tag, int peer, MPI_Comm comm,
+                     MPI_Status *status)
 {
     MPI_Recv(buffer, count, type, peer, tag, comm, status);
 }
@@ -96,12 +99,18 @@ APART void branch(int peer, int tag, MPI_Comm comm)
 APART void table(int peer, int tag, MPI_Comm comm)
 {
     switch (rank + 2) {
-    case 0: sink = 3; /* fall through */
-    case 1: tag = 5, sink = 4; /* fall through */
-    case 2: MPI_Recv(data, 2, MPI_INT, peer, tag, comm, IGNORE); /* fall through */
-    case 3: sink = 6; /* fall through */
-    case 4: sink = 7; /* fall through */
-    case 5: sink = 8;
+    case 0:
+        sink = 3; /* fall through */
+    case 1:
+        tag = 5, sink = 4; /* fall through */
+    case 2:
+        MPI_Recv(data, 2, MPI_INT, peer, tag, comm, IGNORE); /* fall through */
+    case 3:
+        sink = 6; /* fall through */
+    case 4:
+        sink = 7; /* fall through */
+    case 5:
+        sink = 8;
     }
     sink = tag;
 }
@@ -191,8 +200,8 @@ APART void receive(const char *name, void (*way)(int, int, MPI_Comm), int tag, M
 }
 
 /* Rank 0 runs the statement that follows, and rank 1 the one after `else`. */
-#define CASE(...) \
-    MPI_Barrier(MPI_COMM_WORLD); \
+#define CASE(...)                                                                                            \
+    MPI_Barrier(MPI_COMM_WORLD);                                                                             \
     if (rank == 0 ? SAY("case " __VA_ARGS__), 1 : (wait_for_release(), 0))
 
 APART void point_to_point(int peer, int tag, MPI_Comm comm)
@@ -201,25 +210,20 @@ APART void point_to_point(int peer, int tag, MPI_Comm comm)
     MPI_Message message;
     unsigned long handle = HANDLE(comm);
     CASE("wildcards MPI_Recv source='any' receive_tag='any' count=2 communicator=%lu", handle)
-        MPI_Recv(data, 2, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &status);
-    else
-        MPI_Send(data, 2, MPI_INT, peer, tag, comm);
+    MPI_Recv(data, 2, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &status);
+    else MPI_Send(data, 2, MPI_INT, peer, tag, comm);
     CASE("probe MPI_Probe source=1 receive_tag=%d communicator=%lu", tag + 1, handle)
-        MPI_Probe(peer, tag + 1, comm, &status);
-    else
-        MPI_Send(data, 2, MPI_INT, peer, tag + 1, comm);
+    MPI_Probe(peer, tag + 1, comm, &status);
+    else MPI_Send(data, 2, MPI_INT, peer, tag + 1, comm);
     CASE("mprobe MPI_Mprobe source=1 receive_tag=%d communicator=%lu", tag + 2, handle)
-        MPI_Mprobe(peer, tag + 2, comm, &message, &status);
-    else
-        MPI_Send(data, 2, MPI_INT, peer, tag + 2, comm);
+    MPI_Mprobe(peer, tag + 2, comm, &message, &status);
+    else MPI_Send(data, 2, MPI_INT, peer, tag + 2, comm);
     CASE("ssend MPI_Ssend destination=1 send_tag=%d count=3 communicator=%lu", tag, handle)
-        MPI_Ssend(data, 3, MPI_INT, peer, tag, comm);
-    else
-        MPI_Recv(data, 3, MPI_INT, peer, tag, comm, &status);
+    MPI_Ssend(data, 3, MPI_INT, peer, tag, comm);
+    else MPI_Recv(data, 3, MPI_INT, peer, tag, comm, &status);
     CASE("null MPI_Sendrecv send_tag=8 source=1 receive_tag=%d count=2 communicator=%lu", tag, handle)
-        MPI_Sendrecv(sum, 1, MPI_INT, MPI_PROC_NULL, 8, data, 2, MPI_INT, peer, tag, comm, &status);
-    else
-        MPI_Send(data, 2, MPI_INT, peer, tag, comm);
+    MPI_Sendrecv(sum, 1, MPI_INT, MPI_PROC_NULL, 8, data, 2, MPI_INT, peer, tag, comm, &status);
+    else MPI_Send(data, 2, MPI_INT, peer, tag, comm);
 }
 
 /* The receive overwrites the variable that held the send's tag. */
@@ -229,11 +233,10 @@ APART void overwritten(int peer, int tag, MPI_Comm comm)
     if (rank == 1)
         MPI_Send(header, 2, MPI_INT, peer, 9, comm);
     change(&header[1], tag);
-    CASE("overwritten MPI_Sendrecv destination=1 send_tag=%d source=1 receive_tag=9 count=2 communicator=%lu", tag,
-         HANDLE(comm))
-        MPI_Sendrecv(large, LARGE, MPI_INT, peer, header[1], header, 2, MPI_INT, peer, 9, comm, IGNORE);
-    else
-        MPI_Recv(large, LARGE, MPI_INT, peer, tag, comm, IGNORE);
+    CASE("overwritten MPI_Sendrecv destination=1 send_tag=%d source=1 receive_tag=9 count=2 communicator=%lu",
+         tag, HANDLE(comm))
+    MPI_Sendrecv(large, LARGE, MPI_INT, peer, header[1], header, 2, MPI_INT, peer, 9, comm, IGNORE);
+    else MPI_Recv(large, LARGE, MPI_INT, peer, tag, comm, IGNORE);
 }
 
 APART void waits(int peer, int tag, MPI_Comm comm)
@@ -247,29 +250,34 @@ APART void waits(int peer, int tag, MPI_Comm comm)
         MPI_Irecv(&data[2], 1, MPI_INT, peer, tag + 2, comm, &many[2]);
     }
     CASE("wait MPI_Wait requests=%lu,", HANDLE(one))
-        MPI_Wait(&one, IGNORE);
-    else
-        MPI_Send(data, 1, MPI_INT, peer, tag, comm);
+    MPI_Wait(&one, IGNORE);
+    else MPI_Send(data, 1, MPI_INT, peer, tag, comm);
     CASE("waitany MPI_Waitany requests=%lu,%lu", HANDLE(many[0]), HANDLE(many[2]))
-        MPI_Waitany(3, many, &index, IGNORE);
-    else
-        MPI_Send(data, 1, MPI_INT, peer, tag + 1, comm);
+    MPI_Waitany(3, many, &index, IGNORE);
+    else MPI_Send(data, 1, MPI_INT, peer, tag + 1, comm);
     CASE("waitall MPI_Waitall requests=%lu,", HANDLE(many[2]))
-        MPI_Waitall(3, many, MPI_STATUSES_IGNORE);
-    else
-        MPI_Send(data, 1, MPI_INT, peer, tag + 2, comm);
+    MPI_Waitall(3, many, MPI_STATUSES_IGNORE);
+    else MPI_Send(data, 1, MPI_INT, peer, tag + 2, comm);
     free(many);
 }
 
 APART void collectives(int root, MPI_Comm comm)
 {
-    CASE("bcast MPI_Bcast count=3 root=%d communicator=%lu", root, HANDLE(comm)) {}
+    CASE("bcast MPI_Bcast count=3 root=%d communicator=%lu", root, HANDLE(comm))
+    {
+    }
     MPI_Bcast(data, 3, MPI_INT, root, comm);
-    CASE("reduce MPI_Reduce count=1 operation='MPI_MAXLOC' root=0 communicator=%lu", HANDLE(comm)) {}
+    CASE("reduce MPI_Reduce count=1 operation='MPI_MAXLOC' root=0 communicator=%lu", HANDLE(comm))
+    {
+    }
     MPI_Reduce(data, sum, 1, MPI_2INT, MPI_MAXLOC, root - 1, comm);
-    CASE("allreduce MPI_Allreduce count=4 operation='MPI_SUM' communicator=%lu", HANDLE(comm)) {}
+    CASE("allreduce MPI_Allreduce count=4 operation='MPI_SUM' communicator=%lu", HANDLE(comm))
+    {
+    }
     MPI_Allreduce(data, sum, 4, MPI_INT, MPI_SUM, comm);
-    CASE("gather MPI_Gather root=0 communicator=%lu", HANDLE(comm)) {}
+    CASE("gather MPI_Gather root=0 communicator=%lu", HANDLE(comm))
+    {
+    }
     MPI_Gather(data, 1, MPI_INT, sum, 1, MPI_INT, root - 1, comm);
 }
 
