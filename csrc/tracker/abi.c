@@ -51,7 +51,6 @@ static bool detect_mpich(struct mqt_abi *abi)
     *abi = (struct mqt_abi){
         .integer_handles = true,
         .handle_mask = UINT32_MAX,
-        .mpich_requests = true,
         .thread_levels = {0, 1, 2, 3},
         .any_source = -2,
         .any_tag = -1,
@@ -85,7 +84,6 @@ static bool detect_mpich(struct mqt_abi *abi)
 static bool detect_standard(struct mqt_abi *abi)
 {
     *abi = (struct mqt_abi){
-        .mpich_requests = true,
         .handle_mask = UINTPTR_MAX,
         .thread_levels = {0, 1024, 2048, 4096},
         .any_source = -1,

@@ -38,7 +38,6 @@ typedef union {
 
 struct mqt_abi {
     bool integer_handles;
-    bool mpich_requests; /* A request's handle is MPICH's number, whatever its type. */
     mqt_word handle_mask;
     int thread_levels[MQT_THREAD_LEVELS];
     int any_source, any_tag, proc_null, root;

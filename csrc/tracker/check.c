@@ -88,14 +88,14 @@ void mqt_tally_received(struct mqt_communicator *comm, int source, int tag)
         tally->received++;
 }
 
-void mqt_note_instant_request(const struct mqt_call *call, mqt_word address)
+void mqt_note_instant_request(uint32_t function, uint64_t caller, mqt_word address)
 {
-    struct instant_site *site = mqt_get(&instant_sites, call->site);
+    struct instant_site *site = mqt_get(&instant_sites, caller);
     if (!site)
         site = mqt_allocate(1, sizeof *site);
-    if (!site || !mqt_put(&instant_sites, call->site, site) || !mqt_put(&instant_variables, address, site))
+    if (!site || !mqt_put(&instant_sites, caller, site) || !mqt_put(&instant_variables, address, site))
         return;
-    site->function = call->function;
+    site->function = function;
     site->unsettled++;
 }
 

@@ -25,7 +25,7 @@ void mqt_tally_received(struct mqt_communicator *comm, int source, int tag);
 /* Requests that are complete from the start share a handle, so they are counted, and told apart by the
  * address of the program's variable. The first is for a call that made one, the second for one that names it.
  */
-void mqt_note_instant_request(const struct mqt_call *call, mqt_word address);
+void mqt_note_instant_request(uint32_t function, uint64_t caller, mqt_word address);
 void mqt_settle_instant_request(mqt_word address);
 
 #endif

@@ -73,10 +73,13 @@ void mqt_finish_slowly(struct mqt_call *call, int result, mqt_word status)
 
 void mqt_resolve_clash(struct mqt_operation *old, bool both_sends)
 {
-    if (both_sends && mqt_shared_count < MQT_MOST_SHARED && !mqt_is_born_complete(old->request))
+    if (both_sends && mqt_shared_count < MQT_MOST_SHARED && !mqt_is_born_complete(old->request)) {
         mqt_shared[mqt_shared_count++] = old->request;
-    else if (old->kind == MQT_RECEIVE) /* It ended in a call that the tracker did not see. */
+        if (mqt_checking) /* It has yet to be waited for, and where the program keeps it is not known. */
+            mqt_note_instant_request(old->mode == MQT_BUFFERED ? MQT_Ibsend : MQT_Isend, old->site, 0);
+    } else if (old->kind == MQT_RECEIVE) { /* It ended in a call that the tracker did not see. */
         add_flaws(old, MQT_MISCOUNTED);
+    }
     discard(old);
 }
 

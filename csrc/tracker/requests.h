@@ -36,7 +36,7 @@ void *mqt_make_room(void *block, size_t *capacity, size_t count, size_t size);
 MQT_INLINE bool mqt_is_born_complete(mqt_word handle)
 {
     enum { BUILT_IN = 1 };
-    if (mqt_abi.mpich_requests ? handle >> 30 == BUILT_IN : handle == mqt_abi.empty_request)
+    if (mqt_abi.integer_handles ? handle >> 30 == BUILT_IN : handle == mqt_abi.empty_request)
         return true;
     for (int i = 0; MQT_RARELY(i < mqt_shared_count); i++)
         if (mqt_shared[i] == handle)
@@ -148,7 +148,7 @@ static inline void mqt_issue(struct mqt_call *call, int result, enum mqt_form fo
         mqt_issue_slowly(call, result, form, request);
     if (MQT_RARELY(mqt_checking) && result == 0 && form == MQT_IMMEDIATE &&
         mqt_is_born_complete(mqt_handle_at(request, 0)))
-        mqt_note_instant_request(call, request);
+        mqt_note_instant_request(call->function, call->site, request);
     mqt_unlock();
 }
 
