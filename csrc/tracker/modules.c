@@ -30,6 +30,10 @@ static const char *const hook_calls[] = {"mpix_grequest_start",   "mpix_grequest
                                          "mpix_async_start",      "mpix_continue*",
                                          "mpix_threadcomm_start", NULL};
 
+static const char *const peek_calls[] = {"mpi_request_get_status_a*", "mpi_request_get_status_some*", NULL};
+
+bool mqt_peeks_unseen;
+
 static const struct mqt_module *modules;
 
 struct search {
@@ -116,6 +120,8 @@ static int check_module(struct dl_phdr_info *info, size_t size, void *context)
             continue;
         if ((gaps->mpi4 && matches(name, mpi4_calls)) || (gaps->large && matches(name, large_calls)))
             mqt_process->bypassed = true;
+        if (matches(name, peek_calls))
+            mqt_peeks_unseen = true;
         if (matches(name, hook_calls))
             mqt_process->hooks = mqt_threaded = true;
     }

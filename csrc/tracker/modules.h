@@ -14,6 +14,9 @@ struct mqt_module {
     const char *path;
 };
 
+/* The program uses MPI 4.1's calls by which it can learn, unseen, that requests are complete. */
+MQT_SHARED bool mqt_peeks_unseen;
+
 /* Those met so far, which hold every call site. The list only grows, so a signal handler may walk it. */
 const struct mqt_module *mqt_modules(void);
 /* Null if it has not been met. */

@@ -1,4 +1,5 @@
 #include "requests.h"
+#include "modules.h"
 
 struct mqt_table mqt_requests;
 mqt_word mqt_shared[MQT_MOST_SHARED];
@@ -209,7 +210,7 @@ void mqt_freed_request(struct mqt_call *call, int result)
                 add_flaws(operation, MQT_MISCOUNTED);
             } else if (operation->state == MQT_PENDING && operation->kind == MQT_RECEIVE) {
                 add_flaws(operation, MQT_MISCOUNTED | MQT_FREED_RECEIVE);
-                if (mqt_checking && !operation->doubtful)
+                if (mqt_checking && !operation->doubtful && !mqt_peeks_unseen)
                     mqt_journal_freed_receive(operation);
             }
         discard(first);
