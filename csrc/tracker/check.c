@@ -3,6 +3,7 @@
 #include "journal.h"
 #include "memory.h"
 #include "modules.h"
+#include "sessions.h"
 #include <sched.h>
 #include <stdlib.h>
 #include <time.h>
@@ -221,7 +222,7 @@ static void put_last_state(void)
         mqt_journal_text(module->path);
     }
     MQT_LINE("end", now(), process->phase != MQT_RUNNING, process->bypassed, process->exhausted,
-             process->strangers);
+             process->strangers, process->phase >= MQT_FINALIZING && mqt_has_sessions());
     mqt_journal_line("");
     mqt_flush_journal();
 }

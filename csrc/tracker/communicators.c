@@ -13,6 +13,8 @@ struct mqt_table mqt_communicators[MQT_SPACES];
 
 static struct mqt_communicator *spare, *latest_freed[REMEMBERED];
 static struct mqt_table unions; /* How often each set of ranks has made one. */
+static int bridges_under_way;
+static bool have_bridges_overlapped;
 static uint64_t added, freed;
 
 void mqt_collect(struct mqt_communicator *comm)
@@ -165,6 +167,29 @@ void mqt_add_union(uint64_t site, int result, mqt_word pointer, uint64_t salt)
     if (mqt_put(&unions, key, mqt_pointer(count)))
         facts.context = mqt_mix(mqt_mix(key) + count);
     add(MQT_COMM, &facts);
+    mqt_unlock();
+}
+
+void mqt_start_bridge(void)
+{
+    mqt_lock();
+    have_bridges_overlapped |= ++bridges_under_way > 1;
+    mqt_unlock();
+}
+
+/* Bridges are numbered as they return. Once two threads have been making them at once, that order may differ
+ * between ranks, so later ones get no context and are joined with nothing. */
+void mqt_add_bridge(uint64_t site, int result, mqt_word pointer)
+{
+    mqt_lock();
+    bool is_in_order = !have_bridges_overlapped;
+    mqt_unlock();
+    if (is_in_order)
+        mqt_add_union(site, result, pointer, 0);
+    else if (result == 0)
+        add_described(mqt_handle_at(pointer, 0), 0, site);
+    mqt_lock();
+    bridges_under_way--;
     mqt_unlock();
 }
 

@@ -24,6 +24,9 @@ void mqt_add_copy(const struct mqt_call *call, int result, enum mqt_space space,
 void mqt_add_child(const struct mqt_call *call, int result, mqt_word pointer);
 /* For a constructor that is not a collective on one parent. `salt` is equal on all the new ranks. */
 void mqt_add_union(uint64_t site, int result, mqt_word pointer, uint64_t salt);
+/* Before and after a constructor of an intercommunicator that has no such salt. */
+void mqt_start_bridge(void);
+void mqt_add_bridge(uint64_t site, int result, mqt_word pointer);
 uint64_t mqt_salt_of_tag(mqt_word comm, int tag);
 uint64_t mqt_salt_of_text(int result, mqt_word text);
 void mqt_rename(int result, enum mqt_space space, mqt_word handle, mqt_word name);

@@ -29,10 +29,7 @@ void mqt_remove_session(mqt_word session)
 
 bool mqt_has_sessions(void)
 {
-    mqt_lock();
-    bool has_any = count > 0;
-    mqt_unlock();
-    return has_any;
+    return __atomic_load_n(&count, __ATOMIC_RELAXED) > 0;
 }
 
 bool mqt_group_of_job(mqt_result *group)

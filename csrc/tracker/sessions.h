@@ -9,7 +9,7 @@ MQT_SHARED bool mqt_has_world; /* MPI_Init has returned, so there is an MPI_COMM
 /* These take the lock. */
 void mqt_add_session(mqt_word session);
 void mqt_remove_session(mqt_word session);
-bool mqt_has_sessions(void);
+bool mqt_has_sessions(void); /* It needs no lock. */
 
 /* The group of all the job's ranks, for the caller to free. It asks the MPI, so not under the lock. */
 bool mqt_group_of_job(mqt_result *group);

@@ -17,7 +17,7 @@ tracker's number for a communicator, a window or a file, and SITE a return addre
     unfinished    as for freed
     instant       function, how many, SITE                            requests that were complete from the start
     module        start and size of its code, its load bias         | its path
-    end           time, and whether finalized, bypassed, exhausted, and met unknown communicators
+    end           time, and whether finalized, bypassed, exhausted, met unknown communicators, and kept a session
 """
 
 from __future__ import annotations
@@ -104,7 +104,7 @@ class Journal:
         self.unfinished: list[Request] = []
         self.instant: list[tuple[int, int, int]] = []
         self.settled_elsewhere = 0
-        self.finalized = self.bypassed = self.exhausted = self.has_strangers = False
+        self.finalized = self.bypassed = self.exhausted = self.has_strangers = self.kept_session = False
         self._modules: list[tuple[int, int, int, str]] = []
         self._read()
         if not 0 <= self.rank < self.size:
@@ -154,7 +154,9 @@ class Journal:
             self._modules.append((start, size, bias, text))
         elif word == "end":
             self.ended = numbers[0]
-            self.finalized, self.bypassed, self.exhausted, self.has_strangers = map(bool, numbers[1:])
+            self.finalized, self.bypassed, self.exhausted, self.has_strangers, self.kept_session = map(
+                bool, numbers[1:]
+            )
 
     @staticmethod
     def _describe(record: Record, word: str, numbers: list[int], text: str) -> None:

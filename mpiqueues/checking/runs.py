@@ -10,7 +10,7 @@ from typing import Literal
 from .. import log
 from .journal import Journal
 
-Gap = Literal["missing", "unended", "bypassed", "exhausted", "strangers", "ambiguous"]
+Gap = Literal["missing", "unended", "bypassed", "exhausted", "strangers", "session", "ambiguous"]
 
 
 @dataclass
@@ -29,6 +29,8 @@ def _gap(journal: Journal | None) -> Gap | None:
         return "bypassed"
     if journal.exhausted:
         return "exhausted"
+    if journal.kept_session:
+        return "session"
     return "strangers" if journal.has_strangers else None
 
 

@@ -53,6 +53,8 @@ def _unread(rank: Rank, condition: Any, reason: str) -> Process:
 def explain(rank: Rank, error: OSError) -> Process:
     if not procfs.is_alive(rank.pid, rank.started):
         return _unread(rank, "dead", "its process has ended")
+    if isinstance(error, kernel.FragileCall):
+        return _unread(rank, None, str(error))
     if error.errno == errno.ETIMEDOUT:
         stat, place = procfs.stat(rank.pid), procfs.read(f"{rank.pid}/wchan").decode(errors="replace")
         where = f" in {place}" if place not in ("", "0") else ""

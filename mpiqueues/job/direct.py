@@ -17,7 +17,7 @@ from ..reading.look import look_live
 from ..reading.options import Options
 from ..reading.paused_copy import PausedCopy
 from ..reading.target import Identity
-from . import images, native, procfs, variables
+from . import images, kernel, native, procfs, variables
 from .discover import Rank
 from .images import Image
 
@@ -90,6 +90,7 @@ class DirectTarget(native.NativeTarget):
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
         """Hold the rank, and unwind its stacks. Raises OSError if it cannot be held."""
+        kernel.refuse_if_fragile(self.pid)
         started = time.monotonic()
         pause = _direct.pause(self.native, STOP_SECONDS)
         try:

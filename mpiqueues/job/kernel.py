@@ -157,6 +157,15 @@ def fragile_call(pid: int, thread: int) -> SystemCall | None:
     return sleep if status and status.state != "D" else None
 
 
+class FragileCall(OSError):
+    """A pause would harm the process."""
+
+
+def refuse_if_fragile(pid: int) -> None:
+    if any(fragile_call(pid, thread) for thread in procfs.threads(pid)):
+        raise FragileCall("it was not paused, since that could cut short a transfer that it had just begun; look again")
+
+
 def bare_threads(states: dict[int, ThreadState]) -> tuple[Thread, ...]:
     """For a process that cannot be paused. The thread that is the reason comes first."""
     threads = (Thread(thread, **state._asdict()) for thread, state in states.items())

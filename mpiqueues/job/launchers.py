@@ -106,7 +106,7 @@ HYDRA = Launcher(
     "Hydra",
     commands="mpirun|mpiexec",
     parents="hydra_(pmi|bstrap)_pr.*",
-    rank_variables=("PMI_RANK",),
+    rank_variables=("PMI_RANK", "PMI_ID"),  # With -pmi-port there is only the second, and no size.
     size_variables=("PMI_SIZE",),
     key=_hydra_key,
     key_from_afar=_hydra_key_from_afar,

@@ -23,6 +23,7 @@ GAPS: dict[Gap, str] = {
     "bypassed": "made MPI 4 calls that this variant of the tracker does not see; name its MPI with --mpicc",
     "exhausted": "had no room to record everything; raise its memory limits",
     "strangers": "used a communicator that was made by a call that the tracker does not follow",
+    "session": "had a session open at MPI_Finalize, after which the tracker sees nothing; end the session first",
     "ambiguous": "ran in several jobs that cannot be told apart; put `watch` before each launcher",
 }
 NO_RANKS = (

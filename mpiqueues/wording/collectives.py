@@ -120,12 +120,20 @@ def different_collectives(job: Job, finding: DifferentCollectives) -> Story:
 def other_communicator(job: Job, finding: OtherCommunicator) -> Story:
     gathering = finding.gathering
     assert gathering.joint is not None
-    sides = [(gathering.entered, gathering.joint), (finding.others, finding.other)]
-    (few, odd), (many, usual) = sorted(sides, key=lambda side: len(side[0]))
+    here = phrases.place_of(job.processes[gathering.inside[0]])
+    there = finding.call.site if finding.call else phrases.place_of(job.processes[finding.others[0]])
+    sides = [(gathering.entered, gathering.joint, here), (finding.others, finding.other, there)]
+    (few, odd, odd_place), (many, usual, usual_place) = sorted(sides, key=lambda side: len(side[0]))
     headline = f"{ranks.phrase(few)} called {gathering.function} on another communicator than {ranks.phrase(many)}"
-    place = finding.call.site if finding.call else phrases.place_of(job.processes[finding.others[0]])
-    clue = f"{ranks.phrase(few)} called it{at(place)} {_on(odd)}, and {ranks.phrase(many)} {_on(usual)}"
-    places = [place, odd.sample.site, usual.sample.site]
+    if len(few) == len(many):
+        headline = (
+            f"{ranks.phrase(few)} and {ranks.phrase(many)} called {gathering.function} on different communicators"
+        )
+    second_place = "" if at(usual_place) == at(odd_place) else at(usual_place)
+    clue = (
+        f"{ranks.phrase(few)} called it{at(odd_place)} {_on(odd)}, and {ranks.phrase(many)}{second_place} {_on(usual)}"
+    )
+    places = [odd_place, usual_place, odd.sample.site, usual.sample.site]
     return story(finding, "communicator-mismatch", f"{headline}: {clue}", headline, [clue], places)
 
 
@@ -136,10 +144,14 @@ def _is_in(gathering: Gathering) -> str:
 def missing_from_collective(job: Job, finding: MissingFromCollective) -> Story:
     gathering, culprits = finding.gathering, finding.culprits
     message = f"{_is_in(gathering)}, but {phrases.where_are(job, gathering.absent)}"
-    if not gathering.round and calls.has(gathering.function, Trait.TO_ROOT | Trait.FROM_ROOT):
+    may_have_left = not gathering.round and calls.has(gathering.function, Trait.TO_ROOT | Trait.FROM_ROOT)
+    if may_have_left:
         message += "; if roots differ, a rank may have left it early"
     inside = with_verb(gathering.inside, "is", "are")
-    if culprits and culprits[0] in gathering.entered:
+    if may_have_left:
+        absent = with_verb(gathering.absent, "is", "are")
+        headline = f"{absent} not in the {gathering.function} that {inside} in: it was skipped, or the roots differ"
+    elif culprits and culprits[0] in gathering.entered:
         headline = f"{with_verb(culprits, 'is', 'are')} alone in {gathering.function}, which the others have not called"
     elif culprits and _is_further_down(job, culprits[0], gathering.inside[0]):
         headline = f"{ranks.phrase(culprits)} skipped the {gathering.function} that {inside} in"

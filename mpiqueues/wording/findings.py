@@ -8,6 +8,7 @@ from typing import Any
 from .. import calls, codec, ranks
 from ..calls import Kind
 from ..diagnosis import findings as found
+from ..diagnosis import libraries
 from ..diagnosis.analysis import Analysis
 from ..diagnosis.blockages import Awaited
 from ..diagnosis.job import Job
@@ -53,7 +54,11 @@ def _finalized(job: Job, finding: found.Finalized) -> Story:
     headline = f"{called} while {still}"
     if finding.culprits and finding.culprits[0] not in finding.ranks:
         headline = f"{with_verb(finding.culprits, 'is', 'are')} still waiting, but {called}"
-    return story(finding, "peer-finalized", f"{called} and will never communicate again, but {still}", headline)
+    clues = []
+    if libraries.standing(job.processes[finding.ranks[0]]).has_left_script:
+        clues.append(f"the script of rank {finding.ranks[0]} has ended, perhaps by an exception: see the job's output")
+    message = f"{called} and will never communicate again, but {still}"
+    return story(finding, "peer-finalized", message, headline, clues)
 
 
 def _dead(job: Job, finding: found.Dead) -> Story:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from .. import ranks
+from ..calls import Kind
 from ..diagnosis.analysis import Analysis
 from ..diagnosis.doubts import Doubt
 from ..errors import TRACK_REMEDY
@@ -37,7 +38,9 @@ def _would_tracker_help(analysis: Analysis, doubt: Doubt, members: list[int]) ->
     """Not for ranks that wait for a busy rank, nor for calls about which it proves nothing either."""
     if doubt not in LIFTED_BY_TRACKER or analysis.stuck:
         return False
-    return any(rank in analysis.unreleased and not analysis.job.processes[rank].tracked for rank in members)
+    untracked = [rank for rank in members if not analysis.job.processes[rank].tracked]
+    # Only the tracker sees whom a one-sided call waits for.
+    return any(rank in analysis.unreleased or analysis.blocked[rank].kind is Kind.WINDOW for rank in untracked)
 
 
 def limits(analysis: Analysis) -> Iterator[str]:

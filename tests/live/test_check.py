@@ -84,6 +84,16 @@ def test_a_program_that_uses_only_a_session_needs_no_finalize(tmp_path):
     assert (result.returncode, [finding["kind"] for finding in findings(tmp_path)]) == (6, ["unreceived-message"])
 
 
+def test_intercommunicators_that_threads_make_at_once_are_not_confused(tmp_path):
+    result = watch(MPICH, tmp_path, "--check", "--", *MPICH.launcher(2), jobs.build(MPICH, "bridges.c"))
+    assert (result.returncode, os.listdir(tmp_path)) == (0, []), result.stderr
+
+
+def test_a_rank_that_keeps_a_session_past_finalize_is_not_checked(tmp_path):
+    result = watch(MPICH, tmp_path, "--check", "--", *launch(MPICH, "session"))
+    assert result.returncode == 0 and "rank 0 was not checked: it had a session open" in result.stderr, result.stderr
+
+
 def test_a_job_that_fails_keeps_its_status(tmp_path):
     result = watch(MPICH, tmp_path, "--check", "--", "sh", "-c", shlex.join(launch(MPICH, "errors")) + "; exit 9")
     assert result.returncode == 9 and len(findings(tmp_path)) == 8

@@ -33,6 +33,14 @@ CASES = {
         MPICH, True, 3, "* dup 1 0; * ready; 2 bcast 1 0; * bcast 0 0; * barrier 1",
         "communicator-mismatch", (2,), "rank 2 called MPI_Bcast on another communicator than ranks 0-1",
     ),
+    "two ranks, each on its own communicator": (
+        OPENMPI, False, 2, "* dup 1 0; * ready; 1 barrier 1; * barrier 0",
+        "communicator-mismatch", (), "rank . and rank . called MPI_Barrier on different communicators",
+    ),
+    "a broadcast that the absent rank may have left": (
+        OPENMPI, False, 3, "* ready; 1 bcast 0 0; 2 bcast 0 0; * recv 0 -1 1 4",
+        "missing-collective", (0,), "rank 0 is not in the MPI_Bcast .*: it was skipped, or the roots differ",
+    ),
     "another size": (
         OPENMPI, True, 3, "* ready; 0 bcast 0 0 1; 1 bcast 0 0 1; 2 bcast 0 0 2; * recv 0 -1 1 4",
         "collective-mismatch", (2,), "rank 2 called MPI_Bcast with 12 bytes where ranks 0-1 called MPI_Bcast with 8",

@@ -16,6 +16,7 @@ from mpiqueues import codec
 from mpiqueues.diagnosis import diagnose
 from mpiqueues.job import discover
 from mpiqueues.job.collect import Collector
+from mpiqueues.job.direct import DirectTarget
 from mpiqueues.reading.options import Options
 from mpiqueues.sampler import Sampler
 
@@ -160,6 +161,20 @@ def test_a_write_that_a_pause_would_cut_short_is_left_alone():
         diagnosis = expect(job, "waiting", [], "straggler").diagnosis
         assert "rank 1, which is blocked in write on pipe:" in diagnosis.summary
         assert jobs.state(job.settle().pids[1]) == "S"
+
+
+def test_no_later_pause_cuts_such_a_write_short():
+    with jobs.scripted(OPENMPI, 2, "* ready; 1 write; * barrier 0") as job:
+        rank = discover.under(discover.Table(), job.settle().launcher.pid)[0].ranks[1]
+        with pytest.raises(OSError, match="cut short"):
+            DirectTarget(rank).scopes(rank.pid)
+
+
+def test_hydras_ranks_are_found_by_either_of_its_variables():
+    launcher, *options = MPICH.launcher(2)
+    command = [launcher, "-pmi-port", *options, *jobs.script_command(MPICH, RING)]
+    with jobs.started(command, 2, MPICH.env) as job:
+        expect(job, "deadlock", [0, 1], "cycle")
 
 
 def test_a_thread_that_another_tracer_holds_is_not_overlooked():

@@ -99,6 +99,22 @@ static void legal_requests(void)
     MPI_Recv_init(in, 1, MPI_INT, left, 4, WORLD, &request);
 }
 
+__attribute__((optimize("O2"))) static int wait_on_delete(MPI_Comm comm, int key, void *request, void *extra)
+{
+    return MPI_Wait(request, MPI_STATUS_IGNORE); /* A tail call, where the compiler optimises. */
+}
+
+static void legal_callback(void)
+{
+    int key;
+    MPI_Request request;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, wait_on_delete, &key, NULL);
+    MPI_Comm_set_attr(WORLD, key, &request);
+    MPI_Irecv(in, 1, MPI_INT, 0, 1, MPI_COMM_SELF, &request);
+    MPI_Send(out, 1, MPI_INT, 0, 1, MPI_COMM_SELF);
+    MPI_Comm_delete_attr(WORLD, key);
+}
+
 static void legal_collectives(void)
 {
     const int counts[] = {1, 2, 3}, places[] = {0, 1, 3};
@@ -125,11 +141,19 @@ int main(int argc, char **argv)
         errors();
     } else if (strcmp(argv[1], "correct") == 0) {
         legal_requests();
+        legal_callback();
         legal_collectives();
         if (fork() == 0)
             exit(0);
         wait(NULL);
-    } else {
+#if MPI_VERSION >= 4
+    } else if (strcmp(argv[1], "session") == 0 && rank == 0) {
+        MPI_Session session;
+        MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+        MPI_Finalize();
+        return MPI_Session_finalize(&session);
+#endif
+    } else if (strcmp(argv[1], "exit") == 0) {
         held_lock();
         return 0;
     }
