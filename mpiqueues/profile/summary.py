@@ -87,8 +87,8 @@ def _peers(totals: Totals, members: Sequence[int], site: Site, busy: set[int]) -
     found: set[int] = set()
     for peers in seen:
         candidates = set(ranks.members(peers))
-        if len(candidates) > 1 and len(members) == 1:
-            candidates.discard(members[0])
+        if len(candidates) > 1 and not candidates.issubset(members):
+            candidates.difference_update(members)
         late = candidates & busy if busy.isdisjoint(members) else None
         found |= late or candidates
     return sorted(found) if seen else None

@@ -45,7 +45,17 @@ def _quotes(diagnosis: Diagnosis, style: Style) -> Iterator[str]:
         yield f"  {style.place(place)}{' ' * (width - len(PLAIN.place(place)))} | {style(text)}"
 
 
+def _lacks_debug_information(snapshot: Snapshot) -> bool:
+    threads = [thread for process in snapshot.processes for thread in process.threads]
+    if any(thread.python for thread in threads):
+        return False
+    own = [frame for thread in threads for frame in thread.frames if frame.role == "program"]
+    return bool(own) and not any(frame.line for frame in own)
+
+
 def next_steps(snapshot: Snapshot, reach: Reach) -> Iterator[str]:
+    if snapshot.diagnosis and snapshot.diagnosis.waits and _lacks_debug_information(snapshot):
+        yield "for source lines and variables, build the program with -g"
     if snapshot.diagnosis and snapshot.diagnosis.verdict in ("running", "waiting") and reach.job is not None:
         yield f"if it is only slow, see where its time goes: {shlex.join(('mpiqueues', 'top', *reach.job))}"
     culprits = set(snapshot.diagnosis.culprits if snapshot.diagnosis else ())

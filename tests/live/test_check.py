@@ -91,7 +91,7 @@ def test_intercommunicators_that_threads_make_at_once_are_not_confused(tmp_path)
 
 def test_a_rank_that_keeps_a_session_past_finalize_is_not_checked(tmp_path):
     result = watch(MPICH, tmp_path, "--check", "--", *launch(MPICH, "session"))
-    assert result.returncode == 0 and "rank 0 was not checked: it had a session open" in result.stderr, result.stderr
+    assert result.returncode == 0 and "rank 0 was not checked, since it had a session" in result.stderr, result.stderr
 
 
 def test_a_job_that_fails_keeps_its_status(tmp_path):

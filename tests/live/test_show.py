@@ -163,6 +163,13 @@ def test_a_write_that_a_pause_would_cut_short_is_left_alone():
         assert jobs.state(job.settle().pids[1]) == "S"
 
 
+def test_a_program_without_lines_is_told_how_to_get_them(wrong_tag):
+    advice = "build the program with -g"
+    with jobs.running(OPENMPI, 2, [jobs.build(OPENMPI, WRONG_TAG, "-g0")]) as job:
+        assert advice in show(job.settle().launcher.pid, "--interval=0").stdout
+    assert advice not in show(wrong_tag.launcher.pid, "--interval=0").stdout
+
+
 def test_no_later_pause_cuts_such_a_write_short():
     with jobs.scripted(OPENMPI, 2, "* ready; 1 write; * barrier 0") as job:
         rank = discover.under(discover.Table(), job.settle().launcher.pid)[0].ranks[1]
