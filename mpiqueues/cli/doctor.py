@@ -90,7 +90,7 @@ def _open_mpi(launcher: str, version: str) -> Iterator[Check]:
     if version.startswith(("3.1.", "4.0.", "4.1.", "5.0.")):
         yield (
             OK,
-            f"Open MPI {version} ({launcher}): all queues on ob1 or UCX 1.12+; on libfabric, {TRACK_REMEDY}",
+            f"Open MPI {version} ({launcher}): all queues; over libfabric or a UCX before 1.12, {TRACK_REMEDY}",
         )
     else:
         yield NOTE, f"Open MPI {version} ({launcher}) is read through its own library; for a diagnosis, {TRACK_REMEDY}"

@@ -83,7 +83,10 @@ class Knot:
         if None in by_joint and len(by_joint) == 2:
             unseen = by_joint.pop(None)
             next(iter(by_joint.values())).extend(unseen)
-        for joint, gatherings in by_joint.items():
+        for joint, found in by_joint.items():
+            # Ranks that give one call different roots explain why others have left it and gone on.
+            twins = [each for each in found if sum(other.function == each.function for other in found) > 1]
+            gatherings = twins if len({each.signature for each in twins}) > 1 else found
             sides = [gathering.inside for gathering in gatherings]
             is_whole_knot = joint is not None and not gatherings[0].absent and self._member_set <= set(sides[0])
             if len({gathering.signature for gathering in gatherings}) > 1 or is_whole_knot:

@@ -37,6 +37,8 @@ def site_of(thread: Thread) -> Site:
     if place is None or not place.file:
         outside = [frame for frame in thread.frames if not stacks.is_system(frame)]
         place = next((frame for frame in outside if frame.function), outside[0] if outside else None)
+    if place and place.function in stacks.INTERPRETER_LOOPS:
+        return Site(None, "Python code")
     return Site(None, _name(place), place.file, place.line) if place else Site()
 
 

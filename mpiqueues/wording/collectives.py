@@ -21,10 +21,16 @@ from .phrases import at, with_verb
 from .story import Story, story
 
 MAX_SIDES = 4
+SKIPPED_OR_ROOTS = "a call was skipped, or the roots differ"
 
 
 def _on(joint: JointCommunicator | None) -> str:
     return f"on {phrases.communicator(joint.sample)}" if joint else "(taken to be on MPI_COMM_WORLD)"
+
+
+def _may_be_left_early(function: str) -> bool:
+    """Without the tracker, a rank that is not in such a call may well have been in it."""
+    return calls.has(function, Trait.TO_ROOT | Trait.FROM_ROOT)
 
 
 def _call_among(signature: Signature, all_sides: Sequence[Signature]) -> str:
@@ -113,8 +119,19 @@ def different_collectives(job: Job, finding: DifferentCollectives) -> Story:
     if len(sides) == 1:
         lead = f"all ranks {_on(finding.joint)} are in one call and yet wait for each other, so its arguments differ"
         return story(finding, "collective-mismatch", f"{lead}: {phrases.where_are(job, finding.ranks)}", None, [lead])
-    message = f"{lead}: {phrases.where_are(job, finding.ranks)}"
-    return story(finding, "collective-mismatch", message, _mismatch_headline(job, finding.culprits, sides))
+    headline = _mismatch_headline(job, finding.culprits, sides)
+    functions = {signature.function for signature in sides}
+    if len(functions) == 1:
+        parts = (f"{ranks.phrase(members)} called {_call_among(side, list(sides))}" for side, members in sides.items())
+        message = f"ranks gave one collective different arguments {_on(finding.joint)}: {', but '.join(parts)}"
+        return story(finding, "collective-mismatch", message, headline)
+    if len(sides) == 2 and any(map(_may_be_left_early, functions)):
+        (odd, few), (usual, many) = sorted(sides.items(), key=lambda side: len(side[1]))
+        headline = (
+            f"{with_verb(few, 'is', 'are')} in {odd.function} while {with_verb(many, 'is', 'are')} in {usual.function}"
+        )
+        headline += f": {SKIPPED_OR_ROOTS}"
+    return story(finding, "collective-mismatch", f"{lead}: {phrases.where_are(job, finding.ranks)}", headline)
 
 
 def other_communicator(job: Job, finding: OtherCommunicator) -> Story:
@@ -144,13 +161,13 @@ def _is_in(gathering: Gathering) -> str:
 def missing_from_collective(job: Job, finding: MissingFromCollective) -> Story:
     gathering, culprits = finding.gathering, finding.culprits
     message = f"{_is_in(gathering)}, but {phrases.where_are(job, gathering.absent)}"
-    may_have_left = not gathering.round and calls.has(gathering.function, Trait.TO_ROOT | Trait.FROM_ROOT)
+    may_have_left = not gathering.round and _may_be_left_early(gathering.function)
     if may_have_left:
         message += "; if roots differ, a rank may have left it early"
     inside = with_verb(gathering.inside, "is", "are")
     if may_have_left:
         absent = with_verb(gathering.absent, "is", "are")
-        headline = f"{absent} not in the {gathering.function} that {inside} in: it was skipped, or the roots differ"
+        headline = f"{absent} not in the {gathering.function} that {inside} in: {SKIPPED_OR_ROOTS}"
     elif culprits and culprits[0] in gathering.entered:
         headline = f"{with_verb(culprits, 'is', 'are')} alone in {gathering.function}, which the others have not called"
     elif culprits and _is_further_down(job, culprits[0], gathering.inside[0]):

@@ -181,6 +181,16 @@ def test_watch_ends_its_job_on_every_node_and_no_other(cluster, mpi):
             testbed.check_ring(json.loads(output.read_text()), job)
 
 
+def test_the_check_compares_ranks_on_different_nodes(cluster):
+    output = cluster.folder / "check.json"
+    program = jobs.script_command(OPENMPI, "* ready; 0 send 0 2 7 4; 1 send 0 2 8 4; 2 recv 0 1 8 4")
+    command = [*MPIQUEUES, "watch", "--check", "--output", output, "--", *cluster.mpirun(OPENMPI), *program]
+    with cluster.started(cluster.login, command) as job:
+        assert job.launcher.wait(120) == 6, job.output
+    (finding,) = json.loads(output.read_text())["diagnosis"]["findings"]
+    assert "rank 2 never received 1 message with tag 7 that rank 0 sent" in finding["message"]
+
+
 def test_watch_ends_ranks_whose_daemon_does_not(cluster):
     output, cores = cluster.folder / "daemon.json", cluster.folder / "the cores; $(touch hit)"
     watch = [*MPIQUEUES, "watch", "--timeout=2", "--output", output, "--cores", cores, "--track", "--"]

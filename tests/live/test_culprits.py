@@ -39,7 +39,11 @@ CASES = {
     ),
     "a broadcast that the absent rank may have left": (
         OPENMPI, False, 3, "* ready; 1 bcast 0 0; 2 bcast 0 0; * recv 0 -1 1 4",
-        "missing-collective", (0,), "rank 0 is not in the MPI_Bcast .*: it was skipped, or the roots differ",
+        "missing-collective", (0,), "rank 0 is not in the MPI_Bcast .*: a call was skipped, or the roots differ",
+    ),
+    "two roots, while a third rank has gone on": (
+        OPENMPI, False, 3, "* ready; 0 bcast 0 1; 1 bcast 0 0; * barrier 0",
+        "collective-mismatch", (), "rank 0 called MPI_Bcast with root 1 where rank 1 called MPI_Bcast with root 0",
     ),
     "another size": (
         OPENMPI, True, 3, "* ready; 0 bcast 0 0 1; 1 bcast 0 0 1; 2 bcast 0 0 2; * recv 0 -1 1 4",
