@@ -34,7 +34,7 @@ def core(job, tmp_path_factory):
 
 def assert_true_queues(process, source):
     assert (process.source, process.world_rank, process.call.function) == (source, 1, "MPI_Recv")
-    assert process.call.line == jobs.line_of("script.c", "MPI_Recv(")
+    assert process.call.line == jobs.line_of("script.c", "MPI_Recv(RECEIVE")
     assert sorted(rows(communicator(process, "halo").receives, "tag")) == [(tag,) for tag in range(10, 60)]
     world = communicator(process)
     assert set(rows(world.receives, "peer", "tag", "state")) == {

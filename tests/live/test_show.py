@@ -352,7 +352,7 @@ def test_with_no_queues_the_stacks_still_say_much():
         "missing-collective",
         (1,),
     )
-    assert snapshot.processes[1].call.line == jobs.line_of("script.c", "MPI_Recv(")
+    assert snapshot.processes[1].call.line == jobs.line_of("script.c", "MPI_Recv(RECEIVE")
     assert "mpiqueues track" in diagnosis.limits[0]
 
 
