@@ -47,7 +47,7 @@ def _quotes(diagnosis: Diagnosis, style: Style) -> Iterator[str]:
 
 def _lacks_debug_information(snapshot: Snapshot) -> bool:
     threads = [thread for process in snapshot.processes for thread in process.threads]
-    if any(thread.python for thread in threads):
+    if any(frame.function == "Py_RunMain" for thread in threads for frame in thread.frames):
         return False
     own = [frame for thread in threads for frame in thread.frames if frame.role == "program"]
     return bool(own) and not any(frame.line for frame in own)
