@@ -312,6 +312,7 @@ class Change:
     dormant: tuple[int, ...] = ()  # Threads that slept throughout, where only another thread can wake them.
     looks: int = 2  # How many looks have found it as it is.
     slept: bool = False  # None of its threads ran.
+    lost_thread: bool = False  # One of the program's threads has ended since the last look.
     poll: Optional[Call] = None  # The poll that an earlier look, since it last progressed, found it in.
 
 

@@ -97,6 +97,7 @@ def _dormant(pairs: Sequence[tuple[Thread | None, Thread]]) -> tuple[int, ...]:
 def _change(before: Process, after: Process, seconds: float, span: float) -> Change:
     earlier = {thread.id: thread for thread in before.threads}
     pairs = [(earlier.get(thread.id), thread) for thread in after.threads]
+    remaining = {thread.id for thread in after.threads}
     in_mpi = [(first, second) for first, second in pairs if second.call]
     progressed = has_progressed(before, after)
     is_free = not before.condition and not after.condition and bool(after.threads)
@@ -109,6 +110,7 @@ def _change(before: Process, after: Process, seconds: float, span: float) -> Cha
         seen_waiting=not progressed and bool(in_mpi) and all(_was_idle(one) for one, _ in in_mpi),
         dormant=_dormant(pairs) if len(earlier) == len(pairs) else (),
         slept=bool(pairs) and all(has_slept(one, two) for one, two in pairs if not stacks.is_mpis_own(two)),
+        lost_thread=any(t.id not in remaining and not stacks.is_mpis_own(t) for t in before.threads),
         poll=None if progressed else _poll(before, after),
     )
     past = before.change

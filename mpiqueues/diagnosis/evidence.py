@@ -89,4 +89,6 @@ def doubt_about_rank(process: Process) -> Doubt | None:
         return doubt
     if any(thread.call and thread.frames and not stacks.mpi_depth(thread.frames) for thread in process.threads):
         return Doubt.MAY_HAVE_RETURNED  # Only the tracker says that it is in the call, and its stack does not.
+    if process.change and process.change.lost_thread and process.thread_level not in ("single", "funneled"):
+        return Doubt.THREADS  # It may have sent its last message after the receiver was looked at.
     return Doubt.THREADS if threads_that_may_act(process) else doubt_about_same_call(process)

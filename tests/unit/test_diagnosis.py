@@ -135,6 +135,15 @@ def test_no_thread_is_dormant_once_another_has_ended():
     assert change.compare([before], [after], 1)[0].change.dormant == ()
 
 
+@pytest.mark.parametrize(("helpers", "verdict"), [((), "deadlock"), ((USERS,), "waiting")])
+def test_a_thread_that_ended_between_the_looks_may_have_sent(helpers, verdict):
+    def look(run_time, *threads):
+        busy = [replace(p, change=None, threads=(replace(p.threads[0], run_time=run_time),)) for p in receiving(1, 0)]
+        return [with_threads(process, "multiple", *threads) for process in busy]
+
+    assert diagnose(change.compare(look(0, *helpers), look(10**9), 1)).verdict == verdict
+
+
 def test_ranks_that_different_readers_read_are_joined():
     world = World([[("irecv", 1 - rank, 7), ("waitall",)] for rank in (0, 1)])
     tracked, both = (world.process(State((1, 1)), rank, "tracker") for rank in (0, 1))
