@@ -31,13 +31,14 @@ def measure(mpi: jobs.Mpi, source: str) -> tuple[float, float, float]:
     return wall, cpu, statistics.median(process.pause or 0 for process in processes)
 
 
-def main() -> None:
-    ob1, ucx = measure(jobs.OPENMPI, "openmpi"), measure(jobs.UCX, "ucx")
-    for name, (wall, cpu, pause) in (("ob1", ob1), ("UCX", ucx)):
+def compare_with_ob1(label: str, preposition: str, mpi: jobs.Mpi, source: str) -> None:
+    ob1, other = measure(jobs.OPENMPI, "openmpi"), measure(mpi, source)
+    for name, (wall, cpu, pause) in (("ob1", ob1), (label, other)):
         print(f"{name}, {RANKS} ranks: show {wall:.2f} s, {cpu:.2f} s of CPU; a rank's pause {1e3 * pause:.1f} ms")
-    verdict("show over UCX against ob1", f"{ucx[0] / ob1[0]:.2f} times", "at most 1.5", ucx[0] <= 1.5 * ob1[0])
-    verdict("an ordinary rank's pause", f"{1e3 * ucx[2]:.1f} ms", "under 10", ucx[2] < 0.010)
+    ratio = other[0] / ob1[0]
+    verdict(f"show {preposition} {label} against ob1", f"{ratio:.2f} times", "at most 1.5", ratio <= 1.5)
+    verdict("an ordinary rank's pause", f"{1e3 * other[2]:.1f} ms", "under 10", other[2] < 0.010)
 
 
 if __name__ == "__main__":
-    main()
+    compare_with_ob1("UCX", "over", jobs.UCX, "ucx")
