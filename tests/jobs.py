@@ -43,6 +43,8 @@ SMALL_MACHINE = {
     "MPICH_FC": "gfortran",
 }
 SETTLING_TURNS, TURN_NANOSECONDS = 5, 3_000_000
+# Linux shares the CPU among sessions first. In the tests' own, a rank that yields would get too little for a proof.
+OWN_SHARE = {"start_new_session": True}
 OVER_TCP = {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
 FORCE_UCX = {
     "OMPI_MCA_pml": "ucx",
@@ -149,6 +151,17 @@ def settle(pids):
         eventually(lambda b=before: all(state(pid) != "R" or cpu(pid) - b[pid] > TURN_NANOSECONDS for pid in pids))
 
 
+def step_back(pids, niceness=10):
+    """Leave spinning ranks a small but sure share of the CPU: at 10, a ninth of what the tests get.
+
+    It is their sessions that are made nice, since a process's own value counts only within its session.
+    """
+    for pid in pids:
+        with contextlib.suppress(OSError):  # Not every kernel has this file, and it lets only root write in a hurry.
+            if os.getsid(pid) != os.getsid(0):
+                Path(f"/proc/{pid}/autogroup").write_text(str(niceness))
+
+
 class Job:
     """A running job whose ranks each print "ready RANK PID"."""
 
@@ -156,7 +169,7 @@ class Job:
         descriptor, self._log = tempfile.mkstemp(dir=SCRATCH.name)
         self.launcher = subprocess.Popen(
             command, env=env, cwd=SCRATCH.name, stdin=subprocess.DEVNULL, stdout=descriptor, stderr=descriptor,
-            preexec_fn=lambda: (os.setpgid(0, 0), os.nice(19)),
+            **OWN_SHARE,
         )  # fmt: skip
         os.close(descriptor)
 
@@ -202,6 +215,7 @@ def started(command, size, env):
     job = Job(command, env)
     try:
         job.wait_until_ready(size)
+        step_back(job.pids.values())
         yield job
     finally:
         job.end()

@@ -342,6 +342,7 @@ class Cluster:
         job = Job(node, command, env)
         try:
             job.wait_until_ready(size)
+            jobs.step_back(pid for pid in set(self.ranks(None)) - before if "libmpi" in jobs.proc(pid, "maps"))
             yield job
         finally:
             if ours := self._queue() - queued:

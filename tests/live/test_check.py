@@ -21,8 +21,8 @@ def launch(mpi, mode):
 
 
 def watch(mpi, folder, *words, env=None):
-    command = ["nice", "-n19", *MPIQUEUES, "watch", "--output", "report.json", *words]
-    return jobs.run(*command, cwd=folder, env={**mpi.env, **(env or {})})
+    command = [*MPIQUEUES, "watch", "--output", "report.json", *words]
+    return jobs.run(*command, cwd=folder, env={**mpi.env, **(env or {})}, **jobs.OWN_SHARE)
 
 
 def at(text):

@@ -260,7 +260,7 @@ def test_closed_streams_change_nothing(output, tmp_path, closing):
     assert jobs.run(*without, "true").returncode == 0
     log = tmp_path / "log"
     logged = ["sh", "-c", f'exec "$@" < /dev/null > {log} 2>&1', "sh", *scripted(OPENMPI, CYCLE)]
-    assert jobs.run(*without, *logged, env=OPENMPI.env).returncode == 3
+    assert jobs.run(*without, *logged, env=OPENMPI.env, **jobs.OWN_SHARE).returncode == 3
     report = json.loads(output.read_text())
     check_cycle(report)
     assert not any(jobs.state(process["pid"]) for process in report["processes"])
@@ -338,7 +338,7 @@ def test_the_ctest_example(tmp_path):
     source = jobs.ROOT / "examples" / "ctest"
     jobs.run("cmake", "-S", source, "-B", tmp_path, "-DDEADLOCK_SECONDS=1", *tools, env=env, check=True)
     jobs.run("cmake", "--build", tmp_path, env=env, check=True)
-    result = jobs.run("nice", "-n19", "ctest", "--output-on-failure", env=env, cwd=tmp_path)
+    result = jobs.run("ctest", "--output-on-failure", env=env, cwd=tmp_path, **jobs.OWN_SHARE)
     assert "different_tags (Failed)" in result.stdout and "same_tags (Failed)" not in result.stdout, result.stdout
     assert "Deadlock" in result.stdout
     findings = json.loads((tmp_path / "different_tags.json").read_text())["diagnosis"]["findings"]
@@ -348,9 +348,9 @@ def test_the_ctest_example(tmp_path):
 def test_the_mpi4py_example(tmp_path):
     mpi = jobs.Mpi("openmpi")  # The one that Debian's mpi4py is built for.
     env = example_env(DEADLOCK_SECONDS="1", MPIEXEC=mpi.tool("mpirun"), PYTHON="/usr/bin/python3")
-    run = ["nice", "-n19", jobs.ROOT / "examples" / "mpi4py_tests" / "run.sh"]
-    assert jobs.run(*run, "test_exchange.Passing", env=env, cwd=tmp_path).returncode == 0
-    result = jobs.run(*run, env=env, cwd=tmp_path)
+    script = jobs.ROOT / "examples" / "mpi4py_tests" / "run.sh"
+    assert jobs.run(script, "test_exchange.Passing", env=env, cwd=tmp_path, **jobs.OWN_SHARE).returncode == 0
+    result = jobs.run(script, env=env, cwd=tmp_path, **jobs.OWN_SHARE)
     assert result.returncode == 3, result.stderr
     report = json.loads(Path(tmp_path, "hang.json").read_text())
     assert report["diagnosis"]["stuck"] == [0, 1]

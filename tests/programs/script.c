@@ -216,7 +216,6 @@ int main(int argc, char **argv)
     char line[1024], who[16], command[32];
     FILE *script = fopen(argv[1], "r");
     MPI_Init_thread(&argc, &argv, getenv("THREAD_MULTIPLE") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &flag);
-    nice(19); /* Ranks that ssh or Slurm starts would otherwise starve the tests beside them. */
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     MPI_Buffer_attach(malloc(BUFFER), BUFFER);
