@@ -1,5 +1,8 @@
 # What examples/demo, tests/run, .ci/run and .ci/wheel share. Source it from the top of the checkout.
 
+# Many container images set this. Each of the tests' thousands of commands would then compile the package anew.
+unset PYTHONDONTWRITEBYTECODE
+
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
