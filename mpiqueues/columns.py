@@ -110,6 +110,8 @@ def values(queue: Operations, field: str) -> Sequence[Any]:
 
 def where(queue: Operations, **wanted: Any) -> Sequence[int]:
     """The indices of the operations that have all of these values."""
+    if not queue:
+        return ()
     indices: Sequence[int] = range(len(queue))
     if any(not may_vary(queue, field) and _common(queue, field) != value for field, value in wanted.items()):
         return ()

@@ -16,6 +16,7 @@ examples:
 from __future__ import annotations
 
 import argparse
+import contextlib
 import itertools
 import os
 import sys
@@ -26,7 +27,8 @@ from .. import codec, files
 from ..diagnosis import report_on, require_ranks, without_values
 from ..errors import Error, NoProcess
 from ..job import discover, procfs
-from ..job.collect import Collector, with_python
+from ..job.collect import with_python
+from ..job.team import team_for
 from ..model import Snapshot
 from ..reading.options import SOURCES, Options
 from ..sampler import Sampler
@@ -133,12 +135,13 @@ def look_at_job(
 
 def _look_here(job: discover.Job, problems: list[str], arguments: argparse.Namespace) -> Looked:
     progress = terminal.Progress("looking", 2 * len(job.ranks), arguments.interval)
-    with progress, Collector(job, Options(arguments.source), progress) as collector:
-        native, analysis = Sampler(collector.look).settle(arguments.interval)
+    team = arguments.until_reported.enter_context(team_for(job, Options(arguments.source), progress))
+    with progress:
+        native, analysis = Sampler(team.look).settle(arguments.interval)
     snapshot = with_python(native)
     if job.is_whole_by(snapshot.processes):
         problems = []
-    return codec.replace(snapshot, problems=tuple(problems)), analysis if snapshot is native else None, collector.scopes
+    return codec.replace(snapshot, problems=tuple(problems)), analysis if snapshot is native else None, team.scopes
 
 
 def _look_live(pids: list[int], arguments: argparse.Namespace) -> Looked:
@@ -185,10 +188,11 @@ def _reach(arguments: argparse.Namespace) -> report.Reach:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    looked, analysis, read_scopes = _look(arguments)
-    snapshot = looked if looked.checked else report_on(require_ranks(looked), analysis)
-    if not arguments.no_values:
-        snapshot = options.with_variables(snapshot, read_scopes)
+    with contextlib.ExitStack() as arguments.until_reported:  # What has looked at the ranks also reads their variables.
+        looked, analysis, read_scopes = _look(arguments)
+        snapshot = looked if looked.checked else report_on(require_ranks(looked), analysis)
+        if not arguments.no_values:
+            snapshot = options.with_variables(snapshot, read_scopes)
     if arguments.json:
         terminal.write_pieces(sys.stdout, itertools.chain(codec.pieces(snapshot), "\n"))
     else:

@@ -70,6 +70,12 @@ def explain(rank: Rank, error: OSError) -> Process:
     return _unread(rank, "forbidden", procfs.why_forbidden(rank.pid))
 
 
+def with_the_dead(job: Job, processes: list[Process]) -> list[Process]:
+    size, seen = job.size, {process.world_rank for process in processes}
+    gone = [rank for rank in range(size) if rank not in seen] if job.all_local and None not in seen else []
+    return processes + [_unread(Rank(0, 0, rank, size), "dead", "it has no process") for rank in gone]
+
+
 def _may_be_idle(thread: Thread) -> bool:
     """Whether a proof could need this thread to be seen idle, and it has not been."""
     kind = calls.kind(thread.call.function) if thread.call else None
@@ -157,15 +163,10 @@ class Collector:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _with_the_dead(self, processes: list[Process]) -> list[Process]:
-        size, seen = self._job.size, {process.world_rank for process in processes}
-        gone = [rank for rank in range(size) if rank not in seen] if self._job.all_local and None not in seen else []
-        return processes + [_unread(Rank(0, 0, rank, size), "dead", "it has no process") for rank in gone]
-
     def look(self) -> Snapshot:
         """One round. Python's frames cost a process for each rank, so they are left to `with_python`."""
         processes = self._look_side_by_side() if self._fallback else [self._look(rank) for rank in self._job.ranks]
-        return Snapshot(processes=tuple(self._with_the_dead(processes)))
+        return Snapshot(processes=tuple(with_the_dead(self._job, processes)))
 
     def _with_idle_threads(self, process: Process) -> Process:
         """A thread that polls is caught between two polls now and then. A glance at its stack is cheap."""

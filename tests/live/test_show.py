@@ -14,7 +14,7 @@ import pytest
 
 from mpiqueues import codec
 from mpiqueues.diagnosis import diagnose
-from mpiqueues.job import discover
+from mpiqueues.job import discover, team
 from mpiqueues.job.collect import Collector
 from mpiqueues.job.direct import DirectTarget
 from mpiqueues.reading.options import Options
@@ -413,19 +413,45 @@ def test_a_dead_rank():
             os.kill(proxy, signal.SIGCONT)
 
 
+def test_workers_share_the_ranks_and_one_that_crashes_is_not_missed(monkeypatch):
+    def workers():
+        children = jobs.proc(os.getpid(), f"task/{os.getpid()}/children").split()
+        return [int(pid) for pid in children if jobs.command_line(pid) == jobs.command_line(os.getpid())]
+
+    def receives():
+        processes = looking.look().processes
+        return [(p.world_rank, jobs.rows(jobs.communicator(p).receives, "peer", "tag")) for p in processes]
+
+    monkeypatch.setattr(team, "RANKS_FOR_A_WORKER", 1)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 1})
+    posted = [(0, [(1, 10)]), (1, [(2, 11)]), (2, [(0, 12)])]
+    with jobs.scripted(OPENMPI, 3, "* ready; 0 recv 0 1 10 4; 1 recv 0 2 11 4; 2 recv 0 0 12 4") as job:
+        with team.team_for(discover.under(discover.Table(), job.settle().launcher.pid)[0], Options()) as looking:
+            assert receives() == posted
+            _, second = workers()
+            os.kill(second, signal.SIGKILL)
+            assert receives() == receives() == posted
+        assert not workers()
+
+
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT, signal.SIGSEGV])
 def test_ranks_run_on_however_the_tool_ends(number):
-    many = "; ".join(f"* irecv 0 -1 {tag} 1" for tag in range(20000))
-    with jobs.scripted(OPENMPI, 1, f"{many}; * ready; * waitall") as job:
-        with subprocess.Popen(
-            [*MPIQUEUES, "show", str(job.pids[0])], stdout=subprocess.DEVNULL, cwd=jobs.SCRATCH.name
-        ) as tool:
-            while jobs.state(job.pids[0]) != "t":
-                assert tool.poll() is None
-            tool.send_signal(number)
+    """One thread of rank 1 will not pause, so its others are held for seconds. The signal comes meanwhile."""
+
+    def states():
+        return {jobs.state(task) for pid in job.pids.values() for task in os.listdir(f"/proc/{pid}/task")}
+
+    with jobs.running(OPENMPI, 2, [jobs.build(OPENMPI, "uninterruptible.c")]) as job:
+        sleeper = job.pids[1]
+        jobs.eventually(lambda: jobs.proc(sleeper, f"task/{sleeper}/children") and jobs.state(sleeper) == "D")
+        command = [*MPIQUEUES, "show", str(sleeper)]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=jobs.SCRATCH.name, **jobs.OWN_SHARE) as tool:
+            jobs.eventually(lambda: "t" in map(jobs.state, os.listdir(f"/proc/{sleeper}/task")))
+            os.killpg(tool.pid, number)
         assert tool.returncode == (130 if number == signal.SIGINT else -number)
-        tasks = os.listdir(f"/proc/{job.pids[0]}/task")
-        jobs.eventually(lambda: all(jobs.state(task) in ("R", "S") for task in tasks))
+        jobs.eventually(lambda: states() <= {"R", "S", "D"})
+        os.kill(int(jobs.proc(sleeper, f"task/{sleeper}/children")), signal.SIGKILL)
+        assert job.launcher.wait(60) == 0
 
 
 @pytest.mark.parametrize(
