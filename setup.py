@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
-import platform
 import shlex
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from glob import glob
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
+PROCESSOR = sysconfig.get_platform().rpartition("-")[2]  # The one that it is built for.
 FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-fvisibility=hidden", "-Wall", "-Wextra"]
 INCLUDES = ["csrc/include", "csrc/provider"]
 HEADERS = sorted(glob("csrc/**/*.h", recursive=True) + glob("csrc/*/*.def"))
@@ -97,14 +98,14 @@ MODULES.append(module("_counter", sources("counter/*"), []))
 LIBDW_USERS = [
     module("_layouts", sources("direct/image", "direct/names", "direct/types", "direct/layouts_module"), ["dw", "elf"])
 ]
-if platform.machine() == "x86_64":
+if PROCESSOR in ("x86_64", "aarch64"):
     DIRECT = [file for file in sources("direct/*") if "layouts_module" not in file]
     LIBDW_USERS.append(module("_direct", DIRECT, ["dw", "elf", "dl", "pthread"]))
 for extension in LIBDW_USERS:
     extension.optional = True
 MODULES += LIBDW_USERS
 # Without Capstone, the arguments of blocked calls are unknown, and `doctor` says so.
-if platform.machine() == "x86_64":
+if PROCESSOR == "x86_64":
     MODULES.append(module("_arguments", sources("arguments/*"), ["capstone"]))
     MODULES[-1].optional = True
 

@@ -1,4 +1,15 @@
-/* All that the direct reader knows of a processor. mpiqueues/architectures.py has the same for gdb. */
+/* All that the direct reader knows of the processor that it is built for. mpiqueues/architectures.py has what
+ * Python needs. Each header below defines:
+ *
+ * MQ_MACHINE          ELF's number for the processor
+ * MQ_ADDRESS_BITS     those of a pointer that the processor does not ignore
+ * MQ_FRAME_POINTER, MQ_STACK_POINTER, MQ_PROGRAM_COUNTER, MQ_REGISTERS
+ *                     registers by DWARF's numbers, and how many there are
+ * MQ_LINK_REGISTER    where a call leaves the return address: MQ_PROGRAM_COUNTER if that is the stack
+ * mq_saved_registers  the MQ_SAVED_COUNT that a callee must preserve, the last being the stack pointer
+ * mq_take_registers   from the kernel's order, which ptrace and cores share
+ *
+ * The file of the same name ending in .c defines what instructions.h declares. */
 #ifndef MPIQUEUES_ARCHITECTURE_H
 #define MPIQUEUES_ARCHITECTURE_H
 
@@ -7,23 +18,14 @@
 #include <string.h>
 #include <sys/user.h>
 
-#define MQ_MACHINE EM_X86_64
+#if defined(__x86_64__)
+#include "x86_64.h"
+#elif defined(__aarch64__)
+#include "aarch64.h"
+#else
+#error "The direct reader has no table for this processor."
+#endif
 
-/* Registers go by DWARF's numbers. */
-enum { MQ_FRAME_POINTER = 6, MQ_STACK_POINTER = 7, MQ_PROGRAM_COUNTER = 16, MQ_REGISTERS };
-
-/* Those that a callee must preserve, then the stack pointer: rbx, rbp, r12 to r15, rsp. */
-enum { MQ_SAVED_COUNT = 7 };
-static const int mq_saved_registers[MQ_SAVED_COUNT] = {3, 6, 12, 13, 14, 15, 7};
-
-/* From the kernel's order, which ptrace and cores share. */
-static inline void mq_take_registers(const struct user_regs_struct *r, uint64_t *registers)
-{
-    const uint64_t ordered[MQ_REGISTERS] = {
-        r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp, r->rsp, r->r8,
-        r->r9,  r->r10, r->r11, r->r12, r->r13, r->r14, r->r15, r->rip,
-    };
-    memcpy(registers, ordered, sizeof ordered);
-}
+#define MQ_BIT(register_number) (UINT64_C(1) << (register_number))
 
 #endif

@@ -4,13 +4,11 @@
 
 #include "process.h"
 
-#define MQ_PAGE 4096
-
 struct mq_state {
     const struct mq_process *process;
     uint64_t registers[MQ_REGISTERS], cfa;
-    uint32_t lost;       /* A bit for each register that unwinding could not recover. */
-    uint32_t unusable;   /* A bit for each register that an expression must not use. */
+    uint64_t lost;       /* A bit for each register that unwinding could not recover. */
+    uint64_t unusable;   /* A bit for each register that an expression must not use. */
     uint64_t frame_base; /* 0 where it is not known. */
     uint64_t bias;       /* What to add to the addresses in an expression. */
     uint64_t page_address;

@@ -107,7 +107,7 @@ bool mq_image_address(const struct mq_image *image, uint64_t offset, uint64_t *a
 
 size_t mq_image_read(const struct mq_image *image, uint64_t address, size_t size, void *bytes)
 {
-    uint64_t page = (uint64_t)getpagesize();
+    uint64_t page = MQ_PAGE; /* A core may come from a kernel with other pages than this one's. */
     size_t length = 0;
     const char *contents = elf_rawfile(image->elf, &length);
     GElf_Phdr segment;

@@ -7,6 +7,9 @@
 #include <gelf.h>
 #include <stdbool.h>
 
+/* The smallest that a page can be. Any kernel's pages are made of whole ones. */
+#define MQ_PAGE 4096
+
 struct mq_image {
     char *path;
     Elf *elf;

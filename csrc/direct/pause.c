@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
-#include <sys/user.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -70,13 +70,15 @@ static int seize_new_threads(struct mq_pause *pause)
 static void notice_stop(struct mq_thread *thread)
 {
     siginfo_t info = {0};
-    struct user_regs_struct r;
+    struct user_regs_struct r = {0};
+    struct iovec room = {&r, sizeof r};
     /* WNOWAIT leaves a signal that was being delivered with the thread, in case we are killed. */
     if (waitid(P_PID, (id_t)thread->id, &info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL) != 0)
         thread->gone = errno != EINTR;
     if (!info.si_pid)
         return;
-    thread->stopped = info.si_code == CLD_TRAPPED && ptrace(PTRACE_GETREGS, thread->id, NULL, &r) == 0;
+    thread->stopped =
+        info.si_code == CLD_TRAPPED && ptrace(PTRACE_GETREGSET, thread->id, (long)NT_PRSTATUS, &room) == 0;
     thread->gone = !thread->stopped;
     if (thread->gone)
         return;

@@ -66,6 +66,7 @@ static size_t read_some_of_core(const struct mq_process *process, uint64_t addre
 
 bool mq_process_read(const struct mq_process *process, uint64_t address, size_t size, void *bytes)
 {
+    address &= MQ_ADDRESS_BITS;
     if (process->pid) {
         struct iovec local = {bytes, size};
         struct iovec remote = {(void *)(uintptr_t)address, size}; /* NOLINT(performance-*) */

@@ -1,40 +1,64 @@
 #include "unwind.h"
-#include "expression.h"
+#include "instructions.h"
+#include <dwarf.h>
 #include <stdlib.h>
 #include <string.h>
 
-static bool step(struct mq_state *state, Dwarf_Frame *frame)
+/* Whether a frame keeps a register at a fixed distance from its canonical frame address. */
+static bool is_saved_at(Dwarf_Frame *frame, int number, uint64_t *offset)
 {
     Dwarf_Op own[3], *ops;
     size_t count;
-    uint64_t caller[MQ_REGISTERS];
-    if (dwarf_frame_cfa(frame, &ops, &count) != 0 || !mq_evaluate(state, ops, count, false, &state->cfa))
+    if (dwarf_frame_register(frame, number, own, &ops, &count) != 0 || count != 2 ||
+        ops[0].atom != DW_OP_call_frame_cfa || ops[1].atom != DW_OP_plus_uconst)
         return false;
-    uint32_t lost = state->lost;
+    *offset = ops[1].number;
+    return true;
+}
+
+/* Where the stack pointer is lost, or the rule needs the length of a vector register, the frame pointer will
+ * do. It points to the place where the frame keeps its caller's, just below the return address. */
+static bool find_cfa(struct mq_state *state, Dwarf_Frame *frame)
+{
+    Dwarf_Op *ops;
+    size_t count;
+    state->unusable = state->lost & MQ_BIT(MQ_STACK_POINTER);
+    if (dwarf_frame_cfa(frame, &ops, &count) == 0 && mq_evaluate(state, ops, count, false, &state->cfa))
+        return true;
+    uint64_t base = state->registers[MQ_FRAME_POINTER], base_offset, return_offset;
+    if (state->lost & MQ_BIT(MQ_FRAME_POINTER) || base < state->registers[MQ_STACK_POINTER] ||
+        !is_saved_at(frame, MQ_FRAME_POINTER, &base_offset) ||
+        !is_saved_at(frame, MQ_LINK_REGISTER, &return_offset) || return_offset != base_offset + sizeof base)
+        return false;
+    state->cfa = base - base_offset;
+    return true;
+}
+
+static bool step(struct mq_state *state, Dwarf_Frame *frame, bool is_interrupted)
+{
+    uint64_t caller[MQ_REGISTERS];
+    if (!find_cfa(state, frame))
+        return false;
+    uint64_t lost = state->lost & ~MQ_BIT(MQ_STACK_POINTER);
+    bool has_return_address = false;
     for (int number = 0; number < MQ_REGISTERS; number++) {
+        Dwarf_Op own[3], *ops = own;
+        size_t count = 0;
         caller[number] = number == MQ_STACK_POINTER ? state->cfa : state->registers[number];
         /* A register with no rule is one that the function leaves alone. */
         bool has_rule = dwarf_frame_register(frame, number, own, &ops, &count) == 0 && count;
         bool restored = has_rule && mq_evaluate(state, ops, count, true, &caller[number]);
         if (has_rule)
-            lost = restored ? lost & ~(1U << number) : lost | 1U << number;
-        if (!restored && number == MQ_PROGRAM_COUNTER)
-            return false;
+            lost = restored ? lost & ~MQ_BIT(number) : lost | MQ_BIT(number);
+        /* A function that has made no call yet may have left the return address in its register. libdw gives
+         * null for a register that is unchanged, and `own` for one that is undefined. */
+        if (number == MQ_LINK_REGISTER)
+            has_return_address = restored || (is_interrupted && !ops && number != MQ_PROGRAM_COUNTER);
     }
+    caller[MQ_PROGRAM_COUNTER] = mq_unsigned_address(state, caller[MQ_LINK_REGISTER]);
     memcpy(state->registers, caller, sizeof caller);
     state->lost = lost;
-    return true;
-}
-
-static bool step_by_frame_pointer(struct mq_state *state)
-{
-    uint64_t *registers = state->registers, base = registers[MQ_FRAME_POINTER];
-    if (base < registers[MQ_STACK_POINTER])
-        return false;
-    registers[MQ_STACK_POINTER] = base + 16;
-    state->lost = ~(1U << MQ_STACK_POINTER | 1U << MQ_FRAME_POINTER);
-    return mq_load(state, base, &registers[MQ_FRAME_POINTER]) &&
-           mq_load(state, base + 8, &registers[MQ_PROGRAM_COUNTER]);
+    return has_return_address;
 }
 
 static void describe(const struct mq_state *state, uint64_t address, const struct mq_module *module,
@@ -55,48 +79,33 @@ size_t mq_unwind(const struct mq_process *process, const struct mq_thread *threa
     struct mq_state state = {.process = process};
     memcpy(state.registers, thread->registers, sizeof state.registers);
     size_t count = 0;
-    for (bool exact = true, more = true; more && count < most && state.registers[MQ_PROGRAM_COUNTER];) {
-        uint64_t address = state.registers[MQ_PROGRAM_COUNTER] - !exact;
+    /* The innermost frame, and one above a signal frame, has its next instruction for a return address. */
+    bool next_is_interrupted = true;
+    for (bool more = true; more && count < most && state.registers[MQ_PROGRAM_COUNTER];) {
+        bool is_interrupted = next_is_interrupted;
+        uint64_t address = state.registers[MQ_PROGRAM_COUNTER] - !is_interrupted;
         const struct mq_module *module = mq_process_module_at(process, address);
         Dwarf_CFI *cfi = module ? module->image->cfi : NULL;
         Dwarf_Frame *frame = NULL;
         if (!module && count)
             break;
         describe(&state, address, module, &frames[count++]);
-        exact = false;
+        next_is_interrupted = mq_leave_signal_frame(&state, module);
+        if (next_is_interrupted)
+            continue;
         if (cfi && dwarf_cfi_addrframe(cfi, address - module->bias, &frame) == 0) {
-            dwarf_frame_info(frame, NULL, NULL, &exact); /* Above a signal frame is no return address. */
-            more = step(&state, frame);
+            dwarf_frame_info(frame, NULL, NULL, &next_is_interrupted);
+            more = step(&state, frame, is_interrupted);
             free(frame);
         } else {
-            more = step_by_frame_pointer(&state);
+            more = mq_leave_bare_frame(&state, is_interrupted);
         }
     }
     return count;
 }
 
-static uint64_t relative(const unsigned char *displacement, uint64_t end)
-{
-    int32_t value;
-    memcpy(&value, displacement, sizeof value);
-    return end + (uint64_t)(int64_t)value;
-}
-
 uint64_t mq_callee(const struct mq_process *process, uint64_t return_address)
 {
-    unsigned char call[6], stub[16];
-    uint64_t slot = 0, function = 0;
-    if (!mq_process_read(process, return_address - sizeof call, sizeof call, call))
-        return 0;
-    uint64_t target = relative(call + 2, return_address);
-    if (call[0] == 0xff && call[1] == 0x15) { /* call *slot(%rip) */
-        slot = target;
-    } else if (call[1] == 0xe8 &&
-               mq_process_read(process, target, sizeof stub, stub)) { /* call function@plt */
-        size_t at = memcmp(stub, "\xf3\x0f\x1e\xfa", 4) == 0 ? 4 : 0; /* endbr64 */
-        at += stub[at] == 0xf2;                                       /* bnd */
-        if (stub[at] == 0xff && stub[at + 1] == 0x25)                 /* jmp *slot(%rip) */
-            slot = relative(stub + at + 2, target + at + 6);
-    }
+    uint64_t slot = mq_slot_of_call(process, return_address), function = 0;
     return slot && mq_process_read(process, slot, sizeof function, &function) ? function : 0;
 }

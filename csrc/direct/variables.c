@@ -244,11 +244,11 @@ static void add_scope(struct search *search, Dwarf_Die *scope, int depth)
 static void take_registers(struct mq_state *state, const struct mq_frame *frame,
                            const struct mq_frame *caller)
 {
-    state->unusable = UINT32_MAX;
+    state->unusable = UINT64_MAX;
     for (int i = 0; i < MQ_SAVED_COUNT; i++) {
         state->registers[mq_saved_registers[i]] = frame->saved[i];
         if (!(frame->lost >> i & 1U))
-            state->unusable &= ~(1U << mq_saved_registers[i]);
+            state->unusable &= ~MQ_BIT(mq_saved_registers[i]);
         if (mq_saved_registers[i] == MQ_STACK_POINTER)
             state->cfa = caller->saved[i];
     }

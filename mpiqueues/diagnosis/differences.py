@@ -6,6 +6,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 
 from .. import codec, ranks
+from ..architectures import AARCH64, X86_64
 from ..model import Difference, Frame, Process, Scope, Snapshot, Value, Variable
 
 MAX_CULPRITS, MAX_OTHERS = 4, 12  # The ranks that are read.
@@ -15,7 +16,7 @@ MAX_DIFFERENCES = 12
 # Fortran's bindings set these only as a call returns.
 ERROR_CODES = ("ierr", "ierror", "mpierr", "mpi_err")
 # What an address looks like in memory that was never set: whole, and its upper half in a program or a library.
-ADDRESSES = (range(1 << 40, 1 << 47), range(0x5555, 0x5680), range(0x7E00, 0x8000))
+ADDRESSES = (range(1 << 40, 1 << 48), *X86_64.upper_halves, *AARCH64.upper_halves)
 LARGEST_USUAL, SMALLEST_USUAL = 1e8, 1e-30
 
 Scopes = Mapping[int, Sequence[Scope]]  # By rank, each innermost first.

@@ -70,7 +70,7 @@ class DirectTarget(native.NativeTarget):
         self._stacks: list[tuple[int, int, bytes]] = []
         program = elf.load(f"/proc/{self.pid}/exe")
         if program and not native.can_read(program):
-            raise OtherProcessor("the program is not built for x86-64")
+            raise OtherProcessor(f"the program is not built for {os.uname().machine}")
         modules, missing = _modules(self.pid)
         super().__init__(self.pid, modules)
         self.paused_copy = PausedCopy(functools.partial(_direct.read, self.native))

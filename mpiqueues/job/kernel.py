@@ -6,21 +6,11 @@ import os
 from typing import NamedTuple
 
 from .. import codec
+from ..architectures import THIS_MACHINE
 from ..model import Process, SystemCall, Thread
 from . import procfs
 
-# The calls in which a thread can sleep for long, by their numbers on x86-64 and on the newer architectures.
-NUMBERS = {
-    "read": (0, 63), "write": (1, 64), "open": (2, None), "poll": (7, None), "ioctl": (16, 29), "pread": (17, 67),
-    "pwrite": (18, 68), "readv": (19, 65), "writev": (20, 66), "select": (23, None), "pause": (34, None),
-    "nanosleep": (35, 101), "connect": (42, 203), "accept": (43, 202), "sendto": (44, 206), "recvfrom": (45, 207),
-    "sendmsg": (46, 211), "recvmsg": (47, 212), "wait4": (61, 260), "semop": (65, 193), "fcntl": (72, 25),
-    "flock": (73, 32), "fsync": (74, 82), "sigtimedwait": (128, 137), "sigsuspend": (130, 133), "futex": (202, 98),
-    "restart_syscall": (219, 128), "clock_nanosleep": (230, 115), "epoll_wait": (232, None), "waitid": (247, 95),
-    "openat": (257, 56), "pselect": (270, 72), "ppoll": (271, 73), "epoll_pwait": (281, 22), "accept4": (288, 242),
-}  # fmt: skip
-COLUMN = {"x86_64": 0, "aarch64": 1, "riscv64": 1}.get(os.uname().machine)
-NAMES = {} if COLUMN is None else {numbers[COLUMN]: name for name, numbers in NUMBERS.items()}
+NAMES = {number: name for name, number in THIS_MACHINE.system_calls.items()}
 
 ON_DESCRIPTOR = ("read", "write", "pread", "pwrite", "readv", "writev", "ioctl", "fcntl", "flock", "fsync")
 ON_SOCKET = ("connect", "accept", "accept4", "sendto", "recvfrom", "sendmsg", "recvmsg")
@@ -101,6 +91,8 @@ def _sleep(pid: int, thread: int, is_interruptible: bool) -> SystemCall | None:
         return _futex(pid, arguments)
     if name == "restart_syscall" and _is_endless_poll(arguments):
         return SystemCall("poll")
+    if name == "ppoll" and not arguments[1]:  # With no descriptors. aarch64's C library pauses in this way.
+        return SystemCall("sleep", timed=True) if arguments[2] else SystemCall("pause")
     if name in SLEEPS:
         return SystemCall("sleep", timed=True)
     if name in ("wait4", "waitid"):

@@ -22,7 +22,7 @@ Place = tuple["Image | None", int]  # An image and a link-time address, or no im
 
 def can_read(file: Elf) -> bool:
     """Whether a program or a core is of the one processor and ABI that the direct reader knows."""
-    return file.wide and file.processor == _direct.MACHINE
+    return file.machine == (True, "<", _direct.MACHINE)
 
 
 @functools.lru_cache(maxsize=MAX_STACKS)

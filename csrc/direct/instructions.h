@@ -1,0 +1,20 @@
+/* What the direct reader takes from machine code. x86_64.c and aarch64.c each define these. */
+#ifndef MPIQUEUES_INSTRUCTIONS_H
+#define MPIQUEUES_INSTRUCTIONS_H
+
+#include "expression.h"
+
+/* The slot of the GOT through which the call before a return address went, or 0. */
+uint64_t mq_slot_of_call(const struct mq_process *process, uint64_t return_address);
+
+/* Whether a frame's next instruction is in the code through which a signal handler returns, on a processor
+ * where that has no call frame information. If so, `state` becomes that of the interrupted frame. */
+bool mq_leave_signal_frame(struct mq_state *state, const struct mq_module *module);
+
+/* From a frame that has no call frame information to its caller. `is_interrupted`: it is not in a call. */
+bool mq_leave_bare_frame(struct mq_state *state, bool is_interrupted);
+
+/* A return address without the signature that the processor may have put in its upper bits. */
+uint64_t mq_unsigned_address(const struct mq_state *state, uint64_t address);
+
+#endif
