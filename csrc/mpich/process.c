@@ -194,18 +194,26 @@ bool mpich_is_on_this_node(const struct mpich *mpich, int32_t world_rank)
            mpich->reader->faults == faults;
 }
 
+/* The C library's record of a thread points to itself on x86-64. On aarch64 its empty list of robust mutexes
+ * does. */
+static bool is_thread(const struct mpich *mpich, uint64_t thread)
+{
+    enum { SELF = 16, ROBUST_LIST = 224 };
+    return mpich_word(mpich, thread, SELF) == thread ||
+           mpich_word(mpich, thread, ROBUST_LIST) == thread + ROBUST_LIST;
+}
+
 /* MPIR_ThreadInfo has the level, the main thread, and whether locks are taken. A mutex can look like that,
  * so it is believed only beside MPIR_Process, with which it is defined. */
 static bool is_thread_info(const struct mpich *mpich, uint64_t address)
 {
-    enum { MAIN_THREAD = 8, TAKES_LOCKS = 16, BESIDE = 256, SELF_IN_THREAD = 16 };
+    enum { MAIN_THREAD = 8, TAKES_LOCKS = 16, BESIDE = 256 };
     if (address - mpich->process + BESIDE > (uint64_t)2 * BESIDE)
         return false;
     uint64_t level = mpich_word(mpich, address, 0), thread = mpich_word(mpich, address, MAIN_THREAD);
     uint64_t takes_locks = mpich_word(mpich, address, TAKES_LOCKS);
     bool locks_agree = takes_locks == (level == MQ_THREAD_MULTIPLE) || !takes_locks;
-    return level <= MQ_THREAD_MULTIPLE && locks_agree && thread &&
-           mpich_word(mpich, thread, SELF_IN_THREAD) == thread;
+    return level <= MQ_THREAD_MULTIPLE && locks_agree && thread && is_thread(mpich, thread);
 }
 
 static void put_thread_level(struct mpich *mpich)

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/membarrier.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -84,11 +85,25 @@ static void put_threads(struct mqt_output *output)
     close(folder);
 }
 
+/* Most processors may show one thread's stores to another in any order. The kernel can put a barrier into
+ * every thread at once, which spares each MPI call its own. False if it will not. */
+static bool order_stores(void)
+{
+#if defined(__x86_64__) || defined(__i386__) || defined(__s390x__)
+    return true;
+#else
+    if (syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0)
+        return syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) == 0;
+    return false;
+#endif
+}
+
 /* Returns whether the state held still: only the thread that took the signal is stopped. */
 static bool put_dump(struct mqt_output *output)
 {
     static const char magic[] = "mpiqueues dump 1\n";
     unsigned changes = __atomic_load_n(&mqt_changes, __ATOMIC_ACQUIRE);
+    bool is_ordered = order_stores();
     struct mqt_root root = mpiqueues_tracker;
     mqt_write(output, magic, sizeof magic - 1);
     put_entry(output, "process", (uint64_t)getpid(), sizeof(void *), __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__,
@@ -100,7 +115,8 @@ static bool put_dump(struct mqt_output *output)
     for (const struct mqt_module *module = mqt_modules(); module; module = module->next)
         put_entry(output, "module", module->start, module->size, module->bias, module->path,
                   strlen(module->path));
-    root.blurred = changes != __atomic_load_n(&mqt_changes, __ATOMIC_ACQUIRE);
+    is_ordered = is_ordered && order_stores();
+    root.blurred = !is_ordered || changes != __atomic_load_n(&mqt_changes, __ATOMIC_ACQUIRE);
     put_entry(output, "root", mqt_address(&mpiqueues_tracker), 0, 0, &root, sizeof root);
     return !root.blurred;
 }

@@ -10,7 +10,8 @@
 #define MQT_SHARED extern __attribute__((visibility("hidden")))
 #define MQT_EXPORT __attribute__((visibility("default")))
 
-/* Readers see a stopped process, so only the compiler's order matters. */
+/* Readers see a stopped process, and a dump asks the kernel for a barrier, so only the compiler's order
+ * matters. */
 #define MQT_PUBLISH(place, value)                                                                            \
     (__atomic_signal_fence(__ATOMIC_SEQ_CST), (place) = (value), __atomic_signal_fence(__ATOMIC_SEQ_CST))
 

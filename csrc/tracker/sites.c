@@ -8,6 +8,7 @@
 #include <unwind.h>
 
 enum { BUCKETS = 64, WAYS = 4, MOST_STEPS = 4, MOST_FRAMES = 32, FARTHEST = 4096 };
+enum { AARCH64_FRAME_POINTER = 29 };
 
 struct mqt_path {
     uintptr_t caller;
@@ -19,35 +20,56 @@ struct mqt_path {
 struct walk {
     struct mqt_path path;
     uintptr_t frame, floor, site;
+    uintptr_t frame_pointer; /* The callee's, on aarch64. */
     int frames;
     bool past_caller, reusable;
 };
 
 static __typeof__(_Unwind_Backtrace) *unwind;
 static __typeof__(_Unwind_GetCFA) *stack_of;
+static __typeof__(_Unwind_GetGR) *register_of;
 static uintptr_t (*address_of)(struct _Unwind_Context *);
 
 static void load_unwinder(void)
 {
     stack_of = (__typeof__(stack_of))mqt_find_unwinder("_Unwind_GetCFA");
     address_of = (__typeof__(address_of))mqt_find_unwinder("_Unwind_GetIP");
+#ifdef __aarch64__
+    register_of = (__typeof__(register_of))mqt_find_unwinder("_Unwind_GetGR");
+#endif
     if (stack_of && address_of)
         unwind = (__typeof__(unwind))mqt_find_unwinder("_Unwind_Backtrace");
 }
 
-/* A return address lies in the callee's frame, or on POWER just inside the caller's. */
-__attribute__((no_sanitize("address"))) static bool add_step(struct walk *walk, uintptr_t address,
-                                                             uintptr_t stack)
+__attribute__((no_sanitize("address"))) static uintptr_t return_address_at(uintptr_t slot)
+{
+#ifdef __aarch64__
+    register uintptr_t address __asm__("x30") = *(const uintptr_t *)slot;
+    __asm__("hint 7"
+            : "+r"(address)); /* xpaclri takes off a signature, and does nothing on older processors. */
+    return address;
+#else
+    return *(const uintptr_t *)slot;
+#endif
+}
+
+/* A return address lies in the callee's frame, or on POWER just inside the caller's. On aarch64 it is beside
+ * the saved frame pointer, and higher in the frame there may be an old copy that the loader has left. */
+static bool add_step(struct walk *walk, uintptr_t address, uintptr_t stack)
 {
     struct mqt_path *path = &walk->path;
-#ifdef __powerpc__
+#if defined(__powerpc__)
     uintptr_t slot = stack + 2 * sizeof slot;
+#elif defined(__aarch64__)
+    uintptr_t slot = walk->frame_pointer + sizeof slot;
+    if (slot < walk->floor || slot >= stack || return_address_at(slot) != address)
+        return false;
 #else
     uintptr_t slot = stack - sizeof slot;
 #endif
     if (path->steps == MOST_STEPS || slot - walk->frame > FARTHEST)
         return false;
-    while (slot >= walk->floor && *(const uintptr_t *)slot != address)
+    while (slot >= walk->floor && return_address_at(slot) != address)
         slot -= sizeof slot;
     path->offsets[path->steps] = (uint16_t)(slot - walk->frame);
     path->addresses[path->steps++] = address;
@@ -70,17 +92,19 @@ static _Unwind_Reason_Code visit(struct _Unwind_Context *context, void *argument
     }
     walk->past_caller |= address == walk->path.caller;
     walk->floor = stack;
+    if (register_of)
+        walk->frame_pointer = register_of(context, AARCH64_FRAME_POINTER);
     return _URC_NO_REASON;
 }
 
 /* One function of a binding may be reached directly or through another, so each step is checked. */
-__attribute__((no_sanitize("address"))) static uintptr_t follow(const struct mqt_path *path, uintptr_t frame)
+static uintptr_t follow(const struct mqt_path *path, uintptr_t frame)
 {
     int last = path->steps - 1;
     for (int i = 0; i < last; i++)
-        if (*(const uintptr_t *)(frame + path->offsets[i]) != path->addresses[i])
+        if (return_address_at(frame + path->offsets[i]) != path->addresses[i])
             return 0;
-    uintptr_t site = *(const uintptr_t *)(frame + path->offsets[last]);
+    uintptr_t site = return_address_at(frame + path->offsets[last]);
     if (site == path->addresses[last])
         return site;
     const struct mqt_module *module = mqt_known_module(site);

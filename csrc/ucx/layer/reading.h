@@ -103,10 +103,10 @@ static inline uint32_t ucx_request_flags(const struct ucx_reading *reading, uint
     return (uint32_t)ucx_unsigned(reading, request, UCX_REQUEST_FLAGS, 4);
 }
 
-/* Spares the target a read that could only fail. */
+/* Spares the target a read that could only fail. On aarch64, memory tagging uses bits 56 to 59. */
 static inline bool ucx_may_be_pointer(uint64_t value)
 {
-    return value >= 0x10000 && value % 8 == 0 && value >> 56 == 0;
+    return value >= 0x10000 && value % 8 == 0 && value >> 60 == 0;
 }
 
 #endif
