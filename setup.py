@@ -105,7 +105,7 @@ for extension in LIBDW_USERS:
     extension.optional = True
 MODULES += LIBDW_USERS
 # Without Capstone, the arguments of blocked calls are unknown, and `doctor` says so.
-if PROCESSOR == "x86_64":
+if PROCESSOR in ("x86_64", "aarch64"):
     MODULES.append(module("_arguments", sources("arguments/*"), ["capstone"]))
     MODULES[-1].optional = True
 

@@ -38,7 +38,7 @@ X86_64 = Architecture(
     upper_halves=(range(0x5555, 0x5680), range(0x7E00, 0x8000)),
 )
 AARCH64 = Architecture(
-    registers=(*(f"x{number}" for number in range(19, 30)), "sp"),
+    registers=(*(f"x{number}" for number in range(19, 30)), "pc", "sp"),  # The stack has no fixed place for pc.
     call_lengths=(4,),
     system_calls=GENERIC_CALLS,
     upper_halves=(range(0xAAAA, 0xAAAC), range(0xFFFB, 0xFFFF + 1)),

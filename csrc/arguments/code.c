@@ -36,7 +36,7 @@ static bool load_module(struct mqa_module *module, uint64_t start, uint64_t bias
     Elf64_Ehdr header;
     if (!mqa_read(module->memory, start, sizeof header, &header) ||
         memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64 ||
-        header.e_machine != EM_X86_64 || header.e_phnum > MQA_MAX_SEGMENTS)
+        header.e_machine != module->memory->processor->machine || header.e_phnum > MQA_MAX_SEGMENTS)
         return false;
     module->bias = bias;
     module->segment_count = header.e_phnum;
@@ -69,7 +69,7 @@ static uint64_t moved(uint64_t address, int32_t distance)
     return address + (uint64_t)(int64_t)distance;
 }
 
-/* An entry of .eh_frame, in the one encoding that x86-64's compilers use. */
+/* An entry of .eh_frame, in the one encoding that compilers use. */
 static bool read_description(const struct mqa_module *module, uint64_t address, struct mqa_function *function)
 {
     struct {
@@ -186,16 +186,10 @@ bool mqa_visit_handlers(const struct mqa_module *module, const struct mqa_functi
 
 uint64_t mqa_slot_of_stub(const struct mqa_module *module, uint64_t address)
 {
-    unsigned char stub[11];
-    int32_t distance;
+    uint8_t stub[MQA_STUB_BYTES];
     if (!mqa_is_code(module, address) || !mqa_read(module->memory, address, sizeof stub, stub))
         return 0;
-    size_t at = memcmp(stub, "\xf3\x0f\x1e\xfa", 4) == 0 ? 4 : 0; /* endbr64 */
-    at += stub[at] == 0xf2;                                       /* bnd */
-    if (stub[at] != 0xff || stub[at + 1] != 0x25)                 /* jmp *slot(%rip) */
-        return 0;
-    memcpy(&distance, stub + at + 2, sizeof distance);
-    return moved(address + at + 6, distance);
+    return module->memory->processor->slot_of_stub(stub, address);
 }
 
 uint64_t mqa_behind_stub(const struct mqa_module *module, uint64_t address)

@@ -2,6 +2,7 @@
 #ifndef MPIQUEUES_CODE_H
 #define MPIQUEUES_CODE_H
 
+#include "processor.h"
 #include <elf.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -13,6 +14,7 @@ struct mqa_memory {
     void *context;
     bool (*read)(void *context, uint64_t address, size_t size, void *bytes); /* All of the bytes, or false. */
     uint64_t loader; /* The address of `_r_debug`, or 0. */
+    const struct mqa_processor *processor;
 };
 
 struct mqa_module {

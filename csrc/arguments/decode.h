@@ -1,4 +1,4 @@
-/* x86-64 instructions, reduced to what the data flow needs. Only decode.c knows Capstone. */
+/* Instructions, reduced to what the data flow needs. processor.h has the decoders. */
 #ifndef MPIQUEUES_DECODE_H
 #define MPIQUEUES_DECODE_H
 
@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* By x86-64's names, since some actions are only its own. aarch64 has more. */
 enum mqa_register {
     RAX,
     RCX,
@@ -23,18 +24,20 @@ enum mqa_register {
     R13,
     R14,
     R15,
-    REGISTER_COUNT,
+    STACK_POINTER = RSP, /* On every processor. */
+    MAX_REGISTERS = 33,
     NO_REGISTER,
     MODULE_BASE /* As the base of an address that the code gives relative to itself. */
 };
 
-#define BIT(number) (1U << (number))
-#define CALLEE_SAVED (BIT(RBX) | BIT(RBP) | BIT(R12) | BIT(R13) | BIT(R14) | BIT(R15) | BIT(RSP))
+#define BIT(number) (UINT64_C(1) << (number))
+
+enum { MQA_MAX_STEPS = 4 }; /* For one instruction. */
 
 enum mqa_action {
     DO_OTHER,     /* Spoils `spoiled`, and `to` if that is memory. */
     DO_UNKNOWN,   /* Spoils `spoiled`, and any memory. */
-    DO_UNDECODED, /* The same, and the frame's private words too. */
+    DO_UNDECODED, /* The same, and the frame's private words too. With any `used`, none stays private. */
     DO_PADDING,
     DO_MOVE,
     DO_SIGN_EXTEND,
@@ -52,6 +55,7 @@ enum mqa_action {
     DO_NEGATE,
     DO_SPREAD_SIGN,
     DO_DIVIDE,
+    DO_QUOTIENT,
     DO_CALL,
     DO_JUMP,
     DO_BRANCH,
@@ -68,11 +72,9 @@ struct mqa_operand {
 struct mqa_instruction {
     uint64_t address;            /* At link time. */
     struct mqa_operand to, from; /* A jump, a call, a push and a division have only `from`. */
-    uint16_t spoiled, used;      /* Sets of registers. Those in an address do not count as used. */
+    struct mqa_operand left;     /* Of arithmetic, whose right operand is `from`. */
+    uint64_t spoiled, used;      /* Sets of registers. Those in an address do not count as used. */
     uint8_t length, action;
 };
-
-/* Decodes the instruction at the start of `bytes`. Not for several threads at once. */
-bool mqa_decode(const uint8_t *bytes, size_t size, uint64_t address, struct mqa_instruction *instruction);
 
 #endif

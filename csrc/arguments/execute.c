@@ -66,6 +66,10 @@ static struct mqa_value compute(struct mqa_machine *machine, enum mqa_action act
     }
     if (action == DO_OR && is_constant(right) && right.offset == (size == 4 ? UINT32_MAX : UINT64_MAX))
         return right;
+    if (action == DO_OR && is_constant(left) && is_constant(right))
+        return constant(left.offset | right.offset);
+    if (action == DO_AND && is_constant(left) && is_constant(right))
+        return constant(left.offset & right.offset);
     share(&machine->state, left);
     share(&machine->state, right);
     struct mqa_value result = fresh(machine);
@@ -82,9 +86,9 @@ static struct mqa_value address_of(struct mqa_machine *machine, const struct mqa
         return fresh(machine);
     struct mqa_value address =
         mqa_sum(operand->base == MODULE_BASE ? SYMBOL_MODULE : SYMBOL_ZERO, operand->number);
-    if (operand->base < REGISTER_COUNT)
+    if (operand->base < MAX_REGISTERS)
         address = compute(machine, DO_ADD, registers[operand->base], address, size);
-    if (operand->index < REGISTER_COUNT) {
+    if (operand->index < MAX_REGISTERS) {
         struct mqa_value index = registers[operand->index];
         if (operand->scale > 1)
             index = compute(machine, DO_MULTIPLY, index, constant(operand->scale), size);
@@ -138,11 +142,12 @@ struct mqa_value mqa_fetch(struct mqa_machine *machine, const struct mqa_operand
 
 struct mqa_value mqa_argument(struct mqa_machine *machine, int position)
 {
-    if (position < MQA_REGISTER_ARGUMENTS)
-        return machine->state.registers[mqa_argument_registers[position]];
+    const struct mqa_processor *processor = machine->processor;
+    if (position < processor->argument_register_count)
+        return machine->state.registers[processor->argument_registers[position]];
     const struct mqa_state *state = &machine->state;
-    struct mqa_value address = state->registers[RSP];
-    address.offset += 8 * (uint64_t)(position - MQA_REGISTER_ARGUMENTS);
+    struct mqa_value address = state->registers[STACK_POINTER];
+    address.offset += 8 * (uint64_t)(position - processor->argument_register_count);
     for (const struct mqa_cell *cell = state->cells; cell < state->cells + state->cell_count; cell++)
         if (cell->address.symbol == address.symbol && cell->address.offset == address.offset)
             return cell->content;
@@ -188,43 +193,77 @@ static void store(struct mqa_machine *machine, struct mqa_cell cell)
         add_cell(&machine->state, cell);
 }
 
+/* Whether an address is where the function has saved its caller's frame pointer. */
+static bool is_frame_record(const struct mqa_machine *machine, struct mqa_value address)
+{
+    const struct mqa_state *state = &machine->state;
+    struct mqa_value outer = state->registers[machine->processor->frame_pointer];
+    if (machine->processor->pushes)
+        return address.offset == SAVED_FRAME_POINTER;
+    for (const struct mqa_cell *cell = state->cells; cell < state->cells + state->cell_count; cell++)
+        if (cell->address.symbol == address.symbol && cell->address.offset == address.offset)
+            return cell->content.symbol == outer.symbol && outer.symbol >= SYMBOL_LOCAL;
+    return false;
+}
+
 static void assign(struct mqa_machine *machine, const struct mqa_operand *operand, struct mqa_value value)
 {
     if (operand->kind == IS_MEMORY) {
         store(machine, (struct mqa_cell){address_of(machine, operand, 8), value, operand->size, false});
     } else if (operand->kind == IS_REGISTER) {
-        bool is_frame_pointer = operand->base == RBP && value.offset == SAVED_FRAME_POINTER;
-        if (operand->base != RSP && !is_frame_pointer)
+        bool is_frame_pointer =
+            operand->base == machine->processor->frame_pointer && is_frame_record(machine, value);
+        if (operand->base != STACK_POINTER && !is_frame_pointer)
             share(&machine->state, value);
         machine->state.registers[operand->base] = operand->size == 4 ? narrowed(value, ZERO_EXTENDED) : value;
     }
 }
 
-static void spoil(struct mqa_machine *machine, unsigned registers)
+static void spoil(struct mqa_machine *machine, uint64_t registers)
 {
-    for (int i = 0; i < REGISTER_COUNT; i++)
+    for (int i = 0; i < machine->processor->register_count; i++)
         if (registers & BIT(i))
             machine->state.registers[i] = fresh(machine);
 }
 
 static void move_stack(struct mqa_machine *machine, int distance)
 {
-    struct mqa_value *top = &machine->state.registers[RSP];
+    struct mqa_value *top = &machine->state.registers[STACK_POINTER];
     *top = compute(machine, DO_ADD, *top, constant((uint64_t)(int64_t)distance), 8);
 }
 
 static struct mqa_value pop(struct mqa_machine *machine)
 {
-    struct mqa_value value = mqa_load(machine, machine->state.registers[RSP], 8);
+    struct mqa_value value = mqa_load(machine, machine->state.registers[STACK_POINTER], 8);
     move_stack(machine, 8);
     return value;
 }
 
-/* Other code runs, and may write wherever it can reach. */
-static void run_other_code(struct mqa_machine *machine, unsigned spoiled)
+void mqa_disown_stack_arguments(struct mqa_machine *machine, uint64_t count)
 {
     struct mqa_state *state = &machine->state;
-    struct mqa_value top = state->registers[RSP];
+    struct mqa_value top = state->registers[STACK_POINTER];
+    for (struct mqa_cell *cell = state->cells; cell < state->cells + state->cell_count; cell++)
+        if (cell->address.symbol == top.symbol && cell->address.offset - top.offset < 8 * count)
+            cell->is_pushed = true;
+}
+
+/* They lie below the frame record. */
+void mqa_disown_argument_area(struct mqa_machine *machine)
+{
+    enum { MOST_WORDS = 16 };
+    struct mqa_value top = machine->state.registers[STACK_POINTER];
+    struct mqa_value record = machine->state.registers[machine->processor->frame_pointer];
+    uint64_t words = record.symbol == top.symbol ? (record.offset - top.offset) / 8 : MOST_WORDS;
+    if (!machine->processor->pushes)
+        mqa_disown_stack_arguments(machine, words < MOST_WORDS ? words : MOST_WORDS);
+}
+
+/* Other code runs, and may write wherever it can reach. */
+static void run_other_code(struct mqa_machine *machine, uint64_t spoiled)
+{
+    struct mqa_state *state = &machine->state;
+    struct mqa_value top = state->registers[STACK_POINTER];
     uint64_t kept = 0;
     for (uint64_t i = 0; i < state->cell_count; i++) {
         const struct mqa_cell *cell = &state->cells[i];
@@ -238,7 +277,7 @@ static void run_other_code(struct mqa_machine *machine, unsigned spoiled)
 
 static void do_other(struct mqa_machine *machine, const struct mqa_instruction *instruction)
 {
-    for (int i = 0; i < REGISTER_COUNT; i++)
+    for (int i = 0; i < machine->processor->register_count; i++)
         if (instruction->used & BIT(i))
             share(&machine->state, machine->state.registers[i]);
     if (instruction->to.kind == IS_MEMORY)
@@ -248,13 +287,14 @@ static void do_other(struct mqa_machine *machine, const struct mqa_instruction *
 
 static void do_arithmetic(struct mqa_machine *machine, const struct mqa_instruction *instruction)
 {
-    const struct mqa_operand *to = &instruction->to, *from = &instruction->from;
-    bool is_with_itself = to->kind == IS_REGISTER && from->kind == IS_REGISTER && to->base == from->base;
+    const struct mqa_operand *to = &instruction->to, *first = &instruction->left, *from = &instruction->from;
+    bool is_with_itself =
+        first->kind == IS_REGISTER && from->kind == IS_REGISTER && first->base == from->base;
     if (is_with_itself && (instruction->action == DO_XOR || instruction->action == DO_SUBTRACT)) {
         assign(machine, to, constant(0));
         return;
     }
-    struct mqa_value left = mqa_fetch(machine, to), right = mqa_fetch(machine, from);
+    struct mqa_value left = mqa_fetch(machine, first), right = mqa_fetch(machine, from);
     if (instruction->action == DO_NEGATE)
         assign(machine, to, compute(machine, DO_SUBTRACT, constant(0), left, to->size));
     else
@@ -295,10 +335,13 @@ void mqa_execute(struct mqa_machine *machine, const struct mqa_instruction *inst
         break;
     case DO_UNDECODED:
         machine->state.cell_count = 0;
+        if (instruction->used)
+            machine->state.shared_locals = INT64_MIN;
         spoil(machine, instruction->spoiled);
         break;
     case DO_CALL:
-        run_other_code(machine, ~CALLEE_SAVED);
+        mqa_disown_argument_area(machine);
+        run_other_code(machine, ~machine->processor->callee_saved);
         break;
     case DO_MOVE:
         assign(machine, to, mqa_fetch(machine, from));
@@ -312,13 +355,13 @@ void mqa_execute(struct mqa_machine *machine, const struct mqa_instruction *inst
     case DO_PUSH:
         value = mqa_fetch(machine, from);
         move_stack(machine, -8);
-        store(machine, (struct mqa_cell){registers[RSP], value, 8, true});
+        store(machine, (struct mqa_cell){registers[STACK_POINTER], value, 8, true});
         break;
     case DO_POP:
         assign(machine, to, pop(machine));
         break;
     case DO_LEAVE:
-        registers[RSP] = registers[RBP];
+        registers[STACK_POINTER] = registers[RBP];
         registers[RBP] = pop(machine);
         break;
     case DO_SPREAD_SIGN:

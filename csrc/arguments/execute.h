@@ -14,6 +14,7 @@ struct mqa_formula {
 
 /* A state on its way through one block. */
 struct mqa_machine {
+    const struct mqa_processor *processor;
     struct mqa_state state;
     struct mqa_formula formulas[MQA_MAX_FORMULAS]; /* The latest ones. */
     uint32_t formula_count, next_symbol;
@@ -28,6 +29,10 @@ struct mqa_value mqa_fetch(struct mqa_machine *machine, const struct mqa_operand
 struct mqa_value mqa_load(struct mqa_machine *machine, struct mqa_value address, uint32_t size);
 /* What the argument at a position would be, were the next instruction a call. */
 struct mqa_value mqa_argument(struct mqa_machine *machine, int position);
+/* The callee may overwrite its arguments on the stack, however they were put there. `count` is in words. */
+void mqa_disown_stack_arguments(struct mqa_machine *machine, uint64_t count);
+/* The same for all that could be arguments, on a processor that does not push them. */
+void mqa_disown_argument_area(struct mqa_machine *machine);
 const struct mqa_formula *mqa_formula_of(const struct mqa_machine *machine, uint32_t symbol);
 
 #endif

@@ -45,7 +45,7 @@ static void reach(struct flow *flow, long index, const struct mqa_state *state)
 static void reach_tables(struct flow *flow, const struct mqa_state *state)
 {
     const struct mqa_listing *listing = flow->listing;
-    struct mqa_value top = state->registers[RSP];
+    struct mqa_value top = state->registers[STACK_POINTER];
     if (top.symbol == SYMBOL_STACK && !top.offset && !listing->has_tables)
         return; /* With the frame gone, it is the function's last call. */
     flow->failed = flow->failed || !listing->has_tables;
@@ -102,9 +102,9 @@ static void run_function(struct flow *flow)
 {
     const struct mqa_listing *listing = flow->listing;
     struct mqa_state state;
-    mqa_state_on_entry(&state);
+    mqa_state_on_entry(&state, flow->machine.processor);
     reach(flow, 0, &state);
-    mqa_state_unknown(&state);
+    mqa_state_unknown(&state, flow->machine.processor);
     for (long i = 0; i < listing->count; i++)
         if (listing->marks[i] & IS_HANDLER)
             reach(flow, i, &state);
@@ -157,6 +157,7 @@ static bool analyse(const struct mqa_module *module, const struct mqa_function *
 {
     struct mqa_listing listing;
     struct flow flow = {.listing = &listing, .budget = BUDGET};
+    flow.machine.processor = module->memory->processor;
     flow.machine.trusts_frame = choices & MQA_TRUST_FRAME;
     bool is_listed = mqa_list(&listing, module, function, choices & MQA_FOLLOW_JUMPS);
     long (*find)(const struct mqa_listing *, uint64_t) =

@@ -54,7 +54,7 @@ static bool is_final(const struct mqa_imports *imports, const Elf64_Rela *reloca
     uint64_t kind = ELF64_R_TYPE(relocation->r_info), index = ELF64_R_SYM(relocation->r_info);
     Elf64_Sym symbol;
     char name[sizeof "__stack_chk_fail" + 1] = "";
-    if ((kind != R_X86_64_JUMP_SLOT && kind != R_X86_64_GLOB_DAT) ||
+    if ((kind != memory->processor->jump_slot && kind != memory->processor->global_data) ||
         !mqa_read(memory, imports->symbols + index * sizeof symbol, sizeof symbol, &symbol) ||
         !mqa_read(memory, imports->names + symbol.st_name, sizeof name - 1, name))
         return false;

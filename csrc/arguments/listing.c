@@ -18,9 +18,11 @@ long mqa_index_of(const struct mqa_listing *listing, uint64_t address)
     const struct mqa_part *part = part_at(listing, address);
     for (long low = part ? part->first : 0, high = part ? part->end : 0; low < high;) {
         long middle = (low + high) / 2;
-        if (listing->instructions[middle].address == address)
+        const struct mqa_instruction *step = &listing->instructions[middle];
+        bool is_first_step = middle == part->first || step[-1].length;
+        if (step->address == address && is_first_step)
             return middle;
-        if (listing->instructions[middle].address < address)
+        if (step->address < address)
             low = middle + 1;
         else
             high = middle;
@@ -30,7 +32,7 @@ long mqa_index_of(const struct mqa_listing *listing, uint64_t address)
 
 static bool make_room(struct mqa_listing *listing)
 {
-    if (listing->count < listing->capacity)
+    if (listing->count + MQA_MAX_STEPS <= listing->capacity)
         return true;
     long capacity = listing->capacity ? 2 * listing->capacity : 256;
     void *larger = NULL;
@@ -47,15 +49,20 @@ static bool add_part(struct mqa_listing *listing, const struct mqa_function *fun
 {
     if (listing->part_count == MQA_MAX_PARTS || !function->size || function->size > MQA_MAX_READ)
         return false;
+    const struct mqa_processor *processor = listing->module->memory->processor;
     uint8_t *bytes = malloc(function->size);
     uint64_t start = function->start - listing->module->bias;
     long first = listing->count;
     bool is_whole = bytes && mqa_read(listing->module->memory, function->start, function->size, bytes);
     for (size_t at = 0; is_whole && at < function->size;) {
-        is_whole = make_room(listing) && mqa_decode(bytes + at, function->size - at, start + at,
-                                                    &listing->instructions[listing->count]);
+        int steps = 0;
+        if (make_room(listing))
+            steps = processor->decode(bytes + at, function->size - at, start + at,
+                                      &listing->instructions[listing->count]);
+        listing->count += steps;
+        is_whole = steps > 0;
         if (is_whole)
-            at += listing->instructions[listing->count++].length;
+            at += listing->instructions[listing->count - 1].length;
     }
     free(bytes);
     listing->parts[listing->part_count++] = (struct mqa_part){*function, first, listing->count};
@@ -140,6 +147,17 @@ static bool mark_tables(struct mqa_listing *listing)
     return budget > 0;
 }
 
+/* A table of distances needs an address in the function to count them from. */
+static bool takes_own_address(const struct mqa_listing *listing)
+{
+    for (long i = 0; i < listing->count; i++) {
+        const struct mqa_instruction *instruction = &listing->instructions[i];
+        if (instruction->action == DO_ADDRESS && part_at(listing, instruction->from.number))
+            return true;
+    }
+    return false;
+}
+
 static bool mark_blocks(struct mqa_listing *listing)
 {
     bool has_computed_jump = false;
@@ -158,7 +176,10 @@ static bool mark_blocks(struct mqa_listing *listing)
             !mark(listing, instruction->from.number, STARTS_BLOCK))
             return false; /* It leads into the middle of an instruction. */
     }
-    return !has_computed_jump || mark_tables(listing);
+    if (!has_computed_jump)
+        return true;
+    return listing->module->memory->processor->has_plain_tables ? mark_tables(listing)
+                                                                : !takes_own_address(listing);
 }
 
 bool mqa_list(struct mqa_listing *listing, const struct mqa_module *module,

@@ -3,7 +3,6 @@
 #define MPIQUEUES_LISTING_H
 
 #include "code.h"
-#include "decode.h"
 
 enum { MQA_MAX_PARTS = 24, MQA_NOWHERE = -1 };
 

@@ -21,11 +21,16 @@ static bool read_memory(void *read, uint64_t address, size_t size, void *bytes)
     return is_whole;
 }
 
-static int parse_frame(PyObject *registers, void *result)
+/* Each has another number of registers in a frame. */
+static const struct mqa_processor *processor_of(PyObject *registers)
 {
-    struct mqa_frame *frame = result;
+    return PyTuple_Size(registers) == mqa_aarch64.saved_count ? &mqa_aarch64 : &mqa_x86_64;
+}
+
+static int parse_frame(PyObject *registers, const struct mqa_processor *processor, struct mqa_frame *frame)
+{
     memset(frame, 0, sizeof *frame);
-    for (int i = 0; i < MQA_SAVED; i++) {
+    for (int i = 0; i < processor->saved_count; i++) {
         PyObject *value = PyTuple_GetItem(registers, i);
         if (value == Py_None)
             frame->lost |= BIT(i);
@@ -76,12 +81,14 @@ static PyObject *from_caller(PyObject *self, PyObject *arguments)
     (void)self;
     struct mqa_frame frame;
     struct mqa_call call;
-    PyObject *read;
+    PyObject *read, *registers;
     unsigned long long loader;
     unsigned wanted, choices;
-    if (!PyArg_ParseTuple(arguments, "OKO&II", &read, &loader, parse_frame, &frame, &wanted, &choices))
+    if (!PyArg_ParseTuple(arguments, "OKO!II", &read, &loader, &PyTuple_Type, &registers, &wanted, &choices))
         return NULL;
-    struct mqa_memory memory = {read, read_memory, loader};
+    struct mqa_memory memory = {read, read_memory, loader, processor_of(registers)};
+    if (!parse_frame(registers, memory.processor, &frame))
+        return NULL;
     if (!mqa_from_caller(&memory, &frame, wanted, choices, &call) || PyErr_Occurred())
         return failure();
     return Py_BuildValue("KNN", (unsigned long long)call.target, describe_all(call.arguments),
@@ -100,12 +107,13 @@ static PyObject *from_callee(PyObject *self, PyObject *arguments)
                           &program_counter, &wanted, &choices))
         return NULL;
     Py_ssize_t count = PyList_Size(list) < MQA_MAX_FRAMES ? PyList_Size(list) : MQA_MAX_FRAMES;
+    const struct mqa_processor *processor = count > 0 ? processor_of(PyList_GetItem(list, 0)) : NULL;
     for (Py_ssize_t i = 0; i < count; i++)
-        if (!parse_frame(PyList_GetItem(list, i), &frames[i]))
+        if (!parse_frame(PyList_GetItem(list, i), processor, &frames[i]))
             return NULL;
     if (count > 0 && count == PyList_Size(list))
         frames[count - 1].program_counter = program_counter;
-    struct mqa_memory memory = {read, read_memory, loader};
+    struct mqa_memory memory = {read, read_memory, loader, processor};
     if (!mqa_from_callee(&memory, entry, frames, (size_t)count, wanted, choices, &call) || PyErr_Occurred())
         return failure();
     return describe_all(call.arguments);
@@ -122,7 +130,7 @@ static PyObject *numbers(PyObject *self, PyObject *arguments)
     if ((size != 4 && size != 8) || count < 1 || count > MAX_NUMBERS)
         return failure();
     char *bytes = malloc((size_t)(size * count));
-    struct mqa_memory memory = {read, read_memory, 0};
+    struct mqa_memory memory = {read, read_memory, 0, NULL};
     PyObject *list =
         bytes && mqa_read(&memory, address, (size_t)(size * count), bytes) ? PyList_New(0) : NULL;
     for (Py_ssize_t i = 0; list && i < count; i++) {

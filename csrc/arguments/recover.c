@@ -3,8 +3,6 @@
 
 enum { MAX_DEPTH = 8, MAX_STEPS = 256 };
 
-static const enum mqa_register saved_registers[MQA_SAVED] = {RBX, RBP, R12, R13, R14, R15, RSP};
-
 struct solver {
     struct mqa_module module;
     struct mqa_site site;
@@ -31,9 +29,12 @@ static bool holds(struct mqa_value content, uint32_t symbol, bool whole)
 
 static bool from_register(const struct solver *solver, uint32_t symbol, bool whole, struct mqa_found *found)
 {
-    for (int i = MQA_SAVED - 1; i >= 0; i--) {
-        struct mqa_value content = solver->site.machine.state.registers[saved_registers[i]];
-        if (!(solver->frame->lost & BIT(i)) && holds(content, symbol, whole)) {
+    const struct mqa_processor *processor = solver->site.machine.processor;
+    for (int i = processor->saved_count - 1; i >= 0; i--) {
+        if (processor->saved[i] == NO_REGISTER || solver->frame->lost & BIT(i))
+            continue;
+        struct mqa_value content = solver->site.machine.state.registers[processor->saved[i]];
+        if (holds(content, symbol, whole)) {
             found->number = solver->frame->saved[i] - content.offset;
             return true;
         }
@@ -76,6 +77,8 @@ static bool apply(const struct mqa_formula *formula, uint64_t left, uint64_t rig
         *result = left << (right % (8 * (uint64_t)formula->size));
     else if (formula->action == DO_DIVIDE && (int32_t)right > 0)
         *result = (uint32_t)((int32_t)left % (int32_t)right);
+    else if (formula->action == DO_QUOTIENT && (int32_t)right > 0)
+        *result = (uint32_t)((int32_t)left / (int32_t)right);
     else
         return false;
     return true;
@@ -148,6 +151,18 @@ static uint64_t called_function(struct solver *solver)
     return target.is_whole ? mqa_behind_stub(&solver->module, target.number) : 0;
 }
 
+static bool find_return_address(const struct mqa_memory *memory, const struct mqa_frame *frame,
+                                uint64_t *address)
+{
+    int top = memory->processor->saved_count - 1;
+    if (frame->lost & BIT(top))
+        return false;
+    if (memory->processor->pushes)
+        return mqa_read(memory, frame->saved[top] - sizeof *address, sizeof *address, address);
+    *address = frame->saved[top - 1];
+    return !(frame->lost & BIT(top - 1));
+}
+
 /* `entry` is 0 for the start of the function that the frame is in. */
 static bool prepare(struct solver *solver, const struct mqa_memory *memory, uint64_t entry,
                     const struct mqa_frame *frame, unsigned choices)
@@ -157,23 +172,12 @@ static bool prepare(struct solver *solver, const struct mqa_memory *memory, uint
     solver->frame = frame;
     if (frame->program_counter)
         choices |= MQA_INTERRUPTED;
-    else if ((frame->lost & BIT(MQA_SAVED - 1)) ||
-             !mqa_read(memory, frame->saved[MQA_SAVED - 1] - sizeof return_address, sizeof return_address,
-                       &return_address))
+    else if (!find_return_address(memory, frame, &return_address))
         return false;
     uint64_t inside = entry ? entry : return_address - 1;
     return mqa_find_module(memory, inside, &solver->module) && mqa_is_code(&solver->module, return_address) &&
            mqa_find_function(&solver->module, inside, &function) && (!entry || function.start == entry) &&
            mqa_analyse(&solver->module, &function, return_address, choices, &solver->site);
-}
-
-/* The callee may have overwritten its arguments on the stack, however they were put there. */
-static void disown_stack_arguments(struct mqa_state *state, int count)
-{
-    struct mqa_value top = state->registers[RSP];
-    for (struct mqa_cell *cell = state->cells; cell < state->cells + state->cell_count; cell++)
-        if (cell->address.symbol == top.symbol && cell->address.offset - top.offset < 8 * (uint64_t)count)
-            cell->is_pushed = true;
 }
 
 bool mqa_from_caller(const struct mqa_memory *memory, const struct mqa_frame *frame, unsigned wanted,
@@ -185,9 +189,10 @@ bool mqa_from_caller(const struct mqa_memory *memory, const struct mqa_frame *fr
     if (!prepare(&solver, memory, 0, frame, choices))
         return false;
     call->target = called_function(&solver);
-    for (int i = MQA_REGISTER_ARGUMENTS; i < MQA_ARGUMENTS; i++)
-        if (wanted & BIT(i))
-            disown_stack_arguments(&machine->state, i + 1 - MQA_REGISTER_ARGUMENTS);
+    int in_registers = memory->processor->argument_register_count;
+    for (int words = 1; in_registers + words <= MQA_ARGUMENTS; words++)
+        if (wanted & BIT(in_registers + words - 1))
+            mqa_disown_stack_arguments(machine, (uint64_t)words);
     for (int i = 0; i < MQA_ARGUMENTS; i++) {
         if (!(wanted & BIT(i)))
             continue;
@@ -229,6 +234,7 @@ bool mqa_from_callee(const struct mqa_memory *memory, uint64_t entry, const stru
     for (size_t depth = 0; depth < frame_count && wanted && entry; depth++) {
         if (!prepare(&solver, memory, entry, &frames[depth], choices | MQA_TRUST_FRAME | MQA_FOLLOW_JUMPS))
             return depth > 0;
+        mqa_disown_argument_area(&solver.site.machine);
         for (int i = 0; i < MQA_ARGUMENTS; i++) {
             if (!(wanted & BIT(i)))
                 continue;

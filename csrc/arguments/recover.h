@@ -4,11 +4,11 @@
 
 #include "flow.h"
 
-enum { MQA_SAVED = 7, MQA_MAX_PLACES = 6, MQA_MAX_FRAMES = 6 };
+enum { MQA_MAX_PLACES = 6, MQA_MAX_FRAMES = 6 };
 
 /* Its registers are in the order of mpiqueues/architectures.py. */
 struct mqa_frame {
-    uint64_t saved[MQA_SAVED];
+    uint64_t saved[MQA_MAX_SAVED];
     uint64_t program_counter; /* Of a thread's innermost frame. It is 0 for a frame that is in a call. */
     unsigned lost;            /* A bit for each. */
 };

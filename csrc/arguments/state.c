@@ -7,30 +7,30 @@ struct pairing {
 };
 
 struct pairings {
-    struct pairing items[REGISTER_COUNT + MQA_MAX_CELLS];
+    struct pairing items[MAX_REGISTERS + MQA_MAX_CELLS];
     uint32_t count;
 };
 
-void mqa_state_unknown(struct mqa_state *state)
+void mqa_state_unknown(struct mqa_state *state, const struct mqa_processor *processor)
 {
     memset(state, 0, sizeof *state);
-    for (uint32_t i = 0; i < REGISTER_COUNT; i++)
+    for (uint32_t i = 0; i < (uint32_t)processor->register_count; i++)
         state->registers[i] = mqa_sum(SYMBOL_LOCAL + i, 0);
     state->shared_locals = INT64_MIN;
 }
 
-void mqa_state_on_entry(struct mqa_state *state)
+void mqa_state_on_entry(struct mqa_state *state, const struct mqa_processor *processor)
 {
-    mqa_state_unknown(state);
-    state->registers[RSP] = mqa_sum(SYMBOL_STACK, 0);
+    mqa_state_unknown(state, processor);
+    state->registers[STACK_POINTER] = mqa_sum(SYMBOL_STACK, 0);
     state->shared_locals = 0;
     state->shared_arguments = INT64_MAX;
     for (uint32_t i = 0; i < MQA_ARGUMENTS; i++) {
         struct mqa_value argument = mqa_sum(SYMBOL_ARGUMENT + i, 0);
-        if (i < MQA_REGISTER_ARGUMENTS) {
-            state->registers[mqa_argument_registers[i]] = argument;
+        if (i < (uint32_t)processor->argument_register_count) {
+            state->registers[processor->argument_registers[i]] = argument;
         } else {
-            struct mqa_value address = mqa_sum(SYMBOL_STACK, 8 * (state->cell_count + 1));
+            struct mqa_value address = mqa_sum(SYMBOL_STACK, 8 * (state->cell_count + processor->pushes));
             state->cells[state->cell_count++] = (struct mqa_cell){address, argument, 8, false};
         }
     }
@@ -105,7 +105,7 @@ bool mqa_join(struct mqa_state *state, const struct mqa_state *other)
     memset(&joined, 0, sizeof joined);
     joined.shared_locals = lower(state->shared_locals, other->shared_locals);
     joined.shared_arguments = lower(state->shared_arguments, other->shared_arguments);
-    for (int i = 0; i < REGISTER_COUNT; i++)
+    for (int i = 0; i < MAX_REGISTERS; i++)
         joined.registers[i] = join_values(&pairings, state->registers[i], other->registers[i]);
     for (uint64_t i = 0; i < state->cell_count; i++)
         join_cell(&pairings, &state->cells[i], other, &joined);

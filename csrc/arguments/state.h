@@ -3,11 +3,9 @@
 #ifndef MPIQUEUES_STATE_H
 #define MPIQUEUES_STATE_H
 
-#include "decode.h"
+#include "processor.h"
 
-enum { MQA_REGISTER_ARGUMENTS = 6, MQA_ARGUMENTS = 12, MQA_MAX_CELLS = 40 };
-
-static const enum mqa_register mqa_argument_registers[MQA_REGISTER_ARGUMENTS] = {RDI, RSI, RDX, RCX, R8, R9};
+enum { MQA_ARGUMENTS = 12, MQA_MAX_CELLS = 40 };
 
 /* These mean the same throughout a function. Later symbols mean something only within one state. */
 enum mqa_symbol {
@@ -34,7 +32,7 @@ struct mqa_cell {
 };
 
 struct mqa_state {
-    struct mqa_value registers[REGISTER_COUNT];
+    struct mqa_value registers[MAX_REGISTERS]; /* Those that the processor lacks stay zero. */
     /* The lowest places in the frame, and among the arguments above it, whose address has been taken. */
     int64_t shared_locals, shared_arguments;
     uint64_t cell_count;
@@ -46,8 +44,8 @@ static inline struct mqa_value mqa_sum(uint32_t symbol, uint64_t offset)
     return (struct mqa_value){offset, symbol, WHOLE};
 }
 
-void mqa_state_on_entry(struct mqa_state *state);
-void mqa_state_unknown(struct mqa_state *state);
+void mqa_state_on_entry(struct mqa_state *state, const struct mqa_processor *processor);
+void mqa_state_unknown(struct mqa_state *state, const struct mqa_processor *processor);
 /* Keeps what holds in both. Returns whether `state` changed. Its symbols end up below SYMBOL_FRESH. */
 bool mqa_join(struct mqa_state *state, const struct mqa_state *other);
 /* Whether it is a place in the frame that nothing outside the function can point to. */

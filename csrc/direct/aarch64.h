@@ -8,9 +8,9 @@
 enum { MQ_FRAME_POINTER = 29, MQ_STACK_POINTER = 31, MQ_PROGRAM_COUNTER = 32, MQ_REGISTERS };
 enum { MQ_LINK_REGISTER = 30 };
 
-/* x19 to x29, sp. */
-enum { MQ_SAVED_COUNT = 12 };
-static const int mq_saved_registers[MQ_SAVED_COUNT] = {19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 31};
+/* x19 to x29, pc and sp. The stack has no fixed place for a return address, so it is among them. */
+enum { MQ_SAVED_COUNT = 13 };
+static const int mq_saved_registers[MQ_SAVED_COUNT] = {19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 32, 31};
 
 static inline void mq_take_registers(const struct user_regs_struct *r, uint64_t *registers)
 {

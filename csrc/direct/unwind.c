@@ -65,11 +65,12 @@ static void describe(const struct mq_state *state, uint64_t address, const struc
                      struct mq_frame *frame)
 {
     const struct mq_process *process = state->process;
+    uint64_t lost = state->lost & ~MQ_BIT(MQ_PROGRAM_COUNTER);
     *frame = (struct mq_frame){.address = address};
     frame->module = module ? (uint64_t)(module - process->modules) : process->module_count;
     for (int i = 0; i < MQ_SAVED_COUNT; i++) {
         frame->saved[i] = state->registers[mq_saved_registers[i]];
-        frame->lost |= (state->lost >> mq_saved_registers[i] & 1U) << i;
+        frame->lost |= (lost >> mq_saved_registers[i] & 1U) << i;
     }
 }
 

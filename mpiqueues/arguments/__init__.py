@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from .. import calls, codec, columns, log, stacks
-from ..architectures import X86_64
+from ..architectures import AARCH64, X86_64
 from ..calls import Kind
 from ..model import Process, Thread
 from ..reading.target import Target
@@ -48,8 +48,9 @@ def _could_add(process: Process, thread: Thread) -> bool:
 def add_to(process: Process, target: Target) -> Process:
     """Fill in each call's `arguments`, where they could add to the queues. The threads must have their registers."""
     wanted = [thread for thread in process.threads if _could_add(process, thread)]
-    is_x86_64 = all(len(row) == len(X86_64.registers) for thread in wanted for row in thread.registers)
-    if not wanted or target.abi.pointer != 8 or not is_x86_64:
+    register_counts = {len(row) for thread in wanted for row in thread.registers}
+    is_decodable = register_counts in ({len(X86_64.registers)}, {len(AARCH64.registers)})
+    if not is_decodable or target.abi.pointer != 8 or target.abi.big_endian:
         return process
     if not is_available():
         return codec.replace(process, notes=(*process.notes, MISSING))

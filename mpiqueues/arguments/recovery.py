@@ -58,7 +58,7 @@ class Recovery:
         self._values: Values = {}
 
     def _is_in_call(self, index: int) -> bool:
-        """Whether a frame is a real one, with a return address just below its stack pointer."""
+        """Whether a frame is a real one that is in a call. On x86-64 its return address is below its stack pointer."""
         frames, registers = self._thread.frames, self._thread.registers
         top = registers[index][-1] if 0 < index < min(len(frames), len(registers)) else None
         if top is None or top == registers[index - 1][-1]:  # Inlined frames share one stack pointer.

@@ -18,7 +18,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
-from .. import __version__, paths
+from .. import __version__, architectures, paths
 from ..arguments import MISSING as NO_ARGUMENTS
 from ..arguments import is_available as has_arguments
 from ..errors import TRACK_REMEDY, Error
@@ -57,8 +57,10 @@ def _package() -> Iterator[Check]:
         yield FAIL, str(error)
     reason = collect.why_no_direct_reader()
     yield (NOTE, f"`show` reads ranks through gdb, slowly: {reason}") if reason else (OK, "`show` reads ranks directly")
-    if os.uname().machine == "x86_64":
+    if architectures.THIS_MACHINE in (architectures.X86_64, architectures.AARCH64):
         yield (OK, "the arguments of blocked calls are recovered") if has_arguments() else (NOTE, NO_ARGUMENTS)
+    else:
+        yield NOTE, f"the arguments of blocked calls are recovered only on x86-64 and aarch64; {TRACK_REMEDY}"
     if procfs.read("sys/kernel/yama/ptrace_scope").strip() not in (b"", b"0") and os.geteuid() != 0:
         yield NOTE, procfs.why_forbidden(os.getpid())
     if importlib.util.find_spec("ClusterShell") is None:

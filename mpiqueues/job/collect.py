@@ -31,7 +31,9 @@ def why_no_direct_reader() -> str | None:
     if os.environ.get("MPIQUEUES_USE_GDB"):
         return "MPIQUEUES_USE_GDB is set"
     if importlib.util.find_spec("mpiqueues._direct") is None:
-        return "mpiqueues was built without libdw, or for neither x86-64 nor aarch64; install libdw-dev and reinstall it"
+        return (
+            "mpiqueues was built without libdw, or for neither x86-64 nor aarch64; install libdw-dev and reinstall it"
+        )
     try:
         importlib.import_module("mpiqueues._direct")
     except ImportError as error:

@@ -33,8 +33,13 @@ CODE = {
     "table": "53 488d1509000000 486304ba 4801d0 ffe0 08000000 0a000000 31db 89d9",
     "vectors": "53 62f17c48114c2401 c5f877 f348ab 4887d9",
 }
+AARCH64_CODE = {
+    "aarch64-frame": "3f2303d5 fd7bbda9 fd030091 e01f00b9 e10b00f9 e00b40f9 030440b9 e41f40b9 e0a30091",
+    "aarch64-remainder": "f353bea9 f303002a 63060011 620cc11a 438c011b 04000090 84d873b8",
+    "aarch64-vectors": "ff573f04 e0e3e0e5 e00700ad 0100e0b8 1300b0d2 330080f2 530000b4",
+}
 Path(sys.argv[1], "arguments").mkdir(exist_ok=True)
-for name, code in CODE.items():
+for name, code in {**CODE, **AARCH64_CODE}.items():
     for choices in (0, 0b1111):
-        head = bytes([choices, 0, choices, choices]).ljust(64, b"\0")
+        head = bytes([choices, 0, choices, choices, name in AARCH64_CODE]).ljust(78, b"\0")
         Path(sys.argv[1], "arguments", f"{name}-{choices}").write_bytes(head + bytes.fromhex(code))

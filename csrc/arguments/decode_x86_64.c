@@ -1,11 +1,16 @@
-#include "decode.h"
+/* x86-64's instructions. Only this file knows Capstone. */
+#include "processor.h"
 #include <capstone/capstone.h>
+#include <elf.h>
+#include <string.h>
 
+#define CALLEE_SAVED (BIT(RBX) | BIT(RBP) | BIT(R12) | BIT(R13) | BIT(R14) | BIT(R15) | BIT(RSP))
 #define NAMED(letter)                                                                                        \
     X86_REG_R##letter##X, X86_REG_E##letter##X, X86_REG_##letter##X, X86_REG_##letter##L, X86_REG_##letter##H
 #define POINTER(name) X86_REG_R##name, X86_REG_E##name, X86_REG_##name, X86_REG_##name##L
 #define NUMBERED(n) X86_REG_R##n, X86_REG_R##n##D, X86_REG_R##n##W, X86_REG_R##n##B
 
+enum { REGISTER_COUNT = R15 + 1 };
 enum { EVEX = 0x62, LONG_VEX = 0xc4, SHORT_VEX = 0xc5 }; /* The first bytes of vector instructions. */
 
 static const x86_reg spellings[REGISTER_COUNT][5] = {
@@ -200,14 +205,14 @@ static bool measure_vector_instruction(const uint8_t *bytes, size_t size, struct
     return instruction->length <= size;
 }
 
-bool mqa_decode(const uint8_t *bytes, size_t size, uint64_t address, struct mqa_instruction *instruction)
+static int decode(const uint8_t *bytes, size_t size, uint64_t address, struct mqa_instruction *instruction)
 {
     const uint8_t *rest = bytes;
     size_t rest_size = size;
     uint64_t next = address;
     *instruction = (struct mqa_instruction){.address = address};
     if (!decoded && !start_capstone())
-        return false;
+        return 0;
     if (bytes[0] == EVEX || !cs_disasm_iter(capstone, &rest, &rest_size, &next, decoded))
         return measure_vector_instruction(bytes, size, instruction);
     instruction->to = operand_at(0);
@@ -217,5 +222,34 @@ bool mqa_decode(const uint8_t *bytes, size_t size, uint64_t address, struct mqa_
         is_string_instruction() ? DO_UNKNOWN : action_of(decoded->id, decoded->detail->x86.op_count);
     note_registers(instruction);
     arrange_operands(instruction);
-    return true;
+    instruction->left = instruction->to;
+    return 1;
 }
+
+static uint64_t slot_of_stub(const uint8_t stub[MQA_STUB_BYTES], uint64_t address)
+{
+    int32_t distance;
+    size_t at = memcmp(stub, "\xf3\x0f\x1e\xfa", 4) == 0 ? 4 : 0; /* endbr64 */
+    at += stub[at] == 0xf2;                                       /* bnd */
+    if (stub[at] != 0xff || stub[at + 1] != 0x25)                 /* jmp *slot(%rip) */
+        return 0;
+    memcpy(&distance, stub + at + 2, sizeof distance);
+    return address + at + 6 + (uint64_t)(int64_t)distance;
+}
+
+const struct mqa_processor mqa_x86_64 = {
+    .machine = EM_X86_64,
+    .jump_slot = R_X86_64_JUMP_SLOT,
+    .global_data = R_X86_64_GLOB_DAT,
+    .register_count = REGISTER_COUNT,
+    .frame_pointer = RBP,
+    .callee_saved = CALLEE_SAVED,
+    .saved_count = 7,
+    .saved = {RBX, RBP, R12, R13, R14, R15, RSP},
+    .argument_register_count = 6,
+    .argument_registers = {RDI, RSI, RDX, RCX, R8, R9},
+    .pushes = true,
+    .has_plain_tables = true,
+    .decode = decode,
+    .slot_of_stub = slot_of_stub,
+};
