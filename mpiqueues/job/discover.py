@@ -88,7 +88,7 @@ class Table:
             worlds = self._worlds[proxy] = {}
             first = previous = -1
             for pid in sorted(self.children(proxy), key=lambda pid: (self.stats[pid].started, pid)):
-                rank = rank_and_size(self.environment(pid))[0]
+                rank = rank_and_size(self.environment(pid), launchers.HYDRA)[0]
                 if rank is not None and "PMI_SPAWNED" in self.environment(pid):
                     if not worlds or rank <= previous:
                         first = pid
@@ -103,6 +103,7 @@ class Membership(NamedTuple):
     key: str
     launcher: int
     kind: Launcher
+    is_guess: bool = False  # The kind was told by variables, since the parent has no launcher's name.
 
 
 def _under_hydra(table: Table, pid: int, proxy: int) -> Membership:
@@ -135,9 +136,9 @@ def _identify(table: Table, pid: int) -> Membership | None:
         return _under_hydra(table, pid, parent)
     for kind in kinds or launchers.LAUNCHERS:
         if key := kind.key(environment, ()):
-            return Membership(key, parent, kind)
+            return Membership(key, parent, kind, is_guess=not kinds)
     if "PMI_RANK" in environment or "PMIX_RANK" in environment:
-        return Membership(f"local-{os.uname().nodename}-{parent}", parent, launchers.OTHER)
+        return Membership(f"local-{os.uname().nodename}-{parent}", parent, launchers.OTHER, is_guess=True)
     return None  # A batch script, to which Slurm gives a rank too.
 
 
@@ -153,18 +154,20 @@ def _choose(table: Table, pids: list[int]) -> int:
 def jobs(table: Table) -> list[Job]:
     found: dict[str, dict[int, list[int]]] = {}
     memberships: dict[str, Membership] = {}
+    places: dict[int, tuple[int | None, int | None]] = {}  # Each process's rank, and its job's size.
     ours = set(table.lineage(os.getpid()))  # A collector that srun starts is a "rank" too.
     for pid in table.stats:
         if pid not in ours and (member := _identify(table, pid)):
-            found.setdefault(member.key, {}).setdefault(rank_and_size(table.environment(pid))[0] or 0, []).append(pid)
+            places[pid] = rank_and_size(table.environment(pid), None if member.is_guess else member.kind)
+            found.setdefault(member.key, {}).setdefault(places[pid][0] or 0, []).append(pid)
             memberships.setdefault(member.key, member)
     result = []
     for key, by_rank in found.items():
-        _, launcher, kind = memberships[key]
+        launcher, kind = memberships[key].launcher, memberships[key].kind
         pids = [_choose(table, candidates) for _, candidates in sorted(by_rank.items())]
         if kind.runs_other_programs and not any(has_mpi(pid) or table.stats[pid].threads > 1 for pid in pids):
             continue
-        ranks = tuple(Rank(pid, table.stats[pid].started, *rank_and_size(table.environment(pid))) for pid in pids)
+        ranks = tuple(Rank(pid, table.stats[pid].started, *places[pid]) for pid in pids)
         environment = table.environment(pids[0])
         step = launchers.slurm_step(environment) or environment.get("SLURM_JOB_ID")
         result.append(Job(key, ranks, launcher, step, launchers.is_on_one_node(kind, environment), kind))

@@ -140,7 +140,7 @@ PALS = Launcher(
     commands="mpiexec|aprun",
     parents="palsd",
     rank_variables=("PALS_RANKID",),
-    size_variables=(),  # Only the MPI knows.
+    size_variables=("PMI_SIZE",),  # Only with some of its PMIs; else only the MPI knows.
     key=_pals_key,
     runs_other_programs=True,
 )
@@ -177,12 +177,16 @@ def _first_number(environment: Environment, names: Iterable[str]) -> int | None:
     return next((int(v) for v in values if v.isascii() and v.isdigit() and len(v) < 8), None)
 
 
-def rank_and_size(environment: Environment) -> tuple[int | None, int | None]:
+def rank_and_size(environment: Environment, parent: Launcher | None = None) -> tuple[int | None, int | None]:
+    """`parent` is the launcher that started the process. Another's variables may be inherited from further out."""
+    rank = _first_number(environment, parent.rank_variables) if parent else None
+    if parent and rank is not None:
+        return rank, _first_number(environment, parent.size_variables)
     return _first_number(environment, _RANK_VARIABLES), _first_number(environment, _SIZE_VARIABLES)
 
 
 def is_on_one_node(launcher: Launcher, environment: Environment) -> bool:
-    size = rank_and_size(environment)[1]
+    size = rank_and_size(environment, launcher)[1]
     has_every_rank = size is not None and environment.get(launcher.local_size_variable) == str(size)
     return has_every_rank or environment.get(launcher.node_count_variable) == "1"
 

@@ -4,7 +4,7 @@ import pytest
 
 from mpiqueues.cluster import batch
 from mpiqueues.errors import Error
-from mpiqueues.job import discover, launchers
+from mpiqueues.job import discover, launchers, procfs
 from mpiqueues.model import Process
 
 import testbed
@@ -27,6 +27,32 @@ def test_a_job_of_no_stated_size_is_whole_only_if_its_mpi_says_so():
     job = discover.Job("pals-1", tuple(discover.Rank(100 + rank, 0, rank, None) for rank in range(2)), 1)
     assert not job.is_whole
     assert [job.is_whole_by([Process(world_size=size)]) for size in (None, 4, 2)] == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("parent", "rank_variable", "others"),
+    [
+        ("flux-shell", "FLUX_TASK_RANK", {"FLUX_JOB_ID": "fA", "FLUX_JOB_SIZE": "2"}),
+        ("slurmstepd", "SLURM_PROCID", {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "2"}),
+        ("hydra_pmi_proxy", "PMI_RANK", {"PMI_SIZE": "2"}),
+    ],
+)
+def test_ranks_are_numbered_by_the_nearest_launcher(monkeypatch, parent, rank_variable, others):
+    """Each of these was itself started as rank 3 of Open MPI's mpirun. The pids are higher than any real one."""
+    inherited = {"OMPI_COMM_WORLD_RANK": "3", "OMPI_COMM_WORLD_SIZE": "4", "PMIX_NAMESPACE": "outer"}
+    mpirun, inner, first, second = range(1 << 23, (1 << 23) + 4)
+    processes = {
+        mpirun: ("mpirun", 0, {}),
+        inner: (parent, mpirun, inherited),
+        first: ("solver", inner, {**inherited, **others, rank_variable: "0"}),
+        second: ("solver", inner, {**inherited, **others, rank_variable: "1"}),
+    }
+    stats = {pid: procfs.Stat(name, "R", above, 2, 0, 0) for pid, (name, above, _) in processes.items()}
+    monkeypatch.setattr(procfs, "pids", lambda: list(processes))
+    monkeypatch.setattr(procfs, "stat", stats.get)
+    monkeypatch.setattr(procfs, "environment", lambda pid: processes[pid][2])
+    (job,) = discover.jobs(discover.Table())
+    assert [(rank.pid, rank.world_rank, rank.world_size) for rank in job.ranks] == [(first, 0, 2), (second, 1, 2)]
 
 
 @pytest.fixture
