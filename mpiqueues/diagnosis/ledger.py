@@ -50,12 +50,25 @@ def _count_alike(member: Member, other: Member | None) -> bool:
     return ours.counted is not None and (ours.counted, ours.modulus) == (theirs.counted, theirs.modulus)
 
 
-def _doubt_about_outbox(sender: Member | None) -> Doubt | None:
-    """Whether something may still lie in a sender's transports."""
+def _is_held_up_elsewhere(sender: Process, destination: int) -> bool:
+    """Whether a backlog shows on the way to other ranks, and none on the way to this one."""
+    backlogs = {
+        way.world_peer for way in sender.transports or () if way.state == "connecting" or way.queued or way.unsent_bytes
+    }
+    return bool(backlogs) and backlogs.isdisjoint((destination, None))
+
+
+def _doubt_about_outbox(sender: Member | None, destination: int | None) -> Doubt | None:
+    """Whether something may still lie in a sender's transports. With no destination, for any rank."""
     process: Process | None = sender.process if sender else None
     if process is None or process.transit is None or (process.change and process.change.progressed):
         return Doubt.UNCOUNTED
-    return Doubt.UNDER_WAY if process.transit.unsent else None
+    if not process.transit.unsent:
+        return None
+    # Not all that is unsent can be traced to a peer, so this proves nothing. But no message is seen under way.
+    if destination is not None and _is_held_up_elsewhere(process, destination):
+        return Doubt.UNCOUNTED
+    return Doubt.UNDER_WAY
 
 
 def _may_have_sent(sent: Traffic, tag: object) -> bool:
@@ -127,14 +140,14 @@ class Ledger:
             return 0  # One that is cancelled or already matched takes nothing from those behind it.
         return sum((op.sequence or 0) < receive.sequence for op in outstanding)
 
-    def _doubt_about_source(self, member: Member, source: int) -> Doubt | None:
+    def _doubt_about_source(self, member: Member, source: int, destination: int | None = None) -> Doubt | None:
         """Whether what one rank has sent to this one can be accounted for at all."""
         sender = member.joint.seen.get(source)
         if _count_alike(member, sender):
             return None
         if member.process.transit is None or not member.process.meaning.shows_matching or not member.joint.groups:
             return Doubt.UNCOUNTED
-        return _doubt_about_outbox(sender)
+        return _doubt_about_outbox(sender, destination)
 
     def _doubt_about_any_source(self, member: Member) -> Doubt | None:
         if not member.peers:
@@ -179,7 +192,10 @@ class Ledger:
             return Doubt.UNDER_WAY
         if source is None:
             return Doubt.UNCOUNTED
-        doubt = self._doubt_about_any_source(member) if source == "any" else self._doubt_about_source(member, source)
+        if source == "any":
+            doubt = self._doubt_about_any_source(member)
+        else:
+            doubt = self._doubt_about_source(member, source, member.rank)
         if doubt := doubt or self._doubt_by_counters(member, receive):
             return doubt
         return None if _counts_on_receipt(member) else self._doubt_by_transports(member, receive)

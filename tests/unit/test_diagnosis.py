@@ -11,7 +11,7 @@ from mpiqueues import ranks
 from mpiqueues.codec import replace
 from mpiqueues.diagnosis import change, diagnose, digests
 from mpiqueues.errors import Error
-from mpiqueues.model import Call, Change, Evidence, Frame, Process, SystemCall, Thread, Transit
+from mpiqueues.model import Call, Change, Evidence, Frame, Process, SystemCall, Thread, Transit, Transport
 
 import simulation
 from simulation import State, World, receiving
@@ -165,6 +165,17 @@ def test_ranks_that_different_readers_read_are_joined():
 def test_without_counters_the_transports_must_be_empty(transits, verdict):
     uncounted = [replace(with_world(p, traffic=None), evidence=Evidence(shows_matching=True)) for p in receiving(1, 0)]
     assert diagnose([replace(p, transit=transit) for p, transit in zip(uncounted, transits)]).verdict == verdict
+
+
+@pytest.mark.parametrize(("behind", "kind"), [(2, "cycle"), (1, "transfer-stalled"), (None, "transfer-stalled")])
+def test_a_backlog_for_another_rank_is_no_stalled_transfer(behind, kind):
+    first, second = (
+        replace(with_world(p, traffic=None), evidence=Evidence(shows_matching=True), transit=Transit(0, 0, 5))
+        for p in receiving(1, 0)
+    )
+    first = replace(first, transit=Transit(1, 0, 5), transports=(Transport(behind, "tcp", state="connecting"),))
+    diagnosis = diagnose([first, second])
+    assert (diagnosis.verdict, kinds(diagnosis)) == ("waiting", [kind])
 
 
 def test_an_impossible_size_is_refused():
