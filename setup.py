@@ -40,7 +40,7 @@ def module(name: str, files: list[str], libraries: list[str]) -> Extension:
 READERS = sorted(set(os.listdir("csrc")) - {"arguments", "counter", "direct", "host", "include", "provider", "tracker"})
 # What a reader takes from the folders of others.
 OPENMPI_OBJECTS = [
-    f"openmpi/{name}" for name in ("communicators", "containers", "groups", "layout", "requests", "waits")
+    f"openmpi/{name}" for name in ("communicators", "containers", "groups", "han", "layout", "requests", "waits")
 ]
 BORROWED = {"ucx": ["ucx/layer/*", *OPENMPI_OBJECTS], "mpich": ["ucx/layer/*"]}
 HOST = sources("host/cache", "host/callbacks", "host/queue", "host/report", "host/walk")

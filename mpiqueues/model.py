@@ -265,6 +265,7 @@ class Communicator:
     context_id: Optional[int] = None  # What its incoming messages carry, where a transport does the matching.
     null_sends: tuple[Envelope, ...] = ()  # The last sends to MPI_PROC_NULL, oldest first.
     partners: Optional[tuple[Partner, ...]] = None  # Of a window. Ranks that are not listed have had no dealings.
+    owner: Optional[int] = None  # The `handle` of the communicator for whose collectives the MPI made this one.
 
     def queue(self, name: QueueName) -> Optional[tuple[Operation, ...]]:
         return self.sends if name == "sends" else self.receives if name == "receives" else self.unexpected

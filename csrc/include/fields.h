@@ -45,7 +45,7 @@
     F(text, name) F(number, rank) F(number, size) F(number, id) F(unsigned, handle) F(text, context) \
     F(number, context_id) F(ranks, group) F(flag, inter) F(ranks, remote_group) F(object, topology) \
     F(flag, freed) F(unsigned, posted) F(list, traffic) F(unsigned, collective_count) F(list, collectives) \
-    C(kind, MQ_COMMUNICATOR_KINDS) F(site, site) F(list, null_sends) F(list, partners)
+    C(kind, MQ_COMMUNICATOR_KINDS) F(site, site) F(list, null_sends) F(list, partners) F(unsigned, owner)
 #define MQ_PARTNER(F, C) \
     F(number, world_peer) F(object, lock) F(number, unflushed) F(unsigned, starts) F(unsigned, completes) \
     F(unsigned, posts)

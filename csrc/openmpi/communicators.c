@@ -1,5 +1,6 @@
 #include "communicators.h"
 #include "groups.h"
+#include "han.h"
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -85,6 +86,9 @@ bool ompi_put_communicator(const struct ompi *ompi, uint64_t comm, struct ompi_s
     uint64_t group = ompi_word(ompi, comm, ompi->comm.group);
     int32_t index = ompi_int(ompi, comm, ompi->comm.index);
     mq_put_text(facts, MQ_FIELD(communicator, name), ompi_communicator_name(ompi, comm, text));
+    uint64_t owner = ompi_han_owner(ompi, comm, text);
+    if (owner)
+        mq_put_unsigned(facts, MQ_FIELD(communicator, owner), owner);
     int32_t rank = ompi_int(ompi, comm, ompi->comm.rank), size = ompi_group_size(ompi, group);
     bool member = rank >= 0 && rank < size;
     if (member) {

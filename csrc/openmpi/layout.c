@@ -161,6 +161,20 @@ static bool find_array(struct ompi *ompi)
     return fills(&c, CLASS_ARRAY);
 }
 
+/* Goes on from a communicator's topology. What the result leads to is checked before it is believed. */
+static int find_collectives(const struct ompi *ompi, struct cursor c)
+{
+    if (ompi->major < 5)
+        int_member(&c, "c_f_to_c_index");
+    word_member(&c, "c_peruse_handles");
+    word_member(&c, "error_handler");
+    int_member(&c, "errhandler_type");
+    word_member(&c, "c_pml_comm");
+    if (ompi->major >= 5)
+        word_member(&c, "c_mtl_comm");
+    return word_member(&c, "c_coll");
+}
+
 static bool find_communicator(struct ompi *ompi)
 {
     struct cursor c = after(ompi, "ompi_communicator_t", SIZE(SUBSCRIBER));
@@ -189,6 +203,7 @@ static bool find_communicator(struct ompi *ompi)
         int_member(&c, "c_cube_dim");
     ompi->comm.topology = word_member(&c, "c_topo");
     ompi->comm.pml = search(ompi, ompi->world, c.offset, end, CLASS_OB1_COMM, true);
+    ompi->comm.collectives = find_collectives(ompi, c);
 
     uint64_t self = mq_symbol(ompi->reader, "ompi_mpi_comm_self");
     uint64_t null = mq_symbol(ompi->reader, "ompi_mpi_comm_null");

@@ -75,7 +75,7 @@ struct ompi {
     } pool;
     struct {
         bool name_is_pointer;
-        int name, context, index, rank, flags, assertions, group, remote_group, topology, pml;
+        int name, context, index, rank, flags, assertions, group, remote_group, topology, pml, collectives;
     } comm;
     struct {
         int size, procs, flags, parent, sparse;

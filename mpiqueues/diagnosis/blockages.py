@@ -152,7 +152,9 @@ def _gathering_without_tracker(job: Job, found: Collectives, blockage: Blockage)
     arguments = blockage.call.arguments
     steps = sorted(blockage.steps, key=lambda step: not step.is_certain)
     handle = arguments.communicator if arguments and "communicator" not in arguments.hints else None
-    member = job.member_with_handle(blockage.rank, handle) or (steps[0].member if steps else None)
+    member = job.member_with_handle(blockage.rank, handle)
+    if member is None and steps:
+        member = job.member_with_handle(blockage.rank, steps[0].member.comm.owner) or steps[0].member
     gathering = found.add(blockage.rank, member, found.signature_of_call(member, blockage.call))
     peers = (step.operation.world_peer for step in steps)
     gathering.awaited_peers.update(peer for peer in peers if isinstance(peer, int))

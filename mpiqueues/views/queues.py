@@ -136,6 +136,8 @@ def communicator_title(comm: Communicator, style: Style) -> str:
         details.append(f"remote group world {ranks.phrase_ranges(comm.remote_group)}")
     if comm.freed:
         details.append("freed")
+    if comm.owner:
+        details.append("made by the MPI for its collectives")
     return f"{style(comm.label, 'variable')} ({', '.join(details)})"
 
 
