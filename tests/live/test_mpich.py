@@ -114,11 +114,8 @@ def by_peer(triples):
     return sorted(triples, key=lambda triple: triple[0])
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("MPIQUEUES_TEST_SEEDS", "4"))))
-def test_random_programs_match_mpis_rules(seed):
-    program = random_programs.generate(seed)
-    with jobs.scripted(MPI, program.size, program.script) as job:
-        processes = complete_sends(settled(job))
+def assert_agree_with_their_calls(program, read):
+    processes = complete_sends(read)
     for rank, process in enumerate(processes):
         assert not process.incomplete
         for name, receives, unexpected, sends, blocked in true_queues(program, rank):
@@ -134,6 +131,13 @@ def test_random_programs_match_mpis_rules(seed):
     operations = [(queue, op) for process in processes for _, queue, op in process.operations()]
     held = sum(queue == "unexpected" and op.transfer is not None for queue, op in operations)
     assert held <= sum(queue == "sends" and op.state == "pending" for queue, op in operations)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("MPIQUEUES_TEST_SEEDS", "4"))))
+def test_random_programs_match_mpis_rules(seed):
+    program = random_programs.generate(seed)
+    with jobs.scripted(MPI, program.size, program.script) as job:
+        assert_agree_with_their_calls(program, settled(job))
 
 
 def test_pools_are_followed_past_their_first_blocks():
