@@ -5,12 +5,25 @@
 
 /* An entry starts with an endpoint for each pair of virtual interfaces, or with libfabric's addresses if
  * those take more room. How many there may be is a build option, so each usual size is tried. */
-static const int address_sizes[] = {8, 64, 4 * 4 * 8, 8 * 8 * 8, 16 * 16 * 8, 32 * 32 * 8, 64 * 64 * 8};
+static const int address_sizes[] = {8, 24, 64, 4 * 4 * 8, 8 * 8 * 8, 16 * 16 * 8, 32 * 32 * 8, 64 * 64 * 8};
 enum { MOST_AFTER_ADDRESSES = 16, MAX_ENTRY_SIZE = 64 * 64 * 8 + MOST_AFTER_ADDRESSES };
 
-static int count_offset(const struct mpich *mpich)
+enum {
+    RESTS = MOST_AFTER_ADDRESSES / 8 + 1,
+    ENTRY_SIZES = RESTS * sizeof address_sizes / sizeof *address_sizes
+};
+
+static uint64_t entry_size_at(size_t index)
 {
-    return mpich->series >= MPICH_5_0 ? 0 : mpich->series >= MPICH_4_2 ? 4 : 8;
+    return (uint64_t)address_sizes[index / RESTS] + 8 * (index % RESTS);
+}
+
+/* What a variable points to, if that could be the table. */
+static uint64_t table_at(const struct mpich *mpich, uint64_t pointer)
+{
+    int count_offset = mpich->series >= MPICH_5_0 ? 0 : mpich->series >= MPICH_4_2 ? 4 : 8;
+    uint64_t table = mpich_word(mpich, pointer, 0);
+    return table && table % 8 == 0 && mpich_int(mpich, table, count_offset) == mpich->world_size ? table : 0;
 }
 
 static uint64_t endpoint_at(const struct mpich *mpich, uint64_t table, uint64_t entry_size, int32_t rank)
@@ -38,17 +51,15 @@ static uint64_t find_entry_size(const struct mpich *mpich, uint64_t table)
 {
     uint64_t best = 0;
     int64_t most = 0;
-    for (size_t i = 0; i < sizeof address_sizes / sizeof *address_sizes; i++) {
-        for (int rest = 0; rest <= MOST_AFTER_ADDRESSES; rest += 8) {
-            uint64_t size = (uint64_t)address_sizes[i] + (uint64_t)rest;
-            int64_t count = endpoints_in(mpich, table, size);
-            bool only_first = count == 1 && endpoint_at(mpich, table, size, 0); /* Every size agrees on it. */
-            if (count > most)
-                best = size;
-            else if (count == most && !only_first)
-                best = 0;
-            most = count > most ? count : most;
-        }
+    for (size_t i = 0; i < ENTRY_SIZES; i++) {
+        uint64_t size = entry_size_at(i);
+        int64_t count = endpoints_in(mpich, table, size);
+        bool only_first = count == 1 && endpoint_at(mpich, table, size, 0); /* Every size agrees on it. */
+        if (count > most)
+            best = size;
+        else if (count == most && !only_first && size != best)
+            best = 0;
+        most = count > most ? count : most;
     }
     return best;
 }
@@ -67,9 +78,8 @@ static uint64_t entry_size_of(const struct mpich *mpich, uint64_t table)
 
 static bool is_table_pointer(const struct mpich *mpich, uint64_t address)
 {
-    uint64_t table = mpich_word(mpich, address, 0);
-    return table && table % 8 == 0 && mpich_int(mpich, table, count_offset(mpich)) == mpich->world_size &&
-           entry_size_of(mpich, table) != 0;
+    uint64_t table = table_at(mpich, address);
+    return table && entry_size_of(mpich, table) != 0;
 }
 
 /* MPICH connects to the ranks of its own node through UCX too, but sends to them through its shared memory.
@@ -99,4 +109,66 @@ void mpich_name_endpoints(struct mpich *mpich, const struct mpich_snapshot *snap
         if (mpich->has_shared_memory && mpich_is_on_this_node(mpich, rank))
             show_shared_memory(endpoint);
     }
+}
+
+/* libfabric numbers the ranks in the order in which it was told of them. MPICH 5 starts with the rank itself.
+ */
+static bool holds_ofi_addresses(const struct mpich *mpich, uint64_t table, uint64_t entry_size)
+{
+    enum { SMALLEST_ENTRY = 32, CHECKED = 16 };
+    uint64_t seen[CHECKED], faults = mpich->reader->faults;
+    int32_t first = mpich->series >= MPICH_5_0 ? mpich->world_rank : 0;
+    if (entry_size < SMALLEST_ENTRY || endpoint_at(mpich, table, entry_size, first) != 0)
+        return false;
+    for (int32_t rank = 0; rank < mpich->world_size && rank < CHECKED; rank++) {
+        seen[rank] = endpoint_at(mpich, table, entry_size, rank);
+        if (seen[rank] >= (uint64_t)mpich->world_size)
+            return false;
+        for (int32_t earlier = 0; earlier < rank; earlier++)
+            if (seen[earlier] == seen[rank])
+                return false;
+    }
+    return mpich->reader->faults == faults;
+}
+
+static int32_t rank_in_table(const struct mpich *mpich, uint64_t table, uint64_t entry_size, int32_t address)
+{
+    /* An address is seldom far from its rank. */
+    for (int32_t step = 0; step < mpich->world_size && !mq_exhausted(mpich->reader); step++) {
+        int32_t distance = step % 2 ? mpich->world_size - 1 - step / 2 : step / 2;
+        int32_t rank = (int32_t)(((int64_t)address + distance) % mpich->world_size);
+        uint64_t faults = mpich->reader->faults;
+        if (endpoint_at(mpich, table, entry_size, rank) == (uint64_t)address &&
+            mpich->reader->faults == faults)
+            return rank;
+    }
+    return MQ_UNKNOWN_SMALL;
+}
+
+/* In a small job several sizes of entry may fit. They must then agree. */
+static mq_small rank_at(const struct mpich *mpich, uint64_t pointer, int32_t address)
+{
+    uint64_t table = table_at(mpich, pointer);
+    mq_small agreed = MQ_UNKNOWN_SMALL;
+    for (size_t i = 0; table && i < ENTRY_SIZES; i++) {
+        if (!holds_ofi_addresses(mpich, table, entry_size_at(i)))
+            continue;
+        mq_small rank = rank_in_table(mpich, table, entry_size_at(i), address);
+        if (rank == MQ_UNKNOWN_SMALL || (agreed != MQ_UNKNOWN_SMALL && rank != agreed))
+            return MQ_UNKNOWN_SMALL;
+        agreed = rank;
+    }
+    return agreed;
+}
+
+static bool is_ofi_table_pointer(const struct mpich *mpich, uint64_t address)
+{
+    return rank_at(mpich, address, 0) != MQ_UNKNOWN_SMALL;
+}
+
+mq_small mpich_rank_at_ofi_address(struct mpich *mpich, int32_t address)
+{
+    static const struct mpich_variable variable = {"ofi-addresses", NULL, is_ofi_table_pointer, true};
+    uint64_t pointer = mpich_find_variable(mpich, &variable);
+    return pointer ? rank_at(mpich, pointer, address) : MQ_UNKNOWN_SMALL;
 }

@@ -1,4 +1,4 @@
-/* MPICH's table of addresses, which has UCX's endpoint for each world rank. */
+/* MPICH's table of addresses, which has UCX's endpoint or libfabric's address for each world rank. */
 #ifndef MPIQUEUES_MPICH_ADDRESSES_H
 #define MPIQUEUES_MPICH_ADDRESSES_H
 
@@ -6,5 +6,8 @@
 
 /* Sets the world rank of each of `snapshot->worker`'s endpoints that is in the table. */
 void mpich_name_endpoints(struct mpich *mpich, const struct mpich_snapshot *snapshot);
+
+/* The world rank that libfabric knows by this address, or MQ_UNKNOWN_SMALL. */
+mq_small mpich_rank_at_ofi_address(struct mpich *mpich, int32_t address);
 
 #endif

@@ -1,7 +1,8 @@
 #include "netmod_ofi.h"
 #include "datatypes.h"
+#include "ofi_tcp.h"
 
-#define IN_LIBFABRIC(what) "libfabric holds " what " where no debugger can see them; " MPICH_TRACK
+#define IN_LIBFABRIC(what) "libfabric may hold " what " where they cannot be seen; " MPICH_TRACK
 
 /* A receive keeps neither its source nor its tag. */
 static bool read_receive(struct mpich *mpich, struct mpich_entry *entry)
@@ -17,27 +18,41 @@ static bool read_receive(struct mpich *mpich, struct mpich_entry *entry)
                           mpich_word(mpich, device, COUNT), (uint32_t)mpich_int(mpich, device, DATATYPE));
 }
 
+/* A receive that the provider's queues do not show may have been matched. */
+static void note_unfound(struct mpich_snapshot *snapshot)
+{
+    for (size_t i = 0; i < snapshot->request_count; i++) {
+        const struct mpich_entry *entry = &snapshot->entries[i];
+        if (!entry->is_in_netmod || entry->is_found)
+            continue;
+        struct mpich_entry *twin = entry->twin ? mpich_entry_of(snapshot, entry->twin) : NULL;
+        if (twin && twin->operation.state == MQ_STATE_PENDING)
+            twin->operation.state = MQ_UNKNOWN;
+        if (!entry->twin && entry->queue == MQS_RECEIVES && !entry->is_hidden)
+            snapshot->has_bare_receives = true;
+    }
+}
+
 void mpich_read_ofi(struct mpich *mpich, struct mpich_snapshot *snapshot)
 {
-    mpich_mark(snapshot, MQS_UNEXPECTED, IN_LIBFABRIC("the messages from other nodes"));
+    mpich_mark(snapshot, MQS_UNEXPECTED, IN_LIBFABRIC("messages from other nodes"));
     for (size_t i = 0; i < snapshot->request_count; i++) {
         struct mpich_entry *entry = &snapshot->entries[i];
         if (!entry->is_in_netmod)
             continue;
         entry->order = INT64_MAX;
-        if (entry->twin) { /* libfabric may have matched it. */
-            struct mpich_entry *twin = mpich_entry_of(snapshot, entry->twin);
-            if (twin && twin->operation.state == MQ_STATE_PENDING)
-                twin->operation.state = MQ_UNKNOWN;
-        } else if (entry->queue == MQS_SENDS) {
+        if (entry->twin)
+            continue;
+        if (entry->queue == MQS_SENDS) {
             entry->is_hidden = !entry->comm;
             if (!entry->comm)
-                mpich_mark(snapshot, MQS_SENDS, IN_LIBFABRIC("the sends to other nodes"));
+                mpich_mark(snapshot, MQS_SENDS, IN_LIBFABRIC("sends to other nodes"));
         } else if (!entry->comm || !read_receive(mpich, entry)) {
             entry->is_hidden = true;
-            mpich_mark(snapshot, MQS_RECEIVES, IN_LIBFABRIC("the receives from other nodes"));
-        } else {
-            snapshot->has_bare_receives = true;
+            mpich_mark(snapshot, MQS_RECEIVES, IN_LIBFABRIC("receives from other nodes"));
         }
     }
+    mpich_read_ofi_tcp(mpich, snapshot);
+    mpich_merge_receives(snapshot);
+    note_unfound(snapshot);
 }

@@ -101,38 +101,12 @@ static void take_operation(const struct mpich *mpich, struct mpich_snapshot *sna
 struct holder {
     uint64_t ucx_request;
     struct mpich_entry *entry;
-    bool is_found;
 };
 
 static int by_ucx_request(const void *left, const void *right)
 {
     uint64_t a = ((const struct holder *)left)->ucx_request, b = ((const struct holder *)right)->ucx_request;
     return (a > b) - (a < b);
-}
-
-static int by_order(const void *left, const void *right)
-{
-    int64_t a = ((const struct holder *)left)->entry->order, b = ((const struct holder *)right)->entry->order;
-    return (a > b) - (a < b);
-}
-
-/* A wildcard is in both shared memory's queue and UCX's, so the receives that UCX alone has are put after the
- * wildcard that precedes them. The order between the others makes no difference to matching. */
-static void merge_receives(const struct mpich_snapshot *snapshot, struct holder *holders, size_t count)
-{
-    qsort(holders, count, sizeof *holders, by_order);
-    int64_t order = 0;
-    for (size_t i = 0; i < count; i++) {
-        struct mpich_entry *entry = holders[i].entry;
-        if (entry->queue != MQS_RECEIVES)
-            continue;
-        struct mpich_entry *twin = entry->twin ? mpich_entry_of(snapshot, entry->twin) : NULL;
-        if (twin && twin->operation.state == MQ_STATE_PENDING)
-            twin->operation.state = entry->operation.state;
-        if (twin && twin->order > order)
-            order = twin->order;
-        entry->order = ++order;
-    }
 }
 
 static void join_worker(struct mpich *mpich, struct mpich_snapshot *snapshot, const struct ucx_worker *worker,
@@ -143,7 +117,7 @@ static void join_worker(struct mpich *mpich, struct mpich_snapshot *snapshot, co
         struct holder key = {.ucx_request = found->record.request};
         struct holder *holder = bsearch(&key, holders, count, sizeof key, by_ucx_request);
         if (found->queue != MQS_UNEXPECTED && holder && holder->entry->queue == found->queue) {
-            holder->is_found = true;
+            holder->entry->is_found = true;
             take_operation(mpich, snapshot, holder->entry, found);
         } else if (found->queue == MQS_RECEIVES && found->record.state == MQ_STATE_PENDING) {
             mpich_mark(snapshot, MQS_RECEIVES, MPICH_DAMAGED);
@@ -182,19 +156,19 @@ static void join_requests(struct mpich *mpich, struct mpich_snapshot *snapshot)
         struct mpich_entry *entry = &snapshot->entries[i];
         if (entry->is_in_netmod)
             holders[count++] =
-                (struct holder){mpich_word(mpich, entry->object, mpich->request.device), entry, false};
+                (struct holder){mpich_word(mpich, entry->object, mpich->request.device), entry};
     }
     qsort(holders, count, sizeof *holders, by_ucx_request);
     for (size_t i = 0; snapshot->worker && i < snapshot->ucx->worker_count; i++)
         if (is_ours(snapshot, &snapshot->ucx->workers[i]))
             join_worker(mpich, snapshot, &snapshot->ucx->workers[i], holders, count);
     for (size_t i = 0; i < count; i++) {
-        if (!holders[i].is_found) {
+        if (!holders[i].entry->is_found) {
             holders[i].entry->is_hidden = true;
             mpich_mark(snapshot, holders[i].entry->queue, MPICH_DAMAGED);
         }
     }
-    merge_receives(snapshot, holders, count);
+    mpich_merge_receives(snapshot);
     free(holders);
 }
 

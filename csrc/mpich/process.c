@@ -276,9 +276,8 @@ static void put_notes(struct mq_facts *facts, const struct mpich_snapshot *snaps
             facts, "MPICH keeps no peer, tag or size for a send through shared memory. `mpiqueues show` "
                    "takes them from the message, once that has reached the receiver's queue.");
     if (snapshot->has_bare_receives)
-        mq_put_item_text(
-            facts,
-            "MPICH keeps no source or tag for a receive that libfabric has; to see them, " MPICH_TRACK ".");
+        mq_put_item_text(facts, "MPICH keeps no source or tag for a receive in libfabric, and it was not "
+                                "found in the tcp provider; to see them, " MPICH_TRACK ".");
     mq_put_end(facts);
 }
 

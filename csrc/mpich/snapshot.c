@@ -178,6 +178,38 @@ static void order_queues(struct mpich_snapshot *snapshot)
             mpich_mark(snapshot, entries[i].queue, MPICH_DAMAGED);
 }
 
+static int by_order(const void *left, const void *right)
+{
+    int64_t a = (*(struct mpich_entry *const *)left)->order, b = (*(struct mpich_entry *const *)right)->order;
+    return (a > b) - (a < b);
+}
+
+/* A wildcard is in both shared memory's queue and the netmod's, so the receives that the netmod alone has are
+ * put after the wildcard that precedes them. The order between the others makes no difference to matching. */
+void mpich_merge_receives(struct mpich_snapshot *snapshot)
+{
+    struct mpich_entry **found = (struct mpich_entry **)calloc(snapshot->request_count + 1, sizeof(void *));
+    size_t count = 0;
+    if (!found) {
+        mpich_mark(snapshot, MQS_RECEIVES, "out of memory");
+        return;
+    }
+    for (size_t i = 0; i < snapshot->request_count; i++)
+        if (snapshot->entries[i].is_found && snapshot->entries[i].queue == MQS_RECEIVES)
+            found[count++] = &snapshot->entries[i];
+    qsort((void *)found, count, sizeof(void *), by_order);
+    int64_t order = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct mpich_entry *twin = found[i]->twin ? mpich_entry_of(snapshot, found[i]->twin) : NULL;
+        if (twin && twin->operation.state == MQ_STATE_PENDING)
+            twin->operation.state = found[i]->operation.state;
+        if (twin && twin->order > order)
+            order = twin->order;
+        found[i]->order = ++order;
+    }
+    free((void *)found);
+}
+
 /* MPI_Start makes a second request that does the work. The program holds the first, which knows the envelope.
  */
 static void join_persistent(const struct mpich *mpich, struct mpich_snapshot *snapshot)

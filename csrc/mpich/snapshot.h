@@ -29,6 +29,7 @@ struct mpich_entry {
     uint64_t twin;         /* A wildcard receive has one request for shared memory and one for the netmod. */
     int64_t order;
     bool is_queued, has_predecessor, is_in_netmod;
+    bool is_found;  /* The netmod's own queues have it, and have given its `order` among their receives. */
     bool is_hidden; /* It is listed as part of another, or not at all. */
     struct mpich_communicator *listed_in;
 };
@@ -59,6 +60,9 @@ void mpich_release_snapshot(struct mpich *mpich);
 #define MPICH_BLANK_ENTRY ((struct mpich_entry){.operation = MQ_BLANK_OPERATION, .context = MPICH_NO_CONTEXT})
 void mpich_add_entry(struct mpich_snapshot *snapshot, const struct mpich_entry *entry);
 struct mpich_entry *mpich_entry_of(const struct mpich_snapshot *snapshot, uint64_t request);
+
+/* Once the netmod's receives have been found, this puts them in order among those of shared memory. */
+void mpich_merge_receives(struct mpich_snapshot *snapshot);
 
 /* Each keeps the first reason. */
 void mpich_mark(struct mpich_snapshot *snapshot, int queue, const char *reason);

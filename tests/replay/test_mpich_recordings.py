@@ -17,7 +17,7 @@ import mpich_job
 from jobs import communicator, rows
 
 FOLDER = jobs.ROOT / "tests" / "recordings" / "mpich"
-# Those named "ucx" have ranks 0 and 2 on one node and rank 1 on another.
+# Those named "ucx" or "ofi" have ranks 0 and 2 on one node and rank 1 on another.
 BUILDS = {
     "3.4.3-ch3": "MPICH 3.4.3",
     "4.0.2-debian": "MPICH 4.0.2",
@@ -125,3 +125,26 @@ def test_missing_memory_never_passes_for_a_shorter_queue(name):
         admits = admits or any(comm.unknown or comm.incomplete for comm in process.communicators)
         assert admits or own_operations(process) == whole, hex(address)
         assert process.phase in ("running", None), hex(address)
+
+
+@pytest.mark.parametrize("name", ["4.2.3-ofi", "5.0.2-ofi"])
+def test_libfabrics_tcp_provider_gives_receives_and_saved_messages(name):
+    processes = replay_job(name)
+    mpich_job.assert_communicators(processes)
+    assert mpich_job.queues_of(processes, "receives") == mpich_job.RECEIVES
+    assert mpich_job.queues_of(processes, "unexpected") == mpich_job.UNEXPECTED
+    for comm in (comm for process in processes for comm in process.communicators):
+        assert "libfabric may hold" in {**comm.unknown, **comm.incomplete}["unexpected"]
+
+
+def test_a_receive_whose_entry_is_not_found_has_no_envelope():
+    saved = load("5.0.2-ofi", 0)
+    (receive,) = communicator(replay(saved), "reversed").receives
+    pointers = [struct.pack("<Q", receive.object + offset) for offset in range(8, 1024, 8)]
+    for start, block in saved.blocks.items():
+        words = (block[at : at + 8] for at in range(0, len(block), 8))
+        is_elsewhere = abs(start - receive.object) > 1 << 16
+        saved.blocks[start] = b"".join(bytes(8) if is_elsewhere and word in pointers else word for word in words)
+    process = replay(saved)
+    assert rows(communicator(process, "reversed").receives, "peer", "tag", "state") == [(None, None, None)]
+    assert any("not found in the tcp provider" in note for note in process.notes)
