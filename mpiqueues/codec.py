@@ -10,7 +10,7 @@ import itertools
 import json
 import os
 from array import array
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
 from . import columns, files, model
@@ -212,13 +212,20 @@ def _queue_pieces(queue: columns.Queue) -> Iterator[str]:
     yield "]"
 
 
+def _list_pieces(records: Sequence[Any]) -> Iterator[str]:
+    yield "["
+    for index, record in enumerate(records):
+        yield "," * bool(index) + dumps(record)
+    yield "]"
+
+
 def pieces(record: Any) -> Iterator[str]:
-    """What `dumps` gives, in pieces, so that the text of a long queue need never be in memory at once."""
-    queues: list[columns.Queue] = []
-    mark = os.urandom(16).hex()  # Stands for a queue. No text from a target can hold it.
+    """What `dumps` gives, in pieces, so that the text of a long queue or a large job is never in memory at once."""
+    queues: list[Sequence[Any]] = []
+    mark = os.urandom(16).hex()  # Stands for a queue, or for folded processes. No text from a target can hold it.
 
     def fields_or_mark(value: Any) -> Any:
-        if type(value) is not columns.Queue:
+        if hasattr(value, "__dataclass_fields__"):
             return _fields(value)
         queues.append(value)
         return mark
@@ -226,7 +233,7 @@ def pieces(record: Any) -> Iterator[str]:
     first, *rest = _text(record, fields_or_mark).split(f'"{mark}"')
     yield first
     for queue, following in zip(queues, rest):
-        yield from _queue_pieces(queue)
+        yield from _queue_pieces(queue) if type(queue) is columns.Queue else _list_pieces(queue)
         yield following
 
 
@@ -234,7 +241,7 @@ def dumps(record: Any, indent: int | None = None) -> str:
     """Any part of the model as JSON, in ASCII, so that it is safe on a terminal too."""
     if indent is None:
         return "".join(pieces(record))
-    return _text(record, lambda value: list(value) if type(value) is columns.Queue else _fields(value), indent)
+    return _text(record, lambda value: _fields(value) if dataclasses.is_dataclass(value) else list(value), indent)
 
 
 def loads(text: str | bytes, origin: str) -> model.Snapshot:

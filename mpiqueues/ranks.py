@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 from .model import Ranges
+
+STRIDE_GAIN = 4  # Strides must make a set this many times shorter.
 
 
 def _range(triple: tuple[int, int, int]) -> range:
@@ -13,8 +16,7 @@ def _range(triple: tuple[int, int, int]) -> range:
 
 
 def members(ranges: Ranges) -> Iterator[int]:
-    for triple in ranges:
-        yield from _range(triple)
+    return itertools.chain.from_iterable(map(_range, ranges))
 
 
 def count(ranges: Ranges) -> int:
@@ -70,14 +72,15 @@ def spell_ranges(ranges: Ranges, most: int = 12) -> str:
 def as_set(ranks: Iterable[int]) -> Ranges:
     """Sorted. Plain runs read better than strides, which are used only where they save much."""
     ordered = sorted(set(ranks))
-    runs: list[list[int]] = []
-    for rank in ordered:
-        if runs and runs[-1][1] == rank - 1:
-            runs[-1][1] = rank
-        else:
-            runs.append([rank, rank])
+    if not ordered or ordered[-1] - ordered[0] == len(ordered) - 1:
+        return ((ordered[0], ordered[-1], 1),) if ordered else ()
+    gaps = [(last, first) for last, first in zip(ordered, ordered[1:]) if first - last > 1]
+    firsts, lasts = [ordered[0], *(first for _, first in gaps)], [*(last for last, _ in gaps), ordered[-1]]
+    runs = tuple((first, last, 1) for first, last in zip(firsts, lasts))
+    if len(runs) <= STRIDE_GAIN:
+        return runs
     strided = compress(ordered)
-    return strided if 4 * len(strided) < len(runs) else tuple((first, last, 1) for first, last in runs)
+    return strided if STRIDE_GAIN * len(strided) < len(runs) else runs
 
 
 def phrase(ranks: Iterable[int]) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 
-from . import codec
+from . import codec, folding
 from .diagnosis import change
 from .diagnosis.analysis import Analysis, analyse
 from .diagnosis.doubts import Doubt
@@ -29,44 +29,49 @@ class Series:
             processes = change.compare(
                 self.latest.processes, snapshot.processes, began - self.ended, began - self.began
             )
-            snapshot = codec.replace(snapshot, processes=tuple(processes))
+            snapshot = codec.replace(snapshot, processes=folding.as_processes(processes))
         self.latest, self.began, self.ended = snapshot, began, ended
         return snapshot
 
 
 def _may_learn_more(analysis: Analysis, rounds: int) -> bool:
     """Whether another look could supply evidence that the last ones happened to miss."""
-    processes = analysis.job.processes
+    job = analysis.job
     if any(analysis.likely.intersection(analysis.doubts.get(d, ())) for d in PASSING_DOUBTS):
         return True
     if rounds > 2 or analysis.verdict == "deadlock":
         return False
     # Hardware counters are set at the first look, so it takes two more to see that nothing has moved them.
-    if any(thread.returned is False for rank in analysis.likely for thread in processes[rank].threads):
+    if not analysis.likely.isdisjoint(job.ranks_where(lambda p: any(t.returned is False for t in p.threads))):
         return True
     # A rank that polls may be caught between two polls, and then seems to be merely busy.
-    outside = [p for rank, p in processes.items() if rank not in analysis.blocked and not p.tracked]
-    return any(p.change and not p.change.progressed and not p.change.slept and _may_poll(p) for p in outside)
+    return any(rank not in analysis.blocked for rank in job.ranks_where(_may_poll))
 
 
 def _may_poll(process: Process) -> bool:
+    if process.tracked or not process.change or process.change.progressed or process.change.slept:
+        return False
     is_sleeping = bool(process.threads and process.threads[0].sleep and process.threads[0].sleep.timed)
     return is_sleeping or any(comm.sends or comm.receives for comm in process.communicators or ())
 
 
 class Sampler:
-    def __init__(self, look: Callable[[], Snapshot]) -> None:
-        self._look = look
+    def __init__(self, look: Callable[[], Snapshot], first_look: Callable[[], Snapshot] | None = None) -> None:
+        """`first_look` need give only fingerprints, since `settle` reports nothing else of its first round."""
+        self._look, self._first_look = look, first_look or look
         self.series = Series()
 
-    def round(self) -> Snapshot:
+    def _round(self, look: Callable[[], Snapshot]) -> Snapshot:
         began = time.monotonic()
-        snapshot = self._look()
+        snapshot = look()
         return self.series.add(snapshot, began, time.monotonic())
+
+    def round(self) -> Snapshot:
+        return self._round(self._look)
 
     def settle(self, interval: float, further_rounds: int = len(FURTHER_RESTS)) -> tuple[Snapshot, Analysis]:
         """Two rounds with `interval` between them, and a few more if they could complete a proof."""
-        first = self.round()
+        first_problems = self._round(self._first_look).problems
         time.sleep(interval)
         snapshot = self.round()
         analysis = analyse(snapshot.processes)
@@ -76,5 +81,5 @@ class Sampler:
             time.sleep(rest)
             snapshot = self.round()
             analysis = analyse(snapshot.processes)
-        problems = tuple(dict.fromkeys(first.problems + snapshot.problems))
+        problems = tuple(dict.fromkeys(first_problems + snapshot.problems))
         return codec.replace(snapshot, problems=problems), analysis

@@ -7,6 +7,7 @@ A send that `blocks` completes only when it is received. A rank that has run its
 import random
 from typing import NamedTuple
 
+from mpiqueues.codec import replace
 from mpiqueues.diagnosis import digests
 from mpiqueues.model import (
     Arguments,
@@ -15,10 +16,14 @@ from mpiqueues.model import (
     Collective,
     Communicator,
     Envelope,
+    Evidence,
     Operation,
+    OwnQueues,
     Process,
     Thread,
     Traffic,
+    Transit,
+    Transport,
 )
 
 CALLS = {"waitall": "MPI_Waitall", "waitany": "MPI_Waitany", "barrier": "MPI_Barrier"}
@@ -218,3 +223,108 @@ def receiving(*peers):
     world = World([[("isend", 0, 0, False)] if peer is None else [("irecv", peer, 7), ("waitall",)] for peer in peers])
     state = State(tuple(int(peer is not None) for peer in peers))
     return [world.process(state, rank, "openmpi") for rank in range(len(peers))]
+
+
+def _moved(process, offset, size, skew):
+    """As a rank of a larger job, in which `skew(sender, receiver)` more messages went between two ranks before."""
+    (comm,), rank = process.communicators, process.world_rank + offset
+
+    def operation(queue, op):
+        if op.peer == "any":
+            return op
+        peer = op.peer + offset
+        earlier = {"sends": skew(rank, peer), "unexpected": skew(peer, rank), "receives": rank}[queue]
+        return replace(op, peer=peer, world_peer=peer, sequence=op.sequence + earlier)
+
+    def traffic(old):
+        peer = old.peer + offset
+        sent, received = skew(rank, peer), skew(peer, rank)
+        new = replace(old, peer=peer, sent=old.sent + sent, received=old.received + received)
+        if old.sent_digest is None:
+            return new
+        sums = (old.sent_digest + sent * digests.mix(5), old.received_digest + received * digests.mix(5))
+        return replace(new, sent_digest=sums[0] & digests.MASK, received_digest=sums[1] & digests.MASK)
+
+    facts = {"rank": rank, "size": size, "group": ((0, size - 1, 1),), "traffic": tuple(map(traffic, comm.traffic))}
+    thread = replace(process.threads[0], id=100 + rank, state="S")
+    return replace(
+        process, world_rank=rank, pid=100 + rank, host=f"node{rank // 5}", world_size=size, change=None,
+        communicators=(replace(comm.with_operations(operation), **facts),), threads=(thread,),
+    )  # fmt: skip
+
+
+def _disturbed(process, generator, size, kind):
+    """With one of the things changed that the diagnosis reads of a rank, or of its peers."""
+    (comm,), thread = process.communicators, process.threads[0]
+    place, other = generator.randrange(len(comm.traffic)), generator.randrange(size)
+
+    def with_traffic(field):
+        old = comm.traffic[place]
+        new = replace(old, **{field: (getattr(old, field) or 0) + 1})
+        return {"traffic": (*comm.traffic[:place], new, *comm.traffic[place + 1 :])}
+
+    def with_operations(name, **changes):
+        return {name: comm.queue(name) and tuple(replace(op, **changes) for op in comm.queue(name))}
+
+    broadcast = Collective("MPI_Bcast", 1, generator.choice([0, 1, other]), bytes=4, active=True, waited_on=True)
+    of_communicator = [
+        *map(with_traffic, ("sent", "received", "sent_digest", "received_digest")),
+        with_operations("receives", peer=other, world_peer=other),
+        with_operations("sends", state="inactive"),
+        with_operations("unexpected", sequence=other),
+        with_operations("unexpected", tag=generator.randrange(2), peer=other, world_peer=other),
+        {"context": "1"},
+        {"traffic": None, "unexpected": None},
+        {"null_sends": (Envelope(0), Envelope(1))},
+        {"collective_count": 1, "collectives": (broadcast,)},
+    ]
+    of_process = [
+        {"condition": generator.choice(["stopped", "dead"])},
+        {"call": None, "threads": (replace(thread, call=None),)},
+        {"threads": (replace(thread, state="R"),)},
+        {"progress": generator.randrange(3)},
+        {"phase": "finalized"},
+        {"communicators": None},
+        {"own_queues": OwnQueues((comm,), Evidence(shows_matching=True))},
+    ]
+    changes = [{"communicators": (replace(comm, **each),)} for each in of_communicator]
+    return replace(process, **(changes + of_process)[kind % len(changes + of_process)])
+
+
+def _uncounted(process, generator, period):
+    """As over UCX, where only the transports show what is under way."""
+    (comm,), backlog = process.communicators, generator.randrange(period)
+    ways = tuple(Transport(each.peer, "tcp", queued=int(each.peer % period == backlog)) for each in comm.traffic)
+    evidence, transit = Evidence(shows_matching=True), Transit(process.world_rank % period % 2, 0, process.pid)
+    return replace(process, evidence=evidence, transit=transit, transports=ways)
+
+
+def repeated(seed, source):
+    """Two looks at several copies of a random job as one job, in which some ranks differ from their likes."""
+    generator = random.Random(seed)
+    world, state = case(seed | 1 if seed % 3 else seed, source)
+    copies = generator.randint(3, 6)
+    size, originals = copies * world.size, [world.process(state, rank, source) for rank in range(world.size)]
+    first = [
+        _moved(process, copy * world.size, size, lambda sender, receiver: 1 + (7 * sender + 3 * receiver) % 11)
+        for copy in range(copies)
+        for process in originals
+    ]
+    if source == "tracker" and generator.random() < 0.5:
+        root = generator.randrange(size)
+        for rank, process in enumerate(first):
+            (comm,) = process.communicators
+            calls = [replace(call, function="MPI_Bcast", root=root, bytes=4) for call in comm.collectives]
+            first[rank] = replace(process, communicators=(replace(comm, collectives=tuple(calls)),))
+    if source == "openmpi" and generator.random() < 0.3:
+        first = [_uncounted(process, generator, world.size) for process in first]
+    second = list(first)
+    for kind in (seed, generator.randrange(1000)):
+        has_moved = generator.random() < 0.15
+        for rank in generator.sample(range(size), size // 4):
+            if second[rank].communicators and second[rank].communicators[0].traffic:
+                second[rank] = _disturbed(second[rank], generator, size, kind)
+                first[rank] = first[rank] if has_moved else second[rank]
+    if generator.random() < 0.2:
+        del second[generator.randrange(size)]
+    return first, second

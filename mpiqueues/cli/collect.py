@@ -9,7 +9,7 @@ import argparse
 import os
 import sys
 
-from ..cluster import reply
+from ..cluster import packing, reply
 from ..job import discover, launchers
 from ..job.collect import Collector
 from ..reading.options import SOURCES, Options
@@ -24,6 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--batch", action="append", default=[], metavar="NAME=VALUE", help="no job whose ranks have another value"
     )
     parser.add_argument("--source", choices=SOURCES, default="auto")
+    parser.add_argument("--fingerprints", action="store_true", help="only what a later look is compared with")
     parser.add_argument("--values", type=int, action="append", metavar="RANK", help="only this rank, with variables")
     parser.add_argument("--cores", metavar="DIR", help="save the ranks' cores instead")
     parser.add_argument("--end", action="store_true", help="kill the ranks instead")
@@ -66,7 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
 
         remote.serve(node, jobs, Options(arguments.source), arguments.sample)
         return 0
-    answer = reply.Reply({job.key: job.describe() for job in jobs})
+    processes = []
     if len(jobs) == 1 and (arguments.end or arguments.cores):
         from ..job import ending
 
@@ -76,8 +77,10 @@ def run(arguments: argparse.Namespace) -> int:
             ending.kill(ending.descendants(table, (rank.pid for rank in jobs[0].ranks)))
     elif len(jobs) == 1 and arguments.values:
         with Collector(jobs[0].only(arguments.values), Options(arguments.source)) as collector:
-            answer = answer._replace(processes=tuple(collector.with_scopes()))
+            processes = collector.with_scopes()
     elif len(jobs) == 1:
-        answer = answer._replace(processes=tuple(Collector(jobs[0], Options(arguments.source)).once()))
+        processes = Collector(jobs[0], Options(arguments.source)).once()
+    entries = [packing.entry(process, arguments.fingerprints) for process in processes]
+    answer = reply.pack({job.key: job.describe() for job in jobs}, entries)
     sys.stdout.buffer.writelines(reply.lines(node, answer))
     return 0

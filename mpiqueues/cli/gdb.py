@@ -19,7 +19,7 @@ import signal
 import sys
 from typing import TYPE_CHECKING, NoReturn
 
-from .. import paths, ranks, stacks
+from .. import folding, paths, ranks, stacks
 from ..errors import Error, NoProcess
 from ..job import discover, saved
 from ..job.collect import Collector, with_python
@@ -111,9 +111,10 @@ def _open_here(job: discover.Job, rank: int) -> NoReturn:
 
 def _open_elsewhere(gatherer: Gatherer, rank: int) -> NoReturn:
     snapshot = gatherer.look()
-    if rank not in gatherer.node_of:
-        raise _no_such_rank(rank, [process.world_rank for process in snapshot.processes], snapshot.problems)
-    _become(*gatherer.debugger(rank))
+    node = gatherer.node_of(rank)
+    if node is None:
+        raise _no_such_rank(rank, list(folding.world_ranks(snapshot.processes)), snapshot.problems)
+    _become(*gatherer.debugger(node, rank))
 
 
 def _open_live(arguments: argparse.Namespace) -> NoReturn:

@@ -90,8 +90,8 @@ def find_job(pids: list[int]) -> tuple[discover.Job | None, int]:
     return None, launcher
 
 
-def _gather(gatherer: Gatherer, interval: float) -> Looked:
-    sampler = Sampler(gatherer.look)
+def gathered(gatherer: Gatherer, interval: float) -> Looked:
+    sampler = Sampler(gatherer.look, gatherer.first_look)
     try:
         with terminal.Progress("nodes", 2 * len(gatherer.engine.nodes), interval) as progress:
             gatherer.progress = progress
@@ -148,7 +148,7 @@ def _look_live(pids: list[int], arguments: argparse.Namespace) -> Looked:
     return look_at_job(
         pids,
         arguments,
-        lambda gatherer: _gather(gatherer, arguments.interval),
+        lambda gatherer: gathered(gatherer, arguments.interval),
         lambda job, problems: _look_here(job, problems, arguments),
     )
 
@@ -168,7 +168,7 @@ def _look(arguments: argparse.Namespace) -> Looked:
         arguments.parser.error("give pids, files, or nodes (--slurm, --hosts and the like), but not a mixture")
     if pids or not targets:
         _spare([arguments.hostfile], arguments)
-        return _gather(nodes.named(arguments), arguments.interval) if named_nodes else _look_live(pids, arguments)
+        return gathered(nodes.named(arguments), arguments.interval) if named_nodes else _look_live(pids, arguments)
     from ..job import saved
 
     paths = saved.expand(targets)
@@ -187,7 +187,7 @@ def _reach(arguments: argparse.Namespace) -> report.Reach:
     return report.Reach(job=(*arguments.targets[:1], *nodes.words(arguments)))
 
 
-def run(arguments: argparse.Namespace) -> int:
+def _show(arguments: argparse.Namespace) -> int:
     with contextlib.ExitStack() as arguments.until_reported:  # What has looked at the ranks also reads their variables.
         looked, analysis, read_scopes = _look(arguments)
         snapshot = looked if looked.checked else report_on(require_ranks(looked), analysis)
@@ -204,3 +204,8 @@ def run(arguments: argparse.Namespace) -> int:
     if snapshot.checked:
         return options.FOUND_ERRORS
     return STATUS[snapshot.diagnosis.verdict if snapshot.diagnosis else "unknown"]
+
+
+def run(arguments: argparse.Namespace) -> int:
+    with codec.bulk():
+        return _show(arguments)

@@ -22,6 +22,7 @@ import signal
 import sys
 import time
 
+from .. import folding
 from ..cluster import gather
 from ..errors import Error
 from ..job import procfs
@@ -143,7 +144,7 @@ class Watch:
             self._note(f"cannot look at the job: {error}")
             return
         self._cost = time.monotonic() - began  # Unlike our own CPU time, this covers the other nodes' collectors.
-        unread = (p.unknown.get("communicators") for p in look.processes if _is_unreadable(p))
+        unread = (p.unknown.get("communicators") for p in folding.samples(look.processes) if _is_unreadable(p))
         self._note(*(f"a deadlock may go unnoticed: {text}" for text in (*look.problems, *unread)))
 
     def _snapshot(self) -> None:
@@ -179,7 +180,7 @@ class Watch:
 
     def _note_blindness(self) -> None:
         """Hardware counters take three looks to show that a call has not returned."""
-        changes = (process.change for process in self._judge.report.processes)
+        changes = (process.change for process in folding.samples(self._judge.report.processes))
         if any(change and change.looks > 2 for change in changes):
             self._warn(
                 "--stall-timeout cannot tell this job's progress from a stall, so it will not end it; add --track"

@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
+import operator
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple, Protocol, TypeVar
 
+from .. import codec, folding
 from ..errors import TRACK_REMEDY, Error, NoProcess
+from ..folding import Fingerprints, Folded, FoldedRank
+from ..folding.fingerprints import Fingerprint
 from ..job import discover, ending, procfs
 from ..job.collect import Collector
 from ..job.discover import Job
 from ..model import Process, Scope, Snapshot
 from ..reading.options import Options
-from . import batch, flux, hosts
+from . import batch, flux, hosts, packing, reply
+from .packing import Unpacker
 from .reply import Inbox, Reply
+
+R = TypeVar("R", bound=Fingerprint)
 
 CORE_SECONDS = 600
 MOST_TROUBLES, MOST_NAMES = 20, 8
+MOST_ASKED_AGAIN = 64  # After Ctrl-C, when the user will not wait for long.
 # Nothing that PALS's mpiexec shows names its job, so `watch` gives it a variable to pass on to its ranks.
 MARK = "MPIQUEUES_WATCHED"
 NO_SIZE = "neither the launcher nor the MPI says how many ranks the job has, so some may be missing; " + TRACK_REMEDY
@@ -58,17 +66,31 @@ def _describe(cases: Sequence[tuple[str, str]]) -> str:
     )
 
 
-def _open(inboxes: Mapping[str, Inbox]) -> tuple[dict[str, Reply], list[str]]:
+def _open(inboxes: Mapping[str, Inbox], unpacker: Unpacker) -> tuple[dict[str, Reply], list[str]]:
     replies: dict[str, Reply] = {}
     troubles: dict[str, list[tuple[str, str]]] = {}
     for node, inbox in inboxes.items():
         try:
-            replies[node] = inbox.reply()
+            replies[node] = inbox.reply(unpacker)
         except Error as error:
             kind = re.sub(r"\d+", "", str(error).replace(node, ""))
             kind = kind if kind in troubles or len(troubles) < MOST_TROUBLES else ""
             troubles.setdefault(kind, []).append((node, str(error)))
     return replies, [_describe(sorted(cases)) for cases in troubles.values()]
+
+
+def _in_order(found: list[R]) -> list[R]:
+    """By rank, and each once: a node may be listed under two names."""
+    world_ranks = {each.world_rank for each in found}
+    if len(world_ranks) < len(found):
+        found = list({(each.host, each.pid, each.world_rank): each for each in found}.values())
+    if None in world_ranks:
+        return sorted(found, key=lambda each: (each.world_rank is None, each.world_rank))
+    return sorted(found, key=operator.attrgetter("world_rank"))
+
+
+def _folded(found: Iterable[Fingerprint]) -> Folded:
+    return Folded(_in_order([each for each in found if isinstance(each, FoldedRank)]))
 
 
 class Gatherer:
@@ -83,13 +105,16 @@ class Gatherer:
         self.local: Job | None = None  # Read without the engine, since a node cannot always ssh to itself.
         self.isolate = False  # As for the collector of those ranks.
         self._busy: list[str] = []  # The nodes on which `look` has found ranks.
-        self.node_of: dict[int | None, str] = {}  # By world rank, as far as rounds have found them.
+        self._ranks_on: dict[str, list[int | None]] = {}  # By node, as far as rounds have found them.
         self._inboxes: dict[str, Inbox] = {}  # Of the round that is under way.
         engine.new_inbox = self._new_inbox
 
     def _new_inbox(self, node: str) -> Inbox:
         inbox = self._inboxes[node] = Inbox()
         return inbox
+
+    def node_of(self, rank: int | None) -> str | None:
+        return next((node for node, ranks in self._ranks_on.items() if rank in ranks), None)
 
     def command(self, *flags: str) -> list[str]:
         """What runs the collector for this job on a node."""
@@ -98,52 +123,69 @@ class Gatherer:
     def _ask(self, nodes: Sequence[str], *flags: str) -> tuple[dict[str, Reply], list[str]]:
         """The replies, and a line for each kind of trouble."""
         inboxes = self.engine.run(nodes, self.command(*flags), self.progress) if nodes else {}
-        opened = _open(inboxes)
+        with codec.bulk():
+            opened = _open(inboxes, Unpacker())
         self._inboxes = {}
         return opened
 
-    def _round(self, replies: Mapping[str, Reply], problems: list[str]) -> tuple[Snapshot, list[str]]:
-        jobs = {key: text for reply in replies.values() for key, text in reply.jobs.items()}
+    def _round(
+        self, replies: Mapping[str, Reply], problems: list[str], only_fingerprints: bool = False
+    ) -> tuple[Snapshot, list[str]]:
+        jobs = {key: text for answer in replies.values() for key, text in answer.jobs.items()}
         if len(jobs) > 1:
             listing = "\n".join(f"  {key}  {text}" for key, text in jobs.items())
             raise NoProcess(f"there are {len(jobs)} MPI jobs on those nodes; choose one with --job KEY:\n{listing}")
         self._key = next(iter(jobs), self._key)
-        found = [process for reply in replies.values() for process in reply.processes]
+        found = [rank for answer in replies.values() for rank in answer.ranks]
         if self.local:
             with Collector(self.local, self._options, isolate=self.isolate) as collector:
-                found += collector.once()
-        # A node may be listed under two names.
-        unique = {(process.host, process.pid, process.world_rank): process for process in found}
-        self.node_of.update((p.world_rank, node) for node, reply in replies.items() for p in reply.processes)
-        if unique and not any(process.world_size for process in unique.values()):
-            problems.append(NO_SIZE)
-        busy = [node for node, reply in replies.items() if reply.processes]
-        return Snapshot(processes=tuple(unique.values()), problems=tuple(problems)), busy
+                entries = [packing.entry(process, only_fingerprints) for process in collector.once()]
+            found += reply.unpack(reply.pack({}, entries), Unpacker()).ranks
+        busy = [node for node, answer in replies.items() if answer.ranks]
+        self._ranks_on.update((node, [rank.world_rank for rank in replies[node].ranks]) for node in busy)
+        with codec.bulk():
+            processes = Fingerprints(found) if only_fingerprints else _folded(found)
+            if processes and not any(sample.world_size for sample in folding.samples(processes)):
+                problems.append(NO_SIZE)
+        return Snapshot(processes=folding.as_processes(processes), problems=tuple(problems)), busy
 
     def once(self) -> Snapshot:
         return self._round(*self._ask(self.engine.nodes))[0]
 
     def arrived(self) -> Snapshot:
-        """What had come in when a round was interrupted."""
-        replies, problems = _open({node: inbox for node, inbox in self._inboxes.items() if inbox.complete})
-        if silent := [(node, "it had not answered yet") for node, inbox in self._inboxes.items() if not inbox.complete]:
-            problems.append(_describe(silent))
+        """What had come in when a round was interrupted.
+
+        Fingerprints are nothing to show, so if there is no more, the nodes that have answered are asked for a look.
+        """
+        answered = {node: inbox for node, inbox in self._inboxes.items() if inbox.complete}
+        silent = [node for node in self._inboxes if node not in answered]
+        with codec.bulk():
+            replies, problems = _open(answered, Unpacker())
+        ranks = [rank for answer in replies.values() for rank in answer.ranks]
+        if not any(isinstance(rank, FoldedRank) for rank in ranks):
+            nodes = [node for node, answer in replies.items() if answer.ranks] or self._busy
+            nodes = nodes[:MOST_ASKED_AGAIN]
+            silent = sorted({*silent, *self._busy, *replies}.difference(nodes))
+            replies, further_problems = self._ask(nodes)
+            problems += further_problems
+        if silent:
+            problems.append(_describe([(node, "it had not answered yet") for node in silent]))
         return self._round(replies, problems)[0]
 
     def scopes(self, processes: Sequence[Process]) -> dict[int, tuple[Scope, ...]]:
         """The variables of some ranks that a round has found. Only their own nodes are asked."""
         wanted = [process.world_rank for process in processes]
-        nodes = sorted({self.node_of[rank] for rank in wanted if rank in self.node_of})
-        replies, _ = self._ask(nodes, *(f"--values={rank}" for rank in wanted))
-        found = [process for reply in replies.values() for process in reply.processes]
+        nodes = [node for node, ranks in self._ranks_on.items() if not set(wanted).isdisjoint(ranks)]
+        replies, _ = self._ask(sorted(nodes), *(f"--values={rank}" for rank in wanted))
+        found = list(_folded(rank for answer in replies.values() for rank in answer.ranks))
         if self.local:
             with Collector(self.local.only(wanted), self._options, isolate=self.isolate) as collector:
                 found += collector.with_scopes()
         return {process.world_rank or 0: process.scopes for process in found if process.world_rank in wanted}
 
-    def debugger(self, rank: int) -> tuple[list[str], dict[str, str]]:
+    def debugger(self, node: str, rank: int) -> tuple[list[str], dict[str, str]]:
         """The command and environment that open gdb on a rank that a round has found on another node."""
-        return self.engine.interactive(self.node_of[rank], [*self._program, "gdb", str(rank), f"--job={self._key}"])
+        return self.engine.interactive(node, [*self._program, "gdb", str(rank), f"--job={self._key}"])
 
     def save_cores(self, folder: str) -> None:
         if self.local:
@@ -162,10 +204,15 @@ class Gatherer:
         # An allocation that ended with its srun takes no more steps, and Slurm has then cleared the nodes.
         return [] if self.clears_nodes else [f"ranks may be left, since {problem}" for problem in problems]
 
-    def look(self) -> Snapshot:
+    def first_look(self) -> Snapshot:
+        """Only the fingerprints with which the next look is compared."""
+        return self.look(only_fingerprints=True)
+
+    def look(self, only_fingerprints: bool = False) -> Snapshot:
         """One of several rounds at a job that is running. Those after the first ask only the nodes that have it."""
-        snapshot, busy = self._round(*self._ask(self._busy or self.engine.nodes))
-        if not self._busy and not snapshot.processes and not snapshot.problems:
+        flags = ["--fingerprints"] if only_fingerprints else []
+        snapshot, busy = self._round(*self._ask(self._busy or self.engine.nodes, *flags), only_fingerprints)
+        if not (self._busy or busy or self.local or snapshot.problems):
             raise NoProcess("you have no such MPI job on those nodes; check that it is running, and that it is yours")
         self._busy = self._busy or busy
         return snapshot

@@ -1,4 +1,4 @@
-"""What a collector prints: compressed JSON in short, marked lines.
+"""What a collector prints: its packed ranks in short, marked lines.
 
 srun breaks up long lines and mixes the nodes' output, and login scripts print banners.
 """
@@ -6,32 +6,46 @@ srun breaks up long lines and mixes the nodes' output, and login scripts print b
 from __future__ import annotations
 
 import base64
-import json
+import binascii
 import re
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from .. import __version__, codec
+from .. import __version__
 from ..errors import Error
-from ..model import Process, Snapshot
+from ..folding.fingerprints import Fingerprint
+from . import packing
 
 MARK, END = b"@mpiqueues", b"."
 WIDTH = 720
 MOST_BYTES = 32 << 20  # From one node, as sent.
-MOST_UNPACKED = 512 << 20
 LONGEST_LINE = 1 << 16
 KEY = re.compile(r"[ -~]{1,300}")  # It goes back to the nodes, as an argument.
 
 
 class Reply(NamedTuple):
     jobs: Mapping[str, str]  # The user's jobs on the node, described by key.
-    processes: tuple[Process, ...] = ()  # Of the one job, if there is just one.
+    ranks: Sequence[Fingerprint] = ()  # Of the one job, if there is just one.
 
 
-def lines(node: str, reply: Reply) -> Iterator[bytes]:
-    body = {"version": __version__, "jobs": reply.jobs, "snapshot": Snapshot(processes=reply.processes)}
-    text = base64.b64encode(zlib.compress(codec.dumps(body).encode()))
+def pack(jobs: Mapping[str, str], entries: Sequence[packing.Entry]) -> bytes:
+    return packing.pack({"version": __version__, "jobs": jobs}, entries)
+
+
+def unpack(data: bytes, unpacker: packing.Unpacker) -> Reply:
+    """No `change` comes through: one look cannot say what has changed."""
+    heading, rest = packing.read_heading(data)
+    if heading["version"] != __version__:
+        raise Error(f"it runs mpiqueues {str(heading['version'])[:20]}, not {__version__}; install the same version")
+    jobs = {key: str(text)[:200] for key, text in heading["jobs"].items()}
+    if not all(map(KEY.fullmatch, jobs)):
+        raise ValueError("a job has an impossible key")
+    return Reply(jobs, unpacker.unpack(heading["ranks"], rest))
+
+
+def lines(node: str, packed: bytes) -> Iterator[bytes]:
+    text = base64.b64encode(packed)
     for piece in [*(text[i : i + WIDTH] for i in range(0, len(text), WIDTH)), END]:
         yield b" ".join((MARK, node.encode(), piece)) + b"\n"
 
@@ -93,25 +107,11 @@ class Inbox:
             self.complete = piece == END
             self._pieces += [] if self.complete else [piece]
 
-    def reply(self) -> Reply:
+    def reply(self, unpacker: packing.Unpacker | None = None) -> Reply:
         """Raises `Error` with what is wrong with the node."""
         if not self.complete:
             raise Error(self._trouble())
         try:
-            inflater = zlib.decompressobj()
-            text = inflater.decompress(base64.b64decode(b"".join(self._pieces), validate=True), MOST_UNPACKED)
-            if not inflater.eof:
-                raise ValueError("cut short, or too large")
-            body = json.loads(text)
-            if body["version"] != __version__:
-                raise Error(
-                    f"it runs mpiqueues {str(body['version'])[:20]}, not {__version__}; install the same version"
-                )
-            jobs = {key: str(text)[:200] for key, text in body["jobs"].items()}
-            if not all(map(KEY.fullmatch, jobs)):
-                raise ValueError("a job has an impossible key")
-            # One look cannot say what has changed, and a proof must not rest on a node's word for it.
-            processes = codec.decode(Snapshot, body["snapshot"]).processes
-            return Reply(jobs, tuple(codec.replace(process, change=None) for process in processes))
+            return unpack(binascii.a2b_base64(b"".join(self._pieces)), unpacker or packing.Unpacker())
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError, zlib.error) as error:
             raise Error(f"its reply is damaged ({error}); check that nothing there alters mpiqueues' output") from None

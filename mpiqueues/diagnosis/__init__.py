@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from .. import codec
+from .. import codec, folding
 from ..errors import Error
 from ..model import Diagnosis, Process, Scope, Snapshot
 
@@ -31,11 +31,12 @@ def report_on(snapshot: Snapshot, analysis: Analysis | None = None) -> Snapshot:
     from .analysis import analyse
 
     analysis = analysis or analyse(snapshot.processes)
-    ranked = analysis.job.processes
-    others = (process for process in snapshot.processes if process.world_rank not in ranked)
-    ordered = (*(ranked[rank] for rank in sorted(ranked)), *others)
+    job, ordered = analysis.job, snapshot.processes
+    if not isinstance(job.source, folding.Folded):  # Those are in order already.
+        others = (process for process in job.source if process.world_rank not in job.samples)
+        ordered = (*(job.processes[rank] for rank in sorted(job.processes)), *others)
     report = codec.replace(snapshot, processes=ordered, diagnosis=explain(analysis))
-    return with_values(report, {rank: process.scopes for rank, process in ranked.items() if process.scopes})
+    return with_values(report, {rank: job.samples[rank].scopes for rank in job.ranks_where(lambda p: p.scopes)})
 
 
 def with_values(report: Snapshot, scopes: Mapping[int, Sequence[Scope]]) -> Snapshot:
@@ -47,9 +48,7 @@ def with_values(report: Snapshot, scopes: Mapping[int, Sequence[Scope]]) -> Snap
 
     found = differences.find(scopes, set(report.diagnosis.culprits))
     kept: dict[int | None, tuple[Scope, ...]] = {rank: differences.only(scopes[rank], found) for rank in scopes}
-    processes = tuple(
-        codec.replace(p, scopes=kept[p.world_rank]) if p.world_rank in kept else p for p in report.processes
-    )
+    processes = folding.with_scopes(report.processes, kept)
     diagnosis = explain_differences(report, tuple(found.values()))
     return codec.replace(report, processes=processes, diagnosis=diagnosis)
 
@@ -71,7 +70,8 @@ def without_values(snapshot: Snapshot) -> Snapshot:
 
 def require_ranks(snapshot: Snapshot) -> Snapshot:
     """Raises `Error`, with the first reason, if not one rank could be read."""
-    if any(p.world_rank is not None and (p.threads or p.communicators is not None) for p in snapshot.processes):
+    samples = folding.samples(snapshot.processes)
+    if any(p.world_rank is not None and (p.threads or p.communicators is not None) for p in samples):
         return snapshot
-    reasons = [*snapshot.problems, *(process.unknown.get("communicators") for process in snapshot.processes)]
+    reasons = [*snapshot.problems, *(process.unknown.get("communicators") for process in samples)]
     raise Error(f"no rank could be read: {next(filter(None, reasons), 'there are none')}")

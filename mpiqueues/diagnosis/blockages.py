@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from .. import calls, columns
 from ..calls import Kind
@@ -70,6 +70,8 @@ class Blockage:
     message_count: int = 0  # More than there are in `messages`, if those are only a sample.
     has_unknown_part: bool = False  # It also waits for a collective that not all ranks have counted.
     gathering: Gathering | None = None
+    # Each collective that it waits in, and the ranks from which that one's messages are due.
+    attended: list[tuple[Gathering, list[int]]] = field(default_factory=list)
     obstacles: list[Obstacle] | None = None  # For a one-sided call whose window is known.
 
     # The rest is filled in later. A rank can go on once all of its needs can.
@@ -78,6 +80,25 @@ class Blockage:
     apparent: list[Node] = field(default_factory=list)  # For the explanation; empty if it needs only time.
     is_guess: bool = False  # What the call waits for could not be seen, so `apparent` is what it might need.
     idle_messages: list[Awaited] = field(default_factory=list)  # Those of `messages` with no match on its way.
+
+    @property
+    def leader(self) -> Blockage:
+        """One that is the same but for its ranks and addresses. Code that goes through all ranks reads this."""
+        return self
+
+
+class Twin(Blockage):
+    """Of a rank that takes its leader's results, with its own peers. The details are worked out only if asked for."""
+
+    leader: Blockage = None  # type: ignore[assignment]
+
+    def __init__(self, rank: int, leader: Blockage, work_out: Callable[[int], Blockage]) -> None:
+        self.rank, self.leader, self._work_out = rank, leader, work_out
+        self.kind, self.gathering, self.message_count = leader.kind, leader.gathering, leader.message_count
+        self.has_unknown_part, self.doubt, self.is_guess = leader.has_unknown_part, leader.doubt, leader.is_guess
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._work_out(self.rank), name)
 
 
 def is_in_last_callbacks(process: Process) -> bool:
@@ -147,6 +168,10 @@ def _add_operations(blockage: Blockage, member: Member) -> None:
                 blockage.message_count += 1
 
 
+def _peers(steps: Iterable[Awaited]) -> list[int]:
+    return [step.operation.world_peer for step in steps if isinstance(step.operation.world_peer, int)]
+
+
 def _gathering_without_tracker(job: Job, found: Collectives, blockage: Blockage) -> Gathering:
     """Its arguments say which communicator the call is on. Its messages may be on one that the MPI made for itself."""
     arguments = blockage.call.arguments
@@ -155,16 +180,16 @@ def _gathering_without_tracker(job: Job, found: Collectives, blockage: Blockage)
     member = job.member_with_handle(blockage.rank, handle)
     if member is None and steps:
         member = job.member_with_handle(blockage.rank, steps[0].member.comm.owner) or steps[0].member
-    gathering = found.add(blockage.rank, member, found.signature_of_call(member, blockage.call))
-    peers = (step.operation.world_peer for step in steps)
-    gathering.awaited_peers.update(peer for peer in peers if isinstance(peer, int))
+    gathering = found.gathering(member, found.signature_of_call(member, blockage.call))
+    blockage.attended.append((gathering, _peers(steps)))
     return gathering
 
 
 def _in_mpi(job: Job, found: Collectives, rank: int, process: Process, call: Call) -> Blockage:
     blockage = Blockage(rank, process, call, calls.kind(call.function))
     if blockage.kind is Kind.FINALIZE:
-        blockage.gathering = found.add(rank, None, Signature("MPI_Finalize"))
+        blockage.gathering = found.gathering(None, Signature("MPI_Finalize"))
+        blockage.attended.append((blockage.gathering, []))
         return blockage
     for member in job.members[rank]:
         _add_operations(blockage, member)
@@ -172,9 +197,9 @@ def _in_mpi(job: Job, found: Collectives, rank: int, process: Process, call: Cal
             if collective.active and collective.waited_on and not member.joint.is_numbered:
                 blockage.has_unknown_part = True
             elif collective.active and collective.waited_on:
-                gathering = found.add(rank, member, collectives.signature_of(member, collective), collective.sequence)
-                peers = (step.operation.world_peer for step in blockage.steps if step.member is member)
-                gathering.awaited_peers.update(peer for peer in peers if isinstance(peer, int))
+                signature = collectives.signature_of(member.comm, collective)
+                gathering = found.gathering(member, signature, collective.sequence)
+                blockage.attended.append((gathering, _peers(step for step in blockage.steps if step.member is member)))
                 blockage.collectives.append(AwaitedCollective(member, collective, gathering))
     if blockage.collectives:
         blockage.gathering = min(blockage.collectives, key=lambda item: item.collective.sequence).gathering
@@ -189,12 +214,12 @@ def _awaited_lock(job: Job, process: Process) -> SystemCall | None:
     return next((s for s in sleeps if s.holder and job.rank_of_process(process.host, s.holder) is not None), None)
 
 
-def find(job: Job, found: Collectives) -> Iterator[Blockage]:
-    """The ranks that are blocked, and have not moved since the first look."""
-    for rank, process in job.processes.items():
-        if process.condition or (process.change and process.change.progressed):
-            continue
-        if call := current_call(process):
-            yield _in_mpi(job, found, rank, process, call)
-        elif lock := _awaited_lock(job, process):
-            yield Blockage(rank, process, Call(), Kind.UNKNOWN, system_call=lock)
+def of_rank(job: Job, found: Collectives, rank: int) -> Blockage | None:
+    """None unless the rank is blocked, and has not moved since the first look."""
+    process = job.processes[rank]
+    if process.condition or (process.change and process.change.progressed):
+        return None
+    if call := current_call(process):
+        return _in_mpi(job, found, rank, process, call)
+    lock = _awaited_lock(job, process)
+    return Blockage(rank, process, Call(), Kind.UNKNOWN, system_call=lock) if lock else None

@@ -74,8 +74,8 @@ def find(
     in_knot = {rank for knot in tangles for rank in knot.members}
 
     near_misses = NearMisses(job, ledger, likely)
-    slips = {rank: slip for rank in hopeless if (slip := near_misses.find(blocked[rank]))}
-    slips = _best_slips({rank: slip for rank, slip in slips.items() if not libraries.is_librarys_own(job, slip)})
+    found_slips = near_misses.find_all(hopeless)
+    slips = _best_slips({rank: slip for rank, slip in found_slips if not libraries.is_librarys_own(job, slip)})
     # A rank that waits for a knot is stuck whatever it asks for, so its own near miss is not the cause.
     bystanders = [rank for rank in slips if rank not in in_knot and not any(need in ended for need in needs[rank])]
     lesser_slips = _symptoms(slips.pop(rank) for rank in bystanders)
@@ -111,7 +111,7 @@ def find(
     findings += lesser_slips + _symptoms(holdups.absences(hopeless, in_knot))
     findings += holdups.stalled_transfers(job, blocked)
     findings += holdups.busy_ranks(job, graph.reachable(needs, free) - blocked.keys(), free)
-    if hopeless and all(blockage.process.communicators is None for blockage in hopeless.values()):
+    if hopeless and all(blockage.leader.process.communicators is None for blockage in hopeless.values()):
         guesses = [] if gone or locks else list(holdups.from_stacks_alone(hopeless))
         findings += _symptoms(guesses) if faults else guesses
     findings.sort(key=lambda finding: finding.is_symptom)

@@ -1,120 +1,113 @@
-"""Compare two looks at the same ranks."""
+"""Compare two looks at the same ranks, by their fingerprints."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Optional
 
-from .. import calls, codec, columns, progress_loop, stacks
-from ..model import QUEUES, Call, Change, Communicator, Process, Thread
+from .. import codec, folding
+from ..folding import Fingerprints, Folded, fingerprints
+from ..folding.fingerprints import FOR_A_THREAD, MARKS, POLLS, POSTED, STANDING, Fingerprint
+from ..folding.forms import ThreadTraits, Traits
+from ..model import Call, Change, Process
 
 # Nanoseconds: many turns of an MPI's progress loop, and more than being paused and resumed costs.
 ENOUGH_CPU = 300_000
 # Being paused and resumed gives a sleeping thread two turns on a CPU, and it may be preempted in each.
 TURNS_FOR_A_PAUSE = 4
-# What a look works out about an operation, and which therefore says nothing of the rank's progress.
-INTERPRETED = ("waited_on", "inferred", "thread", "site")
+
+# Where a thread's numbers start in the earlier fingerprint, whether it has had enough CPU since, and whether it
+# has had no more turns than a pause gives it and is on the same lock. None for a new thread.
+ThreadMoves = Optional[tuple[int, bool, bool]]
+# Whether each of the marks differs, and each thread's moves. Ranks that moved alike have the same change.
+Moves = tuple[bool, bool, bool, tuple[ThreadMoves, ...]]
+_identity = operator.attrgetter("host", "pid", "world_rank")
 
 
-def _blocking_calls(process: Process) -> dict[int, object]:
-    return {
-        thread.id: (thread.call.function, thread.call.return_address)
-        for thread in process.threads
-        if thread.call and calls.blocks(thread.call.function)
-    }
+class _Thread(NamedTuple):
+    """One thread at both looks."""
+
+    before: ThreadTraits | None
+    after: ThreadTraits
+    has_run: bool = False
+    has_slept: bool = False  # It did no more than a pause makes a sleeping thread do.
 
 
-def _has_same_traffic(before: Communicator, after: Communicator) -> bool:
-    if (before.id, before.collective_count) != (after.id, after.collective_count) or before.traffic != after.traffic:
-        return False
-    pairs = ((before.queue(name), after.queue(name)) for name in QUEUES)
-    return all(first == second or columns.same(first, second, ignore=INTERPRETED) for first, second in pairs)
+def _moves(old: Sequence[int], new: Sequence[int]) -> Moves:
+    threads: list[ThreadMoves] = []
+    for now in range(MARKS, len(new), FOR_A_THREAD):
+        then = now
+        if then >= len(old) or old[then] != new[now]:
+            then = next((at for at in range(MARKS, len(old), FOR_A_THREAD) if old[at] == new[now]), 0)
+        if then:
+            is_undisturbed = new[now + 2] - old[then + 2] <= TURNS_FOR_A_PAUSE and new[now + 3] == old[then + 3]
+            threads.append((then, new[now + 1] - old[then + 1] >= ENOUGH_CPU, is_undisturbed))
+        else:
+            threads.append(None)
+    return old[STANDING] != new[STANDING], old[POSTED] != new[POSTED], old[POLLS] != new[POLLS], tuple(threads)
 
 
-def _all_communicators(process: Process) -> tuple[Communicator, ...]:
-    return (process.communicators or ()) + (process.own_queues.communicators if process.own_queues else ())
+def _thread(earlier: Traits, after: ThreadTraits, moves: ThreadMoves) -> _Thread:
+    if moves is None:
+        return _Thread(None, after)
+    start, had_cpu, is_undisturbed = moves
+    before = earlier.threads[(start - MARKS) // FOR_A_THREAD]
+    is_timed = before.has_run_time and after.has_run_time
+    # A thread that is asleep in its call at both looks has been woken if anything came for it.
+    has_run = (before.state_is_sleep and after.state_is_sleep) or (is_timed and had_cpu)
+    is_measured = is_timed and before.has_turns and after.has_turns
+    has_slept = before.in_system_call and after.in_system_call and is_measured and is_undisturbed and not had_cpu
+    return _Thread(before, after, has_run, has_slept)
 
 
-def _posted(process: Process) -> list[int | None]:
-    return [comm.posted for comm in process.communicators or ()]
+def _has_progressed(after: Traits, moves: Moves) -> bool:
+    stands_elsewhere, has_posted, _, _ = moves
+    if stands_elsewhere or any(thread.returned for thread in after.threads):
+        return True
+    return has_posted and any(thread.blocked for thread in after.threads)  # Outside one, these may be failed probes.
 
 
 def has_progressed(before: Process, after: Process) -> bool:
     """Whether anything differs that stays the same while a rank only waits or polls."""
-    if (before.phase, before.progress, before.transit) != (after.phase, after.progress, after.transit):
-        return True
-    blocking_calls = _blocking_calls(after)
-    if blocking_calls != _blocking_calls(before) or any(thread.returned for thread in after.threads):
-        return True
-    if blocking_calls and _posted(before) != _posted(after):  # Outside one, these may be failed probes.
-        return True
-    earlier, later = _all_communicators(before), _all_communicators(after)
-    return len(earlier) != len(later) or not all(map(_has_same_traffic, earlier, later))
+    first, second = fingerprints.of(before), fingerprints.of(after)
+    return _has_progressed(second.traits, _moves(first.numbers, second.numbers))
 
 
-def _difference(before: int | None, after: int | None) -> int | None:
-    return None if before is None or after is None else after - before
+def _poll(before: Traits, after: Traits) -> Call | None:
+    return before.poll or next((Call(thread.polled) for thread in after.threads if thread.polled), None)
 
 
-def _has_run(before: Thread | None, after: Thread) -> bool:
-    """A thread that is asleep in its call at both looks has been woken if anything came for it."""
-    if before is None:
-        return False
-    return before.state == after.state == "S" or (_difference(before.run_time, after.run_time) or 0) >= ENOUGH_CPU
-
-
-def has_slept(before: Thread | None, after: Thread) -> bool:
-    """Whether it did no more between the looks than a pause makes a sleeping thread do."""
-    if before is None or not before.sleep or not after.sleep or before.sleep.private_lock != after.sleep.private_lock:
-        return False
-    run_time, turns = _difference(before.run_time, after.run_time), _difference(before.turns, after.turns)
-    return run_time is not None and turns is not None and run_time < ENOUGH_CPU and turns <= TURNS_FOR_A_PAUSE
-
-
-def _was_idle(thread: Thread | None) -> bool:
-    return thread is not None and (thread.idle_after or progress_loop.is_idle(thread))
-
-
-def _has_polled(before: Process, after: Process) -> bool:
-    if after.meaning.counts_calls or after.tracked:
-        return [activity.polls for activity in before.activities] != [activity.polls for activity in after.activities]
-    return _posted(before) != _posted(after)  # Open MPI counts each MPI_Iprobe as a posted receive.
-
-
-def _poll(before: Process, after: Process) -> Call | None:
-    if before.call and calls.kind(before.call.function) is calls.Kind.POLL:
-        return before.call
-    return next((Call(thread.polled) for thread in after.threads if thread.polled), None)
-
-
-def _dormant(pairs: Sequence[tuple[Thread | None, Thread]]) -> tuple[int, ...]:
-    """A thread that has come or gone since the first look may have woken any other."""
-    if any(before is None for before, _ in pairs):
-        return ()
-    on_locks = ((before, after) for before, after in pairs if after.sleep and after.sleep.private_lock)
-    return tuple(after.id for before, after in on_locks if has_slept(before, after))
-
-
-def _change(before: Process, after: Process, seconds: float, span: float) -> Change:
-    earlier = {thread.id: thread for thread in before.threads}
-    pairs = [(earlier.get(thread.id), thread) for thread in after.threads]
-    remaining = {thread.id for thread in after.threads}
-    in_mpi = [(first, second) for first, second in pairs if second.call]
-    progressed = has_progressed(before, after)
-    is_free = not before.condition and not after.condition and bool(after.threads)
-    change = Change(
+def _change(before: Traits, after: Traits, moves: Moves, seconds: float) -> Change:
+    _, has_posted, has_counted_polls, thread_moves = moves
+    threads = [_thread(before, thread, each) for thread, each in zip(after.threads, thread_moves)]
+    remaining = {(each[0] - MARKS) // FOR_A_THREAD for each in thread_moves if each}
+    in_mpi = [thread for thread in threads if thread.after.in_mpi]
+    progressed = _has_progressed(after, moves)
+    # A thread that has come or gone since the first look may have woken any other.
+    has_same_threads = len(remaining) == len(threads) == len(before.threads)
+    dormant = (place for place, thread in enumerate(threads) if thread.after.on_private_lock and thread.has_slept)
+    return Change(
         round(seconds, 4),
         progressed,
-        ran=is_free and all(_has_run(*pair) for pair in in_mpi),
-        polled=_has_polled(before, after),
-        same_call=bool(in_mpi) and all(one and one.returned is two.returned is False for one, two in in_mpi),
-        seen_waiting=not progressed and bool(in_mpi) and all(_was_idle(one) for one, _ in in_mpi),
-        dormant=_dormant(pairs) if len(earlier) == len(pairs) else (),
-        slept=bool(pairs) and all(has_slept(one, two) for one, two in pairs if not stacks.is_mpis_own(two)),
-        lost_thread=any(t.id not in remaining and not stacks.is_mpis_own(t) for t in before.threads),
+        ran=_is_free(before, after) and all(thread.has_run for thread in in_mpi),
+        # Open MPI counts each MPI_Iprobe as a posted receive.
+        polled=has_counted_polls if after.counts_polls else has_posted,
+        same_call=bool(in_mpi) and all(t.before and t.before.returned is t.after.returned is False for t in in_mpi),
+        seen_waiting=not progressed and bool(in_mpi) and all(t.before and t.before.idle for t in in_mpi),
+        dormant=tuple(dormant) if has_same_threads else (),
+        slept=bool(threads) and all(thread.has_slept for thread in threads if not thread.after.mpis_own),
+        lost_thread=any(place not in remaining and not t.mpis_own for place, t in enumerate(before.threads)),
         poll=None if progressed else _poll(before, after),
     )
-    past = before.change
-    if progressed or past is None or past.progressed or not is_free:
+
+
+def _is_free(before: Traits, after: Traits) -> bool:
+    return not before.has_condition and not after.has_condition and bool(after.threads)
+
+
+def _continued(past: Change | None, change: Change, span: float) -> Change:
+    if change.progressed or past is None or past.progressed:
         return change
     return codec.replace(
         change,
@@ -127,18 +120,52 @@ def _change(before: Process, after: Process, seconds: float, span: float) -> Cha
     )
 
 
-def compare(first: Sequence[Process], second: Sequence[Process], seconds: float, span: float = 0) -> list[Process]:
+def _fingerprints(processes: Sequence[Process]) -> tuple[Sequence[Fingerprint], Sequence[Change | None]]:
+    if isinstance(processes, Fingerprints):
+        return processes.fingerprints, [None] * len(processes.fingerprints)
+    if isinstance(processes, Folded):
+        return processes.ranks, processes.changes
+    return list(map(fingerprints.of, processes)), [process.change for process in processes]
+
+
+def _compared(
+    first: Sequence[Process], second: Sequence[Process], seconds: float, span: float
+) -> Iterator[tuple[Change | None, float | None]]:
+    """Each rank's change, with its dormant threads by their places, and its longest pause."""
+    (earlier, pasts), later = _fingerprints(first), _fingerprints(second)[0]
+    earlier_pauses = first.pauses if isinstance(first, Folded) else [before.pause for before in earlier]
+    index_of = {_identity(before): index for index, before in enumerate(earlier) if before.traits.was_read}
+    known: dict[object, Change] = {}
+    distinct: dict[Change, Change] = {}
+    for after, index in zip(later, map(index_of.get, map(_identity, later))):
+        if index is None or not after.traits.was_read:
+            yield None, after.pause
+            continue
+        before, past = earlier[index], pasts[index]
+        moves = _moves(before.numbers, after.numbers)
+        key = (id(before.traits), id(after.traits), id(past), moves)
+        change = known.get(key)
+        if change is None:
+            change = _change(before.traits, after.traits, moves, seconds)
+            change = _continued(past, change, span) if _is_free(before.traits, after.traits) else change
+            change = known[key] = distinct.setdefault(change, change)
+        pause, earlier_pause = after.pause or 0, earlier_pauses[index] or 0
+        yield change, (pause if pause > earlier_pause else earlier_pause) or None
+
+
+def compare(first: Sequence[Process], second: Sequence[Process], seconds: float, span: float = 0) -> Sequence[Process]:
     """The second looks, each with its `change`.
 
     `seconds` passed from the end of the first round to the start of the second. A rank that had already stood
     still before the first round keeps what was learnt then, and adds `span`, the time from start to start.
     """
-    earlier = {(p.host, p.pid, p.world_rank): p for p in first if p.threads or p.communicators}
-    result = []
-    for process in second:
-        before = earlier.get((process.host, process.pid, process.world_rank))
-        if before and (process.threads or process.communicators):
-            pause = max(filter(None, (before.pause, process.pause)), default=None)
-            process = codec.replace(process, change=_change(before, process, seconds, span or seconds), pause=pause)
-        result.append(process)
-    return result
+    if not second or not (first or isinstance(first, Fingerprints)):
+        return second
+    with codec.bulk():
+        compared = list(_compared(first, second, seconds, span or seconds))
+        if isinstance(second, Folded):
+            return Folded(second.ranks, [change for change, _ in compared], [pause for _, pause in compared])
+        return [
+            codec.replace(process, change=folding.with_thread_ids(change, process), pause=pause) if change else process
+            for process, (change, pause) in zip(second, compared)
+        ]

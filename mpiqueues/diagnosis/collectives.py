@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from .. import calls, ranks
 from ..calls import Kind, Trait
-from ..model import Call, Collective, Frame, Process
+from ..model import Call, Collective, Communicator, Frame, Process
 from .graph import Gate
 from .job import Job, JointCommunicator, Member, all_of
 
@@ -32,9 +32,9 @@ def _signature(function: str, root: int | None, operation: str | None, size: int
     return Signature(function.removesuffix("_c"), root, operation, size if is_even else None)
 
 
-def signature_of(member: Member, collective: Collective) -> Signature:
+def signature_of(comm: Communicator, collective: Collective) -> Signature:
     """The two sides of an intercommunicator spell the root differently, and may pass different sizes."""
-    if member.comm.inter:
+    if comm.inter:
         return _signature(collective.function, None, collective.operation, None)
     return _signature(collective.function, collective.root, collective.operation, collective.bytes)
 
@@ -53,8 +53,8 @@ def _is_in_function(process: Process, function: str) -> bool:
     return any(call and (call.function or function).removesuffix("_c") == function for call in current)
 
 
-def record_of(member: Member, sequence: int) -> Collective | None:
-    return next((record for record in reversed(member.comm.collectives) if record.sequence == sequence), None)
+def record_of(comm: Communicator, sequence: int) -> Collective | None:
+    return next((record for record in reversed(comm.collectives) if record.sequence == sequence), None)
 
 
 class Round:
@@ -63,12 +63,17 @@ class Round:
     def __init__(self, joint: JointCommunicator, sequence: int) -> None:
         self.missing: list[int] = []  # The ranks that have not come so far, or that were not seen.
         self.sides: dict[Signature, list[tuple[int, Collective]]] = {}
+        known: dict[int, tuple[Collective, list[tuple[int, Collective]]] | None] = {}  # By the id of a sample.
         for rank in joint.world_ranks:
-            member = joint.seen.get(rank)
-            if member is None or (member.comm.collective_count or 0) < sequence:
+            comm = joint.sample_at(rank) if rank in joint.places else None
+            if comm is None or (comm.collective_count or 0) < sequence:
                 self.missing.append(rank)
-            elif record := record_of(member, sequence):
-                self.sides.setdefault(signature_of(member, record), []).append((rank, record))
+                continue
+            if id(comm) not in known:
+                record = record_of(comm, sequence)
+                known[id(comm)] = (record, self.sides.setdefault(signature_of(comm, record), [])) if record else None
+            if entry := known[id(comm)]:
+                entry[1].append((rank, entry[0]))
         self.missing_set = frozenset(self.missing)
         self.all_missing = all_of(self.missing)
 
@@ -109,7 +114,7 @@ class Gathering:
 
     def _may_be_in_it(self, rank: int) -> bool:
         """For a rank whose own messages do not place it, as in a stage of the collective that sends none."""
-        process = self._job.processes.get(rank)
+        process = self._job.samples.get(rank)
         if self.function == "MPI_Finalize" and process and process.phase == "finalized":
             return True
         if process is None or process.call is None:
@@ -151,7 +156,7 @@ class Gathering:
     @functools.cached_property
     def surely_absent(self) -> Gate:
         """Without the tracker, a rank in the same function may be in this very call, whatever else it shows."""
-        seen = ((rank, self._job.processes[rank]) for rank in self.absent if rank in self._job.processes)
+        seen = ((rank, self._job.samples[rank]) for rank in self.absent if rank in self._job.samples)
         return all_of([rank for rank, process in seen if not _is_in_function(process, self.function)])
 
     @functools.cached_property
@@ -177,7 +182,7 @@ class Collectives:
     @functools.cached_property
     def _unknown_arguments(self) -> set[tuple[str, str]]:
         """The functions and fields that were not recovered on every rank. Unknown does not mean different."""
-        current = (process.call for process in self._job.processes.values() if process.call)
+        current = (process.call for process in self._job.distinct if process.call)
         return {(_plain(call), name) for call in current for name in COMPARED if _trusted(call, name) is None}
 
     def signature_of_call(self, member: Member | None, call: Call) -> Signature:
@@ -188,17 +193,20 @@ class Collectives:
         known = [name for name in COMPARED if (function, name) not in self._unknown_arguments]
         return Signature(function, **{name: _trusted(call, name) for name in known})
 
-    def add(self, rank: int, member: Member | None, signature: Signature, sequence: int | None = None) -> Gathering:
+    def gathering(self, member: Member | None, signature: Signature, sequence: int | None = None) -> Gathering:
         joint = member.joint if member else None
         key = (joint, signature, sequence)
         gathering = self._gatherings.get(key)
         if gathering is None:
             gathering = self._gatherings[key] = Gathering(self._job, self._placed, joint, signature, sequence)
             gathering.round = self.round(joint, sequence) if joint and sequence else None
-        gathering.inside.append(rank)
-        if joint:
-            self._placed.add(rank)
         return gathering
+
+    def add(self, rank: int, gathering: Gathering, awaited_peers: Iterable[int]) -> None:
+        gathering.inside.append(rank)
+        gathering.awaited_peers.update(awaited_peers)
+        if gathering.joint:
+            self._placed.add(rank)
 
 
 class Divergence(NamedTuple):
@@ -215,9 +223,9 @@ class Divergence(NamedTuple):
 def _first_difference(joint: JointCommunicator) -> int | None:
     seen: dict[int, Signature] = {}
     first: int | None = None
-    for member in joint.seen.values():
-        for collective in member.comm.collectives:
-            signature = signature_of(member, collective)
+    for _, comm in joint.samples:
+        for collective in comm.collectives:
+            signature = signature_of(comm, collective)
             if seen.setdefault(collective.sequence, signature) != signature:
                 first = min(first or collective.sequence, collective.sequence)
     return first
@@ -237,8 +245,9 @@ def parting(joint: JointCommunicator, sequence: int, odd: list[int], rest: list[
 
 
 def divergences(job: Job) -> Iterator[Divergence]:
-    for joint in job.communicators:
-        sequence = _first_difference(joint) if len(joint.seen) > 1 and joint.groups else None
+    is_tracked = any(comm.collectives for sample in job.distinct for comm in sample.communicators or ())
+    for joint in job.communicators if is_tracked else ():
+        sequence = _first_difference(joint) if len(joint.places) > 1 and joint.groups else None
         if sequence is not None:
             round_ = Round(joint, sequence)
             sides = sorted(([rank for rank, _ in side] for side in round_.sides.values()), key=len)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Collection, Mapping, Sequence
 
-from .. import codec, ranks
+from .. import codec, folding, ranks
 from ..architectures import AARCH64, X86_64
 from ..model import Difference, Frame, Process, Scope, Snapshot, Value, Variable
 
@@ -24,23 +25,28 @@ Key = tuple["str | None", "str | None", str, "int | None"]
 Sighting = tuple[int, Frame, Variable]  # With how many frames lie within its own.
 
 
-def _spread(processes: list[Process], most: int) -> list[Process]:
-    if len(processes) <= most:
-        return processes
-    return [processes[index * (len(processes) - 1) // (most - 1)] for index in range(most)]
+def _spread(indices: list[int], most: int) -> list[int]:
+    if len(indices) <= most:
+        return indices
+    return [indices[step * (len(indices) - 1) // (most - 1)] for step in range(most)]
 
 
 def sample(report: Snapshot) -> list[Process]:
     """The ranks whose variables are worth reading: none unless some stand out from others."""
-    culprits = set(report.diagnosis.culprits if report.diagnosis else ())
-    readable = [p for p in report.processes if p.threads and p.world_rank is not None] if culprits else []
-    odd = [process for process in readable if process.world_rank in culprits]
-    others = [process for process in readable if process.world_rank not in culprits]
+    processes, culprits = report.processes, set(report.diagnosis.culprits if report.diagnosis else ())
+    if not culprits:
+        return []
+    world_ranks = folding.world_ranks(processes)
+    is_readable = folding.each(processes, lambda process: process.threads and process.world_rank is not None)
+    readable = list(itertools.compress(range(len(processes)), is_readable))
+    odd = [index for index in readable if world_ranks[index] in culprits]
+    others = [index for index in readable if world_ranks[index] not in culprits]
     if not odd or not others:
         return []
-    if any(thread.python for thread in others[0].threads):
-        return _spread(odd, MAX_PYTHON_CULPRITS) + _spread(others, MAX_PYTHON_OTHERS)
-    return _spread(odd, MAX_CULPRITS) + _spread(others, MAX_OTHERS)
+    chosen = _spread(odd, MAX_CULPRITS) + _spread(others, MAX_OTHERS)
+    if any(thread.python for thread in processes[others[0]].threads):
+        chosen = _spread(odd, MAX_PYTHON_CULPRITS) + _spread(others, MAX_PYTHON_OTHERS)
+    return [processes[index] for index in chosen]
 
 
 def _key(frame: Frame, variable: Variable) -> Key:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Union
@@ -31,8 +32,25 @@ def _inputs(needs: Needs, node: Node) -> Sequence[Node]:
     return node.inputs if isinstance(node, Gate) else needs.get(node, ())
 
 
+def _is_any_free(needs: Needs, silent: Collection[int]) -> bool:
+    """Whether the reduction has anywhere to start."""
+    if not all(needs.values()):
+        return True
+    met: set[Node] = set()
+    others = set(itertools.chain.from_iterable(needs.values())).difference(needs)
+    while others:
+        gates = [node for node in others if isinstance(node, Gate)]
+        if not all(node in silent for node in others.difference(gates)) or not all(g.any or g.inputs for g in gates):
+            return True
+        met.update(gates)
+        others = {source for gate in gates for source in gate.inputs}.difference(needs) - met
+    return False
+
+
 def held(needs: Needs, silent: Collection[int] = ()) -> set[int]:
     """The ranks that nothing can release. A rank with no needs is free, unless it is `silent`: it has ended."""
+    if not _is_any_free(needs, silent):
+        return set(needs)
     dependents: dict[Node, list[Node]] = {}
     missing: dict[Node, int] = {}
     unexplored: list[Node] = list(needs)
@@ -57,14 +75,15 @@ def held(needs: Needs, silent: Collection[int] = ()) -> set[int]:
 
 def reachable(needs: Needs, starts: Iterable[int]) -> set[int]:
     """The ranks that the starts wait for, directly or not."""
-    seen: set[Node] = set()
-    unexplored = [node for start in starts for node in needs.get(start, ())]
+    explored: set[Node] = set(starts)
+    seen = set(itertools.chain.from_iterable(map(needs.get, explored, itertools.repeat(()))))  # type: ignore[arg-type]
+    unexplored = list(seen - explored)
     while unexplored:
-        node = unexplored.pop()
-        if node not in seen:
-            seen.add(node)
-            unexplored += _inputs(needs, node)
-    return {node for node in seen if isinstance(node, int)}
+        for node in _inputs(needs, unexplored.pop()):
+            if node not in seen:
+                seen.add(node)
+                unexplored.append(node)
+    return {node for node in seen if type(node) is int}
 
 
 def _components(needs: Needs) -> Iterator[list[Node]]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from typing import NamedTuple
 
 from .. import ranks
@@ -10,6 +11,7 @@ from ..model import Ranges
 from .blockages import Awaited, Blockage
 from .findings import Finding, NearMiss, SentToNobody, UnstartedRequest
 from .graph import Gate, Node
+from .job import Job
 
 FOLD_FROM = 5  # Fewer ranks than this fold only if they wait for the same ranks.
 
@@ -25,9 +27,12 @@ class Group(NamedTuple):
     in_cycle: bool
 
 
-def peers_of(nodes: Sequence[Node]) -> Ranges:
+def peers_of(nodes: Iterable[Node | None]) -> Ranges:
     """A shared gate's ranks are already ranges, and are not listed again for each waiter."""
-    plain, shared, unexplored = [], {}, list(nodes)
+    distinct = set(nodes)
+    plain = [node for node in distinct if type(node) is int]
+    shared: dict[Gate, Ranges] = {}
+    unexplored: list[Node] = [node for node in distinct if type(node) is Gate] if len(plain) < len(distinct) else []
     while unexplored:
         node = unexplored.pop()
         if isinstance(node, int):
@@ -38,8 +43,9 @@ def peers_of(nodes: Sequence[Node]) -> Ranges:
             unexplored += node.inputs
     if len(shared) == 1 and not plain:
         return next(iter(shared.values()))
-    in_gates = (rank for group in shared.values() for rank in ranks.members(group))
-    return ranks.as_set(rank for rank in (*plain, *in_gates) if rank >= 0)
+    for group in shared.values():
+        plain += ranks.members(group)
+    return ranks.as_set(plain if min(plain, default=0) >= 0 else (rank for rank in plain if rank >= 0))
 
 
 def _explaining_message(
@@ -61,18 +67,38 @@ def _explaining_message(
     return max(blockage.idle_messages or blockage.messages, key=merit)
 
 
-def _need(blockage: Blockage, message: Awaited | None) -> Node | None:
-    if message and isinstance(message.operation.world_peer, int):
-        return message.operation.world_peer
-    return next(iter(blockage.apparent), None)
+class _Alike(NamedTuple):
+    """Ranks that may read as one."""
+
+    ranks: list[int]
+    needs: list[Node | None]
+    tags: set[object]
+
+
+def _likeness(
+    blockage: Blockage, message: Awaited | None, slip: Finding | None, is_for_gate: bool, is_for_culprit: bool
+) -> tuple[object, ...]:
+    call = blockage.call
+    key: list[object] = [call.function, call.file, call.line, call.caller, call.user]
+    key += [blockage.gathering, blockage.system_call, is_for_gate, type(slip)]
+    key += [(slip.difference, slip.stray.tag)] if isinstance(slip, NearMiss) else []
+    if message:
+        operation = message.operation
+        key += [message.queue, message.member.joint, bool(operation.waited_on)]
+        # A culprit's victims read as one, whatever they asked it for.
+        key += [] if is_for_culprit else [operation.tag, operation.bytes, operation.site]
+    elif blockage.process.communicators is None and call.arguments:
+        key += [call.arguments.receive_tag, call.arguments.send_tag, call.arguments.on_world]
+    return tuple(key)
 
 
 def fold(
+    job: Job,
     blocked: Mapping[int, Blockage],
     slips: Mapping[int, Finding],
-    culprits: Collection[int],
+    culprits: Set[int],
     in_cycle: Collection[int],
-    stuck: Collection[int],
+    stuck: set[int],
 ) -> Iterator[Group]:
     """Causes come before victims."""
 
@@ -80,39 +106,48 @@ def fold(
         in_collective = blocked[rank].gathering is not None  # Such a rank is usually where it should be.
         return rank not in slips, rank not in culprits, rank not in in_cycle, rank not in stuck, in_collective
 
-    messages = {rank: _explaining_message(b, slips.get(rank), culprits, stuck) for rank, b in blocked.items()}
-    needs = {rank: _need(blocked[rank], message) for rank, message in messages.items()}
-    alike: dict[object, list[int]] = {}
+    def message_of(rank: int) -> Awaited | None:
+        return _explaining_message(blocked[rank], slips.get(rank), culprits, stuck)
+
+    alike: dict[object, _Alike] = {}
+
+    def add(rank: int) -> tuple[_Alike, Node | None]:
+        """Returns its group, and the peer of its explaining message."""
+        blockage, message = blocked[rank], message_of(rank)
+        peer = message.operation.world_peer if message and isinstance(message.operation.world_peer, int) else None
+        need = next(iter(blockage.apparent), None) if peer is None else peer
+        key = _likeness(blockage, message, slips.get(rank), isinstance(need, Gate), need in culprits)
+        group = alike.setdefault((order(rank), key), _Alike([], [], set()))
+        group.ranks.append(rank)
+        group.needs.append(need)
+        group.tags.update([message.operation.tag] if message else [])
+        return group, peer
+
+    # Twins go where the first one went that is placed as they are among the culprits and the stuck.
+    examples: dict[object, tuple[_Alike, int | None]] = {}
     for rank in sorted(blocked):
-        blockage, message, slip = blocked[rank], messages[rank], slips.get(rank)
-        call = blockage.call
-        key: list[object] = [order(rank), call.function, call.file, call.line, call.caller, call.user]
-        key += [blockage.gathering, blockage.system_call, isinstance(needs[rank], Gate), type(slip)]
-        key += [(slip.difference, slip.stray.tag)] if isinstance(slip, NearMiss) else []
-        if message:
-            operation = message.operation
-            key += [message.queue, message.member.joint, bool(operation.waited_on)]
-            # A culprit's victims read as one, whatever they asked it for.
-            key += [] if needs[rank] in culprits else [operation.tag, operation.bytes, operation.site]
-        elif blockage.process.communicators is None and call.arguments:
-            key += [call.arguments.receive_tag, call.arguments.send_tag, call.arguments.on_world]
-        alike.setdefault(tuple(key), []).append(rank)
-    for group in sorted(alike.values(), key=lambda group: order(group[0])):
-        folds = len(group) >= FOLD_FROM or len({needs[rank] for rank in group}) == 1
-        for members in [group] if folds else [[rank] for rank in group]:
+        named = job.named(rank) if rank not in slips else ()
+        if not named:
+            add(rank)
+            continue
+        blockage = blocked[rank]
+        first_need = blockage.apparent[0] if blockage.apparent else None
+        is_usual = stuck.issuperset(named) and culprits.isdisjoint(named)
+        standings = None if is_usual else tuple([(peer in culprits, peer in stuck) for peer in named])
+        situation = (blockage.leader.rank, rank in in_cycle, standings, type(first_need), first_need in culprits)
+        if situation in examples:
+            group, place = examples[situation]
+            group.ranks.append(rank)
+            group.needs.append(first_need if place is None else named[place])
+            continue
+        group, peer = add(rank)
+        if peer is None or peer in named:
+            examples[situation] = group, None if peer is None else named.index(peer)
+    for group in sorted(alike.values(), key=lambda group: order(group.ranks[0])):
+        folds = len(group.ranks) >= FOLD_FROM or len(set(group.needs)) == 1
+        parts = [group] if folds else [_Alike([rank], [need], set()) for rank, need in zip(group.ranks, group.needs)]
+        for members, needs, tags in parts:
             first = members[0]
-            tags = {message.operation.tag for rank in members if (message := messages[rank])}
-            own_needs = [needs[rank] for rank in members]
-            peers = peers_of(
-                [need for rank in members for need in (*blocked[rank].apparent, needs[rank]) if need is not None]
-            )
-            yield Group(
-                members,
-                blocked[first],
-                messages[first],
-                len(tags) > 1,
-                own_needs,
-                peers,
-                slips.get(first),
-                first in in_cycle,
-            )
+            peers = peers_of(itertools.chain(needs, *[blocked[rank].apparent for rank in members]))
+            message, slip = message_of(first), slips.get(first)
+            yield Group(members, blocked[first], message, len(tags) > 1, needs, peers, slip, first in in_cycle)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from ..model import Collective, Frame
+from ..model import Collective, Communicator, Frame
 from .collectives import Signature, signature_of
 from .job import Job, JointCommunicator, Member
 
@@ -42,19 +42,23 @@ def _line(site: Frame | None) -> tuple[str | None, int | None] | None:
     return (site.file, site.line) if site else None
 
 
-def _entries(member: Member) -> dict[int, Entry]:
-    return {
-        record.sequence: Entry(signature_of(member, record), _line(record.site)) for record in member.comm.collectives
-    }
+def _entries(comm: Communicator) -> dict[int, Entry]:
+    return {record.sequence: Entry(signature_of(comm, record), _line(record.site)) for record in comm.collectives}
 
 
 def _columns(joint: JointCommunicator, culprits: Collection[int]) -> list[Column]:
     columns: dict[object, Column] = {}
-    for rank, member in sorted(joint.seen.items()):
-        call = member.process.call
-        now = call and (call.function, call.file, call.line)
-        key = (rank in culprits, now, member.comm.collective_count, tuple(_entries(member).items()))
-        columns.setdefault(key, Column([], member, rank in culprits)).ranks.append(rank)
+    of_sample: dict[tuple[int, bool], Column] = {}  # By its id, and whether the rank is a culprit.
+    for rank in sorted(joint.places):
+        comm, is_culprit = joint.sample_at(rank), rank in culprits
+        if (id(comm), is_culprit) not in of_sample:
+            call = joint.job.samples[rank].call
+            now = call and (call.function, call.file, call.line)
+            key = (is_culprit, now, comm.collective_count, tuple(_entries(comm).items()))
+            if key not in columns:
+                columns[key] = Column([], joint.seen[rank], is_culprit)
+            of_sample[id(comm), is_culprit] = columns[key]
+        of_sample[id(comm), is_culprit].ranks.append(rank)
     ordered = sorted(columns.values(), key=lambda column: -len(column.ranks))
     odd = [column for column in ordered if column.is_culprit][: MAX_COLUMNS // 2]
     return [*odd, *(column for column in ordered if not column.is_culprit)] if odd else ordered
@@ -62,7 +66,7 @@ def _columns(joint: JointCommunicator, culprits: Collection[int]) -> list[Column
 
 def _parting(columns: list[Column], sequences: list[int]) -> int | None:
     """The first call that differs or is missing, or the start of the calls from different lines that lead to it."""
-    entries = [_entries(column.first) for column in columns]
+    entries = [_entries(column.first.comm) for column in columns]
 
     def differs(sequence: int) -> bool:
         signatures = {each[sequence].signature for each in entries if sequence in each}
@@ -78,10 +82,9 @@ def _parting(columns: list[Column], sequences: list[int]) -> int | None:
 
 
 def histories(job: Job, culprits: Collection[int]) -> Iterator[History]:
-    for joint in job.communicators:
-        members = joint.seen.values()
-        has_sends = any(traffic.recent for member in members for traffic in member.comm.traffic or ())
-        if len(members) < 2 or not (has_sends or any(member.comm.collectives for member in members)):
+    for joint in [joint for joint in job.communicators if len(joint.places) > 1]:
+        has_sends = any(traffic.recent for _, comm in joint.samples for traffic in comm.traffic or ())
+        if not (has_sends or any(comm.collectives for _, comm in joint.samples)):
             continue
         columns = _columns(joint, culprits)[:MAX_COLUMNS]
         known = sorted({record.sequence for column in columns for record in column.first.comm.collectives})
@@ -90,5 +93,5 @@ def histories(job: Job, culprits: Collection[int]) -> Iterator[History]:
         sequences = known[start:]
         if len(sequences) > MAX_ROWS:
             sequences = sequences[: MAX_ROWS - ROWS_BEFORE] + sequences[-ROWS_BEFORE:]
-        left_out = len(members) - sum(len(column.ranks) for column in columns)
+        left_out = len(joint.places) - sum(len(column.ranks) for column in columns)
         yield History(joint, columns, left_out, sequences, parting)

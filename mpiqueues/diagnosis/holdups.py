@@ -26,7 +26,9 @@ MAX_FINDINGS = 5  # Of one kind.
 
 
 def ended_peers(job: Job, blocked: Blocked, awaited: Collection[int]) -> Iterator[Finding]:
-    known = [(rank, job.processes[rank]) for rank in sorted(awaited) if rank in job.processes]
+    known = [(rank, job.samples[rank]) for rank in sorted(awaited) if rank in job.samples]
+    if not known:
+        return
     waiters = [rank for rank, blockage in blocked.items() if blockage.kind is not Kind.FINALIZE] or list(blocked)
     if dead := [rank for rank, process in known if process.condition == "dead"]:
         yield Dead(dead, waiters).blaming(dead)
@@ -48,8 +50,8 @@ def file_locks(blocked: Blocked) -> Iterator[Finding]:
 def busy_ranks(job: Job, roots: Collection[int], waiters: Blocked) -> Iterator[Finding]:
     """`roots` are the ranks at which the waiting ends. Those that have not communicated are to blame."""
     stopped, stragglers = [], []
-    for rank in sorted(rank for rank in roots if rank in job.processes):
-        process = job.processes[rank]
+    for rank in sorted(rank for rank in roots if rank in job.samples):
+        process = job.samples[rank]
         if process.condition in ("stopped", "traced"):
             stopped.append(rank)
         elif process.condition not in ("dead", "forbidden") and process.phase != "finalized":
@@ -63,19 +65,23 @@ def busy_ranks(job: Job, roots: Collection[int], waiters: Blocked) -> Iterator[F
 
 def stalled_transfers(job: Job, blocked: Blocked) -> Iterator[Finding]:
     def still_for(rank: object) -> float:
-        process = job.processes[rank] if isinstance(rank, int) and rank in blocked else None
+        process = job.samples[rank] if isinstance(rank, int) and rank in blocked else None
         seconds = evidence.seconds_still(process) if process and process.change and process.change.ran else 0
         return seconds if seconds >= evidence.WATCH_SECONDS else 0
 
     paths: set[frozenset[str | None]] = set()
     for rank, blockage in blocked.items():
-        for message in (*blockage.messages, *blockage.steps) if not blockage.apparent and still_for(rank) else ():
+        if blockage.apparent or not still_for(rank):
+            continue
+        if len(paths) == MAX_FINDINGS:
+            return
+        for message in (*blockage.messages, *blockage.steps):
             operation = message.operation
             peer = operation.world_peer if operation.actual_world_peer is None else operation.actual_world_peer
             if not operation.waited_on or not isinstance(peer, int) or not still_for(peer):
                 continue
             path = frozenset((job.processes[rank].host, job.processes[peer].host))
-            if path not in paths and len(paths) < MAX_FINDINGS:
+            if path not in paths:
                 paths.add(path)
                 yield TransferStalled((rank, peer), message, still_for(rank))
             break
@@ -83,7 +89,7 @@ def stalled_transfers(job: Job, blocked: Blocked) -> Iterator[Finding]:
 
 def from_stacks_alone(stuck: Blocked) -> Iterator[Finding]:
     """For ranks with no queues. A healthy job is often caught with all its ranks in one collective, too."""
-    functions = {blockage.call.function for blockage in stuck.values()}
+    functions = {blockage.leader.call.function for blockage in stuck.values()}
     if len(functions) > 1 or calls.kind(next(iter(functions))) not in calls.COLLECTIVE_KINDS:
         yield LikelyDeadlock(sorted(stuck))
 

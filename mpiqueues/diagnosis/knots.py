@@ -39,6 +39,15 @@ def diverged(divergence: Divergence) -> Finding:
     return Diverged(sorted(itertools.chain(*sides)), divergence).blaming(minority(sides))
 
 
+def _relies_on_buffering(blockage: Blockage) -> bool:
+    if not blockage.idle_messages:
+        return False
+    _, queue, send = blockage.idle_messages[0]
+    # `track --synchronous` makes the sends of MPI_Send synchronous.
+    is_plain_send = blockage.call.function in ("MPI_Send", "MPI_Send_c")
+    return queue == "sends" and bool(send.waited_on) and (send.mode == "standard" or is_plain_send)
+
+
 class Knot:
     def __init__(self, job: Job, blocked: Mapping[int, Blockage], members: Sequence[int], path: Sequence[int]) -> None:
         self._job, self._blocked = job, blocked
@@ -60,8 +69,8 @@ class Knot:
         # With the tracker, they may have been through it already. It is a call that the insider has yet to make.
         for own in self._job.members[insider] if gathering.round else ():
             sequence = (own.comm.collective_count or 0) + 1
-            ahead = [rank for rank in gathering.absent if rank in own.joint.seen] if own.joint is not joint else []
-            records = {rank: collectives.record_of(own.joint.seen[rank], sequence) for rank in ahead}
+            ahead = [rank for rank in gathering.absent if rank in own.joint.places] if own.joint is not joint else []
+            records = {rank: collectives.record_of(own.joint.sample_at(rank), sequence) for rank in ahead}
             alike = {rank: call for rank, call in records.items() if call and call.function == gathering.function}
             if alike and len(alike) == len(gathering.absent):
                 yield OtherCommunicator([], gathering, own.joint, sorted(alike), next(iter(alike.values())))
@@ -128,16 +137,17 @@ class Knot:
             yield MissingFromCollective(gathering.absent, gathering, parting).blaming(culprits)
 
     def _unsafe_sends(self) -> Iterator[Finding]:
-        sends = {}
+        is_unsafe: dict[int, bool] = {}  # By leader.
+        senders = []
         for rank in self.members:
             blockage = self._blocked[rank]
-            # `track --synchronous` makes the sends of MPI_Send synchronous.
-            is_plain_send = blockage.call.function in ("MPI_Send", "MPI_Send_c")
-            for _, queue, send in blockage.idle_messages[:1] if len(blockage.apparent) == 1 else ():
-                if queue == "sends" and send.waited_on and (send.mode == "standard" or is_plain_send):
-                    sends[rank] = send
-        if sends:
-            yield UnsafeSend(list(sends), next(iter(sends.values())))
+            leader = blockage.leader
+            if leader.rank not in is_unsafe:
+                is_unsafe[leader.rank] = _relies_on_buffering(leader)
+            if is_unsafe[leader.rank] and len(blockage.apparent) == 1:
+                senders.append(rank)
+        if senders:
+            yield UnsafeSend(senders, self._blocked[senders[0]].idle_messages[0].operation)
 
     def faults(self, near_misses: NearMisses) -> Iterator[Finding]:
         """The likeliest cause first. The rest follow from it."""

@@ -30,23 +30,25 @@ class Stray(NamedTuple):
     site: Frame | None = None
 
 
-class Inbox:
-    """What was sent to one rank on one communicator, and has not been counted in."""
+class Channel(NamedTuple):
+    """What one rank has sent to another on one communicator."""
 
-    def __init__(self, sent: dict[int, Traffic]) -> None:
-        self.sent = sent  # By world source.
-        self.tags: dict[int, Counter[int] | None] = {}  # Likewise; None if the tags are not known.
+    sent: Traffic
+    uncounted_tags: Counter[int] | None  # Of what has not been counted in; None if they are not known.
 
 
 def _counts_on_receipt(member: Member) -> bool:
     return member.process.meaning.counted == "on-receipt"
 
 
-def _count_alike(member: Member, other: Member | None) -> bool:
+def _count_alike(member: Member, source: int) -> bool:
     """Whether both ends have counters, and mean the same by them."""
-    if other is None or member.comm.traffic is None or other.comm.traffic is None or not member.joint.groups:
+    joint = member.joint
+    if source not in joint.places or not joint.groups:
         return False
-    ours, theirs = member.process.meaning, other.process.meaning
+    if member.comm.traffic is None or joint.sample_at(source).traffic is None:
+        return False
+    ours, theirs = member.process.meaning, joint.job.samples[source].meaning
     return ours.counted is not None and (ours.counted, ours.modulus) == (theirs.counted, theirs.modulus)
 
 
@@ -58,15 +60,15 @@ def _is_held_up_elsewhere(sender: Process, destination: int) -> bool:
     return bool(backlogs) and backlogs.isdisjoint((destination, None))
 
 
-def _doubt_about_outbox(sender: Member | None, destination: int | None) -> Doubt | None:
+def _doubt_about_outbox(joint: JointCommunicator, source: int, destination: int | None) -> Doubt | None:
     """Whether something may still lie in a sender's transports. With no destination, for any rank."""
-    process: Process | None = sender.process if sender else None
+    process = joint.job.samples[source] if source in joint.places else None
     if process is None or process.transit is None or (process.change and process.change.progressed):
         return Doubt.UNCOUNTED
     if not process.transit.unsent:
         return None
     # Not all that is unsent can be traced to a peer, so this proves nothing. But no message is seen under way.
-    if destination is not None and _is_held_up_elsewhere(process, destination):
+    if destination is not None and _is_held_up_elsewhere(joint.job.processes[source], destination):
         return Doubt.UNCOUNTED
     return Doubt.UNDER_WAY
 
@@ -86,42 +88,51 @@ class Ledger:
     """It lasts for one diagnosis, and works each thing out once."""
 
     def __init__(self) -> None:
-        self._sent: dict[JointCommunicator, dict[int, dict[int, Traffic]]] = {}
-        self._inboxes: dict[Member, Inbox] = {}
+        self._senders: dict[JointCommunicator, dict[int | None, list[int]]] = {}
+        self._traffic: dict[Member, dict[int | None, Traffic]] = {}
+        self._channels: dict[tuple[Member, int], Channel] = {}
         self._wildcard_doubts: dict[object, Doubt | None] = {}
         self._arrived: dict[Member, set[tuple[object, ...]]] = {}
         self._posted: dict[Member, Counter[tuple[object, object]]] = {}
 
-    def _sent_to(self, member: Member) -> dict[int, Traffic]:
-        if member.joint not in self._sent:
-            table: dict[int, dict[int, Traffic]] = {}
-            for sender in member.joint.seen.values():
-                for traffic in sender.comm.traffic or ():
-                    if traffic.sent and sender.peers and (to := ranks.member(sender.peers, traffic.peer)) is not None:
-                        table.setdefault(to, {})[sender.rank] = traffic
-            self._sent[member.joint] = table
-        return self._sent[member.joint].get(member.rank, {})
+    def _traffic_of(self, member: Member) -> dict[int | None, Traffic]:
+        """By world rank."""
+        if member not in self._traffic:
+            self._traffic[member] = {ranks.member(member.peers or (), t.peer): t for t in member.comm.traffic or ()}
+        return self._traffic[member]
 
-    def _inbox(self, member: Member) -> Inbox:
-        if member in self._inboxes:
-            return self._inboxes[member]
-        inbox = self._inboxes[member] = Inbox(self._sent_to(member))
-        received = {ranks.member(member.peers or (), t.peer): t for t in member.comm.traffic or () if t.received}
+    def _sources(self, member: Member) -> list[int]:
+        """The ranks that have counted a message to this one, or from which it has."""
+        joint = member.joint
+        if joint not in self._senders:
+            senders = self._senders[joint] = {}
+            for rank, place in joint.places.items():
+                for destination in joint.job.destinations(rank, place):
+                    senders.setdefault(destination, []).append(rank)
+        heard = (source for source in self._traffic_of(member) if source is not None)
+        return sorted({*self._senders[joint].get(member.rank, ()), *heard})
+
+    def _new_channel(self, member: Member, source: int) -> Channel:
+        if not _count_alike(member, source):
+            return Channel(NO_TRAFFIC, Counter())
+        sender = member.joint.seen[source]
+        sent = self._traffic_of(sender).get(member.rank, NO_TRAFFIC)
+        taken = self._traffic_of(member).get(source, NO_TRAFFIC)
+        sent, taken = sent if sent.sent else NO_TRAFFIC, taken if taken.received else NO_TRAFFIC
         modulus = member.process.meaning.modulus
-        for source in inbox.sent.keys() | received.keys():
-            if source is None or not _count_alike(member, member.joint.seen.get(source)):
-                continue
-            sent, taken = inbox.sent.get(source, NO_TRAFFIC), received.get(source, NO_TRAFFIC)
-            count = (sent.sent - taken.received) % modulus if modulus else sent.sent - taken.received
-            difference = ((sent.sent_digest or 0) - (taken.received_digest or 0)) & digests.MASK
-            if count > 0 and sent.sent_digest is not None:
-                sends = member.joint.seen[source].comm.sends or ()
-                pending = [op.tag for op in sends if op.world_peer == member.rank and op.outstanding]
-                known = [tag for tag in pending if isinstance(tag, int)]
-                inbox.tags[source] = digests.unreceived(count, difference, [e.tag for e in sent.recent], known)
-            elif count or difference:  # It may also be that the two were read in the middle of an exchange.
-                inbox.tags[source] = None
-        return inbox
+        count = (sent.sent - taken.received) % modulus if modulus else sent.sent - taken.received
+        difference = ((sent.sent_digest or 0) - (taken.received_digest or 0)) & digests.MASK
+        if count > 0 and sent.sent_digest is not None:
+            pending = [op.tag for op in sender.comm.sends or () if op.world_peer == member.rank and op.outstanding]
+            known = [tag for tag in pending if isinstance(tag, int)]
+            return Channel(sent, digests.unreceived(count, difference, [e.tag for e in sent.recent], known))
+        # It may also be that the two were read in the middle of an exchange.
+        return Channel(sent, None if count or difference else Counter())
+
+    def _channel(self, member: Member, source: int) -> Channel:
+        if (member, source) not in self._channels:
+            self._channels[member, source] = self._new_channel(member, source)
+        return self._channels[member, source]
 
     def _posted_receives(self, member: Member) -> Counter[tuple[object, object]]:
         """How many outstanding receives there are for each source and tag."""
@@ -142,12 +153,11 @@ class Ledger:
 
     def _doubt_about_source(self, member: Member, source: int, destination: int | None = None) -> Doubt | None:
         """Whether what one rank has sent to this one can be accounted for at all."""
-        sender = member.joint.seen.get(source)
-        if _count_alike(member, sender):
+        if _count_alike(member, source):
             return None
         if member.process.transit is None or not member.process.meaning.shows_matching or not member.joint.groups:
             return Doubt.UNCOUNTED
-        return _doubt_about_outbox(sender, destination)
+        return _doubt_about_outbox(member.joint, source, destination)
 
     def _doubt_about_any_source(self, member: Member) -> Doubt | None:
         if not member.peers:
@@ -160,10 +170,9 @@ class Ledger:
         return self._wildcard_doubts[key]
 
     def _doubt_by_counters(self, member: Member, receive: Operation) -> Doubt | None:
-        inbox = self._inbox(member)
         candidates = 0
-        for source in inbox.tags if receive.world_peer == "any" else inbox.tags.keys() & {receive.world_peer}:
-            tags, sent = inbox.tags[source], inbox.sent.get(source, NO_TRAFFIC)
+        for source in [receive.world_peer] if isinstance(receive.world_peer, int) else self._sources(member):
+            sent, tags = self._channel(member, source)
             if tags is not None:
                 candidates += tags[receive.tag] if isinstance(receive.tag, int) else sum(tags.values())
             elif not _counts_on_receipt(member):
@@ -221,12 +230,10 @@ class Ledger:
     def _doubt_about_counted_send(self, sender: Member, send: Operation, receiver: Member) -> Doubt | None:
         if send.sequence is None or not isinstance(send.tag, int):
             return Doubt.UNDER_WAY
-        inbox = self._inbox(receiver)
-        tags = inbox.tags.get(sender.rank, Counter())
+        sent, tags = self._channel(receiver, sender.rank)
         if tags is None or receiver.comm.receives is None:
             return Doubt.FORGOTTEN
         # Messages with one tag are taken in order, so those left over are the last ones sent.
-        sent = inbox.sent.get(sender.rank, NO_TRAFFIC)
         later = sent.sent - send.sequence
         if later > 0:
             later -= sum(envelope.tag != send.tag for envelope in sent.recent[-later:])
@@ -239,7 +246,7 @@ class Ledger:
         receiver = sender.joint.seen.get(send.world_peer) if isinstance(send.world_peer, int) else None
         if receiver is None or not sender.joint.groups:
             return Doubt.UNCOUNTED
-        if _counts_on_receipt(sender) and _count_alike(sender, receiver):
+        if _counts_on_receipt(sender) and _count_alike(sender, receiver.rank):
             return self._doubt_about_counted_send(sender, send, receiver)
         if not (sender.process.meaning.shows_matching and receiver.process.meaning.shows_matching):
             return Doubt.UNCOUNTED
@@ -255,9 +262,9 @@ class Ledger:
                 if isinstance(op.world_peer, int) and isinstance(op.tag, int):
                     yield Stray(member, op.world_peer, op.tag, op.bytes)
         elif _counts_on_receipt(member):
-            inbox = self._inbox(member)
-            for source, tags in inbox.tags.items():
-                envelopes = {envelope.tag: envelope for envelope in inbox.sent.get(source, NO_TRAFFIC).recent}
+            for source in self._sources(member):
+                traffic, tags = self._channel(member, source)
+                envelopes = {envelope.tag: envelope for envelope in traffic.recent} if tags else {}
                 for tag in tags or ():
                     if tags and self._left_over(member, source, tag, tags) > 0:
                         sent = envelopes.get(tag) or Envelope(tag)

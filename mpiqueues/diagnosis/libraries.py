@@ -90,13 +90,17 @@ def is_librarys_own(job: Job, slip: found.Finding) -> bool:
 
 def sides(job: Job, stuck: Collection[int], leading: found.Finding | None) -> Sides | None:
     """None unless the ranks stand at one or two places, a library is involved, and that explains `leading`."""
-    if not isinstance(leading, ABOUT_CALLS) or not any(_may_use_library(job.processes[rank]) for rank in stuck):
+    if not isinstance(leading, ABOUT_CALLS) or not any(rank in stuck for rank in job.ranks_where(_may_use_library)):
         return None
+    of_sample: dict[int, list[int]] = {}  # By its id, the ranks that stand where it does.
     by_standing: dict[Standing, list[int]] = {}
     for rank in sorted(stuck):
-        by_standing.setdefault(standing(job.processes[rank]), []).append(rank)
-        if len(by_standing) > 2 or Standing() in by_standing:
-            return None
+        sample = job.samples[rank]
+        if id(sample) not in of_sample:
+            of_sample[id(sample)] = by_standing.setdefault(standing(sample), [])
+            if len(by_standing) > 2 or Standing() in by_standing:
+                return None
+        of_sample[id(sample)].append(rank)
     standings = sorted(by_standing.items(), key=lambda side: len(side[1]))
     if not any(place.entry for place in by_standing):
         return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Literal
 
 from .. import columns
@@ -27,16 +27,73 @@ def _local_rank(joint: JointCommunicator, world_rank: int) -> int | None:
     return member.comm.rank if member else None
 
 
+def _awaited(blockage: Blockage) -> list[Awaited]:
+    return [message for message in blockage.idle_messages[:MAX_MESSAGES] if message.operation.waited_on]
+
+
 class NearMisses:
     def __init__(self, job: Job, ledger: Ledger, stuck: Collection[int]) -> None:
         """Unreceived messages are normal on a rank that is still going, so only `stuck` ranks' count."""
-        self._to: dict[int, list[Stray]] = {}
-        self._from: dict[tuple[JointCommunicator, int, int], Stray] = {}
-        self._by_numbers: dict[tuple[int | None, int | None, int], list[Stray]] = {}
+        self._job, self._ledger, self._stuck = job, ledger, stuck
+        self._strays: dict[int, list[Stray]] = {}  # By the rank that shows them.
+        self._senders_to: dict[int, set[int]] = {}  # The other ranks that show strays to a rank.
+        # By tag and communicator, the first rank that shows a stray from each source.
+        self._shown_by: dict[int, dict[JointCommunicator, dict[int, int]]] = {}
+        self._by_numbers: dict[int, dict[tuple[int | None, int | None], list[Stray]]] = {}  # By tag.
+        self._leaders = self._index(sorted(stuck))
+
+    def _index(self, stuck: list[int]) -> dict[int, int]:
+        """Returns the twins whose strays are just their leaders', from other sources."""
+        job, followers = self._job, {}
+        tables: dict[int, list[tuple[dict[int, int], int]] | None] = {}
         for rank in stuck:
-            for member in job.members[rank]:
-                for stray in itertools.chain(ledger.strays(member), self._pending_sends(member)):
-                    self._add(stray)
+            leader = job.leaders.get(rank)
+            if leader is not None and leader not in tables:
+                tables[leader] = self._tables_for_twins(leader)
+            if leader is not None and (found := tables[leader]) is not None:
+                followers[rank] = leader
+                named = job.named(rank) if found else ()
+                for table, place in found:
+                    table.setdefault(named[place], rank)
+                continue
+            for stray in self._strays_shown_by(rank):
+                self._table_for(stray).setdefault(stray.source, rank)
+                if stray.destination.rank != rank:
+                    self._senders_to.setdefault(stray.destination.rank, set()).add(rank)
+        return followers
+
+    def _table_for(self, stray: Stray) -> dict[int, int]:
+        return self._shown_by.setdefault(stray.tag, {}).setdefault(stray.destination.joint, {})
+
+    def _tables_for_twins(self, leader: int) -> list[tuple[dict[int, int], int]] | None:
+        """Each of its strays' table, and the place of its source. None where other ranks' counters give them."""
+        named = self._job.named(leader)
+        if any(member.comm.unexpected is None for member in self._job.members[leader]):
+            return None
+        strays = self._strays_shown_by(leader)
+        if not all(stray.source in named for stray in strays):
+            return None
+        return [(self._table_for(stray), named.index(stray.source)) for stray in strays]
+
+    def _strays_shown_by(self, rank: int) -> list[Stray]:
+        if rank not in self._strays:
+            members = self._job.members[rank]
+            found = (itertools.chain(self._ledger.strays(member), self._pending_sends(member)) for member in members)
+            self._strays[rank] = list(itertools.chain.from_iterable(found))
+        return self._strays[rank]
+
+    def _strays_to(self, rank: int) -> list[Stray]:
+        showing = sorted([*self._senders_to.get(rank, ()), *([rank] if rank in self._stuck else [])])
+        return [stray for each in showing for stray in self._strays_shown_by(each) if stray.destination.rank == rank]
+
+    def _strays_with_numbers(self, source: int, destination: int | None, tag: int) -> list[Stray]:
+        """Those are ranks in any communicator."""
+        if not self._by_numbers:
+            for rank in sorted(self._stuck):
+                for stray in self._strays_shown_by(rank):
+                    numbers = (_local_rank(stray.destination.joint, stray.source), stray.destination.comm.rank)
+                    self._by_numbers.setdefault(stray.tag, {}).setdefault(numbers, []).append(stray)
+        return self._by_numbers.get(tag, {}).get((source, destination), [])
 
     @staticmethod
     def _pending_sends(sender: Member) -> Iterator[Stray]:
@@ -48,19 +105,12 @@ class NearMisses:
             if receiver and send.state == "pending" and not send.internal and isinstance(send.tag, int):
                 yield Stray(receiver, sender.rank, send.tag, send.bytes)
 
-    def _add(self, stray: Stray) -> None:
-        joint = stray.destination.joint
-        self._to.setdefault(stray.destination.rank, []).append(stray)
-        self._from.setdefault((joint, stray.source, stray.tag), stray)
-        numbers = (_local_rank(joint, stray.source), stray.destination.comm.rank, stray.tag)
-        self._by_numbers.setdefault(numbers, []).append(stray)
-
     def has_stray(self, source: int, destination: int) -> bool:
-        return any(stray.source == source for stray in self._to.get(destination, ()))
+        return any(stray.source == source for stray in self._strays_to(destination))
 
     def _candidates(self, receive: Awaited) -> Iterator[tuple[Difference, Stray]]:
         member, _, op = receive
-        for stray in self._to.get(member.rank, [])[:MAX_STRAYS]:
+        for stray in self._strays_to(member.rank)[:MAX_STRAYS]:
             same = (stray.destination is member, op.world_peer in (stray.source, "any"), op.tag in (stray.tag, "any"))
             if same in ONE_DIFFERENCE:
                 yield ONE_DIFFERENCE[same], stray
@@ -68,15 +118,23 @@ class NearMisses:
                 yield "order", stray
         if not isinstance(op.world_peer, int) or not isinstance(op.peer, int) or not isinstance(op.tag, int):
             return
+        tables = self._shown_by.get(op.tag, {})
         # The program's numbers are right, but on a communicator in which they mean other processes.
-        for stray in self._by_numbers.get((op.peer, member.comm.rank, op.tag), [])[:MAX_MESSAGES]:
+        is_on_another = bool(tables.keys() - {member.joint})
+        for stray in (
+            self._strays_with_numbers(op.peer, member.comm.rank, op.tag)[:MAX_MESSAGES] if is_on_another else ()
+        ):
             other = stray.destination.joint
             is_reordered = (stray.source, stray.destination.rank) != (op.world_peer, member.rank)
             if other is not member.joint and is_reordered and member.rank in other.seen:
                 yield "order", stray
-        elsewhere = self._from.get((member.joint, op.world_peer, op.tag))
-        if elsewhere and elsewhere.destination is not member:
-            yield "destination", elsewhere
+        if (showing := tables.get(member.joint, {}).get(op.world_peer)) is not None:
+            wanted = (member.joint, op.world_peer, op.tag)
+            elsewhere = next(
+                s for s in self._strays_shown_by(showing) if (s.destination.joint, s.source, s.tag) == wanted
+            )
+            if elsewhere.destination is not member:
+                yield "destination", elsewhere
 
     @staticmethod
     def _slip_at_peer(message: Awaited) -> Finding | None:
@@ -96,9 +154,45 @@ class NearMisses:
                 return SentToNobody(both, message, peer, envelope).blaming([peer.rank])
         return None
 
-    def find(self, blockage: Blockage) -> Finding | None:
-        messages = [message for message in blockage.idle_messages[:MAX_MESSAGES] if message.operation.waited_on]
-        receives = (message for message in messages if message.queue == "receives" and self._from)
+    def _tables_to_ask(self, leader: Blockage) -> list[tuple[dict[int, int], int]] | None:
+        """A twin has no slip unless the peer at one of these places is in that table. None if it may have anyway."""
+        named, strays, tables = self._job.named(leader.rank), self._strays_shown_by(leader.rank), []
+        for message in _awaited(leader):
+            member, queue, op = message
+            if self._slip_at_peer(message):
+                return None
+            if queue != "receives":
+                continue
+            if any(op.world_peer == stray.source or op.tag in (stray.tag, "any") for stray in strays):
+                return None
+            by_joint = self._shown_by.get(op.tag, {}) if isinstance(op.tag, int) else {}
+            if by_joint.keys() - {member.joint} or op.world_peer not in named:
+                return None
+            if by_joint:
+                tables.append((by_joint[member.joint], named.index(op.world_peer)))
+        return tables
+
+    def find_all(self, stuck: Mapping[int, Blockage]) -> Iterator[tuple[int, Finding]]:
+        to_ask: dict[int, list[tuple[dict[int, int], int]] | None] = {}
+        for rank, blockage in stuck.items():
+            leader = self._leaders.get(rank)
+            if leader is not None and rank not in self._senders_to:
+                if leader not in to_ask:
+                    to_ask[leader] = self._tables_to_ask(blockage.leader)
+                tables = to_ask[leader]
+                named = self._job.named(rank) if tables else ()
+                for table, place in tables or ():
+                    if named[place] in table:
+                        break
+                else:
+                    if tables is not None:
+                        continue
+            if slip := self._find(blockage):
+                yield rank, slip
+
+    def _find(self, blockage: Blockage) -> Finding | None:
+        messages = _awaited(blockage)
+        receives = (message for message in messages if message.queue == "receives" and self._shown_by)
         found = [(receive, *candidate) for receive in receives for candidate in self._candidates(receive)]
         if not found:
             return next(filter(None, map(self._slip_at_peer, messages)), None)

@@ -91,7 +91,7 @@ class Needs:
         """None if no message of a collective can move on a communicator until one of its ranks makes a call."""
         key = (joint, non_blocking)
         if key not in self._standstills:
-            doubts = (self._doubt_about_steps(member, non_blocking) for member in joint.seen.values())
+            doubts = (self._doubt_about_steps(member, non_blocking) for member in joint.without_twins())
             self._standstills[key] = first_doubt(doubts) if joint.is_wholly_seen else Doubt.UNCOUNTED
         return self._standstills[key]
 
@@ -128,7 +128,7 @@ class Needs:
     def _watched(self, joint: JointCommunicator) -> float:
         """For how long all of its ranks that stand still have done so."""
         if joint not in self._seconds_watched:
-            changes = (member.process.change for member in joint.seen.values())
+            changes = (process.change for process, _ in joint.samples)
             self._seconds_watched[joint] = min((c.seconds for c in changes if c and not c.progressed), default=0)
         return self._seconds_watched[joint]
 

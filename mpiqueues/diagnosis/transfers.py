@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple, Optional
 
-from .. import codec, columns, ranks
+from .. import codec, columns, folding, ranks
 from ..model import Communicator, Operation, Process
 
 TAKEN_FROM_MESSAGE = ("tag", "bytes", "mode", "protocol", "collective")
@@ -65,10 +65,11 @@ def _completed(send: Operation, comm: Communicator, arrivals: Sequence[Arrival])
     )
 
 
-def complete_sends(processes: Sequence[Process]) -> list[Process]:
+def complete_sends(processes: Sequence[Process]) -> Sequence[Process]:
     """A send whose message waits at its peer becomes "pending", with its peer, tag and size."""
-    if not any(_unsettled(comm) for process in processes for comm in process.communicators or ()):
-        return list(processes)
+    if not any(_unsettled(comm) for process in folding.samples(processes) for comm in process.communicators or ()):
+        return processes
+    processes = list(processes)
     arrivals = _arrivals(processes)
 
     def complete_communicator(process: Process, comm: Communicator) -> Communicator:

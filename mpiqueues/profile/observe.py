@@ -97,7 +97,7 @@ def _from_arguments(call: Call, world: Ranges) -> list[Ranges]:
 def awaited(process: Process) -> tuple[Ranges, ...]:
     """Ranks are looked at one at a time, so a collective or a wildcard gives all the ranks that it could need."""
     job = Job([process])
-    blockage = next(blockages.find(job, Collectives(job)), None)
+    blockage = next((blockages.of_rank(job, Collectives(job), rank) for rank in job.processes), None)
     if blockage is None:
         return ()
     found: list[Ranges] = []

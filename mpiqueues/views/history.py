@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .. import ranks
+from .. import folding, ranks
+from ..diagnosis.folded_job import job_of
 from ..diagnosis.history import Column, History, histories
-from ..diagnosis.job import Job
 from ..model import Diagnosis, Snapshot
 from ..wording import phrases
 from .style import Style, plural
@@ -72,10 +72,11 @@ def _table(history: History, is_hung: bool) -> Table:
 
 def tables(snapshot: Snapshot) -> list[Table]:
     """One for each communicator, first those on which the culprits parted from the rest. They take the tracker."""
-    if not any(comm.collectives or p.tracked for p in snapshot.processes for comm in p.communicators or ()):
+    samples = folding.samples(snapshot.processes)
+    if not any(comm.collectives or p.tracked for p in samples for comm in p.communicators or ()):
         return []
     diagnosis = snapshot.diagnosis or Diagnosis("unknown")
-    found = list(histories(Job(snapshot.processes), set(diagnosis.culprits)))
+    found = list(histories(job_of(snapshot.processes), set(diagnosis.culprits)))
     found.sort(key=lambda history: (history.parted_at is None, not history.columns[0].is_culprit))
     return [_table(history, diagnosis.verdict != "running") for history in found[:MAX_TABLES]]
 

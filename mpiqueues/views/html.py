@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import itertools
 import math
 import os
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from ..model import Diagnosis, Snapshot
+from ..model import Diagnosis, Process, Snapshot
 from . import html_story, merged, queues, report, waitgraph
 from .markup import bullets, folded, preformatted, section, text
 from .style import PLAIN, plural, safe
@@ -81,12 +82,19 @@ def _graph(snapshot: Snapshot) -> str:
     return f'<div class="graph">{"".join(parts)}</svg></div><p class="quiet">{legend}</p>'
 
 
-def _ranks(snapshot: Snapshot) -> Iterator[str]:
-    everything = sum(1 for process in snapshot.processes for _ in process.operations()) <= MOST_LINES
+def _ranks(snapshot: Snapshot, shown: html_story.ShownNodes) -> Iterator[str]:
+    processes: Sequence[Process]
+    if shown.left_out:
+        processes = sorted(itertools.chain(*shown.processes.values()), key=lambda process: process.world_rank or 0)
+        share = f"{len(processes):,} of {plural(len(snapshot.processes), 'rank')}"
+        yield f'<p class="quiet">These are the {share} on the nodes shown above; --json has them all.</p>'
+    else:
+        processes = list(snapshot.processes)
+    everything = sum(1 for process in processes for _ in process.operations()) <= MOST_LINES
     yield '<input id="search" type="search" aria-label="Search the queues" '
     yield 'placeholder="Search: a rank, host, tag, communicator or file">'
     yield '<p id="found" class="quiet" aria-live="polite"></p><div id="ranks">'
-    for process in snapshot.processes:
+    for process in processes:
         headline, *lines = queues.render(process, PLAIN, everything)
         is_open = " open" if len(snapshot.processes) <= 4 else ""
         body = preformatted(filter(None, lines))
@@ -105,6 +113,7 @@ def _findings(diagnosis: Diagnosis) -> str:
 
 def page(snapshot: Snapshot) -> str:
     diagnosis = snapshot.diagnosis or Diagnosis("unknown")
+    shown = html_story.shown_nodes(snapshot, diagnosis)
     script = _asset("page.js")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
@@ -119,13 +128,13 @@ def page(snapshot: Snapshot) -> str:
             html_story.source(snapshot, diagnosis),
             html_story.variables(diagnosis),
             html_story.last_calls(snapshot),
-            html_story.rank_map(snapshot, diagnosis),
+            html_story.rank_map(snapshot, diagnosis, shown),
             section("Findings, root cause first", _findings(diagnosis)),
             section("What limits the verdict", bullets(map(text, diagnosis.limits))),
             section("Who waits for whom", _graph(snapshot)),
             section("Stacks", preformatted(line[2:] for line in merged.render(snapshot.processes, PLAIN, True))),
             section("Notes", bullets(map(text, report.remarks(snapshot)))),
-            section("Queues", "\n".join(_ranks(snapshot))),
+            section("Queues", "\n".join(_ranks(snapshot, shown))),
             f"<script>{script}</script></body></html>\n",
         ]
     )

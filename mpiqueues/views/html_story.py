@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from .. import ranks
+from .. import folding, ranks
 from ..model import Diagnosis, Frame, Process, Snapshot, Value, Wait
 from ..wording import phrases
 from . import history, sources
@@ -54,20 +54,20 @@ def header(diagnosis: Diagnosis) -> str:
 
 def _standing(snapshot: Snapshot) -> dict[tuple[str | None, int | None], list[int]]:
     """The ranks at each source line."""
-    lines: dict[tuple[str | None, int | None], list[int]] = {}
-    for process in snapshot.processes:
-        place = phrases.place_of(process)
-        if place and process.world_rank is not None:
-            lines.setdefault((place.file, place.line), []).append(process.world_rank)
-    return lines
+
+    def line_of(process: Process) -> tuple[str | None, int | None]:
+        place = phrases.place_of(process) or Frame()
+        return place.file, place.line
+
+    return folding.grouped(snapshot.processes, line_of)
 
 
-def _listing(places: list[Frame], snapshot: Snapshot, culprits: set[int]) -> str:
+def _listing(places: list[Frame], standing: dict[tuple[str | None, int | None], list[int]], culprits: set[int]) -> str:
     """Of places in one file."""
     lines = sorted({line for place in places for line in sources.excerpt(place, LINES_AROUND)})
     if not lines:
         return ""
-    file, marked, standing = places[0].file or "", {place.line for place in places}, _standing(snapshot)
+    file, marked = places[0].file or "", {place.line for place in places}
     dedented = textwrap.dedent("\n".join(code for _, code in lines)).split("\n")
     rows = []
     for index, ((number, _), code) in enumerate(zip(lines, dedented)):
@@ -86,7 +86,8 @@ def source(snapshot: Snapshot, diagnosis: Diagnosis) -> str:
     by_file: dict[str | None, list[Frame]] = {}
     for place in diagnosis.places:
         by_file.setdefault(place.file, []).append(place)
-    listings = (_listing(places, snapshot, set(diagnosis.culprits)) for places in by_file.values())
+    standing = _standing(snapshot) if by_file else {}
+    listings = (_listing(places, standing, set(diagnosis.culprits)) for places in by_file.values())
     return section("Source", "".join(listings))
 
 
@@ -124,10 +125,12 @@ def last_calls(snapshot: Snapshot) -> str:
     return section("Last calls", "".join(tables[:1]) + others)
 
 
-def _statuses(diagnosis: Diagnosis) -> dict[int, str]:
-    statuses = {rank: "blocked" for wait in diagnosis.waits for rank in ranks.members(wait.ranks)}
-    for status, members in (("stuck", diagnosis.stuck), ("unseen", diagnosis.unseen), ("culprit", diagnosis.culprits)):
-        statuses.update(dict.fromkeys(members, status))
+def _statuses(diagnosis: Diagnosis, shown: set[int]) -> dict[int, str]:
+    blocked = (rank for wait in diagnosis.waits for rank in ranks.members(wait.ranks))
+    members = {"blocked": blocked, "stuck": diagnosis.stuck, "unseen": diagnosis.unseen, "culprit": diagnosis.culprits}
+    statuses: dict[int, str] = {}
+    for status in members:
+        statuses.update(dict.fromkeys(shown.intersection(members[status]), status))
     return statuses
 
 
@@ -142,26 +145,41 @@ def _cells(processes: Sequence[Process], statuses: dict[int, str]) -> Iterator[s
         yield f'<a class="{statuses.get(rank, "free")}" href="#rank-{rank}" title="{title}">{rank}</a>'
 
 
-def rank_map(snapshot: Snapshot, diagnosis: Diagnosis) -> str:
+class ShownNodes(NamedTuple):
+    processes: dict[str, list[Process]]  # By host.
+    left_out: int  # Nodes.
+
+
+def shown_nodes(snapshot: Snapshot, diagnosis: Diagnosis) -> ShownNodes:
     """The culprits' nodes come first, so that they are in sight however large the job is."""
-    statuses, culprits = _statuses(diagnosis), set(diagnosis.culprits)
-    by_host: dict[str, list[Process]] = {}
-    for process in snapshot.processes:
-        if process.world_rank is not None:
-            by_host.setdefault(process.host or "unknown node", []).append(process)
-    if not by_host:
+    processes, culprits = snapshot.processes, set(diagnosis.culprits)
+    by_host: dict[str, list[int]] = {}
+    odd_hosts = set()
+    for index, (rank, name) in enumerate(zip(folding.world_ranks(processes), folding.hosts(processes))):
+        if rank is not None:
+            by_host.setdefault(name or "unknown node", []).append(index)
+        if rank in culprits:
+            odd_hosts.add(name or "unknown node")
+    shown, count = {}, 0
+    for host in sorted(by_host, key=lambda host: (host not in odd_hosts, _in_natural_order(host))):
+        if count < MAX_MAPPED_RANKS:
+            shown[host] = [processes[index] for index in by_host[host]]
+            count += len(shown[host])
+    return ShownNodes(shown, len(by_host) - len(shown))
+
+
+def rank_map(snapshot: Snapshot, diagnosis: Diagnosis, shown: ShownNodes) -> str:
+    if not shown.processes:
         return ""
-    odd_hosts = {host for host, here in by_host.items() if any(p.world_rank in culprits for p in here)}
-    hosts = sorted(by_host, key=lambda host: (host not in odd_hosts, _in_natural_order(host)))
-    before = itertools.accumulate((len(by_host[host]) for host in hosts), initial=0)
-    shown = [host for host, count in zip(hosts, before) if count < MAX_MAPPED_RANKS]
+    shown_ranks = {process.world_rank or 0 for here in shown.processes.values() for process in here}
+    statuses = _statuses(diagnosis, shown_ranks)
     nodes = "".join(
-        f'<div class="node"><b>{text(host)}</b><div>{"".join(_cells(by_host[host], statuses))}</div></div>'
-        for host in shown
+        f'<div class="node"><b>{text(host)}</b><div>{"".join(_cells(here, statuses))}</div></div>'
+        for host, here in shown.processes.items()
     )
-    present = {statuses.get(process.world_rank or 0, "free") for host in shown for process in by_host[host]}
+    present = {statuses.get(rank, "free") for rank in shown_ranks}
     legend = [f'<i class="{status}"></i>{words}' for status, words in STATUS_WORDS.items() if status in present]
-    if len(shown) < len(hosts):
-        legend.append(f"and {plural(len(hosts) - len(shown), 'more node')}")
+    if shown.left_out:
+        legend.append(f"and {plural(shown.left_out, 'more node')}")
     size = "dense" if len(snapshot.processes) > 128 else "roomy"
     return section("Ranks by node", f'<div class="map {size}">{nodes}</div><p class="quiet key">{" ".join(legend)}</p>')

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from .. import ranks, stacks
+from .. import folding, ranks, stacks
 from ..model import Frame, Process, Thread
 from .style import PLAIN, Style
 
@@ -41,16 +41,25 @@ def merge(processes: Sequence[Process]) -> Branch:
     """Of the main threads, and of the others that are in MPI or in the user's code."""
     root = Branch()
     paths: dict[object, list[Frame]] = {}
-    for process in processes:
-        for number, thread in enumerate(process.threads if process.world_rank is not None else ()):
+
+    def branches_of(process: Process) -> tuple[Branch, ...]:
+        found: dict[Branch, None] = {}
+        for number, thread in enumerate(process.threads):
             if number and not thread.call and not thread.python and not any(map(stacks.is_users, thread.frames)):
                 continue
             key = (tuple(map(id, thread.frames)), thread.python, thread.call and PLAIN.call(thread.call))
             branch = root
             for frame in paths[key] if key in paths else paths.setdefault(key, _path(thread)):
                 branch = branch.children.get(frame) or branch.children.setdefault(frame, Branch())
-                if branch.ranks[-1:] != [process.world_rank]:
-                    branch.ranks.append(process.world_rank or 0)
+                found[branch] = None
+        return tuple(found)
+
+    groups = folding.grouped(processes, branches_of)
+    for branches, members in groups.items():
+        for branch in branches:
+            branch.ranks += members
+    for branch in {branch for branches in groups for branch in branches}:
+        branch.ranks.sort()
     return root
 
 

@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .. import calls, ranks
-from ..model import Diagnosis, Snapshot
+from .. import calls, folding, ranks
+from ..model import Diagnosis, Process, Snapshot
 from . import merged, queues, sources, transports
 from .style import PLAIN, Style, plural
 
@@ -46,7 +46,7 @@ def _quotes(diagnosis: Diagnosis, style: Style) -> Iterator[str]:
 
 
 def _lacks_debug_information(snapshot: Snapshot) -> bool:
-    threads = [thread for process in snapshot.processes for thread in process.threads]
+    threads = [thread for process in folding.samples(snapshot.processes) for thread in process.threads]
     if any(frame.function == "Py_RunMain" for thread in threads for frame in thread.frames):
         return False
     own = [frame for thread in threads for frame in thread.frames if frame.role == "program"]
@@ -59,7 +59,8 @@ def next_steps(snapshot: Snapshot, reach: Reach) -> Iterator[str]:
     if snapshot.diagnosis and snapshot.diagnosis.verdict in ("running", "waiting") and reach.job is not None:
         yield f"if it is only slow, see where its time goes: {shlex.join(('mpiqueues', 'top', *reach.job))}"
     culprits = set(snapshot.diagnosis.culprits if snapshot.diagnosis else ())
-    for process in (process for process in snapshot.processes if process.world_rank in culprits):
+    for index in (index for index, rank in enumerate(folding.world_ranks(snapshot.processes)) if rank in culprits):
+        process = snapshot.processes[index]
         if process.core:
             target = (process.core, *(("--program", reach.program) if reach.program else ()))
         elif reach.job is not None and process.pause and process.condition in (None, "stopped"):
@@ -70,32 +71,36 @@ def next_steps(snapshot: Snapshot, reach: Reach) -> Iterator[str]:
         return
 
 
+def _remarks_on(process: Process) -> tuple[str, ...]:
+    # No reader could do better for a rank that has no queues yet.
+    in_init = process.call is not None and calls.kind(process.call.function) is calls.Kind.INIT
+    is_starting = in_init or process.phase == "not-initialized"
+    unknown = process.unknown.get("communicators") if process.threads and not is_starting else None
+    return (*process.notes, *([f"queues unknown: {unknown}"] if unknown else []))
+
+
 def remarks(snapshot: Snapshot) -> Iterator[str]:
     """Each note and each reason for missing queues once, with the ranks that it holds for."""
     where: dict[str, list[int]] = {}
-    for process in snapshot.processes:
-        # No reader could do better for a rank that has no queues yet.
-        in_init = process.call is not None and calls.kind(process.call.function) is calls.Kind.INIT
-        is_starting = in_init or process.phase == "not-initialized"
-        unknown = process.unknown.get("communicators") if process.threads and not is_starting else None
-        for text in (*process.notes, *([f"queues unknown: {unknown}"] if unknown else [])):
-            where.setdefault(text, []).append(process.world_rank or 0)
+    for rank, texts in zip(folding.world_ranks(snapshot.processes), folding.each(snapshot.processes, _remarks_on)):
+        for text in texts:
+            where.setdefault(text, []).append(rank or 0)
     for text, members in list(where.items())[:MAX_REMARKS]:
         yield text if len(members) == len(snapshot.processes) else f"{ranks.phrase(members)}: {text}"
     yield from snapshot.problems
 
 
 def overview(snapshot: Snapshot) -> str:
-    processes = snapshot.processes
-    hosts = {process.host for process in processes} - {None}
-    text = plural(len(processes), "rank") + (f" on {plural(len(hosts), 'host')}" if len(hosts) > 1 else "")
+    processes = folding.samples(snapshot.processes)
+    hosts = set(folding.hosts(snapshot.processes)) - {None}
+    text = plural(len(snapshot.processes), "rank") + (f" on {plural(len(hosts), 'host')}" if len(hosts) > 1 else "")
     text += "".join(f", {mpi}" for mpi in sorted({process.mpi or "" for process in processes} - {""}))
     readers = {reader for process in processes for reader in (*process.readers, process.source)} - {"none"}
     text += f"; read by: {', '.join(sorted(readers)) or 'stacks alone'}"
     seconds = [process.change.seconds for process in processes if process.change]
     looks = max((process.change.looks for process in processes if process.change), default=1)
     text += f"; {looks} looks over {max(seconds):.2g} s" if seconds else "; one look"
-    pause = max((process.pause or 0 for process in processes), default=0)
+    pause = max(filter(None, folding.pauses(snapshot.processes)), default=0)
     return text + (f"; longest pause of a rank {1000 * pause:.1f} ms." if pause else ".")
 
 

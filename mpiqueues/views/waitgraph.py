@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .. import ranks
+from .. import folding, ranks
 from ..model import Diagnosis, Snapshot
 from ..wording.phrases import whereabouts
 from .style import safe
@@ -33,10 +33,12 @@ def build(snapshot: Snapshot) -> tuple[list[Box], list[Arrow]]:
         for wait in waits
     ]
     box_of = {rank: number for number, wait in enumerate(waits) for rank in ranks.members(wait.ranks)}
-    processes = {process.world_rank: process for process in snapshot.processes}
+    others = sorted(set().union(*(ranks.members(wait.peers) for wait in waits)).difference(box_of, [-1]))
+    processes = snapshot.processes if others else ()
+    place_of = dict(zip(folding.world_ranks(processes), folding.each(processes, whereabouts)))
     places: dict[str, list[int]] = {}
-    for rank in {peer for wait in waits for peer in ranks.members(wait.peers) if peer >= 0} - box_of.keys():
-        place = whereabouts(processes.get(rank))
+    for rank in others:
+        place = place_of.get(rank) or whereabouts(None)
         places.setdefault(place if place in places or len(places) < MOST_NODES else "elsewhere", []).append(rank)
     for place, members in sorted(places.items(), key=lambda entry: min(entry[1])):
         box_of.update(dict.fromkeys(members, len(boxes)))

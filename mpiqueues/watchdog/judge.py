@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .. import folding
 from ..diagnosis import evidence, report_on
 from ..model import Diagnosis, Process, Snapshot
 from ..sampler import Series
@@ -39,13 +40,14 @@ class Judge:
         self._stuck_since = {rank: self._stuck_since.get(rank, previous_end) for rank in diagnosis.stuck}
         self.deadlocked_for = began - min(self._stuck_since.values(), default=began)
 
-        changes = [process.change for process in self.report.processes if process.change]
+        samples = folding.samples(self.report.processes)
+        changes = [process.change for process in samples if process.change]
         if not changes or any(change.progressed for change in changes):
             self._quiet_since, self._seen_blocked = None, False
         else:
             self._quiet_since = self._quiet_since or previous_end
             self._seen_blocked |= bool(diagnosis.waits)  # A rank that polls is not in MPI at every look.
-        is_certain = self._quiet_since and not diagnosis.unseen and all(map(_shows_its_progress, self.report.processes))
+        is_certain = self._quiet_since and not diagnosis.unseen and all(map(_shows_its_progress, samples))
         self._certain_since = (self._certain_since or previous_end) if is_certain else None
         self.stalled_for = began - self._quiet_since if self._quiet_since and self._seen_blocked else 0.0
         self.surely_stalled_for = began - self._certain_since if self._certain_since and self.stalled_for else 0.0

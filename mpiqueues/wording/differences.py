@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .. import codec, ranks
+from .. import codec, folding, ranks
 from ..model import Diagnosis, Difference, Frame, Snapshot
 
 MAX_CLUES = 2
@@ -14,7 +14,7 @@ GUARDED_LINES = 3
 def count_others(report: Snapshot) -> int:
     """How many ranks of the job are not culprits."""
     diagnosis = report.diagnosis or Diagnosis("unknown")
-    everyone = {process.world_rank for process in report.processes}.union(diagnosis.unseen) - {None}
+    everyone = set(folding.world_ranks(report.processes)).union(diagnosis.unseen) - {None}
     return len(everyone) - len(diagnosis.culprits)
 
 

@@ -204,7 +204,8 @@ def _likeness(analysis: Analysis, finding: found.Finding) -> object:
     if isinstance(finding, (found.WindowLock, found.WindowEpoch)):
         return finding.obstacle
     blockage = analysis.blocked.get(finding.ranks[0]) if finding.ranks else None
-    return blockage and (blockage.call.function, blockage.call.file, blockage.call.line)
+    call = blockage.leader.call if blockage else None
+    return call and (call.function, call.file, call.line)
 
 
 def _told_once(job: Job, alike: Sequence[found.Finding]) -> Story:

@@ -38,7 +38,7 @@ def _would_tracker_help(analysis: Analysis, doubt: Doubt, members: list[int]) ->
     """Not for ranks that wait for a busy rank, nor for calls about which it proves nothing either."""
     if doubt not in LIFTED_BY_TRACKER or analysis.stuck:
         return False
-    untracked = [rank for rank in members if not analysis.job.processes[rank].tracked]
+    untracked = [rank for rank in members if not analysis.job.samples[rank].tracked]
     # Only the tracker sees whom a one-sided call waits for.
     return any(rank in analysis.unreleased or analysis.blocked[rank].kind is Kind.WINDOW for rank in untracked)
 
@@ -49,7 +49,7 @@ def limits(analysis: Analysis) -> Iterator[str]:
         yield f"{'each of ' if len(members) > 1 else ''}{ranks.phrase(members)} {SENTENCES[doubt]}{remedy}"
     reasons: dict[str, list[int]] = {}
     for rank in analysis.unseen:
-        process = analysis.job.processes.get(rank)
+        process = analysis.job.samples.get(rank)
         reasons.setdefault(process.unknown.get("communicators", "") if process else "", []).append(rank)
     for reason, members in list(reasons.items())[:MAX_REASONS]:
         yield f"{ranks.phrase(members)} could not be seen" + (f": {reason}" if reason else "")

@@ -113,8 +113,12 @@ def whereabouts(process: Process | None) -> str:
 
 def by_whereabouts(job: Job, members: Iterable[int]) -> dict[str, list[int]]:
     places: dict[str, list[int]] = {}
+    of_sample: dict[int, list[int]] = {}  # By its id, the ranks that are where it is.
     for rank in members:
-        places.setdefault(whereabouts(job.processes.get(rank)), []).append(rank)
+        sample = job.samples.get(rank)
+        if id(sample) not in of_sample:
+            of_sample[id(sample)] = places.setdefault(whereabouts(sample), [])
+        of_sample[id(sample)].append(rank)
     return places
 
 

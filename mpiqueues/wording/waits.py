@@ -26,7 +26,7 @@ def _whom(group: Group, size: int) -> str | None:
     offsets = {(need - rank) % size if isinstance(need, int) else None for rank, need in zip(group.ranks, needs)}
     if len(needs) > 1 and len(offsets) == 1 and (offset := offsets.pop()) is not None:
         return "itself" if not offset else f"rank+{offset}" if offset <= size // 2 else f"rank-{size - offset}"
-    peers = peers_of(list(dict.fromkeys(needs)))
+    peers = peers_of(needs)
     if not peers:
         return "a process of another job"
     return ("one of " if len(set(needs)) > 1 else "") + ranks.phrase_ranges(peers)
@@ -104,7 +104,7 @@ def _sentence(analysis: Analysis, group: Group) -> str:
         place = phrases.at(phrases.place_of(blockage.process))
         return f"{sleep.name}{place} waits for the lock on {sleep.subject or 'a file'}, which {whom} holds"
     text = f"{libraries.call(blockage.process, blockage.call)} {_in_mpi(group, whom)}"
-    changes = (analysis.job.processes[rank].change for rank in group.ranks)
+    changes = (analysis.job.samples[rank].change for rank in group.ranks)
     seconds = min((change.seconds if change else 0 for change in changes), default=0)
     return text + (f", and has for at least {seconds:.0f} s" if seconds >= WORTH_TELLING_SECONDS else "")
 

@@ -45,6 +45,19 @@ class TestRing:
         path.write_bytes(b"# ours\r\nnode1 slots=4\r\nnode2:4\r\nnode2\r\nnode3\r\nnode3.testbed\r\n")
         testbed.check_ring(cluster.show("--hostfile", path, "--fanout=2", verdict="deadlock"), job)
 
+    @pytest.mark.parametrize("gateway", ["node1", "absent"])
+    def test_through_a_gateway_or_else_past_it(self, cluster, job, gateway):
+        folder = cluster.folder / gateway / "site"
+        folder.mkdir(parents=True)
+        (folder / "topology.conf").write_text(f"[routes]\nlogin: {gateway}\n{gateway}: node[2-3]\n")
+        noting = f'echo "${{SSH_CLIENT%% *}}" >> {folder}/$(hostname); exec {shlex.join(MPIQUEUES)} "$@"'
+        collector = testbed.script(folder / "collector", noting)
+        env = {"CLUSTERSHELL_CFGDIR": str(folder), "CLUSTERSHELL_GW_LOG_DIR": str(folder)}
+        testbed.check_ring(cluster.show(*EVERY_NODE, "--remote-command", collector, env=env), job)
+        relay = cluster.nodes[0] if gateway == "node1" else cluster.login
+        callers = [set((folder / name).read_text().split()) for name in NAMES]
+        assert callers == [{cluster.login.address}, {relay.address}, {relay.address}]
+
     def test_by_a_launcher_with_no_rank_on_its_node(self, cluster, job):
         testbed.check_ring(cluster.show(job.pid, verdict="deadlock"), job)
 
@@ -99,8 +112,8 @@ def packed(body):
     return f"echo @mpiqueues node3 {text}; echo @mpiqueues node3 ."
 
 
-def misshapen(jobs, processes):
-    return packed({"version": mpiqueues.__version__, "jobs": jobs, "snapshot": {"processes": processes}})
+def misshapen(jobs, ranks):
+    return packed({"version": mpiqueues.__version__, "jobs": jobs, "ranks": ranks})
 
 
 def children(pid):

@@ -1,0 +1,151 @@
+"""From the replies of 1,000 and 10,000 simulated nodes to the verdict, the text and the HTML page.
+
+usage: scale.py [NODES [SHAPE ...]]
+
+Making the replies takes far longer than reading them. Each job is read in a process of its own.
+"""
+
+from __future__ import annotations
+
+import multiprocessing
+import operator
+import pickle
+import random
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from mpiqueues import codec
+from mpiqueues.cli import options, show
+from mpiqueues.cluster import gather, packing, reply
+from mpiqueues.diagnosis import report_on, require_ranks
+from mpiqueues.folding import Folded, fingerprints
+from mpiqueues.views import html, report
+from mpiqueues.views.style import PLAIN
+
+from measure import verdict
+
+# isort: split
+import large_jobs
+from large_jobs import RANKS_ON_A_NODE
+
+NODES, SHAPES = 10_000, ("ring", "halo", "collective")
+CHECKED_NODES = 10
+CONSTANTS = (0, 1)  # The numbers that are the same on every rank.
+JOBS = {"openmpi-6bf80001": "solver"}
+
+
+class Collector:
+    """Folding takes the collector 2 ms a rank, which real nodes spend side by side. Here it folds one rank of each
+    sort, and the others' numbers are put in the places where that one's went. `check` shows that this is the same."""
+
+    def __init__(self) -> None:
+        self._known: dict[large_jobs.Sort, tuple[packing.Entry, Any, Any]] = {}
+
+    def entry(self, size: int, sort: large_jobs.Sort, peers: list[int], numbers: list[int]) -> packing.Entry:
+        if sort not in self._known:
+            markers = [10**9 + 1000 * place for place in range(len(numbers))]
+            model = packing.entry(large_jobs.process(size, sort, peers, markers), only_fingerprint=False)
+            place_of = {value: len(peers) + place for place, value in enumerate([*markers, *CONSTANTS])}
+            own_peers, own_numbers = model.row[: len(peers)], model.row[len(peers) :]
+            row = [*map(peers.index, own_peers), *map(place_of.__getitem__, own_numbers)]
+            clocks = map(place_of.__getitem__, model.fingerprint.numbers[fingerprints.MARKS :])
+            self._known[sort] = model, operator.itemgetter(*row), operator.itemgetter(*clocks)
+        model, row_of, clocks_of = self._known[sort]
+        rank, pid, values = peers[0], numbers[0], [*peers, *numbers, *CONSTANTS]
+        marks = [hash((rank, mark)) % 2**64 for mark in range(fingerprints.MARKS)]
+        own = (large_jobs.host(rank), pid, rank, large_jobs.pause(pid), model.fingerprint.traits)
+        fingerprint = fingerprints.Fingerprint(*own, [*marks, *clocks_of(values)])
+        return model._replace(fingerprint=fingerprint, row=row_of(values))
+
+
+def check(quick: list[packing.Entry], real: list[packing.Entry]) -> None:
+    same_forms = [(each.traits, each.pattern) for each in quick] == [(each.traits, each.pattern) for each in real]
+    ours, theirs = (reply.unpack(reply.pack(JOBS, entries), packing.Unpacker()).ranks for entries in (quick, real))
+    if not same_forms or list(Folded(ours)) != list(Folded(theirs)):
+        raise SystemExit("the simulated replies are not what the collector makes")
+
+
+def make_replies(shape: str, nodes: int, folder: Path) -> None:
+    collector, checked = Collector(), random.Random(0).sample(range(nodes), min(CHECKED_NODES, nodes))
+    with open(folder / "0", "wb") as first, open(folder / "1", "wb") as second, codec.bulk():
+        for node in range(nodes):
+            looks = zip(*large_jobs.looks_at_node(getattr(large_jobs, shape), nodes * RANKS_ON_A_NODE, node))
+            for file, ranks in zip((first, second), looks):
+                entries = [collector.entry(*rank) for rank in ranks]
+                if node in checked:
+                    real = [packing.entry(large_jobs.process(*rank), only_fingerprint=False) for rank in ranks]
+                    check(entries, real)
+                    entries = real
+                if file is first:
+                    entries = [each._replace(pattern=None, row=()) for each in entries]
+                pickle.dump(b"".join(reply.lines(f"node{node}", reply.pack(JOBS, entries))), file)
+
+
+class Wire:
+    """An engine that reads each node's output from a file, as the others do from a connection."""
+
+    def __init__(self, nodes: int, folder: Path) -> None:
+        self.nodes, self.seconds = [f"node{node}" for node in range(nodes)], 30.0
+        self.new_inbox: Callable[[str], reply.Inbox]
+        self._rounds = [folder / "0", folder / "1"]
+
+    def run(self, nodes: Sequence[str], command: Sequence[str], progress: Callable[[], None]) -> dict[str, reply.Inbox]:
+        inboxes = {node: self.new_inbox(node) for node in nodes}
+        with open(self._rounds.pop(0), "rb") as file:
+            for inbox in inboxes.values():
+                output = pickle.load(file)
+                inbox.count(len(output))
+                for found in filter(None, map(reply.split, reply.Lines().feed(output))):
+                    inbox.take(found[1])
+        return inboxes
+
+
+def read_replies(shape: str, nodes: int, folder: Path) -> tuple[float, float, str]:
+    """Seconds of CPU, the peak in megabytes, and the summary."""
+    start = time.process_time()
+    with codec.bulk():  # As `show` does.
+        gatherer = gather.Gatherer(Wire(nodes, folder), gather.Settings(), None)
+        looked, analysis, _ = show.gathered(gatherer, interval=0.5)
+        snapshot = options.with_variables(report_on(require_ranks(looked), analysis), lambda processes: {})
+        (folder / "report.txt").write_text("\n".join(report.render(snapshot, PLAIN)))
+        (folder / "report.html").write_text(html.page(snapshot))
+        seconds = time.process_time() - start
+    size, diagnosis = nodes * RANKS_ON_A_NODE, snapshot.diagnosis
+    if len(diagnosis.stuck) != size or snapshot.problems:
+        raise SystemExit(f"the {shape} deadlock was not proved: {diagnosis.summary} {snapshot.problems}")
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, diagnosis.summary
+
+
+def apart(function: Callable[..., Any], *arguments: object) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def measure(shape: str, nodes: int) -> tuple[float, float]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        apart(make_replies, shape, nodes, folder)
+        seconds, memory, summary = apart(read_replies, shape, nodes, folder)
+        first, second, page = ((folder / name).stat().st_size / 1e6 for name in ("0", "1", "report.html"))
+    print(f"{shape}, {nodes:,} nodes: {seconds:.1f} s of CPU and {memory:.0f} MB; ", end="")
+    print(f"replies of {first:.0f} and {second:.0f} MB, a page of {page:.1f} MB\n  {summary}", flush=True)
+    return seconds, memory
+
+
+def main() -> None:
+    nodes = int(sys.argv[1]) if sys.argv[1:] else NODES
+    for shape in sys.argv[2:] or SHAPES:
+        (small, _), (large, memory) = measure(shape, nodes // 10), measure(shape, nodes)
+        measured = f"{large:.1f} s and {memory:.0f} MB, {large / small:.1f} times as long as {nodes // 10:,} nodes"
+        met = large < 20 * nodes / NODES and memory < 2000 and large / small < 15
+        verdict(f"{shape}, {nodes:,} nodes", measured, f"20 s and 2 GB for {NODES:,}, linear within half", met)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,246 @@
+"""Ranks that come folded from their nodes give exactly the report that they give one by one."""
+
+import json
+import random
+import zlib
+from collections import Counter
+
+import large_jobs
+import pytest
+
+from mpiqueues import codec, folding
+from mpiqueues.cluster import packing, reply
+from mpiqueues.codec import replace
+from mpiqueues.diagnosis import digests, report_on
+from mpiqueues.diagnosis.analysis import analyse
+from mpiqueues.errors import Error
+from mpiqueues.model import (
+    Call,
+    Collective,
+    Communicator,
+    Envelope,
+    Evidence,
+    Operation,
+    Process,
+    Snapshot,
+    Thread,
+    Traffic,
+    Transit,
+    Transport,
+)
+from mpiqueues.sampler import Series
+from mpiqueues.views import html, report, waitgraph
+from mpiqueues.views.style import PLAIN
+
+import jobs
+import simulation
+
+
+def packed(processes, only_fingerprints=False):
+    return reply.pack({}, [packing.entry(process, only_fingerprints) for process in processes])
+
+
+def over_the_wire(processes, only_fingerprints=False):
+    unpacker, by_host = packing.Unpacker(), {}
+    for process in processes:
+        by_host.setdefault(process.host, []).append(process)
+    replies = [reply.unpack(packed(here, only_fingerprints), unpacker) for here in by_host.values()]
+    ranks = [rank for each in replies for rank in each.ranks]
+    return folding.Fingerprints(ranks) if only_fingerprints else folding.Folded(ranks)
+
+
+def compared(*looks):
+    series = Series()
+    for number, processes in enumerate(looks):
+        snapshot = series.add(Snapshot(processes=processes), 2 * number, 2 * number + 1)
+    return snapshot
+
+
+def views(snapshot):
+    return codec.dumps(snapshot), list(report.render(snapshot, PLAIN)), html.page(snapshot), waitgraph.dot(snapshot)
+
+
+def both_ways(first, second, outcome):
+    """Returns the diagnosis, and how many ranks took another's results."""
+    plain = report_on(compared(tuple(first), tuple(second)))
+    folded = compared(over_the_wire(first, only_fingerprints=True), over_the_wire(second))
+    analysis = analyse(folded.processes)
+    assert outcome(report_on(folded, analysis)) == outcome(plain)
+    return plain.diagnosis, len(analysis.job.leaders)
+
+
+@pytest.mark.parametrize("source", ["openmpi", "tracker"])
+def test_random_jobs_of_nearly_alike_ranks(source):
+    tally = Counter()
+    for seed in range(60):
+        diagnosis, twins = both_ways(*simulation.repeated(seed, source), lambda snapshot: snapshot.diagnosis)
+        tally.update([diagnosis.verdict, *(finding.kind for finding in diagnosis.findings)])
+        tally["twins"] += twins
+    assert tally["twins"] > 100 and min(tally["deadlock"], tally["waiting"], tally["cycle"]) > 5, tally
+
+
+def waiter(rank, size, /, function="MPI_Waitall", source="openmpi", **facts):
+    world = Communicator("world", rank, size, (), (), (), context="0", group=((0, size - 1, 1),), traffic=())
+    call = Call(function)
+    return Process(
+        rank, 100 + rank, "node", source, call, (replace(world, **facts),), world_size=size, thread_level="single",
+        threads=(Thread(100 + rank, call=call, state="S"),),
+    )  # fmt: skip
+
+
+def pending(peer, waited_on=True, **details):
+    return (Operation(peer, peer, 7, 4, "pending", waited_on=waited_on, **details),)
+
+
+def unanswered(**sent):
+    """Ranks 0 and 1 wait for ranks 2 and 3, which wait for themselves. Rank 3's counters differ from its peer's."""
+    counted = [Traffic(0, 5, 0, 9, 0), replace(Traffic(1, 5, 0, 9, 0), **sent)]
+    taken = [
+        waiter(r, 4, source="tracker", receives=pending(r + 2), traffic=(Traffic(r + 2, 0, 5, 0, 9),)) for r in (0, 1)
+    ]
+    return taken + [waiter(r, 4, source="tracker", receives=pending(r), traffic=(counted[r - 2],)) for r in (2, 3)]
+
+
+def one_of_two_sends_has_arrived():
+    senders = [waiter(rank, 3, sends=pending(2, sequence=1)) for rank in (0, 1)]
+    return [
+        *senders,
+        waiter(2, 3, receives=pending(2), unexpected=pending(0, False, sequence=1, protocol="rendezvous")),
+    ]
+
+
+def one_of_two_receivers_has_taken_more():
+    sent, envelopes = Traffic(0, 2, 0), (Envelope(7),)
+    senders = [
+        waiter(
+            r,
+            4,
+            source="tracker",
+            sends=pending(r + 2, sequence=2),
+            traffic=(replace(sent, peer=r + 2, sent_digest=2 * digests.mix(7) % 2**64, recent=envelopes * 2),),
+        )
+        for r in (0, 1)
+    ]
+    taken = [Traffic(0, 0, 1, 0, digests.mix(7)), Traffic(1, 0, 2, 0, digests.mix(7))]
+    return senders + [waiter(r, 4, source="tracker", receives=pending(r), traffic=(taken[r - 2],)) for r in (2, 3)]
+
+
+def barriers_of_two_groups():
+    def in_barrier(rank):
+        step = Operation(rank // 2, rank, -16, 0, "pending", internal=True, waited_on=True)
+        return waiter(rank, 6, "MPI_Barrier", group=((rank % 2, rank % 2 + 4, 2),), rank=rank // 2, receives=(step,))
+
+    return list(map(in_barrier, range(4)))
+
+
+def a_root_that_one_rank_also_names():
+    calls = {
+        "collective_count": 1,
+        "collectives": (Collective("MPI_Bcast", 1, 2, bytes=4, active=True, waited_on=True),),
+    }
+    inside = [waiter(r, 4, "MPI_Bcast", unexpected=pending(r + 2, False), **calls) for r in (0, 1)]
+    return [*inside, waiter(2, 4, receives=pending(2), collective_count=0), waiter(3, 4, collective_count=0)]
+
+
+def over_transports(unsent, ways=()):
+    """Ranks 0 and 1 wait for ranks 2 and 3, which wait for themselves and have `ways`. Nothing counts messages."""
+    facts = {"evidence": Evidence(shows_matching=True), "transit": Transit(unsent, 0, 1)}
+    return [replace(waiter(r, 4, receives=pending(r % 2 + 2)), transports=ways * (r >= 2), **facts) for r in range(4)]
+
+
+def test_ranks_of_which_only_ones_peer_has_moved():
+    second = over_transports(0)
+    first = [*second[:3], replace(second[3], transit=Transit(0, 0, 2))]
+    diagnosis, _ = both_ways(first, second, lambda snapshot: snapshot.diagnosis)
+    assert diagnosis.stuck == (0, 2)
+
+
+@pytest.mark.parametrize(
+    "processes",
+    [
+        unanswered(sent=6),
+        unanswered(sent_digest=10),
+        one_of_two_sends_has_arrived(),
+        one_of_two_receivers_has_taken_more(),
+        barriers_of_two_groups(),
+        a_root_that_one_rank_also_names(),
+        over_transports(1, (Transport(0, queued=1),)),
+        [waiter(r, 3, receives=pending("any"), traffic=(Traffic(1, 1, 0),) * (r == 2)) for r in range(3)],
+    ],
+)
+def test_ranks_with_one_pattern_that_the_rules_tell_apart(processes):
+    assert len(set(over_the_wire(processes[:2]).patterns)) == 1
+    both_ways(processes, processes, lambda snapshot: snapshot.diagnosis)
+
+
+@pytest.mark.parametrize("shape", [large_jobs.ring, large_jobs.halo, large_jobs.collective])
+def test_real_looking_jobs_in_every_view(shape):
+    size = 2 * large_jobs.RANKS_ON_A_NODE
+    ranks = [rank for node in range(2) for rank in large_jobs.looks_at_node(shape, size, node)]
+    first, second = ([large_jobs.process(*rank) for rank in look] for look in zip(*ranks))
+    diagnosis, twins = both_ways(first, second, views)
+    assert len(diagnosis.stuck) == size and twins
+
+
+@pytest.mark.parametrize("name", ["wrong-tag.json", "send-first-tracked.json"])
+def test_real_ranks_have_patterns_and_come_back_whole(name):
+    processes = codec.load(str(jobs.ROOT / "tests" / "recordings" / name)).processes
+    folded = over_the_wire(processes)
+    assert all(pattern.peer_count for pattern in folded.patterns)
+    assert list(folded) == [replace(process, change=None) for process in processes]
+
+
+def streams(data):
+    while data:
+        inflater = zlib.decompressobj()
+        yield inflater.decompress(data)
+        data = inflater.unused_data
+
+
+def opened(*parts):
+    inbox = reply.Inbox()
+    for line in reply.lines("node", b"".join(map(zlib.compress, parts))):
+        inbox.take(reply.split(line)[1])
+    return inbox.reply()
+
+
+def spoilt(value, generator):
+    """With one value somewhere within it replaced."""
+    if not isinstance(value, (dict, list)) or not value or generator.random() < 0.05:
+        return generator.choice([None, -1, 0, 1, 2, 7, 10**30, 0.5, "any", [], {}, True])
+    key = generator.choice(list(value) if isinstance(value, dict) else range(len(value)))
+    copy = value.copy()
+    copy[key] = spoilt(value[key], generator)
+    return copy
+
+
+def test_a_damaged_reply_is_refused_or_diagnosed():
+    heading, numbers, forms = streams(packed(simulation.receiving(1, 2, 3, 0)))
+    tally = Counter()
+    for seed in range(300):
+        generator, new_heading, texts = random.Random(seed), json.loads(heading), forms.split(b"\n")
+        if seed % 2:
+            new_heading = spoilt(new_heading, generator)
+        else:
+            texts[-1] = json.dumps(spoilt(json.loads(texts[-1]), generator)).encode()
+            new_heading["ranks"]["patterns"][-1] = packing.name_of(texts[-1])
+        try:
+            ranks = opened(json.dumps(new_heading).encode(), numbers, b"\n".join(texts)).ranks
+            folded = folding.Folded([rank for rank in ranks if isinstance(rank, folding.FoldedRank)])
+            views(report_on(compared(folded, folded)))
+            tally["diagnosed"] += 1
+        except Error:
+            tally["refused"] += 1
+    assert min(tally["diagnosed"], tally["refused"]) > 20, tally
+
+
+def test_a_node_cannot_put_its_pattern_under_the_name_of_another():
+    heading, numbers, forms = streams(packed(simulation.receiving(1, 0)))
+    with pytest.raises(Error, match="wrong hash"):
+        opened(heading, numbers, forms.replace(b"pending", b"matched"))
+
+
+def test_a_small_reply_cannot_stand_for_endless_text():
+    entry = packing.entry(replace(simulation.receiving(0)[0], notes=("x" * 100_000,)), only_fingerprint=False)
+    with pytest.raises(Error, match="too large"):
+        opened(*streams(reply.pack({}, [entry] * 6000)))
