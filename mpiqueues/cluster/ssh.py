@@ -8,9 +8,10 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from .. import log
 from ..errors import Error
 from . import hosts, reply
 from .reply import Inbox, Lines
@@ -19,9 +20,12 @@ try:
     from ClusterShell.Event import EventHandler
     from ClusterShell.NodeSet import NodeSet, NodeSetException
     from ClusterShell.NodeUtils import GroupResolverError, GroupSourceError
-    from ClusterShell.Task import task_self
+    from ClusterShell.Task import task_self, task_terminate
+    from ClusterShell.Topology import TopologyError
     from ClusterShell.Worker.EngineClient import EngineClientEOF
     from ClusterShell.Worker.Ssh import SshClient, WorkerSsh
+
+    from . import tree
 except ImportError:
     raise Error("reaching other hosts through ssh takes ClusterShell; install it: pip install ClusterShell") from None
 
@@ -67,9 +71,44 @@ class Ssh:
 
     def run(self, nodes: Sequence[str], command: Sequence[str], progress: Callable[[], None]) -> dict[str, Inbox]:
         inboxes = {node: self.new_inbox(node) for node in nodes}
-        seconds = self.seconds
+        line = shlex.join(command)
+        with self._task() as task:
+            relay = tree.Relay(
+                {node: inboxes[node] for node in tree.behind_gateways(task, nodes)}, self.seconds, progress
+            )
+            self._start(task, {node: inboxes[node] for node in nodes if node not in relay.unreached}, line, progress)
+            if relay.unreached:
+                relay.start(task, line)
+            with contextlib.suppress(TopologyError):  # It is how a gateway reports any failure of its own.
+                task.resume()
+        # A node whose gateway is down may still let us in.
+        if unreached := {node: self.new_inbox(node) for node in nodes if node in relay.unreached}:
+            log.debug("no gateway reached %s", NodeSet.fromlist(list(unreached)))
+            with self._task() as task:
+                self._start(task, unreached, line, progress)
+                task.resume()
+        return {**inboxes, **unreached}
 
-        streams = {(node, name): Lines() for node in nodes for name in ("stdout", "stderr")}
+    @contextlib.contextmanager
+    def _task(self) -> Iterator[Any]:
+        """A new one each time, since a task never tries a gateway again once that has failed."""
+        task = task_self()
+        task.set_info("fanout", self._fanout)
+        task.set_info("connect_timeout", max(1, int(min(self.seconds, 15))))
+        task.set_info("ssh_path", self._ssh)
+        for option in ("stdin", "stdout_msgtree", "stderr_msgtree"):
+            task.set_default(option, False)
+        try:
+            yield task
+        finally:
+            task_terminate()
+
+    def _start(self, task: Any, inboxes: Mapping[str, Inbox], command: str, progress: Callable[[], None]) -> None:
+        """With a connection straight to each node."""
+        if not inboxes:
+            return
+        seconds = self.seconds
+        streams = {(node, name): Lines() for node in inboxes for name in ("stdout", "stderr")}
 
         class Client(SshClient):  # type: ignore[misc]
             def _handle_read(self, sname: str) -> None:
@@ -99,14 +138,6 @@ class Ssh:
                 for node in worker.iter_keys_timeout() if timedout else ():
                     inboxes[node].give_up(seconds)
 
-        task = task_self()
-        task.set_info("fanout", self._fanout)
-        task.set_info("connect_timeout", max(1, int(min(seconds, 15))))
-        task.set_info("ssh_path", self._ssh)
-        for option in ("stdin", "stdout_msgtree", "stderr_msgtree"):
-            task.set_default(option, False)
-        worker = Worker(NodeSet.fromlist(nodes), Handler(), seconds, command=shlex.join(command), stderr=True)
+        worker = Worker(NodeSet.fromlist(list(inboxes)), Handler(), seconds, command=command, stderr=True)
         task.schedule(worker)
         worker.set_write_eof()
-        task.resume()
-        return inboxes
