@@ -43,7 +43,8 @@ def _for_message(group: Group, message: Awaited, whom: str | None) -> str:
         size = "" if operation.bytes is None or group.tags_differ else f" ({operation.bytes} bytes)"
         text = f"for {whom or 'its peer'} to receive {tag}{size} on {where}"
     else:
-        text = f"for {tag} from {whom or 'any rank'} on {where}"
+        anyone = "any rank" if "any" in (operation.peer, operation.world_peer) else "an unknown rank"
+        text = f"for {tag} from {whom or anyone} on {where}"
     if operation.peer not in (operation.world_peer, None) and whom == f"rank {operation.world_peer}":
         text += f" (world rank {operation.world_peer} is rank {operation.peer} there)"
     if operation.site and operation.site.line != group.blockage.call.line and operation.request:

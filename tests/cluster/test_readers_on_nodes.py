@@ -1,4 +1,4 @@
-"""Random programs on two nodes, over TCP. What the MPI's own queues hold must agree with their calls and the tracker."""
+"""Random programs on two nodes, over TCP. The readers must agree with their calls, and with the tracker."""
 
 import json
 import os

@@ -16,6 +16,7 @@ from mpiqueues.model import (
     Communicator,
     Diagnosis,
     Frame,
+    Operation,
     Process,
     Scope,
     Snapshot,
@@ -139,3 +140,12 @@ def test_the_graph(snapshot):
         ("n0", "n1", "#c62828"),
         ("n1", "n0", "#c62828"),
     ]
+
+
+@pytest.mark.parametrize(("peer", "words"), [("any", "from any rank"), (None, "from an unknown rank")])
+def test_a_source_that_was_not_read_is_not_called_a_wildcard(peer, words):
+    receive = Operation(peer, peer, 7, state="pending", waited_on=True)
+    world = Communicator("MPI_COMM_WORLD", 0, 3, (), (receive,), (), id=0, group=((0, 2, 1),))
+    call = Call("MPI_Recv")
+    process = Process(0, source="mpich", call=call, communicators=(world,), threads=(Thread(1, call=call),))
+    assert f"for tag 7 {words} on" in "\n".join(report.render(report_on(Snapshot(processes=(process,))), PLAIN))
