@@ -6,6 +6,7 @@ is a message of a blocking collective, which exists only while that call runs.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -25,6 +26,8 @@ OWN_QUEUES: dict[Kind, tuple[QueueName, ...]] = {
 TAKES_REQUESTS = (Kind.ALL, Kind.ANY, Kind.POLL)
 CREATION = "communicator creation"  # MPI_Comm_idup sends these too.
 PERSISTENT = "persistent collective"  # Ranks may start these in any order.
+# From MPI 4.1 on, a communicator may have a buffer of its own, for which MPI_Buffer_detach does not wait.
+HAS_ONE_BUFFER = re.compile(r"Open MPI [345]\.|MPICH (3\.|4\.[01])")
 
 
 class Caller(NamedTuple):
@@ -211,11 +214,21 @@ def _without_bystanders(kind: Kind, is_whole: bool, communicators: list[Communic
     return communicators
 
 
-def _buffered_sends(comm: Communicator) -> Communicator:
-    """To a wait these are complete already, so the MPI says that nothing waits for them."""
+def _buffered_sends(comm: Communicator) -> list[int]:
     sends = comm.sends or ()
-    buffered = [index for index in columns.where(sends, mode="buffered") if sends[index].outstanding]
-    return codec.replace(comm, sends=columns.updated(sends, buffered, waited_on=True)) if buffered else comm
+    return [index for index in columns.where(sends, mode="buffered") if sends[index].outstanding]
+
+
+def _detaching(mpi: str | None, communicators: list[Communicator]) -> list[Communicator]:
+    """To a wait, buffered sends are complete already, so the MPI says that nothing waits for them."""
+    found = list(map(_buffered_sends, communicators))
+    if sum(map(len, found)) > 1 and not HAS_ONE_BUFFER.match(mpi or ""):
+        return communicators
+    for number, (comm, indices) in enumerate(zip(communicators, found)):
+        if indices:
+            marked = columns.updated(comm.sends or (), indices, waited_on=True)
+            communicators[number] = _with_queue(comm, "sends", marked)
+    return communicators
 
 
 def settle(process: Process) -> Process:
@@ -237,7 +250,7 @@ def settle(process: Process) -> Process:
             if not _is_any_marked(communicators, OWN_QUEUES[caller.kind]):
                 communicators = _infer(caller.kind, communicators)
         elif function == "MPI_Buffer_detach" and process.meaning.shows_matching:
-            communicators = list(map(_buffered_sends, communicators))
+            communicators = _detaching(process.mpi, communicators)
         # Registers hold only some of a call's many requests, so they rule none out.
         has_many = caller is not None and caller.kind in TAKES_REQUESTS and function not in ("MPI_Wait", "MPI_Test")
         is_whole = not has_many or marked_by_mpi or bool(caller and caller.arguments.requests)
