@@ -234,9 +234,13 @@ static bool find_group(struct ompi *ompi)
 static bool find_datatype(struct ompi *ompi)
 {
     struct cursor base = after(ompi, "opal_datatype_t", SIZE(OBJECT) + 8);
-    struct cursor c = after(ompi, "ompi_datatype_t", SIZE(DATATYPE) - OMPI_NAME_SIZE);
+    ompi->datatype.name_is_pointer = ompi->major >= 6;
+    int name_size = ompi->datatype.name_is_pointer ? ompi->reader->word : OMPI_NAME_SIZE;
+    /* The name comes last, after a 64-bit integer. */
+    int padded_size = ompi_align(name_size, ompi->wide);
+    struct cursor c = after(ompi, "ompi_datatype_t", SIZE(DATATYPE) - padded_size);
     ompi->datatype.size = word_member(&base, "size");
-    ompi->datatype.name = member(&c, "name", OMPI_NAME_SIZE, 1);
+    ompi->datatype.name = member(&c, "name", name_size, 1);
     uint64_t known = mq_symbol(ompi->reader, "ompi_mpi_int16_t");
     return ompi_is_a(ompi, known, CLASS_BASE_DATATYPE) && ompi_word(ompi, known, ompi->datatype.size) == 2;
 }

@@ -81,6 +81,7 @@ struct ompi {
         int size, procs, flags, parent, sparse;
     } group;
     struct {
+        bool name_is_pointer;
         int size, name;
     } datatype;
     struct {

@@ -12,12 +12,12 @@ enum { NOT_INITIALIZED, INITIALIZING, RUNNING, FINALIZE_STARTED, PAST_CALLBACKS,
 
 #define TRACK "start the job as `mpirun ... mpiqueues track PROGRAM`"
 
-const char provider_version[] = "mpiqueues: Open MPI 3.1 to 5.0";
+const char provider_version[] = "mpiqueues: Open MPI 3.1 to 6.0";
 
 static bool is_supported(const struct ompi *ompi)
 {
     return (ompi->major == 3 && ompi->minor == 1) || (ompi->major == 4 && ompi->minor <= 1) ||
-           (ompi->major == 5 && ompi->minor == 0);
+           ((ompi->major == 5 || ompi->major == 6) && ompi->minor == 0);
 }
 
 static int check_phase(struct ompi *ompi)
@@ -85,10 +85,10 @@ int provider_open(struct mq_provider *provider)
             ", or with `--mca pml ob1`",
             ompi->pml);
     if (!is_supported(ompi))
-        return mq_refuse(
-            provider, MQSX_UNSUPPORTED,
-            "Open MPI %s is not a version that mpiqueues can read by itself (3.1, 4.0, 4.1, 5.0); " TRACK,
-            ompi->version);
+        return mq_refuse(provider, MQSX_UNSUPPORTED,
+                         "Open MPI %s is not a version that mpiqueues can read by itself (3.1, 4.0, 4.1, "
+                         "5.0, 6.0); " TRACK,
+                         ompi->version);
     if (!odd)
         odd = ompi_find_ob1_layout(ompi);
     if (odd && ompi->state > RUNNING)

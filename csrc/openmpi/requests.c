@@ -46,14 +46,17 @@ void ompi_set_tag(const struct ompi *ompi, int32_t tag, struct mq_operation *ope
 
 int64_t ompi_read_datatype(const struct ompi *ompi, uint64_t datatype, struct mq_operation *operation)
 {
-    char name[OMPI_NAME_SIZE + 1];
+    char name[OMPI_NAME_SIZE + 1] = "";
     /* The predefined ones are initialised statically, with the base class. */
     if (!ompi_is_a(ompi, datatype, CLASS_BASE_DATATYPE) || ompi_references(ompi, datatype) <= 0)
         return -1;
     int64_t size = (int64_t)ompi_word(ompi, datatype, ompi->datatype.size);
     if (size < 0)
         return -1;
-    mq_read_text(ompi->reader, datatype + (uint64_t)ompi->datatype.name, name, sizeof name);
+    uint64_t text = ompi->datatype.name_is_pointer ? ompi_word(ompi, datatype, ompi->datatype.name)
+                                                   : datatype + (uint64_t)ompi->datatype.name;
+    if (text)
+        mq_read_text(ompi->reader, text, name, sizeof name);
     operation->datatype = mq_name(ompi->provider, *name ? name : "derived");
     operation->datatype_size = (uint64_t)size;
     return size;

@@ -89,7 +89,7 @@ def _gdb() -> Iterator[Check]:
 
 
 def _open_mpi(launcher: str, version: str) -> Iterator[Check]:
-    if version.startswith(("3.1.", "4.0.", "4.1.", "5.0.")):
+    if version.startswith(("3.1.", "4.0.", "4.1.", "5.0.", "6.0.")):
         yield (
             OK,
             f"Open MPI {version} ({launcher}): all queues; over libfabric or a UCX before 1.12, {TRACK_REMEDY}",
