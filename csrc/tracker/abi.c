@@ -80,7 +80,29 @@ static bool detect_mpich(struct mqt_abi *abi)
     return mqt_find_in_mpi("MPIR_Dup_fn");
 }
 
-/* The standard leaves open where a status says that it was cancelled, and what an error's code holds. */
+/* The standard leaves open where a status says that it was cancelled, what an error's code holds, and which
+ * requests share a handle. */
+static bool detect_maker(struct mqt_abi *abi)
+{
+    mqt_name description = "";
+    abi->Get_library_version =
+        (__typeof__(abi->Get_library_version))mqt_find_next("PMPI_Get_library_version");
+    mqt_describe_mpi(description);
+    if (strncmp(description, "MPICH ", strlen("MPICH ")) == 0) {
+        abi->class_mask = 0x7f;
+        abi->cancelled_index = 4;
+        abi->last_deleted = abi->world;
+        return true;
+    }
+    if (strncmp(description, "Open MPI ", strlen("Open MPI ")) == 0) {
+        abi->class_mask = -1;
+        abi->cancelled_index = 3;
+        abi->last_deleted = abi->self;
+        return find_object("ompi_request_empty", &abi->empty_request);
+    }
+    return false;
+}
+
 static bool detect_standard(struct mqt_abi *abi)
 {
     *abi = (struct mqt_abi){
@@ -93,11 +115,9 @@ static bool detect_standard(struct mqt_abi *abi)
         .lock_exclusive = 301,
         .mode_nocheck = 1024,
         .last_argument_error = 13,
-        .class_mask = 0x7f,
         .status_size = 8 * sizeof(int),
         .source_index = 0,
         .tag_index = 1,
-        .cancelled_index = 4,
         .in_place = 1,
         .status_ignore = 0,
         .world = 0x101,
@@ -108,16 +128,9 @@ static bool detect_standard(struct mqt_abi *abi)
         .null_group = 0x108,
         .reductions = {0x23, 0x22, 0x21, 0x24, 0x30, 0x28, 0x31, 0x29, 0x32, 0x2a, 0x38, 0x39, 0x3c, 0x3d},
     };
-    abi->last_deleted = abi->world;
     int (*get_version)(int *major, int *minor) = (int (*)(int *, int *))mqt_find_next("PMPI_Abi_get_version");
     int major = 0, minor = 0;
-    if (!get_version || get_version(&major, &minor) != 0 || major != 1)
-        return false;
-    mqt_name description = "";
-    abi->Get_library_version =
-        (__typeof__(abi->Get_library_version))mqt_find_next("PMPI_Get_library_version");
-    mqt_describe_mpi(description);
-    return strncmp(description, "MPICH ", strlen("MPICH ")) == 0;
+    return get_version && get_version(&major, &minor) == 0 && major == 1 && detect_maker(abi);
 }
 
 bool mqt_detect_abi(void)

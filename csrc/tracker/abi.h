@@ -1,5 +1,5 @@
 /* What mpi.h would have said, for three binary interfaces: Open MPI's, the MPICH family's, and MPI 5's
- * standard one as MPICH provides it. */
+ * standard one as those two provide it. */
 #ifndef MPIQUEUES_TRACKER_ABI_H
 #define MPIQUEUES_TRACKER_ABI_H
 

@@ -115,8 +115,7 @@ class OpenMpi:
 
 def interface_of(target: Target, is_open: bool) -> Mpich | OpenMpi | None:
     library = target.identity.mpi_library
-    # The standard's own interface is built from the same sources, and may export the same names.
-    if library and "_abi" in library.path.rpartition("/")[2]:
+    if library and library.has_standard_abi:
         return None
     if target.symbol("ompi_mpi_comm_world"):
         return OpenMpi(target, is_open)

@@ -26,6 +26,11 @@ class Library(NamedTuple):
     path: str
     build_id: str | None
 
+    @property
+    def has_standard_abi(self) -> bool:
+        """MPI 5's own interface is built from an MPI's usual sources, and may export the same names."""
+        return "_abi" in self.path.rpartition("/")[2]
+
 
 class Identity(NamedTuple):
     pid: int | None = None

@@ -11,6 +11,8 @@ from ..model import QUEUES, Activity, Call, Communicator, Frame, Operation, Proc
 STATE_SYMBOL = "mpiqueues_tracker"
 # Readers whose handles are the program's own, and so the tracker's.
 SHARE_HANDLES = ("openmpi",)
+# But in MPI 5's standard interface, the program has constants for the two predefined communicators. By their ids:
+STANDARD_HANDLES = {0: 0x101, 1: 0x102}
 
 
 def _with_sites(queue: tuple[Operation, ...], known: tuple[Operation, ...]) -> tuple[Operation, ...]:
@@ -60,6 +62,13 @@ def _merge_communicator(comm: Communicator, twin: Communicator | None) -> Commun
     )
 
 
+def _take_twin(twins: dict[int, Communicator], comm: Communicator) -> Communicator | None:
+    twin = twins.pop(comm.handle or 0, None)
+    if twin is None and comm.id in STANDARD_HANDLES:
+        return twins.pop(STANDARD_HANDLES[comm.id], None)
+    return twin
+
+
 def _awaited_count(communicators: Sequence[Communicator]) -> int:
     """Of the program's own operations."""
     queues = (queue for comm in communicators for queue in (comm.sends, comm.receives) if queue)
@@ -71,7 +80,7 @@ def merge(base: Process, tracked: Process) -> Process:
     changes: dict[str, Any] = {name: getattr(tracked, name) for name in ("tracked", "hooks", "progress", "activities")}
     if base.source in SHARE_HANDLES and tracked.communicators:
         twins = {comm.handle: comm for comm in tracked.communicators if comm.handle}
-        merged = [_merge_communicator(c, twins.pop(c.handle or 0, None)) for c in base.communicators or ()]
+        merged = [_merge_communicator(comm, _take_twin(twins, comm)) for comm in base.communicators or ()]
         if _awaited_count(merged) < _awaited_count(tracked.communicators):  # Such as the halves of MPI_Isendrecv.
             changes["activities"] = tuple(codec.replace(each, untracked=True) for each in tracked.activities)
         # Only the tracker lists windows and files. Its ids could clash with Open MPI's.

@@ -10,6 +10,11 @@ ANY_SOURCE: dict[Family, int] = {"openmpi": -1, "mpich": -2}
 PROC_NULL: dict[Family, int] = {"openmpi": -2, "mpich": -1}
 ANY_TAG = -1
 
+# MPI 5's standard interface, in which the predefined handles are small numbers.
+STANDARD_PREDEFINED_END = 0x1000
+STANDARD_NULL = {"MPI_Comm": 0x100, "MPI_Group": 0x108, "MPI_Request": 0x180, "MPI_Datatype": 0x200}
+STANDARD_COMMUNICATORS = {0x101: "MPI_COMM_WORLD", 0x102: "MPI_COMM_SELF"}
+
 
 def _errors(runs: dict[int, str]) -> dict[int, str]:
     names = {first + i: f"MPI_ERR_{name}" for first, run in runs.items() for i, name in enumerate(run.split())}

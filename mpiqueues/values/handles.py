@@ -52,8 +52,31 @@ def _ask_mpich(target: Target, questions: Sequence[host.Question]) -> list[Facts
     return walk.answers + [{}] * (len(questions) - len(walk.answers))
 
 
+def _has_standard_abi(target: Target) -> bool:
+    library = target.identity.mpi_library if target.symbol("PMPI_Abi_get_version") else None
+    return library is not None and library.has_standard_abi
+
+
+def _standard_constant(kind: str, handle: int) -> Facts:
+    if handle == constants.STANDARD_NULL[kind]:
+        return {"handle_state": "null"}
+    name = constants.STANDARD_COMMUNICATORS.get(handle) if kind == "MPI_Comm" else None
+    return {"name": name} if name else {}
+
+
 def resolve(target: Target, family: Family, kind: str, values: Sequence[int], fortran: bool) -> list[Facts]:
     """What is known of each; nothing at all is an empty answer."""
+    if fortran or not _has_standard_abi(target):
+        return _resolve_native(target, family, kind, values, fortran)
+    # Open MPI gives out its own handles for what the program makes. MPICH converts them.
+    answers = _resolve_native(target, family, kind, values, fortran) if family == "openmpi" else [{}] * len(values)
+    return [
+        _standard_constant(kind, value) if 0 < value < constants.STANDARD_PREDEFINED_END else answer
+        for value, answer in zip(values, answers)
+    ]
+
+
+def _resolve_native(target: Target, family: Family, kind: str, values: Sequence[int], fortran: bool) -> list[Facts]:
     if family == "openmpi":
         questions = [(kind, value & (1 << 8 * target.abi.pointer) - 1, int(fortran)) for value in values]
         return host.ask("openmpi", target, target.abi, HOSTING, questions)

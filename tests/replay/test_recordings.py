@@ -18,6 +18,8 @@ from mpiqueues.reading import dump, recording
 from mpiqueues.reading.host import Hosting
 from mpiqueues.reading.look import look
 from mpiqueues.reading.options import Options
+from mpiqueues.reading.target import Library
+from mpiqueues.values import handles
 from mpiqueues.views import html, report, waitgraph
 from mpiqueues.views.style import PLAIN
 
@@ -51,6 +53,7 @@ def assert_true_queues(process):
     if process.source == "openmpi":
         assert rows(halo.unexpected, "peer", "tag", "bytes") == [(0, 2, 16), (0, 3, 100000)]
         assert rows(world.receives[:1], "state", "actual_tag", "actual_bytes") == [("complete", 1, 3)]
+        assert rows(halo.receives, "count", "datatype") == [(24, "MPI_BYTE"), (2, "derived")]
         assert communicator(process, "grid").topology.periods == (1, 0)
 
 
@@ -67,7 +70,18 @@ def test_every_supported_version_and_kind_of_machine_is_recorded():
     seen = {(name.partition("-")[0], load(name).abi.pointer, load(name).abi.big_endian) for name in RECORDINGS}
     assert seen == {(source, *abi) for source in ("openmpi", "tracker") for abi in ((8, False), (4, False), (8, True))}
     versions = {replay(load(name), name).mpi[:12] for name in RECORDINGS if name.startswith("openmpi")}
-    assert versions == {f"Open MPI {version}" for version in ("3.1", "4.0", "4.1", "5.0")}
+    assert versions == {f"Open MPI {version}" for version in ("3.1", "4.0", "4.1", "5.0", "6.0")}
+
+
+def test_the_standard_interfaces_predefined_handles_are_not_called_invalid():
+    saved = load("openmpi-6.0")
+    halo = communicator(replay(saved, "openmpi"), "halo")
+    saved.symbols["PMPI_Abi_get_version"] = 1
+    saved.identity = saved.identity._replace(mpi_library=Library("/lib/libmpi_abi.so.1", None))
+    answers = handles.resolve(saved, "openmpi", "MPI_Comm", [0x100, 0x101, halo.handle], False)
+    described = [handles.describe("MPI_Comm", answer) for answer in answers]
+    assert described == ["MPI_COMM_NULL", "MPI_COMM_WORLD", "halo (rank 0 of 1)"]
+    assert handles.resolve(saved, "openmpi", "MPI_Datatype", [0x209], False) == [{}]
 
 
 class Patient:
@@ -158,7 +172,7 @@ def test_sparse_groups_of_peers_that_are_not_connected(flag, form, data, members
 @pytest.mark.parametrize(
     ("symbol", "offset", "content", "reason"),
     [
-        ("ompi_version_string", 0, b"6.0.0\0", "Open MPI 6.0.0 is not a version"),
+        ("ompi_version_string", 0, b"7.0.0\0", "Open MPI 7.0.0 is not a version"),
         ("mca_pml_base_selected_component", 84, b"cm\0", '"cm" PML'),
         ("mca_pml_ob1_comm_proc_t_class", 56, b"\x28", "matching engine"),
     ],

@@ -60,3 +60,10 @@ def test_windows_are_known_by_their_kind_and_contexts_become_aliases():
     process = merged(openmpi=Partial(DESCRIBED.process), tracker=Partial(Process(tracked=True, communicators=seen)))
     assert [(c.name, c.aliases) for c in process.communicators] == [("reversed", ("abc",)), ("quiet", ()), ("halo", ())]
     assert process.readers == ("openmpi", "tracker")
+
+
+def test_the_standard_interface_s_constant_for_the_world_joins_open_mpi_s_object():
+    world = Communicator("MPI_COMM_WORLD", id=0, handle=0x7000, **EMPTY)
+    tracked = Process(tracked=True, communicators=(Communicator(handle=0x101, collective_count=5, **EMPTY),))
+    process = merged(openmpi=Partial(Process(communicators=(world, QUIET))), tracker=Partial(tracked))
+    assert [comm.collective_count for comm in process.communicators] == [5, None]
