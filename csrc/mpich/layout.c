@@ -1,7 +1,7 @@
 #include "layout.h"
 #include "groups.h"
 
-void mpich_lay_out_communicators(struct mpich *mpich)
+void mpich_lay_out_communicators(struct mpich *mpich, int mutex_size)
 {
     static const struct mpich_comm_layout until_4_3 = {
         .context_size = 2,
@@ -25,7 +25,22 @@ void mpich_lay_out_communicators(struct mpich *mpich)
         .remote_map = 184,
         .name = 200,
     };
-    mpich->comm = mpich->series >= MPICH_5_0 ? from_5_0 : until_4_3;
+    struct mpich_comm_layout *comm = &mpich->comm;
+    *comm = mpich->series >= MPICH_5_0 ? from_5_0 : until_4_3;
+
+    /* Those are x86-64's offsets. The members that follow the mutex move with its size. */
+    int shift = mutex_size - MPICH_USUAL_MUTEX;
+    comm->remote_size += shift;
+    comm->name += shift;
+    if (mpich->series >= MPICH_5_0) {
+        comm->remote_map += shift;
+        return;
+    }
+    comm->send_context += shift;
+    comm->receive_context += shift;
+    comm->rank += shift;
+    comm->local_size += shift;
+    comm->kind += shift;
 }
 
 /* ch4's members depend on whether it was built with shared memory. They must add up to the request's size. */

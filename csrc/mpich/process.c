@@ -116,8 +116,9 @@ static int check_phase(struct mpich *mpich)
     return MQS_OK;
 }
 
-static bool read_world(struct mpich *mpich)
+static bool read_world(struct mpich *mpich, int mutex_size)
 {
+    mpich_lay_out_communicators(mpich, mutex_size);
     const struct mpich_comm_layout *comm = &mpich->comm;
     uint64_t self = mpich->world + (uint64_t)mpich->comm_size;
     mpich->world_rank = mpich_int(mpich, mpich->process, RANK);
@@ -171,8 +172,9 @@ int mpich_open_process(struct mpich *mpich)
     code = check_phase(mpich);
     if (code != MQS_OK)
         return code;
-    mpich_lay_out_communicators(mpich);
-    if (!read_world(mpich)) {
+    /* In this order: a larger mutex finds a null pointer for a size, where a smaller one could find another
+     * size. */
+    if (!read_world(mpich, MPICH_AARCH64_MUTEX) && !read_world(mpich, MPICH_USUAL_MUTEX)) {
         mpich->phase = MQ_UNKNOWN;
         return refuse_layout(mpich, "MPI_COMM_WORLD");
     }
