@@ -7,14 +7,20 @@
 
 #define STACK_SYMBOL "mpiqueues_stack_"
 
+/* One module may lie in a gap of another, as the vDSO does in the loader on aarch64. It then starts later. */
 const struct mq_module *mq_process_module_at(const struct mq_process *process, uint64_t address)
 {
+    const struct mq_module *found = NULL;
+    uint64_t found_start = 0;
     for (size_t i = 0; i < process->module_count; i++) {
         const struct mq_module *module = &process->modules[i];
-        if (module->image->low <= address - module->bias && address - module->bias < module->image->high)
-            return module;
+        uint64_t linked = address - module->bias, start = module->bias + module->image->low;
+        if (module->image->low <= linked && linked < module->image->high && (!found || start > found_start)) {
+            found = module;
+            found_start = start;
+        }
     }
-    return NULL;
+    return found;
 }
 
 const struct mq_module *mq_process_find(const struct mq_process *process, const char *name, uint64_t *address)
