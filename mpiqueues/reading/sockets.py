@@ -75,7 +75,8 @@ def _inode(pid: int, descriptor: int) -> int:
 
 def queues(pid: int, descriptors: Iterable[int]) -> dict[int, Queues]:
     """By file descriptor. Raises OSError, with the reason, unless the kernel tells of them all."""
-    if os.readlink(f"/proc/{pid}/ns/net") != os.readlink("/proc/self/ns/net"):
+    has_namespaces = os.path.exists("/proc/self/ns/net")
+    if has_namespaces and os.readlink(f"/proc/{pid}/ns/net") != os.readlink("/proc/self/ns/net"):
         raise OSError("it is in another network namespace")
     missing = {_inode(pid, descriptor): descriptor for descriptor in descriptors}
     found = {}
