@@ -9,7 +9,7 @@ from mpiqueues.reading import recording
 
 RECORDINGS = Path(__file__).resolve().parent.parent / "recordings"
 
-for target in ("openmpi", "tracker", "ucx", "mpich", "files"):
+for target in ("openmpi", "tracker", "ucx", "mpich", "arguments", "files"):
     Path(sys.argv[1], target).mkdir(parents=True, exist_ok=True)
 for path in RECORDINGS.rglob("*.mqrec"):
     target = path.name.partition("-")[0] if path.parent == RECORDINGS else path.parent.name
@@ -38,7 +38,6 @@ AARCH64_CODE = {
     "aarch64-remainder": "f353bea9 f303002a 63060011 620cc11a 438c011b 04000090 84d873b8",
     "aarch64-vectors": "ff573f04 e0e3e0e5 e00700ad 0100e0b8 1300b0d2 330080f2 530000b4",
 }
-Path(sys.argv[1], "arguments").mkdir(exist_ok=True)
 for name, code in {**CODE, **AARCH64_CODE}.items():
     for choices in (0, 0b1111):
         head = bytes([choices, 0, choices, choices, name in AARCH64_CODE]).ljust(78, b"\0")

@@ -20,6 +20,7 @@ FOLDER = jobs.ROOT / "tests" / "recordings" / "mpich"
 # Those named "ucx" or "ofi" have ranks 0 and 2 on one node and rank 1 on another.
 BUILDS = {
     "3.4.3-ch3": "MPICH 3.4.3",
+    "4.0.2-aarch64": "MPICH 4.0.2",
     "4.0.2-debian": "MPICH 4.0.2",
     "4.0.3-ch3": "MPICH 4.0.3",
     "4.1.2": "MPICH 4.1.2",
@@ -56,7 +57,7 @@ def test_each_version_gives_the_true_queues(name):
     mpich_job.assert_truth(processes)
     assert {process.mpi for process in processes} == {BUILDS[name]}
     # Only there does everything go through UCX, whose counters are read.
-    assert {process.transit is not None for process in processes} == {name == "4.0.2-debian"}
+    assert {process.transit is not None for process in processes} == {name in ("4.0.2-debian", "4.0.2-aarch64")}
 
 
 def test_ranks_of_one_node_are_not_said_to_use_ucx():
