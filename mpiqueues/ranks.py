@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from .model import Ranges
 
+SHORT_STRETCH = 64
 STRIDE_GAIN = 4  # Strides must make a set this many times shorter.
 
 
@@ -69,12 +70,22 @@ def spell_ranges(ranges: Ranges, most: int = 12) -> str:
     return ",".join(parts) + (f",... ({count(ranges)} in all)" if len(ranges) > most else "")
 
 
+def _gaps(ordered: list[int], low: int, high: int) -> list[tuple[int, int]]:
+    """The ranks on either side of each gap between two indices. A long run is passed over at once."""
+    if ordered[high] - ordered[low] == high - low:
+        return []
+    if high - low < SHORT_STRETCH:
+        return [(ordered[i], ordered[i + 1]) for i in range(low, high) if ordered[i + 1] - ordered[i] > 1]
+    middle = (low + high) // 2
+    return _gaps(ordered, low, middle) + _gaps(ordered, middle, high)
+
+
 def as_set(ranks: Iterable[int]) -> Ranges:
     """Sorted. Plain runs read better than strides, which are used only where they save much."""
     ordered = sorted(set(ranks))
-    if not ordered or ordered[-1] - ordered[0] == len(ordered) - 1:
-        return ((ordered[0], ordered[-1], 1),) if ordered else ()
-    gaps = [(last, first) for last, first in zip(ordered, ordered[1:]) if first - last > 1]
+    if not ordered:
+        return ()
+    gaps = _gaps(ordered, 0, len(ordered) - 1)
     firsts, lasts = [ordered[0], *(first for _, first in gaps)], [*(last for last, _ in gaps), ordered[-1]]
     runs = tuple((first, last, 1) for first, last in zip(firsts, lasts))
     if len(runs) <= STRIDE_GAIN:

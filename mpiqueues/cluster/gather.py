@@ -155,7 +155,7 @@ class Gatherer:
     def arrived(self) -> Snapshot:
         """What had come in when a round was interrupted.
 
-        Fingerprints are nothing to show, so if there is no more, the nodes that have answered are asked for a look.
+        Fingerprints are nothing to show, so if there is no more, some nodes that have answered are asked for a look.
         """
         answered = {node: inbox for node, inbox in self._inboxes.items() if inbox.complete}
         silent = [node for node in self._inboxes if node not in answered]
@@ -164,10 +164,11 @@ class Gatherer:
         ranks = [rank for answer in replies.values() for rank in answer.ranks]
         if not any(isinstance(rank, FoldedRank) for rank in ranks):
             nodes = [node for node, answer in replies.items() if answer.ranks] or self._busy
-            nodes = nodes[:MOST_ASKED_AGAIN]
-            silent = sorted({*silent, *self._busy, *replies}.difference(nodes))
-            replies, further_problems = self._ask(nodes)
+            replies, further_problems = self._ask(nodes[:MOST_ASKED_AGAIN])
             problems += further_problems
+            silent = [node for node in silent if node not in replies]
+            if passed_over := [node for node in nodes[MOST_ASKED_AGAIN:] if node not in silent]:
+                problems.append(_describe([(node, "it had sent only fingerprints so far") for node in passed_over]))
         if silent:
             problems.append(_describe([(node, "it had not answered yet") for node in silent]))
         return self._round(replies, problems)[0]

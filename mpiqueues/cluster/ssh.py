@@ -79,8 +79,11 @@ class Ssh:
             self._start(task, {node: inboxes[node] for node in nodes if node not in relay.unreached}, line, progress)
             if relay.unreached:
                 relay.start(task, line)
-            with contextlib.suppress(TopologyError):  # It is how a gateway reports any failure of its own.
+            try:
                 task.resume()
+            except TopologyError as error:  # It is how a gateway reports any failure of its own, and ends the task.
+                log.debug("gateway %s", error)
+                relay.unreached = {node for node in nodes if not inboxes[node].complete}
         # A node whose gateway is down may still let us in.
         if unreached := {node: self.new_inbox(node) for node in nodes if node in relay.unreached}:
             log.debug("no gateway reached %s", NodeSet.fromlist(list(unreached)))

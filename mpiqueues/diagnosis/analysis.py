@@ -64,7 +64,7 @@ def _add_proofs_from_own_queues(job: Job, blocked: Mapping[int, Blockage]) -> No
         if blockage is None:
             continue
         if other.proved or (blockage.doubt and other.doubt is Doubt.MAY_BE_WORKING):  # Another look may lift that.
-            blockage.proved, blockage.doubt = blockage.proved + other.proved, other.doubt
+            blockage.proved, blockage.doubt = [*blockage.proved, *other.proved], other.doubt
         if (blockage.is_guess or not blockage.apparent) and not other.is_guess:
             blockage.apparent, blockage.is_guess = other.apparent, False
 

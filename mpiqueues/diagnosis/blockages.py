@@ -75,9 +75,9 @@ class Blockage:
     obstacles: list[Obstacle] | None = None  # For a one-sided call whose window is known.
 
     # The rest is filled in later. A rank can go on once all of its needs can.
-    proved: list[Node] = field(default_factory=list)
+    proved: Sequence[Node] = field(default_factory=list)
     doubt: Doubt | None = None  # Why nothing is proved.
-    apparent: list[Node] = field(default_factory=list)  # For the explanation; empty if it needs only time.
+    apparent: Sequence[Node] = field(default_factory=list)  # For the explanation; empty if it needs only time.
     is_guess: bool = False  # What the call waits for could not be seen, so `apparent` is what it might need.
     idle_messages: list[Awaited] = field(default_factory=list)  # Those of `messages` with no match on its way.
 
@@ -92,7 +92,15 @@ class Twin(Blockage):
 
     leader: Blockage = None  # type: ignore[assignment]
 
-    def __init__(self, rank: int, leader: Blockage, work_out: Callable[[int], Blockage]) -> None:
+    def __init__(
+        self,
+        rank: int,
+        leader: Blockage,
+        proved: Sequence[Node],
+        apparent: Sequence[Node],
+        work_out: Callable[[int], Blockage],
+    ) -> None:
+        self.proved, self.apparent = proved, apparent
         self.rank, self.leader, self._work_out = rank, leader, work_out
         self.kind, self.gathering, self.message_count = leader.kind, leader.gathering, leader.message_count
         self.has_unknown_part, self.doubt, self.is_guess = leader.has_unknown_part, leader.doubt, leader.is_guess

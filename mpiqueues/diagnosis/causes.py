@@ -67,9 +67,12 @@ def find(
 ) -> Causes:
     """`likely` are the ranks that appear to be stuck for good."""
     needs = {rank: blockage.apparent for rank, blockage in blocked.items()}
-    hopeless = {rank: blocked[rank] for rank in sorted(likely)}
-    free = {rank: blockage for rank, blockage in blocked.items() if rank not in likely}
-    cycles = graph.cycles({rank: needs[rank] for rank in hopeless}, lambda rank: blocked[rank].gathering is not None)
+    hopeless, hopeless_needs, free, in_order = blocked, needs, {}, sorted(likely)
+    if in_order != list(blocked):
+        hopeless = {rank: blocked[rank] for rank in in_order}
+        hopeless_needs = {rank: needs[rank] for rank in in_order}
+        free = {rank: blockage for rank, blockage in blocked.items() if rank not in likely}
+    cycles = graph.cycles(hopeless_needs, lambda rank: blocked[rank].gathering is not None)
     tangles = [knots.Knot(job, blocked, members, path) for members, path in cycles]
     in_knot = {rank for knot in tangles for rank in knot.members}
 
@@ -104,13 +107,13 @@ def find(
         has_cause = other is not None or not explained.isdisjoint(knot.members)
         faults += _symptoms(found) if has_cause else found[:1] + _symptoms(found[1:])
 
-    awaited = graph.reachable(needs, blocked)
+    awaited = graph.reachable(needs, blocked) if ended else set()
     gone = list(holdups.ended_peers(job, hopeless or blocked, awaited.intersection(ended)))
     _symptoms(finding for finding in gone if slips and isinstance(finding, Finalized))
     findings = [*slips.values(), *elsewhere, *history, *locks, *on_windows, *gone, *faults]
     findings += lesser_slips + _symptoms(holdups.absences(hopeless, in_knot))
     findings += holdups.stalled_transfers(job, blocked)
-    findings += holdups.busy_ranks(job, graph.reachable(needs, free) - blocked.keys(), free)
+    findings += holdups.busy_ranks(job, [rank for rank in graph.reachable(needs, free) if rank not in blocked], free)
     if hopeless and all(blockage.leader.process.communicators is None for blockage in hopeless.values()):
         guesses = [] if gone or locks else list(holdups.from_stacks_alone(hopeless))
         findings += _symptoms(guesses) if faults else guesses

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Optional
 
 from .. import codec, folding
@@ -34,17 +34,22 @@ class _Thread(NamedTuple):
     has_slept: bool = False  # It did no more than a pause makes a sleeping thread do.
 
 
+def _start_of_thread(numbers: Sequence[int], thread: int) -> int:
+    """0 if there is none with that id."""
+    return next((start for start in range(MARKS, len(numbers), FOR_A_THREAD) if numbers[start] == thread), 0)
+
+
 def _moves(old: Sequence[int], new: Sequence[int]) -> Moves:
     threads: list[ThreadMoves] = []
-    for now in range(MARKS, len(new), FOR_A_THREAD):
-        then = now
-        if then >= len(old) or old[then] != new[now]:
-            then = next((at for at in range(MARKS, len(old), FOR_A_THREAD) if old[at] == new[now]), 0)
+    now, old_end, new_end = MARKS, len(old), len(new)
+    while now < new_end:
+        then = now if now < old_end and old[now] == new[now] else _start_of_thread(old, new[now])
         if then:
             is_undisturbed = new[now + 2] - old[then + 2] <= TURNS_FOR_A_PAUSE and new[now + 3] == old[then + 3]
             threads.append((then, new[now + 1] - old[then + 1] >= ENOUGH_CPU, is_undisturbed))
         else:
             threads.append(None)
+        now += FOR_A_THREAD
     return old[STANDING] != new[STANDING], old[POSTED] != new[POSTED], old[POLLS] != new[POLLS], tuple(threads)
 
 
@@ -128,29 +133,41 @@ def _fingerprints(processes: Sequence[Process]) -> tuple[Sequence[Fingerprint], 
     return list(map(fingerprints.of, processes)), [process.change for process in processes]
 
 
+def _indices(earlier: Sequence[Fingerprint], later: Sequence[Fingerprint]) -> Iterable[int | None]:
+    """Where each of the later ones is among the earlier."""
+    if len(earlier) == len(later) and all(map(operator.eq, map(_identity, earlier), map(_identity, later))):
+        return range(len(later))
+    index_of = dict(zip(map(_identity, earlier), range(len(earlier))))
+    return map(index_of.get, map(_identity, later))
+
+
 def _compared(
     first: Sequence[Process], second: Sequence[Process], seconds: float, span: float
-) -> Iterator[tuple[Change | None, float | None]]:
+) -> tuple[list[Change | None], list[float | None]]:
     """Each rank's change, with its dormant threads by their places, and its longest pause."""
     (earlier, pasts), later = _fingerprints(first), _fingerprints(second)[0]
     earlier_pauses = first.pauses if isinstance(first, Folded) else [before.pause for before in earlier]
-    index_of = {_identity(before): index for index, before in enumerate(earlier) if before.traits.was_read}
     known: dict[object, Change] = {}
     distinct: dict[Change, Change] = {}
-    for after, index in zip(later, map(index_of.get, map(_identity, later))):
-        if index is None or not after.traits.was_read:
-            yield None, after.pause
+    changes: list[Change | None] = []
+    pauses: list[float | None] = []
+    for after, index in zip(later, _indices(earlier, later)):
+        if index is None or not after.traits.was_read or not earlier[index].traits.was_read:
+            changes.append(None)
+            pauses.append(after.pause)
             continue
         before, past = earlier[index], pasts[index]
         moves = _moves(before.numbers, after.numbers)
-        key = (id(before.traits), id(after.traits), id(past), moves)
+        key = (before.traits, after.traits, past and id(past), moves)
         change = known.get(key)
         if change is None:
             change = _change(before.traits, after.traits, moves, seconds)
             change = _continued(past, change, span) if _is_free(before.traits, after.traits) else change
             change = known[key] = distinct.setdefault(change, change)
+        changes.append(change)
         pause, earlier_pause = after.pause or 0, earlier_pauses[index] or 0
-        yield change, (pause if pause > earlier_pause else earlier_pause) or None
+        pauses.append((pause if pause > earlier_pause else earlier_pause) or None)
+    return changes, pauses
 
 
 def compare(first: Sequence[Process], second: Sequence[Process], seconds: float, span: float = 0) -> Sequence[Process]:
@@ -162,10 +179,10 @@ def compare(first: Sequence[Process], second: Sequence[Process], seconds: float,
     if not second or not (first or isinstance(first, Fingerprints)):
         return second
     with codec.bulk():
-        compared = list(_compared(first, second, seconds, span or seconds))
+        changes, pauses = _compared(first, second, seconds, span or seconds)
         if isinstance(second, Folded):
-            return Folded(second.ranks, [change for change, _ in compared], [pause for _, pause in compared])
+            return Folded(second.ranks, changes, pauses)
         return [
             codec.replace(process, change=folding.with_thread_ids(change, process), pause=pause) if change else process
-            for process, (change, pause) in zip(second, compared)
+            for process, change, pause in zip(second, changes, pauses)
         ]

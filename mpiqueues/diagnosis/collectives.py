@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from .. import calls, ranks
@@ -99,7 +99,8 @@ class Gathering:
         self.joint, self.signature = joint, signature  # The communicator is None where it cannot be seen.
         self.sequence = sequence  # None without the tracker.
         self.inside: list[int] = []
-        self.awaited_peers: set[int] = set()  # Those from which its messages are due.
+        # Each gives ranks from which its messages are due. They are called only where those ranks matter.
+        self.peer_finders: list[Callable[[], Iterable[int]]] = []
         self.round: Round | None = None
 
     @property
@@ -111,6 +112,9 @@ class Gathering:
         """With those that the tracker saw leave it again."""
         side = self.round.sides.get(self.signature) if self.round else None
         return [rank for rank, _ in side] if side else self.inside
+
+    def _awaited_peers(self) -> set[int]:
+        return {peer for find in self.peer_finders for peer in find()}
 
     def _may_be_in_it(self, rank: int) -> bool:
         """For a rank whose own messages do not place it, as in a stage of the collective that sends none."""
@@ -131,7 +135,7 @@ class Gathering:
             if member and member.comm.topology:
                 local = member.comm.topology.sources or member.comm.topology.neighbours or ()
                 found.update(ranks.member(member.peers or (), peer) for peer in local)
-        return {rank for rank in found if rank is not None} | self.awaited_peers
+        return {rank for rank in found if rank is not None} | self._awaited_peers()
 
     @functools.cached_property
     def absent(self) -> list[int]:
@@ -148,7 +152,7 @@ class Gathering:
             needed = self._neighbours()
         elif not self.round and calls.kind(plain) is Kind.COLLECTIVE and not calls.has(plain, Trait.NEEDS_ALL):
             # Other ranks may have passed through it already. Its messages say which are really missed.
-            needed = self.awaited_peers if self.joint else set(candidates)
+            needed = self._awaited_peers() if self.joint else set(candidates)
         else:
             return [rank for rank in candidates if rank >= 0]
         return [rank for rank in candidates if rank in needed]
@@ -202,9 +206,8 @@ class Collectives:
             gathering.round = self.round(joint, sequence) if joint and sequence else None
         return gathering
 
-    def add(self, rank: int, gathering: Gathering, awaited_peers: Iterable[int]) -> None:
+    def add(self, rank: int, gathering: Gathering) -> None:
         gathering.inside.append(rank)
-        gathering.awaited_peers.update(awaited_peers)
         if gathering.joint:
             self._placed.add(rank)
 

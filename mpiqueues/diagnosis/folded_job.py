@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 from .. import folding
 from ..folding import Folded, patterns
 from ..folding.forms import Pattern
-from ..model import Process, Ranges
+from ..model import Process, Ranges, Traffic
 from .job import Job, JointCommunicator, Member
 
 T = TypeVar("T")
@@ -95,20 +96,38 @@ class FoldedJob(Job):
             if joint is None:
                 joint = self._joint(comm, comm.group, comm.remote_group)
                 joint.places[rank] = place
-            members.append(Member(rank, process, comm, joint))
+            members.append(Member(rank, process, place, joint))
         return members
+
+    @functools.cached_property
+    def rows(self) -> dict[int, Sequence[int]]:
+        return {rank: self.folded.ranks[index].row for rank, index in self.index_of.items()}
+
+    def named_by_all(self, twins: Iterable[int], place: int) -> Iterator[int]:
+        return map(operator.itemgetter(place), map(self.rows.__getitem__, twins))
 
     def named(self, rank: int) -> Sequence[int]:
         index = self.index_of[rank]
         return self.folded.ranks[index].row[: self._named_counts[self.folded.patterns[index]]]
 
-    def destinations(self, rank: int, place: int) -> Iterable[int | None]:
-        index = self.index_of[rank]
-        pattern, row = self.folded.patterns[index], self.folded.ranks[index].row
+    def _traffic_in_pattern(self, rank: int, place: int) -> tuple[Traffic, ...] | None:
+        """None unless its peers are given by the places of their world ranks."""
+        pattern = self.folded.patterns[self.index_of[rank]]
         comm = (pattern.process.communicators or ())[place]
-        if not pattern.peer_count or not (comm.remote_group if comm.inter else comm.group):
+        has_places = pattern.peer_count and (comm.remote_group if comm.inter else comm.group)
+        return tuple(traffic for traffic in comm.traffic or () if traffic.peer >= 0) if has_places else None
+
+    def traffic(self, rank: int, place: int) -> dict[int | None, Traffic]:
+        in_pattern, own = self._traffic_in_pattern(rank, place), self.folded.ranks[self.index_of[rank]]
+        if in_pattern is None:
+            return super().traffic(rank, place)
+        return {own.row[each.peer]: patterns.with_counters(each, own.pattern, own.row) for each in in_pattern}
+
+    def destinations(self, rank: int, place: int) -> Iterable[int | None]:
+        in_pattern, row = self._traffic_in_pattern(rank, place), self.folded.ranks[self.index_of[rank]].row
+        if in_pattern is None:
             return super().destinations(rank, place)
-        return [row[traffic.peer] for traffic in comm.traffic or () if traffic.sent and traffic.peer >= 0]
+        return [row[traffic.peer] for traffic in in_pattern if traffic.sent]
 
     @functools.cached_property
     def _ranks_by_process(self) -> dict[tuple[str | None, int | None], int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import sys
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Union
@@ -24,12 +25,15 @@ Node = Union[int, Gate]
 Needs = Mapping[int, Sequence[Node]]  # A rank can go on once all of its needs are free.
 
 
+FINISHED = sys.maxsize
+
+
 def any_of(nodes: Sequence[Node]) -> Node:
     return nodes[0] if len(nodes) == 1 else Gate(True, nodes)
 
 
 def _inputs(needs: Needs, node: Node) -> Sequence[Node]:
-    return node.inputs if isinstance(node, Gate) else needs.get(node, ())
+    return needs.get(node, ()) if isinstance(node, int) else node.inputs
 
 
 def _is_any_free(needs: Needs, silent: Collection[int]) -> bool:
@@ -87,36 +91,39 @@ def reachable(needs: Needs, starts: Iterable[int]) -> set[int]:
 
 
 def _components(needs: Needs) -> Iterator[list[Node]]:
-    """Tarjan's strongly connected components, without recursion."""
-    order: dict[Node, int] = {}
-    low: dict[Node, int] = {}
+    """The strongly connected components that have a cycle, by Gabow's path-based method, without recursion."""
+    heights: dict[Node, int] = {}  # On the stack; FINISHED once it has left it.
     stack: list[Node] = []
-    for root in needs:
-        work: list[tuple[Node, Iterator[Node], int]] = []
-        node: Node | None = None if root in order else root
-        while node is not None or work:
-            if node is not None:
-                order[node] = low[node] = len(order)
-                work.append((node, iter(_inputs(needs, node)), len(stack)))
-                stack.append(node)
-            current, rest, height = work[-1]
-            node = None
+    for root, inputs in needs.items():
+        if root in heights:
+            continue
+        heights[root] = 0
+        stack.append(root)
+        starts = [0]  # The heights at which the components on the stack start, as far as is known.
+        path: list[tuple[int, Iterator[Node]]] = [(0, iter(inputs))]
+        while path:
+            height, rest = path[-1]
             for following in rest:
-                if following not in order:
-                    node = following
+                its_height = heights.get(following)
+                if its_height is None:
+                    heights[following] = its_height = len(stack)
+                    stack.append(following)
+                    starts.append(its_height)
+                    path.append((its_height, iter(_inputs(needs, following))))
                     break
-                if following in low and low[following] < low[current]:
-                    low[current] = low[following]
-            if node is None:
-                work.pop()
-                if low[current] == order[current]:
-                    component = stack[height:]
-                    del stack[height:]
-                    for member in component:
-                        del low[member]
+                while starts[-1] > its_height:
+                    starts.pop()
+            else:
+                path.pop()
+                if starts[-1] != height:
+                    continue
+                starts.pop()
+                component = stack[height:]
+                del stack[height:]
+                for member in component:
+                    heights[member] = FINISHED
+                if len(component) > 1 or component[0] in _inputs(needs, component[0]):
                     yield component
-                else:
-                    low[work[-1][0]] = min(low[work[-1][0]], low[current])
 
 
 def _shortest_cycle(needs: Needs, component: Collection[Node], start: int) -> list[int]:
@@ -141,9 +148,9 @@ def _shortest_cycle(needs: Needs, component: Collection[Node], start: int) -> li
     return [start]
 
 
-def cycles(needs: Needs, order: Callable[[int], bool]) -> Iterator[tuple[list[int], list[int]]]:
-    """Each set of ranks that wait for each other, and a shortest way round from the first in `order`."""
+def cycles(needs: Needs, is_poor_start: Callable[[int], bool]) -> Iterator[tuple[list[int], list[int]]]:
+    """Each set of ranks that wait for each other, and a shortest way round from the first that is a good start."""
     for component in _components(needs):
-        members = sorted(node for node in component if isinstance(node, int))
-        if members and (len(component) > 1 or members[0] in needs.get(members[0], ())):
-            yield members, _shortest_cycle(needs, set(component), min(members, key=order))
+        if members := sorted([node for node in component if type(node) is int]):
+            start = next(itertools.filterfalse(is_poor_start, members), members[0])
+            yield members, _shortest_cycle(needs, set(component), start)

@@ -125,6 +125,7 @@ def fold(
 
     # Twins go where the first one went that is placed as they are among the culprits and the stuck.
     examples: dict[object, tuple[_Alike, int | None]] = {}
+    unusual = {*culprits, *itertools.filterfalse(stuck.__contains__, range(job.size))}
     for rank in sorted(blocked):
         named = job.named(rank) if rank not in slips else ()
         if not named:
@@ -132,8 +133,7 @@ def fold(
             continue
         blockage = blocked[rank]
         first_need = blockage.apparent[0] if blockage.apparent else None
-        is_usual = stuck.issuperset(named) and culprits.isdisjoint(named)
-        standings = None if is_usual else tuple([(peer in culprits, peer in stuck) for peer in named])
+        standings = None if unusual.isdisjoint(named) else tuple([(peer in culprits, peer in stuck) for peer in named])
         situation = (blockage.leader.rank, rank in in_cycle, standings, type(first_need), first_need in culprits)
         if situation in examples:
             group, place = examples[situation]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from .. import folding, ranks
 from ..errors import Error
-from ..model import Communicator, Process, Ranges
+from ..model import Communicator, Process, Ranges, Traffic
 from .graph import Gate
 
 # The diagnosis lists every rank that was not seen. More than any real job has mean a damaged file.
@@ -69,10 +69,12 @@ class JointCommunicator:
 class Member:
     """One rank's end of a communicator."""
 
-    __slots__ = ("comm", "joint", "peers", "process", "rank")
+    __slots__ = ("comm", "joint", "peers", "place", "process", "rank")
 
-    def __init__(self, rank: int, process: Process, comm: Communicator, joint: JointCommunicator) -> None:
-        self.rank, self.process, self.comm, self.joint = rank, process, comm, joint
+    def __init__(self, rank: int, process: Process, place: int, joint: JointCommunicator) -> None:
+        """`place` is the communicator's among those of the process."""
+        self.rank, self.process, self.place, self.joint = rank, process, place, joint
+        self.comm = comm = (process.communicators or ())[place]
         # The world ranks that it can send to, in the order of their ranks here.
         self.peers = (comm.remote_group if comm.inter else comm.group) if joint.groups else None
 
@@ -131,6 +133,18 @@ class Job:
         """For each rank that the rules cannot tell from an earlier one, the first such; see twins.py."""
         return {}
 
+    @functools.cached_property
+    def twins(self) -> dict[int, list[int]]:
+        """By their leader."""
+        twins: dict[int, list[int]] = {leader: [] for leader in self.leaders.values()}
+        for twin, leader in self.leaders.items():
+            twins[leader].append(twin)
+        return twins
+
+    def named_by_all(self, twins: Iterable[int], place: int) -> Iterator[int]:
+        """What each has at this place of `named`."""
+        return (self.named(twin)[place] for twin in twins)
+
     def named(self, rank: int) -> Sequence[int]:
         """Of a twin or its leader: itself and the ranks that it names, which correspond one by one."""
         return ()
@@ -147,7 +161,7 @@ class Job:
             process, members[rank] = self.processes[rank], []
             for place, comm in enumerate(process.communicators or ()):
                 joint = self._joint(comm, comm.group, comm.remote_group)
-                member = Member(rank, process, comm, joint)
+                member = Member(rank, process, place, joint)
                 members[rank].append(member)
                 joint.places[rank] = place
                 seen.setdefault(joint, {})[rank] = member
@@ -175,10 +189,14 @@ class Job:
                 self.rejoined += 1
         return joint
 
-    def destinations(self, rank: int, place: int) -> Iterable[int | None]:
-        """The world ranks to which a rank has sent on the communicator at this place."""
+    def traffic(self, rank: int, place: int) -> dict[int | None, Traffic]:
+        """By world rank, that of a rank's communicator at this place."""
         member = self.members[rank][place]
-        return [ranks.member(member.peers or (), traffic.peer) for traffic in member.comm.traffic or () if traffic.sent]
+        return {ranks.member(member.peers or (), traffic.peer): traffic for traffic in member.comm.traffic or ()}
+
+    def destinations(self, rank: int, place: int) -> Iterable[int | None]:
+        """The world ranks to which it has sent there."""
+        return [peer for peer, traffic in self.traffic(rank, place).items() if traffic.sent]
 
     def any_of_group(self, group: Ranges | None) -> Gate:
         """A group that is not known stands for the whole job."""

@@ -14,7 +14,7 @@ from .. import columns, ranks
 from ..model import Envelope, Frame, Operation, Process, Traffic
 from . import digests
 from .doubts import Doubt
-from .job import JointCommunicator, Member
+from .job import Job, JointCommunicator, Member
 
 NO_TRAFFIC = Traffic(-1, 0, 0, 0, 0)
 MAX_STRAYS = 256  # Of one rank on one communicator.
@@ -89,17 +89,16 @@ class Ledger:
 
     def __init__(self) -> None:
         self._senders: dict[JointCommunicator, dict[int | None, list[int]]] = {}
-        self._traffic: dict[Member, dict[int | None, Traffic]] = {}
+        self._traffic: dict[tuple[int, int], dict[int | None, Traffic]] = {}
         self._channels: dict[tuple[Member, int], Channel] = {}
         self._wildcard_doubts: dict[object, Doubt | None] = {}
         self._arrived: dict[Member, set[tuple[object, ...]]] = {}
         self._posted: dict[Member, Counter[tuple[object, object]]] = {}
 
-    def _traffic_of(self, member: Member) -> dict[int | None, Traffic]:
-        """By world rank."""
-        if member not in self._traffic:
-            self._traffic[member] = {ranks.member(member.peers or (), t.peer): t for t in member.comm.traffic or ()}
-        return self._traffic[member]
+    def _traffic_of(self, job: Job, rank: int, place: int) -> dict[int | None, Traffic]:
+        if (rank, place) not in self._traffic:
+            self._traffic[rank, place] = job.traffic(rank, place)
+        return self._traffic[rank, place]
 
     def _sources(self, member: Member) -> list[int]:
         """The ranks that have counted a message to this one, or from which it has."""
@@ -109,21 +108,22 @@ class Ledger:
             for rank, place in joint.places.items():
                 for destination in joint.job.destinations(rank, place):
                     senders.setdefault(destination, []).append(rank)
-        heard = (source for source in self._traffic_of(member) if source is not None)
+        heard = (source for source in self._traffic_of(joint.job, member.rank, member.place) if source is not None)
         return sorted({*self._senders[joint].get(member.rank, ()), *heard})
 
     def _new_channel(self, member: Member, source: int) -> Channel:
         if not _count_alike(member, source):
             return Channel(NO_TRAFFIC, Counter())
-        sender = member.joint.seen[source]
-        sent = self._traffic_of(sender).get(member.rank, NO_TRAFFIC)
-        taken = self._traffic_of(member).get(source, NO_TRAFFIC)
+        joint = member.joint
+        sent = self._traffic_of(joint.job, source, joint.places[source]).get(member.rank, NO_TRAFFIC)
+        taken = self._traffic_of(joint.job, member.rank, member.place).get(source, NO_TRAFFIC)
         sent, taken = sent if sent.sent else NO_TRAFFIC, taken if taken.received else NO_TRAFFIC
         modulus = member.process.meaning.modulus
         count = (sent.sent - taken.received) % modulus if modulus else sent.sent - taken.received
         difference = ((sent.sent_digest or 0) - (taken.received_digest or 0)) & digests.MASK
         if count > 0 and sent.sent_digest is not None:
-            pending = [op.tag for op in sender.comm.sends or () if op.world_peer == member.rank and op.outstanding]
+            sends = joint.seen[source].comm.sends or ()
+            pending = [op.tag for op in sends if op.world_peer == member.rank and op.outstanding]
             known = [tag for tag in pending if isinstance(tag, int)]
             return Channel(sent, digests.unreceived(count, difference, [e.tag for e in sent.recent], known))
         # It may also be that the two were read in the middle of an exchange.

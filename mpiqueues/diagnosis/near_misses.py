@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Literal
 
 from .. import columns
+from ..model import QueueName
 from .blockages import Awaited, Blockage
 from .findings import Finding, NearMiss, SentToNobody, UnstartedRequest
 from .job import Job, JointCommunicator, Member
@@ -27,6 +28,12 @@ def _local_rank(joint: JointCommunicator, world_rank: int) -> int | None:
     return member.comm.rank if member else None
 
 
+def _keep_lowest(table: dict[int, int], keys: Iterable[int], values: Iterable[int]) -> None:
+    for key, value in zip(keys, values):
+        if table.setdefault(key, value) > value:
+            table[key] = value
+
+
 def _awaited(blockage: Blockage) -> list[Awaited]:
     return [message for message in blockage.idle_messages[:MAX_MESSAGES] if message.operation.waited_on]
 
@@ -37,30 +44,27 @@ class NearMisses:
         self._job, self._ledger, self._stuck = job, ledger, stuck
         self._strays: dict[int, list[Stray]] = {}  # By the rank that shows them.
         self._senders_to: dict[int, set[int]] = {}  # The other ranks that show strays to a rank.
-        # By tag and communicator, the first rank that shows a stray from each source.
+        # By tag and communicator, the lowest rank that shows a stray from each source.
         self._shown_by: dict[int, dict[JointCommunicator, dict[int, int]]] = {}
         self._by_numbers: dict[int, dict[tuple[int | None, int | None], list[Stray]]] = {}  # By tag.
-        self._leaders = self._index(sorted(stuck))
-
-    def _index(self, stuck: list[int]) -> dict[int, int]:
-        """Returns the twins whose strays are just their leaders', from other sources."""
-        job, followers = self._job, {}
-        tables: dict[int, list[tuple[dict[int, int], int]] | None] = {}
-        for rank in stuck:
-            leader = job.leaders.get(rank)
-            if leader is not None and leader not in tables:
-                tables[leader] = self._tables_for_twins(leader)
-            if leader is not None and (found := tables[leader]) is not None:
-                followers[rank] = leader
-                named = job.named(rank) if found else ()
-                for table, place in found:
-                    table.setdefault(named[place], rank)
-                continue
+        self._twins: list[list[int]] = []  # Those whose strays are just their leader's, from other sources.
+        self._others = [rank for rank in stuck if rank not in job.leaders]
+        for leader, twins in job.twins.items():
+            self._index_twins(leader, list(filter(stuck.__contains__, twins)))
+        for rank in self._others:
             for stray in self._strays_shown_by(rank):
-                self._table_for(stray).setdefault(stray.source, rank)
+                _keep_lowest(self._table_for(stray), [stray.source], [rank])
                 if stray.destination.rank != rank:
                     self._senders_to.setdefault(stray.destination.rank, set()).add(rank)
-        return followers
+
+    def _index_twins(self, leader: int, twins: list[int]) -> None:
+        tables = self._tables_for_twins(leader) if twins else None
+        if tables is None:
+            self._others += twins
+            return
+        self._twins.append(twins)
+        for table, place in tables:
+            _keep_lowest(table, self._job.named_by_all(twins, place), twins)
 
     def _table_for(self, stray: Stray) -> dict[int, int]:
         return self._shown_by.setdefault(stray.tag, {}).setdefault(stray.destination.joint, {})
@@ -139,12 +143,14 @@ class NearMisses:
     @staticmethod
     def _slip_at_peer(message: Awaited) -> Finding | None:
         member, queue, op = message
-        peer = member.joint.seen.get(op.world_peer) if isinstance(op.world_peer, int) else None
-        if peer is None:
+        if not isinstance(op.world_peer, int) or op.world_peer not in member.joint.places:
             return None
-        opposite = (peer.comm.sends if queue == "receives" else peer.comm.receives) or ()
-        if not opposite and not peer.comm.null_sends:
+        side: QueueName = "sends" if queue == "receives" else "receives"
+        sample = member.joint.sample_at(op.world_peer)
+        if not sample.null_sends and not columns.where(sample.queue(side) or (), state="inactive"):
             return None
+        peer = member.joint.seen[op.world_peer]
+        opposite = peer.comm.queue(side) or ()
         both = sorted({member.rank, peer.rank})
         for request in columns.take(opposite, columns.where(opposite, state="inactive")[:MAX_STRAYS]):
             if request.world_peer in (member.rank, "any") and ("any" in (op.tag, request.tag) or op.tag == request.tag):
@@ -173,21 +179,16 @@ class NearMisses:
         return tables
 
     def find_all(self, stuck: Mapping[int, Blockage]) -> Iterator[tuple[int, Finding]]:
-        to_ask: dict[int, list[tuple[dict[int, int], int]] | None] = {}
-        for rank, blockage in stuck.items():
-            leader = self._leaders.get(rank)
-            if leader is not None and rank not in self._senders_to:
-                if leader not in to_ask:
-                    to_ask[leader] = self._tables_to_ask(blockage.leader)
-                tables = to_ask[leader]
-                named = self._job.named(rank) if tables else ()
-                for table, place in tables or ():
-                    if named[place] in table:
-                        break
-                else:
-                    if tables is not None:
-                        continue
-            if slip := self._find(blockage):
+        suspects = {*self._others, *filter(stuck.__contains__, self._senders_to)}
+        for twins in self._twins:
+            tables = self._tables_to_ask(stuck[twins[0]].leader)
+            if tables is None:
+                suspects.update(twins)
+            for table, place in tables or ():
+                peers = self._job.named_by_all(twins, place)
+                suspects.update(itertools.compress(twins, map(table.__contains__, peers)))
+        for rank in sorted(suspects):
+            if slip := self._find(stuck[rank]):
                 yield rank, slip
 
     def _find(self, blockage: Blockage) -> Finding | None:

@@ -138,7 +138,7 @@ def leaders(job: FoldedJob) -> dict[int, int]:
             peer = row[peer_place]
             its_place = joints[place].places.get(peer)  # type: ignore[union-attr]
             if its_place is None:
-                key.append(None)
+                key.append(peer < job.size)
                 continue
             its_index = index_of[peer]
             face, peer_count, counters = faces[its_index]

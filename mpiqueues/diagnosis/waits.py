@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 
 from ..calls import Kind
 from . import appearances, blockages, rules, windows
@@ -14,8 +14,6 @@ from .graph import Gate, Node
 from .job import Job
 from .ledger import Ledger
 from .needs import Needs
-
-N = TypeVar("N", int, Node)
 
 
 def _is_shared(gate: Gate) -> bool:
@@ -29,14 +27,15 @@ def _renamed(node: Node, names: dict[int, int]) -> Node:
     return node if _is_shared(node) else Gate(node.any, [_renamed(source, names) for source in node.inputs])
 
 
-def _renamer(nodes: list[N], named: Sequence[int]) -> Callable[[Sequence[int]], list[N]]:
-    """Given the ranks that a twin names, the result gives the twin's form of a leader's nodes."""
+def _for_each(job: Job, nodes: list[Node], leader: int) -> Iterator[Sequence[Node]]:
+    """A leader's nodes as each of its twins has them."""
+    named, twins = job.named(leader), job.twins[leader]
     if all(isinstance(node, Gate) and _is_shared(node) for node in nodes):
-        return lambda own: nodes
+        return itertools.repeat(nodes, len(twins))
     if all(node in named for node in nodes):
-        places = [named.index(node) for node in nodes]
-        return lambda own: [own[place] for place in places]
-    return lambda own: [_renamed(node, dict(zip(named, own))) for node in nodes]  # type: ignore[misc]
+        return zip(*(job.named_by_all(twins, named.index(node)) for node in nodes))
+    all_names = (dict(zip(named, job.named(twin))) for twin in twins)
+    return ([_renamed(node, names) for node in nodes] for names in all_names)
 
 
 class _Waits:
@@ -44,20 +43,27 @@ class _Waits:
         self._job = job
         self._collectives, self._needs, self._windows = Collectives(job), Needs(job, ledger), windows.Windows(job)
 
+    def _peers_of_all(self, peers: list[int], leader: int) -> Iterator[int]:
+        named, twins = self._job.named(leader), self._job.twins.get(leader, ())
+        for peer in peers:
+            yield peer
+            if peer in named:
+                yield from self._job.named_by_all(twins, named.index(peer))
+
     def _find_leaders(self) -> dict[int, Blockage]:
         """Every rank, twin or not, is also added to its collectives."""
-        job, leaders, found = self._job, self._job.leaders, {}
-        attended = {}
+        job, leaders = self._job, self._job.leaders
+        found: dict[int, Blockage] = {}
         for rank in job.samples:
-            if rank not in leaders and (blockage := blockages.of_rank(job, self._collectives, rank)):
+            leader = leaders.get(rank)
+            if leader in found:
+                for gathering, _ in found[leader].attended:
+                    self._collectives.add(rank, gathering)
+            elif leader is None and (blockage := blockages.of_rank(job, self._collectives, rank)):
                 found[rank] = blockage
                 for gathering, peers in blockage.attended:
-                    self._collectives.add(rank, gathering, peers)
-                if leaders and blockage.attended:
-                    attended[rank] = [(each, _renamer(peers, job.named(rank))) for each, peers in blockage.attended]
-            elif attended:
-                for gathering, own_peers in attended.get(leaders.get(rank, rank), ()):
-                    self._collectives.add(rank, gathering, own_peers(job.named(rank)))
+                    self._collectives.add(rank, gathering)
+                    gathering.peer_finders.append(functools.partial(self._peers_of_all, peers, rank))
         return found
 
     def _judge(self, blockage: Blockage) -> None:
@@ -79,30 +85,24 @@ class _Waits:
         self._judge(blockage)
         return blockage
 
+    def _twins_of(self, leader: Blockage, work_out: Callable[[int], Blockage]) -> Iterator[Twin]:
+        job, proved, apparent = self._job, list(leader.proved), list(leader.apparent)
+        all_proved = list(_for_each(job, proved, leader.rank))
+        all_apparent = all_proved if apparent == proved else _for_each(job, apparent, leader.rank)
+        for rank, own_proved, own_apparent in zip(job.twins[leader.rank], all_proved, all_apparent):
+            yield Twin(rank, leader, own_proved, own_apparent, work_out)
+
     def blocked(self) -> dict[int, Blockage]:
-        job, leaders = self._job, self._job.leaders
-        found = self._find_leaders()
+        job, found = self._job, self._find_leaders()
         for blockage in found.values():
             self._judge(blockage)
-        if not leaders:
+        if not job.leaders:
             return found
         work_out = functools.cache(self._work_out)
-        renamers = {}
-        for rank in found.keys() & leaders.values():
-            leader, named = found[rank], job.named(rank)
-            apparent = None if leader.apparent == leader.proved else _renamer(leader.apparent, named)
-            renamers[rank] = leader, _renamer(leader.proved, named), apparent
-        blocked: dict[int, Blockage] = {}
-        for rank in job.samples:
-            if entry := renamers.get(leaders.get(rank, -1)):
-                leader, proved, apparent = entry
-                twin = blocked[rank] = Twin(rank, leader, work_out)
-                named = job.named(rank)
-                twin.proved = proved(named)
-                twin.apparent = apparent(named) if apparent else twin.proved
-            elif rank in found:
-                blocked[rank] = found[rank]
-        return blocked
+        in_order: dict[int, Blockage | None] = {**dict.fromkeys(job.samples), **found}
+        for leader in found.keys() & job.twins.keys():
+            in_order.update((twin.rank, twin) for twin in self._twins_of(found[leader], work_out))
+        return {rank: blockage for rank, blockage in in_order.items() if blockage}
 
 
 def blocked_ranks(job: Job, ledger: Ledger) -> dict[int, Blockage]:

@@ -21,7 +21,7 @@ class ThreadTraits:
     polled: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Traits:
     """The part of a fingerprint that is not numbers."""
 

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from .. import codec, ranks
-from ..model import QUEUES, Call, Communicator, Operation, Process, Ranges, Thread
+from ..model import QUEUES, Call, Communicator, Operation, Process, Ranges, Thread, Traffic
 from .forms import Pattern
 
 MAX_OPERATIONS = 256  # A rank with more is unlikely to be like another.
@@ -172,6 +172,23 @@ def _operation(operation: Operation, peers: Ranges | None, numbers: _Numbers) ->
     return codec.replace(operation, **changes)
 
 
+def _traffic(traffic: Traffic, peer: int, numbers: _Numbers) -> Traffic:
+    count = numbers.count
+    return codec.replace(
+        traffic,
+        peer=peer,
+        sent=count(traffic.sent),
+        received=count(traffic.received),
+        sent_digest=count(traffic.sent_digest),
+        received_digest=count(traffic.received_digest),
+    )
+
+
+def with_counters(traffic: Traffic, pattern: Pattern, row: Sequence[int]) -> Traffic:
+    """One of a pattern's, filled in but for its peer."""
+    return _traffic(traffic, -1, _Filler((), row[pattern.peer_count :], ()))
+
+
 def _communicator(comm: Communicator, numbers: _Numbers) -> Communicator:
     group, members = numbers.group(comm.group)
     remote_group, remote_members = numbers.group(comm.remote_group)
@@ -186,17 +203,7 @@ def _communicator(comm: Communicator, numbers: _Numbers) -> Communicator:
         changes["id"] = numbers.name(comm.id)
     for name in QUEUES:
         changes[name] = _each(comm.queue(name), lambda operation: _operation(operation, peers, numbers))
-    changes["traffic"] = _each(
-        comm.traffic,
-        lambda traffic: codec.replace(
-            traffic,
-            peer=numbers.local_rank(traffic.peer, peers),
-            sent=count(traffic.sent),
-            received=count(traffic.received),
-            sent_digest=count(traffic.sent_digest),
-            received_digest=count(traffic.received_digest),
-        ),
-    )
+    changes["traffic"] = _each(comm.traffic, lambda each: _traffic(each, numbers.local_rank(each.peer, peers), numbers))
     changes["collectives"] = _each(
         comm.collectives, lambda call: codec.replace(call, request=numbers.name(call.request)) if call.request else call
     )

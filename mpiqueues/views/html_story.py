@@ -18,6 +18,8 @@ from .style import plural
 FIRST_WAITS, MAX_WAITS = 6, 1000
 LINES_AROUND = 3
 MAX_MAPPED_RANKS = 4096
+# Of a job that is larger than this, the map could show only a small part anyway, and shows fewer.
+HUGE_JOB, MAPPED_OF_HUGE_JOB = 16_384, 1024
 STATUS_WORDS = {
     "culprit": "culprit",
     "stuck": "can never continue",
@@ -161,8 +163,9 @@ def shown_nodes(snapshot: Snapshot, diagnosis: Diagnosis) -> ShownNodes:
         if rank in culprits:
             odd_hosts.add(name or "unknown node")
     shown, count = {}, 0
+    most = MAX_MAPPED_RANKS if len(processes) <= HUGE_JOB else MAPPED_OF_HUGE_JOB
     for host in sorted(by_host, key=lambda host: (host not in odd_hosts, _in_natural_order(host))):
-        if count < MAX_MAPPED_RANKS:
+        if count < most:
             shown[host] = [processes[index] for index in by_host[host]]
             count += len(shown[host])
     return ShownNodes(shown, len(by_host) - len(shown))
