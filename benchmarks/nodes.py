@@ -17,7 +17,7 @@ import testbed
 
 FEW, MANY = 1, 17
 PROJECTED_NODES, PROJECTED_RANKS, FANOUT = 10_000, 64, 64
-# Runs on the login node. Times one round (the best of five), and what the asking side spends on the replies.
+# Runs on the login node. Times one round, the best of five. scale.py times what is done with the replies.
 ONE_ROUND = """
 import json, sys, time
 from mpiqueues.cluster import gather
@@ -37,8 +37,8 @@ def timed(action):
 
 bare, _ = timed(lambda: gatherer.engine.run([node], ["true"], lambda: None))
 look, inboxes = timed(lambda: gatherer.engine.run([node], collect, lambda: None))
-decode, reply = timed(inboxes[node].reply)
-print(json.dumps(dict(bare=bare, look=look, decode=decode, bytes=inboxes[node].size, ranks=len(reply.processes))))
+ranks = len(inboxes[node].reply().ranks)
+print(json.dumps(dict(bare=bare, look=look, bytes=inboxes[node].size, ranks=ranks)))
 """
 
 
@@ -77,15 +77,13 @@ def main() -> None:
         print(
             f"{engine}: {1e3 * node['look']:.0f} ms and {node['bytes']:.0f} bytes a node "
             f"({node['look'] / few[engine]['bare']:.1f} times a bare `{engine} true`), "
-            f"plus {1e3 * rank['look']:.1f} ms of CPU and {rank['bytes']:.0f} bytes a rank; "
-            f"{1e3 * rank['decode']:.2f} ms a rank to decode"
+            f"plus {1e3 * rank['look']:.1f} ms of CPU and {rank['bytes']:.0f} bytes a rank"
         )
         full = {name: node[name] + PROJECTED_RANKS * max(rank[name], 0) for name in node}
         waves = math.ceil(PROJECTED_NODES / FANOUT) if engine == "ssh" else 1
         print(
             f"  projection, not measured: one look at {PROJECTED_NODES:,} nodes of {PROJECTED_RANKS} ranks takes "
-            f"{waves * full['look']:.1f} s on the nodes (waves: {waves}), {PROJECTED_NODES * full['decode']:.0f} s "
-            f"to decode, and {PROJECTED_NODES * full['bytes'] / 1e6:.0f} MB; what {engine} itself adds at that size "
+            f"{waves * full['look']:.1f} s on the nodes (waves: {waves}); what {engine} itself adds at that size "
             "is left out"
         )
 

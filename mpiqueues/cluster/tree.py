@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import sys
 import time
@@ -19,6 +20,8 @@ from ClusterShell.Worker.Tree import TreeWorker
 from .. import log
 from . import reply
 from .reply import Inbox
+
+logging.getLogger("ClusterShell").addHandler(logging.NullHandler())  # Or its warnings would go to the terminal.
 
 
 def behind_gateways(task: Any, nodes: Sequence[str]) -> list[str]:
