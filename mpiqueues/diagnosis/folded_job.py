@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
@@ -11,7 +10,7 @@ from .. import folding
 from ..folding import Folded, patterns
 from ..folding.forms import Pattern
 from ..model import Process, Ranges, Traffic
-from .job import Job, JointCommunicator, Member
+from .job import Job, JointCommunicator, Member, Twins
 
 T = TypeVar("T")
 Joints = tuple["JointCommunicator | None", ...]  # A rank's, in order; None for one of the rank alone.
@@ -99,13 +98,6 @@ class FoldedJob(Job):
             members.append(Member(rank, process, place, joint))
         return members
 
-    @functools.cached_property
-    def rows(self) -> dict[int, Sequence[int]]:
-        return {rank: self.folded.ranks[index].row for rank, index in self.index_of.items()}
-
-    def named_by_all(self, twins: Iterable[int], place: int) -> Iterator[int]:
-        return map(operator.itemgetter(place), map(self.rows.__getitem__, twins))
-
     def named(self, rank: int) -> Sequence[int]:
         index = self.index_of[rank]
         return self.folded.ranks[index].row[: self._named_counts[self.folded.patterns[index]]]
@@ -135,10 +127,18 @@ class FoldedJob(Job):
         return {(ranks[index].host, ranks[index].pid): rank for rank, index in self.index_of.items()}
 
     @functools.cached_property
-    def leaders(self) -> Mapping[int, int]:
+    def _found_twins(self) -> tuple[dict[int, int], dict[int, Twins]]:
         from . import twins
 
-        return twins.leaders(self)
+        return twins.find(self)
+
+    @functools.cached_property
+    def leaders(self) -> Mapping[int, int]:
+        return self._found_twins[0]
+
+    @functools.cached_property
+    def twins(self) -> Mapping[int, Twins]:
+        return self._found_twins[1]
 
 
 def job_of(processes: Sequence[Process]) -> Job:

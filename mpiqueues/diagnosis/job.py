@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from .. import folding, ranks
 from ..errors import Error
@@ -79,6 +81,17 @@ class Member:
         self.peers = (comm.remote_group if comm.inter else comm.group) if joint.groups else None
 
 
+class Twins(NamedTuple):
+    """The ranks that the rules cannot tell from an earlier one, which is their leader."""
+
+    ranks: list[int]
+    named: array[int]  # What `Job.named` gives for each, end to end.
+
+    def column(self, place: int) -> Sequence[int]:
+        """The rank that each names at this place."""
+        return self.named[place :: len(self.named) // len(self.ranks)]
+
+
 def _stated_size(processes: Sequence[Process]) -> int:
     """One rank's memory may be corrupt, so the size that most of them state counts."""
     sizes = Counter(filter(None, folding.each(processes, lambda process: process.world_size)))
@@ -129,21 +142,14 @@ class Job:
         self._join_all(in_order)
 
     @functools.cached_property
-    def leaders(self) -> Mapping[int, int]:
-        """For each rank that the rules cannot tell from an earlier one, the first such; see twins.py."""
+    def twins(self) -> Mapping[int, Twins]:
+        """By their leaders; see twins.py."""
         return {}
 
     @functools.cached_property
-    def twins(self) -> dict[int, list[int]]:
-        """By their leader."""
-        twins: dict[int, list[int]] = {leader: [] for leader in self.leaders.values()}
-        for twin, leader in self.leaders.items():
-            twins[leader].append(twin)
-        return twins
-
-    def named_by_all(self, twins: Iterable[int], place: int) -> Iterator[int]:
-        """What each has at this place of `named`."""
-        return (self.named(twin)[place] for twin in twins)
+    def leaders(self) -> Mapping[int, int]:
+        """Each twin's."""
+        return {}
 
     def named(self, rank: int) -> Sequence[int]:
         """Of a twin or its leader: itself and the ranks that it names, which correspond one by one."""

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from array import array
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Literal
 
 from .. import columns
@@ -28,10 +30,22 @@ def _local_rank(joint: JointCommunicator, world_rank: int) -> int | None:
     return member.comm.rank if member else None
 
 
-def _keep_lowest(table: dict[int, int], keys: Iterable[int], values: Iterable[int]) -> None:
-    for key, value in zip(keys, values):
-        if table.setdefault(key, value) > value:
-            table[key] = value
+class _Sources:
+    """Those of the strays with one tag on one communicator."""
+
+    def __init__(self) -> None:
+        self.ranks: set[int] = set()
+        self._parts: list[tuple[Sequence[int], Sequence[int]]] = []
+
+    def add(self, sources: Sequence[int], shown_by: Sequence[int]) -> None:
+        self.ranks.update(sources)
+        self._parts.append((sources, shown_by))
+
+    @functools.cached_property
+    def shown_by(self) -> dict[int, int]:
+        """The lowest rank that shows a stray from each. Ask only once all have been added."""
+        pairs = itertools.chain.from_iterable(itertools.starmap(zip, self._parts))
+        return dict(sorted(pairs, reverse=True))
 
 
 def _awaited(blockage: Blockage) -> list[Awaited]:
@@ -44,32 +58,35 @@ class NearMisses:
         self._job, self._ledger, self._stuck = job, ledger, stuck
         self._strays: dict[int, list[Stray]] = {}  # By the rank that shows them.
         self._senders_to: dict[int, set[int]] = {}  # The other ranks that show strays to a rank.
-        # By tag and communicator, the lowest rank that shows a stray from each source.
-        self._shown_by: dict[int, dict[JointCommunicator, dict[int, int]]] = {}
+        self._sources: dict[int, dict[JointCommunicator, _Sources]] = {}  # By tag and communicator.
         self._by_numbers: dict[int, dict[tuple[int | None, int | None], list[Stray]]] = {}  # By tag.
-        self._twins: list[list[int]] = []  # Those whose strays are just their leader's, from other sources.
+        self._leaders: list[int] = []  # Those whose twins' strays are just their own, from other sources.
         self._others = [rank for rank in stuck if rank not in job.leaders]
-        for leader, twins in job.twins.items():
-            self._index_twins(leader, list(filter(stuck.__contains__, twins)))
+        for leader in job.twins:
+            self._index_twins(leader)
         for rank in self._others:
             for stray in self._strays_shown_by(rank):
-                _keep_lowest(self._table_for(stray), [stray.source], [rank])
+                self._table_for(stray).add([stray.source], [rank])
                 if stray.destination.rank != rank:
                     self._senders_to.setdefault(stray.destination.rank, set()).add(rank)
 
-    def _index_twins(self, leader: int, twins: list[int]) -> None:
-        tables = self._tables_for_twins(leader) if twins else None
+    def _index_twins(self, leader: int) -> None:
+        twins = self._job.twins[leader]
+        are_stuck = list(map(self._stuck.__contains__, twins.ranks))
+        stuck = list(itertools.compress(twins.ranks, are_stuck))
+        tables = self._tables_for_twins(leader) if stuck else None
         if tables is None:
-            self._others += twins
+            self._others += stuck
             return
-        self._twins.append(twins)
+        self._leaders.append(leader)
         for table, place in tables:
-            _keep_lowest(table, self._job.named_by_all(twins, place), twins)
+            table.add(array("Q", itertools.compress(twins.column(place), are_stuck)), stuck)
 
-    def _table_for(self, stray: Stray) -> dict[int, int]:
-        return self._shown_by.setdefault(stray.tag, {}).setdefault(stray.destination.joint, {})
+    def _table_for(self, stray: Stray) -> _Sources:
+        tables = self._sources.setdefault(stray.tag, {})
+        return tables.get(stray.destination.joint) or tables.setdefault(stray.destination.joint, _Sources())
 
-    def _tables_for_twins(self, leader: int) -> list[tuple[dict[int, int], int]] | None:
+    def _tables_for_twins(self, leader: int) -> list[tuple[_Sources, int]] | None:
         """Each of its strays' table, and the place of its source. None where other ranks' counters give them."""
         named = self._job.named(leader)
         if any(member.comm.unexpected is None for member in self._job.members[leader]):
@@ -122,7 +139,7 @@ class NearMisses:
                 yield "order", stray
         if not isinstance(op.world_peer, int) or not isinstance(op.peer, int) or not isinstance(op.tag, int):
             return
-        tables = self._shown_by.get(op.tag, {})
+        tables = self._sources.get(op.tag, {})
         # The program's numbers are right, but on a communicator in which they mean other processes.
         is_on_another = bool(tables.keys() - {member.joint})
         for stray in (
@@ -132,7 +149,8 @@ class NearMisses:
             is_reordered = (stray.source, stray.destination.rank) != (op.world_peer, member.rank)
             if other is not member.joint and is_reordered and member.rank in other.seen:
                 yield "order", stray
-        if (showing := tables.get(member.joint, {}).get(op.world_peer)) is not None:
+        if member.joint in tables and op.world_peer in tables[member.joint].ranks:
+            showing = tables[member.joint].shown_by[op.world_peer]
             wanted = (member.joint, op.world_peer, op.tag)
             elsewhere = next(
                 s for s in self._strays_shown_by(showing) if (s.destination.joint, s.source, s.tag) == wanted
@@ -160,7 +178,7 @@ class NearMisses:
                 return SentToNobody(both, message, peer, envelope).blaming([peer.rank])
         return None
 
-    def _tables_to_ask(self, leader: Blockage) -> list[tuple[dict[int, int], int]] | None:
+    def _tables_to_ask(self, leader: Blockage) -> list[tuple[_Sources, int]] | None:
         """A twin has no slip unless the peer at one of these places is in that table. None if it may have anyway."""
         named, strays, tables = self._job.named(leader.rank), self._strays_shown_by(leader.rank), []
         for message in _awaited(leader):
@@ -171,7 +189,7 @@ class NearMisses:
                 continue
             if any(op.world_peer == stray.source or op.tag in (stray.tag, "any") for stray in strays):
                 return None
-            by_joint = self._shown_by.get(op.tag, {}) if isinstance(op.tag, int) else {}
+            by_joint = self._sources.get(op.tag, {}) if isinstance(op.tag, int) else {}
             if by_joint.keys() - {member.joint} or op.world_peer not in named:
                 return None
             if by_joint:
@@ -179,21 +197,21 @@ class NearMisses:
         return tables
 
     def find_all(self, stuck: Mapping[int, Blockage]) -> Iterator[tuple[int, Finding]]:
-        suspects = {*self._others, *filter(stuck.__contains__, self._senders_to)}
-        for twins in self._twins:
-            tables = self._tables_to_ask(stuck[twins[0]].leader)
+        suspects = {*self._others, *self._senders_to}
+        for leader in self._leaders:
+            twins = self._job.twins[leader]
+            tables = self._tables_to_ask(next(stuck[rank] for rank in twins.ranks if rank in stuck).leader)
             if tables is None:
-                suspects.update(twins)
+                suspects.update(twins.ranks)
             for table, place in tables or ():
-                peers = self._job.named_by_all(twins, place)
-                suspects.update(itertools.compress(twins, map(table.__contains__, peers)))
-        for rank in sorted(suspects):
+                suspects.update(itertools.compress(twins.ranks, map(table.ranks.__contains__, twins.column(place))))
+        for rank in sorted(filter(stuck.__contains__, suspects)):
             if slip := self._find(stuck[rank]):
                 yield rank, slip
 
     def _find(self, blockage: Blockage) -> Finding | None:
         messages = _awaited(blockage)
-        receives = (message for message in messages if message.queue == "receives" and self._shown_by)
+        receives = (message for message in messages if message.queue == "receives" and self._sources)
         found = [(receive, *candidate) for receive in receives for candidate in self._candidates(receive)]
         if not found:
             return next(filter(None, map(self._slip_at_peer, messages)), None)

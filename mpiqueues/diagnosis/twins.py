@@ -14,6 +14,7 @@ followed here. tests/unit/test_folding.py compares the reports with and without 
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from ..folding.forms import Pattern
 from ..model import Change, Communicator, Process, Traffic, Transport
 from .digests import MASK
 from .folded_job import FoldedJob
+from .job import Twins
 
 # Where in a row a peer's `sent`, `received`, `sent_digest` and `received_digest` are; 0 for one that is not there.
 Counters = tuple[int, int, int, int]
@@ -118,14 +120,14 @@ def _faces(job: FoldedJob) -> dict[int, Face]:
     return faces
 
 
-def leaders(job: FoldedJob) -> dict[int, int]:
-    """For each rank that has an earlier twin, the first of them."""
+def find(job: FoldedJob) -> tuple[dict[int, int], dict[int, Twins]]:
+    """Each twin's leader, and each leader's twins."""
     folded, index_of, all_joints = job.folded, job.index_of, job.joints
     plans = {index: _plan(folded.patterns[index], folded.changes[index]) for index in folded.samples}
     faces = list(map(_faces(job).__getitem__, folded.firsts))
     rows = [rank.row for rank in folded.ranks]
-    firsts: dict[object, int] = {}
-    found = {}
+    classes: dict[object, tuple[int, int, Twins]] = {}  # With the leader, and how many ranks it names.
+    leaders = {}
     for rank, index in index_of.items():
         plan = plans[folded.firsts[index]]
         if plan is None:
@@ -171,7 +173,11 @@ def leaders(job: FoldedJob) -> dict[int, int]:
                 groups, named = joints[place].groups, job.named(rank)  # type: ignore[union-attr]
                 world_root = ranks.member(groups[0], root) if groups else None
                 key.append(named.index(world_root) if world_root in named else None)
-            leader = firsts.setdefault(tuple(key), rank)
-            if leader != rank:
-                found[rank] = leader
-    return found
+            known = classes.get(tuple(key))
+            if known is None:
+                classes[tuple(key)] = rank, len(job.named(rank)), Twins([], array("Q"))
+                continue
+            leaders[rank], named_count, twins = known
+            twins.ranks.append(rank)
+            twins.named.extend(row[:named_count])
+    return leaders, {leader: twins for leader, _, twins in classes.values() if twins.ranks}

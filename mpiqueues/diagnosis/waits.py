@@ -31,10 +31,10 @@ def _for_each(job: Job, nodes: list[Node], leader: int) -> Iterator[Sequence[Nod
     """A leader's nodes as each of its twins has them."""
     named, twins = job.named(leader), job.twins[leader]
     if all(isinstance(node, Gate) and _is_shared(node) for node in nodes):
-        return itertools.repeat(nodes, len(twins))
+        return itertools.repeat(nodes, len(twins.ranks))
     if all(node in named for node in nodes):
-        return zip(*(job.named_by_all(twins, named.index(node)) for node in nodes))
-    all_names = (dict(zip(named, job.named(twin))) for twin in twins)
+        return zip(*(twins.column(named.index(node)) for node in nodes))
+    all_names = (dict(zip(named, job.named(twin))) for twin in twins.ranks)
     return ([_renamed(node, names) for node in nodes] for names in all_names)
 
 
@@ -44,11 +44,11 @@ class _Waits:
         self._collectives, self._needs, self._windows = Collectives(job), Needs(job, ledger), windows.Windows(job)
 
     def _peers_of_all(self, peers: list[int], leader: int) -> Iterator[int]:
-        named, twins = self._job.named(leader), self._job.twins.get(leader, ())
+        named, twins = self._job.named(leader), self._job.twins.get(leader)
         for peer in peers:
             yield peer
-            if peer in named:
-                yield from self._job.named_by_all(twins, named.index(peer))
+            if twins and peer in named:
+                yield from twins.column(named.index(peer))
 
     def _find_leaders(self) -> dict[int, Blockage]:
         """Every rank, twin or not, is also added to its collectives."""
@@ -89,7 +89,7 @@ class _Waits:
         job, proved, apparent = self._job, list(leader.proved), list(leader.apparent)
         all_proved = list(_for_each(job, proved, leader.rank))
         all_apparent = all_proved if apparent == proved else _for_each(job, apparent, leader.rank)
-        for rank, own_proved, own_apparent in zip(job.twins[leader.rank], all_proved, all_apparent):
+        for rank, own_proved, own_apparent in zip(job.twins[leader.rank].ranks, all_proved, all_apparent):
             yield Twin(rank, leader, own_proved, own_apparent, work_out)
 
     def blocked(self) -> dict[int, Blockage]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 from .. import folding, ranks, stacks
@@ -55,11 +56,16 @@ def merge(processes: Sequence[Process]) -> Branch:
         return tuple(found)
 
     groups = folding.grouped(processes, branches_of)
-    for branches, members in groups.items():
+    groups_in: dict[Branch, list[tuple[Branch, ...]]] = {}
+    for branches in groups:
         for branch in branches:
-            branch.ranks += members
-    for branch in {branch for branches in groups for branch in branches}:
-        branch.ranks.sort()
+            groups_in.setdefault(branch, []).append(branches)
+    # Most branches have the ranks of the one above them, and share its list.
+    lists = {
+        each: sorted(itertools.chain(*map(groups.__getitem__, each))) for each in {*map(tuple, groups_in.values())}
+    }
+    for branch, its_groups in groups_in.items():
+        branch.ranks = lists[tuple(its_groups)]
     return root
 
 

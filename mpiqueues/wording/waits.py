@@ -23,13 +23,14 @@ def _whom(group: Group, size: int) -> str | None:
     needs = [need for need in group.needs if need is not None]
     if not needs or (isinstance(needs[0], Gate) and needs[0].any):
         return None
-    offsets = {(need - rank) % size if isinstance(need, int) else None for rank, need in zip(group.ranks, needs)}
-    if len(needs) > 1 and len(offsets) == 1 and (offset := offsets.pop()) is not None:
+    offsets = ((need - rank) % size if isinstance(need, int) else None for rank, need in zip(group.ranks, needs))
+    offset = next(offsets)
+    if len(needs) > 1 and offset is not None and all(other == offset for other in offsets):
         return "itself" if not offset else f"rank+{offset}" if offset <= size // 2 else f"rank-{size - offset}"
     peers = peers_of(needs)
     if not peers:
         return "a process of another job"
-    return ("one of " if len(set(needs)) > 1 else "") + ranks.phrase_ranges(peers)
+    return ("one of " if needs.count(needs[0]) < len(needs) else "") + ranks.phrase_ranges(peers)
 
 
 def _tag(tag: Wild | None) -> str:
