@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shlex
 import shutil
@@ -38,7 +39,7 @@ def _run(command: Sequence[str], source: str = "") -> str:
         cause = next((line for line in result.stderr.splitlines() if "error" in line), result.stderr[:200])
         raise MissingTypes(
             f"this Open MPI is stripped and its headers do not compile ({cause.strip()}); install the "
-            "packages that they need (libevent-dev, libhwloc-dev), or use --source auto"
+            "packages that they need (libevent-dev, libhwloc-dev, libpmix-dev), or use --source auto"
         )
     return result.stdout
 
@@ -63,8 +64,15 @@ def _flags(install: Facts, identity: Identity, safe_path: Sequence[str]) -> list
     return flags
 
 
+def _pmix_flags() -> list[str]:
+    """From version 5 on the headers include PMIx's, which Debian keeps off the compiler's path."""
+    with contextlib.suppress(MissingTypes):  # If they are needed, the compiler says so.
+        return shlex.split(_run(["pkg-config", "--cflags-only-I", "pmix"]))
+    return []
+
+
 def build(install: Facts, identity: Identity, safe_path: Sequence[str]) -> dict[str, str]:
-    flags = _flags(install, identity, safe_path)
+    flags = _flags(install, identity, safe_path) + _pmix_flags()
     compiler = next(filter(None, map(shutil.which, ("gcc", "cc", "clang"))), None)
     if not compiler:
         raise MissingTypes(
