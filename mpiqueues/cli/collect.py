@@ -12,6 +12,7 @@ import sys
 from ..cluster import packing, reply
 from ..job import discover, launchers
 from ..job.collect import Collector
+from ..job.team import team_for
 from ..reading.options import SOURCES, Options
 
 
@@ -79,7 +80,8 @@ def run(arguments: argparse.Namespace) -> int:
         with Collector(jobs[0].only(arguments.values), Options(arguments.source)) as collector:
             processes = collector.with_scopes()
     elif len(jobs) == 1:
-        processes = Collector(jobs[0], Options(arguments.source)).once()
+        with team_for(jobs[0], Options(arguments.source)) as team:
+            processes = team.once()
     entries = [packing.entry(process, arguments.fingerprints) for process in processes]
     answer = reply.pack({job.key: job.describe() for job in jobs}, entries)
     sys.stdout.buffer.writelines(reply.lines(node, answer))
