@@ -1,9 +1,9 @@
-"""The diagnosis of simulated jobs of 10,000 and 100,000 ranks. Each shape is measured in a process of its own."""
+"""The diagnosis of simulated jobs of 10,000 and 100,000 ranks that are not folded, each in a process of its own."""
 
 from __future__ import annotations
 
 import resource
-import statistics
+import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 
@@ -11,7 +11,7 @@ from mpiqueues import codec
 from mpiqueues.diagnosis import diagnose
 from mpiqueues.model import Call, Change, Collective, Communicator, Frame, Operation, Process, Source, Thread, Traffic
 
-from measure import seconds, verdict
+from measure import verdict
 
 SMALL, LARGE = 10_000, 100_000
 
@@ -46,16 +46,20 @@ def collective(rank: int, size: int) -> Process:
     return process(rank, size, "MPI_Recv", "tracker", collective_count=8, receives=receives)
 
 
+def cpu_seconds(processes: list[Process]) -> float:
+    start = time.process_time()
+    if len(diagnose(processes).stuck) != len(processes):
+        raise SystemExit("a deadlock was not proved")
+    return time.process_time() - start
+
+
 def measure(shape: Callable[[int, int], Process]) -> tuple[float, float, float]:
-    """Seconds for the large job, how many times the small one's that is, and the peak in megabytes."""
+    """Seconds of CPU for the large job, how many times the small one's that is, and the peak in megabytes."""
     with codec.bulk():
         small, large = ([shape(rank, size) for rank in range(size)] for size in (SMALL, LARGE))
-    if len(diagnose(large).stuck) != LARGE:
-        raise SystemExit(f"the {shape.__name__} deadlock was not proved")
-    # They take turns, so that a change in the machine's speed falls on both.
-    pairs = [(seconds(lambda: diagnose(large), 1), seconds(lambda: diagnose(small), 5)) for _ in range(3)]
+    before, seconds, after = (cpu_seconds(processes) for processes in (small, large, small))
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return statistics.median(a for a, _ in pairs), statistics.median(a / b for a, b in pairs), memory
+    return seconds, 2 * seconds / (before + after), memory
 
 
 def main() -> None:

@@ -41,8 +41,11 @@ JOBS = {"openmpi-6bf80001": "solver"}
 
 
 class Collector:
-    """Folding takes the collector up to a millisecond a rank, which real nodes spend side by side. Here it folds one rank of each
-    sort, and the others' numbers are put in the places where that one's went. `check` shows that this is the same."""
+    """Folding takes the collector up to a millisecond a rank, which real nodes spend side by side.
+
+    Here it folds one rank of each sort, and the others' numbers are put in the places where that one's went.
+    `check` shows that this comes to the same.
+    """
 
     def __init__(self) -> None:
         self._known: dict[large_jobs.Sort, tuple[packing.Entry, Any, Any]] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import time
 from collections.abc import Callable
 
@@ -78,6 +79,9 @@ class Sampler:
         for rounds, rest in enumerate(FURTHER_RESTS[:further_rounds], 2):
             if not _may_learn_more(analysis, rounds):
                 break
+            if isinstance(snapshot.processes, folding.Folded):  # Its analysis may hold a gigabyte, in cycles.
+                del analysis
+                gc.collect()
             time.sleep(rest)
             snapshot = self.round()
             analysis = analyse(snapshot.processes)
