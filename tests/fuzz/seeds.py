@@ -8,11 +8,13 @@ from pathlib import Path
 from mpiqueues.reading import recording
 
 RECORDINGS = Path(__file__).resolve().parent.parent / "recordings"
+READER_OF_FOLDER = {"han": "openmpi", "arguments": "openmpi"}
 
 for target in ("openmpi", "tracker", "ucx", "mpich", "arguments", "files"):
     Path(sys.argv[1], target).mkdir(parents=True, exist_ok=True)
 for path in RECORDINGS.rglob("*.mqrec"):
     target = path.name.partition("-")[0] if path.parent == RECORDINGS else path.parent.name
+    target = READER_OF_FOLDER.get(target, target)
     saved = recording.load(str(path))
     # A reader asks for what its searches found as for a symbol.
     found = {f"mpiqueues_found_{name}": value for name, value in saved.found.get(target, {}).items()}
