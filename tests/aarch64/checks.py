@@ -1,5 +1,6 @@
 """What tests/aarch64/run runs in its emulated machine. Everything is slow there, so a job serves many assertions."""
 
+import json
 import os
 import platform
 import resource
@@ -116,6 +117,8 @@ def test_a_correct_job_is_running(way):
 def test_a_job_that_waits_for_a_busy_rank_is_no_deadlock():
     with jobs.scripted(OPENMPI, 3, "* ready; 2 compute; * barrier 0") as job:
         snapshot = show(job.settle().launcher.pid)
+        profile = json.loads(jobs.run(*MPIQUEUES, "top", job.launcher.pid, "--duration=2", "--json").stdout)
+    assert [rank["in_mpi"] for rank in profile["ranks"]] == [1, 1, 0]
     assert (snapshot.diagnosis.verdict, snapshot.diagnosis.culprits) == ("waiting", (2,))
     assert snapshot.processes[2].threads[0].sleep.name == "sleep"
 
