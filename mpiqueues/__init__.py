@@ -1,3 +1,3 @@
 """Message queues of MPI programs, for gdb and for whole jobs."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -100,6 +100,8 @@ class Inbox:
             return f"it did not answer in {self._waited:g} s{said}; raise --node-timeout if it is only slow"
         if self._pieces:
             return f"its reply was cut short{said}; look again"
+        if "unrecognized arguments" in self._complaint:
+            return f"it runs an older mpiqueues than {__version__}{said}; install the same version"
         return f"it gave no answer{said}; check that it is up, lets you in, and has mpiqueues (--remote-command)"
 
     def take(self, piece: bytes) -> None:

@@ -132,6 +132,7 @@ class TestOneBadNode:
         [
             pytest.param("exec sleep 600", "did not answer in 5 s", id="slow"),
             pytest.param(testbed.OTHER_VERSION, "runs mpiqueues 0.0.0", id="other version"),
+            pytest.param('real "$@" --of-a-later-release', "runs an older mpiqueues", id="older version"),
             pytest.param("exec cat /dev/zero", "over the limit", id="one endless line"),
             pytest.param(f"exec yes {'x' * 200} >&2", "over the limit", id="endless errors"),
             pytest.param('real "$@" | sed "1s/ e/ A/"', "damaged", id="garbled"),
