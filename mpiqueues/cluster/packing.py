@@ -24,6 +24,7 @@ MOST_UNPACKED = 512 << 20  # Of one node's ranks, were each written out alone.
 MOST_IN_HEADING = 32 << 20
 MOST_RANKS = 1 << 16  # On one node.
 MOST_NUMBERS = 1 << 23
+MOST_RANGES = 1 << 26  # In the groups of all memberships, each of which is hashed.
 LONGEST_HOST = 256
 
 
@@ -145,7 +146,9 @@ class Unpacker:
 
     def _groups(self, ranks: Any) -> list[tuple[Ranges, ...]]:
         groups = codec.decode(tuple[Ranges, ...], ranks["groups"])
-        memberships = (tuple(map(groups.__getitem__, places)) for places in ranks["memberships"])
+        memberships = [tuple(map(groups.__getitem__, places)) for places in ranks["memberships"]]
+        if sum(len(group) for each in memberships for group in each) > MOST_RANGES:
+            raise ValueError("too large")
         return [self._memberships.setdefault(each, each) for each in memberships]
 
     def unpack(self, ranks: Any, streams: bytes) -> list[Fingerprint]:

@@ -140,7 +140,8 @@ def find(job: FoldedJob) -> tuple[dict[int, int], dict[int, Twins]]:
             peer = row[peer_place]
             its_place = joints[place].places.get(peer)  # type: ignore[union-attr]
             if its_place is None:
-                key.append(peer < job.size)
+                # Not a truth value, which would equal the number of a face, and let two different keys be equal.
+                key.append("in the job" if peer < job.size else "outside it")
                 continue
             its_index = index_of[peer]
             face, peer_count, counters = faces[its_index]

@@ -346,6 +346,8 @@ def _split(process: Process) -> Split:
     with_places = _renumbered(_all_shifted(ordered, origins, -1), taker)
     pattern = Pattern(with_places, len(taker.peers), len(taker.numbers), len(taker.groups), is_by_peer)
     row, groups = [*taker.peers, *taker.numbers], tuple(taker.groups)
+    if max(taker.peers) >= codec.MAX_RANKS:  # The asker would refuse the node's whole reply.
+        raise _Unfoldable
     if not all(number in NUMBERS for number in row) or fill(pattern, row, groups) != process:
         raise _Unfoldable
     return Split(pattern, row, groups)

@@ -15,6 +15,7 @@ from mpiqueues.diagnosis import digests, report_on
 from mpiqueues.diagnosis.analysis import analyse
 from mpiqueues.errors import Error
 from mpiqueues.model import (
+    Arguments,
     Call,
     Collective,
     Communicator,
@@ -155,6 +156,25 @@ def test_ranks_of_which_only_ones_peer_has_moved():
     assert diagnosis.stuck == (0, 2)
 
 
+def test_ranks_that_each_wait_for_an_unseen_peer_in_another_place():
+    """Rank 0 misses its last peer and rank 1 its first. A message is under way between each and its other peers."""
+
+    def receiving(rank, *traffic):
+        process = waiter(rank, 8, receives=sum((pending(each.peer) for each in traffic), ()), traffic=traffic)
+        (busy,) = process.communicators
+        return replace(process, communicators=(replace(busy, context="1", receives=(), traffic=()), busy))
+
+    processes = [
+        receiving(0, *(Traffic(peer, 5, 5) for peer in (2, 3, 4))),
+        receiving(1, *(Traffic(peer, 5, 5) for peer in (5, 6, 7))),
+        *(receiving(rank, Traffic(0, 5, 4)) for rank in (2, 3)),
+        *(receiving(rank, Traffic(1, 6, 5)) for rank in (6, 7)),
+    ]
+    folded = compared(over_the_wire(processes), over_the_wire(processes))
+    assert report_on(folded).diagnosis.verdict != "deadlock"
+    both_ways(processes, processes, lambda snapshot: snapshot.diagnosis)
+
+
 @pytest.mark.parametrize(
     "processes",
     [
@@ -244,3 +264,17 @@ def test_a_small_reply_cannot_stand_for_endless_text():
     entry = packing.entry(replace(simulation.receiving(0)[0], notes=("x" * 100_000,)), only_fingerprint=False)
     with pytest.raises(Error, match="too large"):
         opened(*streams(reply.pack({}, [entry] * 6000)))
+
+
+def test_a_small_reply_cannot_stand_for_endless_groups():
+    heading, numbers, forms = streams(packed(simulation.receiving(0)))
+    heading = json.loads(heading)
+    heading["ranks"].update(groups=[[[0, 0, 1]] * 10_000], memberships=[[0], [0] * 10_000])
+    with pytest.raises(Error, match="too large"):
+        opened(json.dumps(heading).encode(), numbers, forms)
+
+
+def test_a_wild_argument_of_one_rank_does_not_cost_its_node():
+    call = Call("MPI_Send", arguments=Arguments(destination=1 << 30, on_world=True))
+    processes = [replace(waiter(0, 2), call=call), waiter(1, 2)]
+    assert list(over_the_wire(processes)) == processes
