@@ -21,7 +21,6 @@ try:
     from ClusterShell.NodeSet import NodeSet, NodeSetException
     from ClusterShell.NodeUtils import GroupResolverError, GroupSourceError
     from ClusterShell.Task import task_self, task_terminate
-    from ClusterShell.Topology import TopologyError
     from ClusterShell.Worker.EngineClient import EngineClientEOF
     from ClusterShell.Worker.Ssh import SshClient, WorkerSsh
 
@@ -81,10 +80,10 @@ class Ssh:
                 relay.start(task, line)
             try:
                 task.resume()
-            except TopologyError as error:  # It is how a gateway reports any failure of its own, and ends the task.
+            except tree.GATEWAY_FAILURES as error:  # These end the whole task.
                 log.debug("gateway %s", error)
                 relay.unreached = {node for node in nodes if not inboxes[node].complete}
-        # A node whose gateway is down may still let us in.
+        # A node may let us in though its gateway is down, or has none of the user's keys.
         if unreached := {node: self.new_inbox(node) for node in nodes if node in relay.unreached}:
             log.debug("no gateway reached %s", NodeSet.fromlist(list(unreached)))
             with self._task() as task:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import os
+import shlex
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -23,6 +24,19 @@ from .reply import Inbox
 
 logging.getLogger("ClusterShell").addHandler(logging.NullHandler())  # Or its warnings would go to the terminal.
 
+# ClusterShell's status for the nodes of a gateway that it has lost, and ssh's for a node that did not let it in.
+NOT_REACHED = (os.EX_PROTOCOL, 255)
+BAD_TOPOLOGY = (
+    TopologyError,
+    RouteResolvingError,
+    NodeSetException,
+    GroupResolverError,
+    GroupSourceError,
+    UnicodeError,
+)
+# A gateway reports its own failures as the first. ClusterShell 1.9 raises the second if a login script there prints.
+GATEWAY_FAILURES = (TopologyError, TypeError)
+
 
 def behind_gateways(task: Any, nodes: Sequence[str]) -> list[str]:
     """Gives the task the topology that `clush` would take, if there is one with this host in it."""
@@ -32,7 +46,7 @@ def behind_gateways(task: Any, nodes: Sequence[str]) -> list[str]:
     try:
         task.load_topology(path)
         routes = PropagationTreeRouter(str(task.topology.root.nodeset), task.topology).table
-    except (TopologyError, RouteResolvingError, NodeSetException, GroupResolverError, GroupSourceError) as error:
+    except BAD_TOPOLOGY as error:
         log.debug("no gateways are used, since %s does not serve this host: %s", path, error)
         return []
     routed = {node for destinations, _ in routes for node in destinations}
@@ -47,7 +61,7 @@ class _Worker(TreeWorker):  # type: ignore[misc]
 
 
 class Relay(EventHandler):  # type: ignore[misc]
-    """One command on nodes behind gateways. Those that are `unreached` at the end have lost their gateway."""
+    """One command on nodes behind gateways. Those that are `unreached` at the end are worth asking directly."""
 
     def __init__(self, inboxes: Mapping[str, Inbox], seconds: float, progress: Callable[[], None]) -> None:
         super().__init__()
@@ -57,7 +71,7 @@ class Relay(EventHandler):  # type: ignore[misc]
 
     def start(self, task: Any, command: str) -> None:
         # ClusterShell would take whichever Python is on a gateway's PATH. Ours is known to have ClusterShell.
-        os.environ.setdefault("CLUSTERSHELL_GW_PYTHON_EXECUTABLE", sys.executable)
+        os.environ.setdefault("CLUSTERSHELL_GW_PYTHON_EXECUTABLE", shlex.quote(sys.executable))
         nodes = NodeSet.fromlist(list(self._inboxes))
         self._worker = _Worker(nodes, self, self._seconds, command=command, stderr=True)
         task.schedule(self._worker)
@@ -82,8 +96,7 @@ class Relay(EventHandler):  # type: ignore[misc]
 
     def ev_hup(self, worker: Any, node: str, rc: int) -> None:
         self._last_heard = time.monotonic()
-        # ClusterShell gives this status to the nodes of a gateway that it has lost.
-        if rc != os.EX_PROTOCOL or self._inboxes[node].complete:
+        if rc not in NOT_REACHED or self._inboxes[node].complete:
             self.unreached.discard(node)
             self._progress()
 

@@ -1,0 +1,39 @@
+"""Real ClusterShell gateways, on this machine, behind a stand-in for ssh."""
+
+import socket
+
+import pytest
+from ClusterShell.Task import Task
+
+from mpiqueues.cluster.ssh import Ssh
+
+NODES = ["node1", "node2"]
+ROUTES = f"[routes]\n{socket.gethostname().partition('.')[0]}: gateway\ngateway: node[1-2]\n".encode()
+SSH = """#!/bin/sh
+while [ "${{1#-}}" != "$1" ]; do shift; done
+from=${{HERE:-login}} to=$1
+{trouble}
+echo "$from" >> "$(dirname "$0")/$to"
+HERE=$to exec sh -c "$2"
+"""
+
+
+@pytest.mark.parametrize(
+    ("topology", "trouble", "caller"),
+    [
+        pytest.param(ROUTES, "", "gateway", id="all is well"),
+        pytest.param(ROUTES, "[ $from = gateway ] && exit 255", "login", id="the user has no keys there"),
+        pytest.param(ROUTES, "[ $to = gateway ] && echo 'Welcome <all> & sundry'", "login", id="a noisy login"),
+        pytest.param(b"# r\xe9seau\n" + ROUTES, "", "login", id="not UTF-8"),
+    ],
+)
+def test_a_topology_never_costs_a_node_that_lets_us_in(tmp_path, monkeypatch, topology, trouble, caller):
+    (tmp_path / "topology.conf").write_bytes(topology)
+    (tmp_path / "ssh").write_text(SSH.format(trouble=trouble))
+    (tmp_path / "ssh").chmod(0o755)
+    monkeypatch.setattr(Task, "TOPOLOGY_CONFIGS", [str(tmp_path / "topology.conf")])
+    monkeypatch.setenv("MPIQUEUES_SSH", str(tmp_path / "ssh"))
+    monkeypatch.setenv("CLUSTERSHELL_GW_LOG_DIR", str(tmp_path))
+    inboxes = Ssh(NODES, 64, 60).run(NODES, ["echo", "@mpiqueues node ."], lambda: None)
+    assert all(inboxes[node].complete for node in NODES)
+    assert [(tmp_path / node).read_text().split() for node in NODES] == [[caller]] * 2
