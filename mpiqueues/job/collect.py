@@ -57,6 +57,8 @@ def explain(rank: Rank, error: OSError) -> Process:
         return _unread(rank, "dead", "its process has ended")
     if isinstance(error, kernel.FragileCall):
         return _unread(rank, None, str(error))
+    if error.errno == errno.EAGAIN:
+        return _unread(rank, None, "no thread could be started to read it; raise `ulimit -u`, or end some processes")
     if error.errno == errno.ETIMEDOUT:
         stat, place = procfs.stat(rank.pid), procfs.read(f"{rank.pid}/wchan").decode(errors="replace")
         where = f" in {place}" if place not in ("", "0") else ""

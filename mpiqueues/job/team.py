@@ -47,7 +47,6 @@ class _Worker:
 
     def __init__(self, share: Job, options: Options, others: Sequence[_Worker]) -> None:
         self.share = share
-        self._stand_in = Collector(share, options, isolate=True)
         self._is_busy = False
         their_requests, self._requests = _pipe()
         self._answers, their_answers = _pipe()
@@ -61,6 +60,8 @@ class _Worker:
                 for worker in (self, *others):
                     worker.hang_up()
                 _serve(share, options, their_requests, their_answers)
+        # Where no worker could be started, no process for a reader could be either.
+        self._stand_in = Collector(share, options, isolate=self._pid > 0)
 
     def hang_up(self) -> None:
         self._answers.close()

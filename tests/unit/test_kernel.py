@@ -1,5 +1,6 @@
 """What the kernel says of a sleeping thread, also after a pause has made it restart its call."""
 
+import errno
 import os
 import signal
 import subprocess
@@ -7,7 +8,7 @@ import sys
 
 import pytest
 
-from mpiqueues.job import kernel
+from mpiqueues.job import collect, discover, kernel, procfs
 
 import jobs
 
@@ -31,3 +32,9 @@ def test_a_restarted_call_keeps_its_meaning(statement, name):
             assert asleep(child.pid).name == name
         finally:
             child.kill()
+
+
+def test_the_limit_on_processes_is_not_taken_for_a_refusal_to_attach():
+    rank = discover.Rank(os.getpid(), procfs.stat(os.getpid()).started, 0, 1)
+    process = collect.explain(rank, OSError(errno.EAGAIN, os.strerror(errno.EAGAIN)))
+    assert process.condition is None and "ulimit -u" in process.unknown["communicators"]
