@@ -4,7 +4,7 @@
 
 #include "layout.h"
 
-enum { OMPI_COMM_INTER = 0x1, OMPI_COMM_INTRINSIC = 0x4 };
+enum { OMPI_COMM_INTER = 0x1, OMPI_COMM_INTRINSIC = 0x4, OMPI_COMM_GLOBAL_INDEX = 0x10000 };
 
 /* `comm` must have been checked against its class. `shared` remembers the last group put, and its
  * facts: duplicates share a group, which need be read only once. It may be null. Returns whether its rank and

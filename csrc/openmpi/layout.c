@@ -195,6 +195,8 @@ static bool find_communicator(struct ompi *ompi)
     ompi->comm.assertions = int_member(&c, "c_assertions");
     /* What comes next depends on the patch release and on configure's options. */
     c.offset = search(ompi, ompi->world, c.offset, end, CLASS_GROUP, true);
+    int word = ompi->reader->word; /* Three ints lie between c_index_vec and the group. */
+    ompi->comm.peer_indices = c.offset - ompi_align(3 * 4, word) - word;
     ompi->comm.group = word_member(&c, "c_local_group");
     ompi->comm.remote_group = word_member(&c, "c_remote_group");
     word_member(&c, "c_local_comm");

@@ -76,6 +76,7 @@ struct ompi {
     struct {
         bool name_is_pointer;
         int name, context, index, rank, flags, assertions, group, remote_group, topology, pml, collectives;
+        int peer_indices; /* From version 6. */
     } comm;
     struct {
         int size, procs, flags, parent, sparse;

@@ -72,7 +72,12 @@ int provider_open(struct mq_provider *provider)
     if (code != MQS_OK)
         return code;
     ompi_component_name(ompi, ompi_selected_pml(reader), "pml", ompi->pml);
-    const char *odd = is_supported(ompi) ? ompi_find_layout(ompi) : NULL;
+    if (!is_supported(ompi))
+        return mq_refuse(provider, MQSX_UNSUPPORTED,
+                         "Open MPI %s is not a version that mpiqueues can read by itself (3.1, 4.0, 4.1, "
+                         "5.0, 6.0); " TRACK,
+                         ompi->version);
+    const char *odd = ompi_find_layout(ompi);
     if (ompi->has_layout && strcmp(ompi->pml, "ucx") == 0)
         return mq_refuse(
             provider, MQSX_PARTIAL,
@@ -84,11 +89,6 @@ int provider_open(struct mq_provider *provider)
             "Open MPI is using its \"%s\" PML, which keeps the queues where no debugger can see them; " TRACK
             ", or with `--mca pml ob1`",
             ompi->pml);
-    if (!is_supported(ompi))
-        return mq_refuse(provider, MQSX_UNSUPPORTED,
-                         "Open MPI %s is not a version that mpiqueues can read by itself (3.1, 4.0, 4.1, "
-                         "5.0, 6.0); " TRACK,
-                         ompi->version);
     if (!odd)
         odd = ompi_find_ob1_layout(ompi);
     if (odd && ompi->state > RUNNING)

@@ -29,8 +29,9 @@ static const char *collective_of(const struct ompi *ompi, int32_t tag)
         return "communicator creation";
     if (tag <= first_neighbour_tag)
         return tag > first_neighbour_tag - NEIGHBOUR_TAGS ? "neighbourhood collective" : NULL;
-    /* Version 5 keeps six tags here for fault tolerance and UCC. */
-    return index >= COUNT + (ompi->major >= 5 ? 6 : 0) ? "non-blocking collective" : NULL;
+    /* The later versions keep some tags here for fault tolerance, UCC and MPI_Dist_graph_create. */
+    int reserved = ompi->major >= 6 ? 7 : ompi->major == 5 ? 6 : 0;
+    return index >= COUNT + reserved ? "non-blocking collective" : NULL;
 }
 
 void ompi_set_tag(const struct ompi *ompi, int32_t tag, struct mq_operation *operation)

@@ -1,5 +1,5 @@
 /* Turn the PML's UCX operations into MPI's. From the top, a tag holds MPI's tag in 24 bits with its sign,
- * the sender's rank in 20, and the context id in 20. A wildcard is a gap in the mask. */
+ * the sender's rank in 20, and the receiver's context id in 20. A wildcard is a gap in the mask. */
 #include "../openmpi/communicators.h"
 #include "../openmpi/requests.h"
 #include "pml.h"
@@ -15,6 +15,8 @@ static const char not_understood[] = "UCX holds an operation whose tag or peer m
 static const char lost_tag[] =
     "a send is being transferred, and UCX no longer keeps its communicator or tag; "
     "the receiver shows it as a matched receive";
+static const char freed_communicator[] =
+    "UCX holds a send whose communicator has been freed; the receiver may show its message";
 
 static int32_t tag_of(uint64_t tag)
 {
@@ -52,8 +54,13 @@ static void add_stray(struct pml *pml, const struct ucx_operation *operation)
     struct mq_provider *provider = pml->ompi.provider;
     if (pml->has_stray || !is_outstanding(operation))
         return;
+    int64_t context = (int64_t)(operation->tag & CONTEXT_BITS);
+    if (pml_communicator(pml, context)) { /* The receiver's id for one communicator is ours for another. */
+        pml_mark(pml, operation, freed_communicator);
+        return;
+    }
     pml->has_stray = true;
-    uint32_t number = list_context(provider, (int64_t)(operation->tag & CONTEXT_BITS));
+    uint32_t number = list_context(provider, context);
     if (number)
         mq_add_operation(provider, &operation->record, number, operation->queue, operation->order);
 }
@@ -163,6 +170,14 @@ static bool read_destination(const struct pml *pml, uint64_t comm, const struct 
     return rank >= 0 && ompi_read_peer(ompi, comm, rank, &record->peer, &record->world_peer);
 }
 
+static uint64_t communicator_in_tag(const struct pml *pml, const struct ucx_operation *operation)
+{
+    int64_t context = (int64_t)(operation->tag & CONTEXT_BITS);
+    if (operation->queue == MQS_SENDS)
+        return pml_communicator_of_send(pml, operation->endpoint, context, source_of(operation->tag));
+    return pml_communicator(pml, context);
+}
+
 /* For a send that has lost its tag. */
 static uint64_t communicator_of(const struct pml *pml, const struct ucx_operation *send)
 {
@@ -189,8 +204,8 @@ static void add_operation(struct pml *pml, const struct ucx_operation *operation
     struct mq_operation record = operation->record;
     if (is_fragment(pml, operation))
         return;
-    uint64_t comm = operation->has_tag ? pml_communicator(pml, (int64_t)(operation->tag & CONTEXT_BITS))
-                                       : communicator_of(pml, operation);
+    uint64_t comm =
+        operation->has_tag ? communicator_in_tag(pml, operation) : communicator_of(pml, operation);
     if (!comm && operation->has_tag) {
         add_stray(pml, operation);
         return;

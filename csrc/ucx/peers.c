@@ -1,4 +1,5 @@
 /* A send's tag names its sender. Its destination is the process in whose ompi_proc_t its endpoint is kept. */
+#include "../openmpi/communicators.h"
 #include "../openmpi/containers.h"
 #include "../openmpi/groups.h"
 #include "pml.h"
@@ -108,4 +109,40 @@ uint64_t pml_only_communicator_with(const struct pml *pml, const struct ucx_endp
         found = comm;
     }
     return found;
+}
+
+/* Before version 6 the PML has only communicators whose ranks have agreed on a context id. */
+static bool is_unagreed(const struct ompi *ompi, uint64_t comm)
+{
+    return ompi->major >= 6 && !(ompi_int(ompi, comm, ompi->comm.flags) & OMPI_COMM_GLOBAL_INDEX);
+}
+
+bool pml_find_unagreed(struct pml *pml)
+{
+    if (pml->ompi.major < 6)
+        return true;
+    pml->unagreed = calloc((size_t)pml->context_count, sizeof *pml->unagreed);
+    for (int32_t context = 0; pml->unagreed && context < pml->context_count; context++) {
+        uint64_t comm = pml_communicator(pml, context);
+        if (comm && is_unagreed(&pml->ompi, comm))
+            pml->unagreed[pml->unagreed_count++] = comm;
+    }
+    return pml->unagreed;
+}
+
+uint64_t pml_communicator_of_send(const struct pml *pml, const struct ucx_endpoint *endpoint, int64_t context,
+                                  int32_t sender)
+{
+    const struct ompi *ompi = &pml->ompi;
+    /* A peer's id reads 0 until it is looked up, but 0 is always MPI_COMM_WORLD's. */
+    for (size_t i = 0; context && i < pml->unagreed_count && !mq_exhausted(ompi->reader); i++) {
+        uint64_t comm = pml->unagreed[i], ids = ompi_word(ompi, comm, ompi->comm.peer_indices);
+        if (!ids || ompi_int(ompi, comm, ompi->comm.rank) != sender)
+            continue;
+        int32_t rank = pml_rank_of(pml, comm, endpoint);
+        if (rank >= 0 && ompi_int(ompi, ids, 4 * rank) == context)
+            return comm;
+    }
+    uint64_t comm = pml_communicator(pml, context);
+    return comm && !is_unagreed(ompi, comm) ? comm : 0;
 }

@@ -22,6 +22,9 @@ struct pml {
     uint64_t communicators; /* Open MPI's table of them, by context id. */
     int32_t context_count;
     uint32_t *listed; /* For each context id, its number among the provider's communicators, or 0. */
+    /* The communicators whose context id differs from rank to rank, as MPI_Comm_create_from_group's may. */
+    uint64_t *unagreed;
+    size_t unagreed_count;
     struct ompi_awaited awaited;
     uint64_t send_callbacks[PML_CALLBACKS], persistent_class;
     const char *incomplete[MQS_QUEUES]; /* For every communicator. */
@@ -32,7 +35,12 @@ struct pml {
 /* Each returns 0 if there is none. */
 uint64_t pml_communicator(const struct pml *pml, int64_t context);
 uint64_t pml_only_communicator_with(const struct pml *pml, const struct ucx_endpoint *endpoint);
+/* For a send whose tag has this context id, which is the receiver's, and this rank as the sender. */
+uint64_t pml_communicator_of_send(const struct pml *pml, const struct ucx_endpoint *endpoint, int64_t context,
+                                  int32_t sender);
 
+/* Returns false if memory runs out. */
+bool pml_find_unagreed(struct pml *pml);
 /* Gives each endpoint its world rank. Returns false if memory runs out. */
 bool pml_find_peers(struct pml *pml);
 /* The rank in `comm` that an endpoint reaches, or -1. */

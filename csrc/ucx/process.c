@@ -27,6 +27,7 @@ static void forget(struct pml *pml)
     ucx_release(pml->ucx);
     free(pml->peers);
     free(pml->listed);
+    free(pml->unagreed);
     *pml = (struct pml){.ompi = pml->ompi};
 }
 
@@ -50,7 +51,7 @@ static const char *read_ucx(struct pml *pml)
     if (pml->context_count <= 0 || pml->context_count > 4 * MQSX_MAX_COMMUNICATORS)
         return "Open MPI's table of communicators is corrupt";
     pml->listed = calloc((size_t)pml->context_count, sizeof *pml->listed);
-    return pml->listed && pml_find_peers(pml) ? NULL : "out of memory";
+    return pml->listed && pml_find_unagreed(pml) && pml_find_peers(pml) ? NULL : "out of memory";
 }
 
 static bool runs_over_ucx(struct ompi *ompi, struct mq_provider *provider)

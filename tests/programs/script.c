@@ -72,6 +72,12 @@ static int construct(const char *command, const int *a, const char *text)
         MPI_Comm_group(MPI_COMM_WORLD, &all);
         MPI_Group_incl(all, 2, &a[1], &pair);
         MPI_Comm_create_group(MPI_COMM_WORLD, pair, 5, &comms[a[0]]);
+#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
+    } else if (IS("from_group")) { /* Of all ranks. */
+        MPI_Group all;
+        MPI_Comm_group(MPI_COMM_WORLD, &all);
+        MPI_Comm_create_from_group(all, "script", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comms[a[0]]);
+#endif
     } else if (IS("cart"))
         MPI_Cart_create(MPI_COMM_WORLD, 2, &a[1], (int[]){1, 0}, 0, &comms[a[0]]);
     else if (IS("graph"))

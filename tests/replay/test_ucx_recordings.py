@@ -265,3 +265,23 @@ def test_mutated_memory_gives_a_possible_answer_or_a_reason(name, monkeypatch):
         assert process.communicators is not None or process.unknown["communicators"]
         assert {op.world_peer for _, _, op in process.operations()} <= {0, 1, 2, "any", None}
         assert transports.render(process, PLAIN)
+
+
+def test_a_send_is_listed_on_its_own_communicator_though_its_tag_has_the_receivers_id():
+    """Rank 0 of two, on Open MPI 6. It alone had made a communicator before these lines of tests/programs/script.c,
+    so each of its ids is one higher than rank 1's. A stand-in for PMIx told the ranks each other's ids.
+
+    * from_group 3; * name 3 second; * from_group 4; * name 4 third; 0 issend 3 1 5 4; 0 issend 4 1 6 4; 0 wait 0
+    """
+    process = look(load("openmpi6/from-group"), OPTIONS)
+    sends = {comm.name: rows(comm.sends, "peer", "tag") for comm in process.communicators if comm.sends}
+    assert sends == {"second": [(1, 5)], "third": [(1, 6)]}
+    assert not any(comm.incomplete for comm in process.communicators)
+
+
+def test_an_unknown_open_mpi_over_ucx_is_refused_for_its_version():
+    """Changing to ob1 would not help."""
+    saved = load("openmpi6/from-group")
+    saved.blocks = {start: block.replace(b"6.0.0a1", b"6.1.0a1") for start, block in saved.blocks.items()}
+    reason = look(saved, Options("openmpi", hosting=OPTIONS.hosting)).unknown["communicators"]
+    assert "Open MPI 6.1.0a1 is not a version" in reason and "mpiqueues track" in reason and "ob1" not in reason
