@@ -5,7 +5,7 @@
 
 /* An entry starts with an endpoint for each pair of virtual interfaces, or with libfabric's addresses if
  * those take more room. How many there may be is a build option, so each usual size is tried. */
-static const int address_sizes[] = {8, 24, 64, 4 * 4 * 8, 8 * 8 * 8, 16 * 16 * 8, 32 * 32 * 8, 64 * 64 * 8};
+static const int address_sizes[] = {8, 24, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 64 * 64 * 8};
 enum { MOST_AFTER_ADDRESSES = 16, MAX_ENTRY_SIZE = 64 * 64 * 8 + MOST_AFTER_ADDRESSES };
 
 enum {
@@ -120,12 +120,16 @@ static bool holds_ofi_addresses(const struct mpich *mpich, uint64_t table, uint6
     int32_t first = mpich->series >= MPICH_5_0 ? mpich->world_rank : 0;
     if (entry_size < SMALLEST_ENTRY || endpoint_at(mpich, table, entry_size, first) != 0)
         return false;
-    for (int32_t rank = 0; rank < mpich->world_size && rank < CHECKED; rank++) {
-        seen[rank] = endpoint_at(mpich, table, entry_size, rank);
-        if (seen[rank] >= (uint64_t)mpich->world_size)
+    /* The first ranks and the last. A multiple of the true size passes for the first, but runs off the table.
+     */
+    int32_t count = mpich->world_size < CHECKED ? mpich->world_size : CHECKED;
+    for (int32_t i = 0; i < count; i++) {
+        int32_t rank = i < count / 2 ? i : mpich->world_size - count + i;
+        seen[i] = endpoint_at(mpich, table, entry_size, rank);
+        if (seen[i] >= (uint64_t)mpich->world_size)
             return false;
-        for (int32_t earlier = 0; earlier < rank; earlier++)
-            if (seen[earlier] == seen[rank])
+        for (int32_t earlier = 0; earlier < i; earlier++)
+            if (seen[earlier] == seen[i])
                 return false;
     }
     return mpich->reader->faults == faults;

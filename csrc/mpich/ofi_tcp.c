@@ -11,7 +11,14 @@ enum { CHUNKS = 1024, ITEMS_IN_A_CHUNK = 1024, ITEM_SIZE = 8 * CHUNKS };
 enum { RECEIVES_ITEM = 16, SAVED_ITEM = 40, SAVED_LIST = 16 };
 /* Offsets in an entry. A saved message's header follows. */
 enum { NEXT = 0, PIECES = 16, FIRST_SIZE = 32, NUMBER = 128, MATCH = 136, IGNORED = 144, REQUEST = 176 };
-enum { OPCODE = 193, HEADER_SIZE = 198, TOTAL_SIZE = 200, WHOLE_MESSAGE = 1 };
+enum {
+    VERSION = 192,
+    KNOWN_VERSION = 3,
+    OPCODE = 193,
+    HEADER_SIZE = 198,
+    TOTAL_SIZE = 200,
+    WHOLE_MESSAGE = 1
+};
 /* From the bottom, MPICH's match bits are the tag, the context and its protocol. */
 enum { TAG_BITS = 31, CONTEXT_BITS = 20, SYNCHRONOUS = 8, ANNOUNCED = 16 };
 
@@ -98,7 +105,12 @@ static void add_message(struct mpich *mpich, struct mpich_snapshot *snapshot, ui
         mpich_word(mpich, saved, TOTAL_SIZE) - mq_read_unsigned(mpich->reader, saved + HEADER_SIZE, 1);
     bool is_whole =
         mq_read_unsigned(mpich->reader, saved + OPCODE, 1) == WHOLE_MESSAGE && !(protocol & ANNOUNCED);
-    if (protocol & ~(uint64_t)(SYNCHRONOUS | ANNOUNCED) || mpich->reader->faults != faults)
+    /* A debugging build has the header further on. */
+    bool has_header = mq_read_unsigned(mpich->reader, saved + VERSION, 1) == KNOWN_VERSION;
+    /* MPI_Mprobe leaves the message in the list, with the request that has claimed it. */
+    bool is_taken = mpich_word(mpich, saved, REQUEST) != 0;
+    bool is_internal = protocol & ~(uint64_t)(SYNCHRONOUS | ANNOUNCED);
+    if (!has_header || is_taken || is_internal || mpich->reader->faults != faults)
         return;
     struct mpich_entry entry = MPICH_BLANK_ENTRY;
     entry.queue = MQS_UNEXPECTED;

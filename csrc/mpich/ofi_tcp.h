@@ -1,4 +1,4 @@
-/* The matching queues of libfabric's tcp provider, from 1.18 on. Other providers' are not read. */
+/* The matching queues of libfabric's tcp provider, from 1.18.1 on. Other providers' are not read. */
 #ifndef MPIQUEUES_MPICH_OFI_TCP_H
 #define MPIQUEUES_MPICH_OFI_TCP_H
 

@@ -149,3 +149,28 @@ def test_a_receive_whose_entry_is_not_found_has_no_envelope():
     process = replay(saved)
     assert rows(communicator(process, "reversed").receives, "peer", "tag", "state") == [(None, None, None)]
     assert any("not found in the tcp provider" in note for note in process.notes)
+
+
+def test_a_message_that_mprobe_has_taken_from_libfabric_is_not_unexpected():
+    """Of two ranks: 1 isend 0 0 5 4; 1 isend 0 0 6 8; * barrier 0; 0 mprobe 0 1 5; 0 recv 0 1 9 4"""
+    world = communicator(replay(load("4.2.3-ofi-mprobe", 0)))
+    assert rows(world.unexpected, "peer", "tag") == [(1, 6)]
+
+
+@pytest.mark.parametrize(("entry_size", "source"), [(4104, 6), (16392, None)])
+def test_a_large_table_of_addresses_is_not_read_at_every_other_entry(entry_size, source):
+    """The first size is that of a build with libfabric alone, and the second of none. Twice each is a known size."""
+    size, table, table_size, first_entry = 64, 0x10000000, 4, 8
+    size_in_process, sizes_in_world = 16, (68, 88, 1632)
+    saved = load("4.2.3-ofi-mprobe", 0)
+    write(saved, saved.symbols["MPIR_Process"] + size_in_process, struct.pack("<i", size))
+    for offset in sizes_in_world:
+        write(saved, saved.symbols["MPIR_Comm_builtin"] + offset, struct.pack("<i", size))
+    saved.blocks |= dict.fromkeys(range(table, table + 2 * size * entry_size, saved.block), bytes(saved.block))
+    write(saved, saved.symbols["MPII_Version_string"] + saved.found["mpich"]["ofi-addresses"], struct.pack("<Q", table))
+    write(saved, table + table_size, struct.pack("<i", size))
+    addresses = list(range(size))
+    addresses[1], addresses[6] = 6, 1  # The receive is from address 1.
+    for rank, address in enumerate(addresses):
+        write(saved, table + first_entry + rank * entry_size, struct.pack("<Q", address))
+    assert rows(communicator(replay(saved)).receives, "world_peer", "tag") == [(source, 9)]
