@@ -219,11 +219,20 @@ def _buffered_sends(comm: Communicator) -> list[int]:
     return [index for index in columns.where(sends, mode="buffered") if sends[index].outstanding]
 
 
-def _detaching(mpi: str | None, communicators: list[Communicator]) -> list[Communicator]:
+def _may_hide_a_buffered_send(comm: Communicator) -> bool:
+    if comm.sends is None or "sends" in comm.incomplete:
+        return True
+    return any(send.mode is None and send.outstanding for send in comm.sends)
+
+
+def _detaching(process: Process, communicators: list[Communicator]) -> list[Communicator]:
     """To a wait, buffered sends are complete already, so the MPI says that nothing waits for them."""
     found = list(map(_buffered_sends, communicators))
-    if sum(map(len, found)) > 1 and not HAS_ONE_BUFFER.match(mpi or ""):
-        return communicators
+    if not HAS_ONE_BUFFER.match(process.mpi or ""):
+        # A send is then known to be in the call's buffer only if no other can be.
+        may_hide_one = "communicators" in process.incomplete or any(map(_may_hide_a_buffered_send, communicators))
+        if may_hide_one or sum(map(len, found)) > 1:
+            return communicators
     for number, (comm, indices) in enumerate(zip(communicators, found)):
         if indices:
             marked = columns.updated(comm.sends or (), indices, waited_on=True)
@@ -250,7 +259,7 @@ def settle(process: Process) -> Process:
             if not _is_any_marked(communicators, OWN_QUEUES[caller.kind]):
                 communicators = _infer(caller.kind, communicators)
         elif function == "MPI_Buffer_detach" and process.meaning.shows_matching:
-            communicators = _detaching(process.mpi, communicators)
+            communicators = _detaching(process, communicators)
         # Registers hold only some of a call's many requests, so they rule none out.
         has_many = caller is not None and caller.kind in TAKES_REQUESTS and function not in ("MPI_Wait", "MPI_Test")
         is_whole = not has_many or marked_by_mpi or bool(caller and caller.arguments.requests)

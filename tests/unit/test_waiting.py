@@ -5,6 +5,16 @@ import pytest
 from mpiqueues.model import Call, Communicator, Evidence, Frame, Operation, Process, Thread
 from mpiqueues.reading import waiting
 
+SEND = Operation(1, 1, 7, state="pending", mode="buffered", waited_on=False)
+
+
+def detaching(mpi, communicators, **others):
+    call = Call("MPI_Buffer_detach")
+    thread = Thread(1, (Frame("MPI_Buffer_detach", role="mpi"),), call)
+    evidence = Evidence(shows_matching=True)
+    process = Process(mpi=mpi, call=call, threads=(thread,), communicators=communicators, evidence=evidence, **others)
+    return waiting.settle(process).communicators
+
 
 @pytest.mark.parametrize(
     ("mpi", "count", "is_certain"),
@@ -18,14 +28,19 @@ from mpiqueues.reading import waiting
 )
 def test_buffer_detach_waits_only_for_a_send_that_must_be_in_its_buffer(mpi, count, is_certain):
     """The later MPIs have MPI_Comm_attach_buffer."""
-    call = Call("MPI_Buffer_detach")
-    send = Operation(1, 1, 7, state="pending", mode="buffered", waited_on=False)
-    process = Process(
-        mpi=mpi,
-        call=call,
-        threads=(Thread(1, (Frame("MPI_Buffer_detach", role="mpi"),), call),),
-        communicators=(Communicator(sends=(send,)),) * count,
-        evidence=Evidence(shows_matching=True),
-    )
-    sends = [comm.sends[0] for comm in waiting.settle(process).communicators]
-    assert [send.waited_on for send in sends] == [is_certain] * count
+    communicators = detaching(mpi, (Communicator(sends=(SEND,)),) * count)
+    assert [comm.sends[0].waited_on for comm in communicators] == [is_certain] * count
+
+
+@pytest.mark.parametrize(
+    ("other", "incomplete"),
+    [
+        (Communicator(sends=None), {}),
+        (Communicator(sends=(), incomplete={"sends": "some are in libfabric"}), {}),
+        (Communicator(sends=(Operation(1, 1, 8, state="pending"),)), {}),
+        (Communicator(sends=()), {"communicators": "one was freed"}),
+    ],
+)
+def test_buffer_detach_may_wait_for_a_buffered_send_that_is_not_seen(other, incomplete):
+    communicators = detaching("MPICH 4.2.3", (Communicator(sends=(SEND,)), other), incomplete=incomplete)
+    assert not communicators[0].sends[0].waited_on
