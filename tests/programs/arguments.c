@@ -13,7 +13,8 @@
 #define IGNORE MPI_STATUS_IGNORE
 #define HANDLE(handle)                                                                                       \
     (sizeof(handle) == 4 ? (unsigned)(uintptr_t)(handle) : (unsigned long)(uintptr_t)(handle))
-#define SAY(...) (printf(__VA_ARGS__), puts(""), fflush(stdout))
+/* In one write, or the other rank's output could land before the end of the line. */
+#define SAY(format, ...) dprintf(STDOUT_FILENO, format "\n", ##__VA_ARGS__)
 
 struct link {
     int peer, tag;
