@@ -30,7 +30,10 @@ def checked(names: Iterable[str]) -> list[str]:
     result = list(dict.fromkeys(names))
     for name in result:
         if not NAME.fullmatch(name) or len(name) > 255:
-            raise Error(f"{name[:80]!r} is not a host name; use letters, digits, dots, hyphens and underscores")
+            raise Error(
+                f"{name[:80]!r} is not a host name; use letters, digits, dots, hyphens and underscores, "
+                "with commas between hosts"
+            )
     if len(result) > MOST_HOSTS:
         raise Error(f"there are more hosts than the limit of {MOST_HOSTS:,}; name only the job's")
     return result
@@ -52,7 +55,7 @@ def parse(text: str, origin: str) -> list[str]:
             if not NAME.fullmatch(name) or (index and "," not in line):
                 raise BadFile(
                     f"{origin}, line {number}: cannot make sense of {word[:60]!r}; "
-                    "write one host a line, as in `node01 slots=4`"
+                    "write one host a line, as in `node01 slots=4`, or give a range such as node[01-64] to --hosts"
                 )
             if word.startswith("^"):  # Open MPI's way to leave a host out.
                 excluded.add(name.lower())

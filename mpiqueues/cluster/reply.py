@@ -75,6 +75,7 @@ class Inbox:
         self._pieces: list[bytes] = []
         self.size = 0
         self.complete = False
+        self.why_direct = ""  # Why it was not asked through a gateway, at a site that has some.
         self._complaint = ""
         self._waited: float | None = None
 
@@ -94,15 +95,16 @@ class Inbox:
 
     def _trouble(self) -> str:
         said = f" ({self._complaint})" if self._complaint else ""
+        route = f". It was asked directly, since {self.why_direct}" if self.why_direct else ""
         if self.size > MOST_BYTES:
             return f"its reply is over the limit of {MOST_BYTES >> 20} MB; check what your login scripts print there"
         if self._waited is not None:
-            return f"it did not answer in {self._waited:g} s{said}; raise --node-timeout if it is only slow"
+            return f"it did not answer in {self._waited:g} s{said}; raise --node-timeout if it is only slow{route}"
         if self._pieces:
             return f"its reply was cut short{said}; look again"
         if "unrecognized arguments" in self._complaint:
             return f"it runs an older mpiqueues than {__version__}{said}; install the same version"
-        return f"it gave no answer{said}; check that it is up, lets you in, and has mpiqueues (--remote-command)"
+        return f"it gave no answer{said}; check that it is up, lets you in, and has mpiqueues (--remote-command){route}"
 
     def take(self, piece: bytes) -> None:
         if self.size <= MOST_BYTES and not self.complete:

@@ -72,20 +72,25 @@ class Ssh:
         inboxes = {node: self.new_inbox(node) for node in nodes}
         line = shlex.join(command)
         with self._task() as task:
-            relay = tree.Relay(
-                {node: inboxes[node] for node in tree.behind_gateways(task, nodes)}, self.seconds, progress
-            )
-            self._start(task, {node: inboxes[node] for node in nodes if node not in relay.unreached}, line, progress)
+            routed, why_direct = tree.behind_gateways(task, nodes)
+            relay = tree.Relay({node: inboxes[node] for node in routed}, self.seconds, progress)
+            direct = {node: inboxes[node] for node in nodes if node not in relay.unreached}
+            for inbox in direct.values():
+                inbox.why_direct = why_direct
+            self._start(task, direct, line, progress)
             if relay.unreached:
                 relay.start(task, line)
             try:
                 task.resume()
             except tree.GATEWAY_FAILURES as error:  # These end the whole task.
                 log.debug("gateway %s", error)
+                relay.complaint = str(error)[:300]
                 relay.unreached = {node for node in nodes if not inboxes[node].complete}
         # A node may let us in though its gateway is down, or has none of the user's keys.
         if unreached := {node: self.new_inbox(node) for node in nodes if node in relay.unreached}:
             log.debug("no gateway reached %s", NodeSet.fromlist(list(unreached)))
+            for inbox in unreached.values():
+                inbox.why_direct = "no gateway reached it" + f" ({relay.complaint})" * bool(relay.complaint)
             with self._task() as task:
                 self._start(task, unreached, line, progress)
                 task.resume()

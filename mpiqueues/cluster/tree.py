@@ -38,19 +38,19 @@ BAD_TOPOLOGY = (
 GATEWAY_FAILURES = (TopologyError, TypeError)
 
 
-def behind_gateways(task: Any, nodes: Sequence[str]) -> list[str]:
-    """Gives the task the topology that `clush` would take, if there is one with this host in it."""
+def behind_gateways(task: Any, nodes: Sequence[str]) -> tuple[list[str], str]:
+    """Gives the task the topology that `clush` would take. Returns the nodes that it serves, and why not the rest."""
     path = next(filter(os.path.exists, reversed(task.TOPOLOGY_CONFIGS)), None)
     if path is None or not task.default("auto_tree"):
-        return []
+        return [], ""
     try:
         task.load_topology(path)
         routes = PropagationTreeRouter(str(task.topology.root.nodeset), task.topology).table
     except BAD_TOPOLOGY as error:
-        log.debug("no gateways are used, since %s does not serve this host: %s", path, error)
-        return []
+        log.debug("%s cannot be used on this host: %s", path, error)
+        return [], f"{path} cannot be used on this host ({error})"
     routed = {node for destinations, _ in routes for node in destinations}
-    return [node for node in nodes if node in routed]
+    return [node for node in nodes if node in routed], f"{path} has no gateway for it under that name"
 
 
 class _Worker(TreeWorker):  # type: ignore[misc]
@@ -67,6 +67,7 @@ class Relay(EventHandler):  # type: ignore[misc]
         super().__init__()
         self._inboxes, self._seconds, self._progress = inboxes, seconds, progress
         self.unreached = set(inboxes)
+        self.complaint = ""  # The last from a gateway itself.
         self._last_heard = time.monotonic()
 
     def start(self, task: Any, command: str) -> None:
@@ -88,7 +89,8 @@ class Relay(EventHandler):  # type: ignore[misc]
         self._last_heard = time.monotonic()
         inbox = self._inboxes.get(node)  # A gateway's own errors come under its name.
         if inbox is None:
-            log.debug("gateway %s: %s", node, line.decode(errors="replace"))
+            self.complaint = f"{node}: {line.decode(errors='replace').strip()[:300]}"
+            log.debug("gateway %s", self.complaint)
         elif inbox.count(len(line) + 1) and sname == "stderr":
             inbox.complain(line)
         elif found := reply.split(line):

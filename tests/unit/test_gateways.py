@@ -6,6 +6,7 @@ import pytest
 from ClusterShell.Task import Task
 
 from mpiqueues.cluster.ssh import Ssh
+from mpiqueues.errors import Error
 
 NODES = ["node1", "node2"]
 ROUTES = f"[routes]\n{socket.gethostname().partition('.')[0]}: gateway\ngateway: node[1-2]\n".encode()
@@ -28,12 +29,29 @@ HERE=$to exec sh -c "$2"
     ],
 )
 def test_a_topology_never_costs_a_node_that_lets_us_in(tmp_path, monkeypatch, topology, trouble, caller):
+    inboxes = ask(tmp_path, monkeypatch, topology, trouble)
+    assert all(inboxes[node].complete for node in NODES)
+    assert [(tmp_path / node).read_text().split() for node in NODES] == [[caller]] * 2
+
+
+@pytest.mark.parametrize(
+    ("topology", "cause"),
+    [
+        (ROUTES, "no gateway reached it"),
+        (b"[routes]\nelsewhere: gateway\ngateway: node[1-2]\n", "topology.conf cannot be used on this host"),
+        (ROUTES.replace(b"node[1-2]", b"node[1-2].site"), "topology.conf has no gateway for it under that name"),
+    ],
+)
+def test_a_node_that_stays_unread_says_why_no_gateway_served(tmp_path, monkeypatch, topology, cause):
+    with pytest.raises(Error, match=f"It was asked directly, since .*{cause}"):
+        ask(tmp_path, monkeypatch, topology, "exit 255")["node1"].reply()
+
+
+def ask(tmp_path, monkeypatch, topology, trouble):
     (tmp_path / "topology.conf").write_bytes(topology)
     (tmp_path / "ssh").write_text(SSH.format(trouble=trouble))
     (tmp_path / "ssh").chmod(0o755)
     monkeypatch.setattr(Task, "TOPOLOGY_CONFIGS", [str(tmp_path / "topology.conf")])
     monkeypatch.setenv("MPIQUEUES_SSH", str(tmp_path / "ssh"))
     monkeypatch.setenv("CLUSTERSHELL_GW_LOG_DIR", str(tmp_path))
-    inboxes = Ssh(NODES, 64, 60).run(NODES, ["echo", "@mpiqueues node ."], lambda: None)
-    assert all(inboxes[node].complete for node in NODES)
-    assert [(tmp_path / node).read_text().split() for node in NODES] == [[caller]] * 2
+    return Ssh(NODES, 64, 60).run(NODES, ["echo", "@mpiqueues node ."], lambda: None)
