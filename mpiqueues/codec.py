@@ -249,6 +249,8 @@ def loads(text: str | bytes, origin: str) -> model.Snapshot:
     try:
         with bulk():
             data = json.loads(text)
+            if type(data) is dict and {"ranks", "culprits"} <= data.keys() and "processes" not in data:
+                raise BadFile(f"{origin} is the output of `top`, which has no queues; give a file of `show --json`")
             if type(data) is not dict or type(data.get("schema")) is not int or "processes" not in data:
                 raise Mismatch("it has no schema and processes")
             if data["schema"] > model.SCHEMA:

@@ -112,9 +112,11 @@ def lack_of_cpus(totals: Mapping[int, RankTotals]) -> Iterator[Finding]:
             crowded_out += [rank for rank in members if cpu_wait(totals[rank]) >= CROWDED_OUT]
     if crowded_out:
         worst = max(crowded_out, key=lambda rank: cpu_wait(totals[rank]))
+        host = totals[worst].latest.host
+        where = host if all(totals[rank].latest.host == host for rank in crowded_out) else f"their nodes, first {host}"
         yield Finding(
             "busy-core",
             tuple(crowded_out),
             f"{ranks.phrase(crowded_out)} could run but had no core for up to {cpu_wait(totals[worst]):.0%} of the "
-            f"time; see what else runs on {totals[worst].latest.host}",
+            f"time; see what else runs on {where}",
         )

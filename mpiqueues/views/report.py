@@ -53,10 +53,15 @@ def _lacks_debug_information(snapshot: Snapshot) -> bool:
     return bool(own) and not any(frame.line for frame in own)
 
 
+def _may_be_slow(diagnosis: Diagnosis) -> bool:
+    has_lost_a_rank = any(finding.kind == "peer-dead" for finding in diagnosis.findings)
+    return diagnosis.verdict in ("running", "waiting") and not has_lost_a_rank
+
+
 def next_steps(snapshot: Snapshot, reach: Reach) -> Iterator[str]:
     if snapshot.diagnosis and snapshot.diagnosis.waits and _lacks_debug_information(snapshot):
         yield "for source lines and variables, build the program with -g"
-    if snapshot.diagnosis and snapshot.diagnosis.verdict in ("running", "waiting") and reach.job is not None:
+    if snapshot.diagnosis and _may_be_slow(snapshot.diagnosis) and reach.job is not None:
         yield f"if it is only slow, see where its time goes: {shlex.join(('mpiqueues', 'top', *reach.job))}"
     culprits = set(snapshot.diagnosis.culprits if snapshot.diagnosis else ())
     for index in (index for index, rank in enumerate(folding.world_ranks(snapshot.processes)) if rank in culprits):

@@ -69,7 +69,7 @@ def _dead(job: Job, finding: found.Dead) -> Story:
         advice = "see the job's output for why"
     else:
         headline = f"{ended}, but {with_verb(finding.waiters, 'is', 'are')} still waiting"
-        advice = "see the job's output, and dmesg for an out-of-memory kill"
+        advice = "look for an early MPI_Finalize or exit, a crash in its output, or an out-of-memory kill in dmesg"
     return story(finding, "peer-dead", f"{headline}; {advice}", headline)
 
 

@@ -9,6 +9,7 @@ from ..calls import Kind
 from ..diagnosis.analysis import Analysis
 from ..diagnosis.doubts import Doubt
 from ..errors import TRACK_REMEDY
+from ..model import Process
 
 MAX_REASONS = 5
 # Each completes "rank N ...".
@@ -43,9 +44,19 @@ def _would_tracker_help(analysis: Analysis, doubt: Doubt, members: list[int]) ->
     return any(rank in analysis.unreleased or analysis.blocked[rank].kind is Kind.WINDOW for rank in untracked)
 
 
+def _why_in_part(process: Process) -> str:
+    """The first reason that its reader gave, which comes with its own remedy."""
+    reasons = list(process.incomplete.values())
+    for comm in process.communicators or ():
+        reasons += [*comm.incomplete.values(), *comm.unknown.values()]
+    return f": {reasons[0]}" if reasons else ""
+
+
 def limits(analysis: Analysis) -> Iterator[str]:
     for doubt, members in analysis.doubts.items():
         remedy = f"; for a proof, {TRACK_REMEDY}" if _would_tracker_help(analysis, doubt, members) else ""
+        if doubt is Doubt.TORN:
+            remedy = _why_in_part(analysis.job.samples[members[0]])
         yield f"{'each of ' if len(members) > 1 else ''}{ranks.phrase(members)} {SENTENCES[doubt]}{remedy}"
     reasons: dict[str, list[int]] = {}
     for rank in analysis.unseen:

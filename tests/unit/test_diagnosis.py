@@ -80,7 +80,7 @@ def with_world(process, **changes):
         (lambda p: with_threads(p, "multiple", Thread(7, call=Call("MPI_Barrier"))), "no queue shows"),
         (lambda p: replace(unmarked(p), call=Call("MPI_Comm_spawn")), "no queue shows"),
         (lambda p: replace(p, call=Call("MPI_Testall")), "polling"),
-        (lambda p: with_world(p, incomplete={"receives": "torn"}), "only in part"),
+        (lambda p: with_world(p, incomplete={"receives": "torn"}), "only in part: torn"),
         (lambda p: with_world(p, traffic=None), "cannot be counted"),
         (lambda p: with_world(p, context="another"), "cannot be counted"),
         (lambda p: replace(p, call=Call("MPI_Waitany")), "no queue shows"),

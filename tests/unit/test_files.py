@@ -23,6 +23,11 @@ def test_gzipped_json_is_read_and_a_cut_one_is_named(tmp_path):
         codec.load(str(path))
 
 
+def test_the_output_of_top_is_named_as_such():
+    with pytest.raises(BadFile, match="the output of `top`"):
+        codec.loads('{"schema": 1, "seconds": 10.0, "culprits": [2], "ranks": []}', "top.json")
+
+
 def test_the_limit_holds_for_what_is_inflated(tmp_path):
     path = tmp_path / "large.gz"
     path.write_bytes(gzip.compress(bytes(3 << 20)))
