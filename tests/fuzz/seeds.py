@@ -13,7 +13,7 @@ READER_OF_FOLDER = {"han": "openmpi", "arguments": "openmpi"}
 for target in ("openmpi", "tracker", "ucx", "mpich", "arguments", "files"):
     Path(sys.argv[1], target).mkdir(parents=True, exist_ok=True)
 for path in RECORDINGS.rglob("*.mqrec"):
-    target = path.name.partition("-")[0] if path.parent == RECORDINGS else path.parent.name
+    target = path.relative_to(RECORDINGS).parts[0].partition("-")[0]
     target = READER_OF_FOLDER.get(target, target)
     saved = recording.load(str(path))
     # A reader asks for what its searches found as for a symbol.
