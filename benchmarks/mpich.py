@@ -1,4 +1,4 @@
-"""mpich.py [INSTALL]: `mpiqueues show` on 64 live, deadlocked ranks of MPICH, beside the same job on Open MPI's ob1."""
+"""mpich.py [INSTALL]: `mpiqueues show` on up to 64 live, deadlocked ranks of MPICH, beside the same job on ob1."""
 
 from __future__ import annotations
 

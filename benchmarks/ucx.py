@@ -1,7 +1,8 @@
-"""`mpiqueues show` on 64 live, deadlocked ranks: over UCX, beside the same job on ob1."""
+"""`mpiqueues show` on up to 64 live, deadlocked ranks: over UCX, beside the same job on ob1."""
 
 from __future__ import annotations
 
+import os
 import resource
 import statistics
 
@@ -9,7 +10,9 @@ from mpiqueues import codec
 
 from measure import MPIQUEUES, jobs, seconds, verdict
 
-RANKS = 64
+# Ranks that spin without yielding can starve a small machine, so the full job needs 16 CPUs.
+RANKS_PER_CPU = 4
+RANKS = min(64, RANKS_PER_CPU * len(os.sched_getaffinity(0)))
 REPEATS = 5
 
 
