@@ -13,10 +13,10 @@ from setuptools.command.build_ext import build_ext
 
 PROCESSOR = sysconfig.get_platform().rpartition("-")[2]  # The one that it is built for.
 FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-fvisibility=hidden", "-Wall", "-Wextra"]
-INCLUDES = ["csrc/include", "csrc/provider"]
+INCLUDES = ["csrc/include", "csrc/readers/common"]
 HEADERS = sorted(glob("csrc/**/*.h", recursive=True) + glob("csrc/*/*.def"))
 TRACKER_HEADERS = [path for path in HEADERS if path.startswith("csrc/tracker/")]  # It is slow to compile.
-TRACKER_HEADERS.append("mpiqueues/calls.def")
+TRACKER_HEADERS.append("mpiqueues/model/calls.def")
 
 
 def sources(*patterns: str) -> list[str]:
@@ -36,8 +36,7 @@ def module(name: str, files: list[str], libraries: list[str]) -> Extension:
     )
 
 
-# Every other folder holds a reader.
-READERS = sorted(set(os.listdir("csrc")) - {"arguments", "counter", "direct", "host", "include", "provider", "tracker"})
+READERS = sorted(set(os.listdir("csrc/readers")) - {"common"})
 # What a reader takes from the folders of others.
 OPENMPI_OBJECTS = [
     f"openmpi/{name}" for name in ("communicators", "containers", "groups", "han", "layout", "requests", "waits")
@@ -47,8 +46,8 @@ HOST = sources("host/cache", "host/callbacks", "host/queue", "host/report", "hos
 PLAIN = {
     "mqs-worker": HOST + sources("host/worker"),
     **{
-        f"libmpiqueues_{folder.removesuffix('_provider')}.so": sources(
-            "provider/*", f"{folder}/*", *BORROWED.get(folder, ())
+        f"libmpiqueues_{folder}.so": sources(
+            *(f"readers/{pattern}" for pattern in ("common/*", f"{folder}/*", *BORROWED.get(folder, ())))
         )
         for folder in READERS
     },

@@ -8,7 +8,7 @@ from unittest import mock
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 
-from mpiqueues import arguments
+from mpiqueues.readers import arguments
 
 import jobs
 from argument_cases import STACKS_ONLY, as_closed, cases, trusted

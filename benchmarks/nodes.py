@@ -20,7 +20,7 @@ PROJECTED_NODES, PROJECTED_RANKS, FANOUT = 10_000, 64, 64
 # Runs on the login node. Times one round, the best of five. scale.py times what is done with the replies.
 ONE_ROUND = """
 import json, sys, time
-from mpiqueues.cluster import gather
+from mpiqueues.collect.cluster import gather
 
 engine, node, job = sys.argv[1:]
 settings = gather.Settings()

@@ -13,7 +13,7 @@ from typing import Any
 import gdb
 
 from mpiqueues.gdbext import settings, target
-from mpiqueues.reading import layouts
+from mpiqueues.readers import layouts
 
 OK, NO_INFORMATION = 0, 1
 

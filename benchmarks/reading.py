@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from mpiqueues import paths
+from mpiqueues.base import paths
 
 from measure import jobs, verdict
 

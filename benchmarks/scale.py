@@ -22,11 +22,11 @@ from typing import Any
 
 from mpiqueues import codec
 from mpiqueues.cli import options, show
-from mpiqueues.cluster import gather, packing, reply
+from mpiqueues.collect.cluster import gather, packing, reply
 from mpiqueues.diagnosis import report_on, require_ranks
-from mpiqueues.folding import Folded, fingerprints
-from mpiqueues.views import html, report
-from mpiqueues.views.style import PLAIN
+from mpiqueues.proof.folding import Folded, fingerprints
+from mpiqueues.report.style import PLAIN
+from mpiqueues.report.views import html, report
 
 from measure import verdict
 

@@ -14,8 +14,9 @@ import time
 from collections.abc import Collection
 
 from mpiqueues import _direct, codec
-from mpiqueues.job import discover, native
-from mpiqueues.job.direct import DirectTarget
+from mpiqueues.targets import native
+from mpiqueues.targets.direct import DirectTarget
+from mpiqueues.targets.target import Rank
 
 from measure import MPIQUEUES, jobs, seconds, verdict
 
@@ -36,7 +37,7 @@ def compare_unwinders(pids: Collection[int]) -> None:
     their_seconds, their_frames = jobs.run(program, *pids, check=True).stdout.split()
     our_seconds, our_frames = 0.0, 0
     for pid in pids:
-        target = DirectTarget(discover.Rank(pid, 0, None, None))
+        target = DirectTarget(Rank(pid, 0, None, None))
         pause = _direct.pause(target.native, 10)
         start = time.process_time()
         unwound = _direct.stacks(target.native)

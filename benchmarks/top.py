@@ -19,8 +19,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from mpiqueues.cli.show import find_job
-from mpiqueues.profile.node import Node
-from mpiqueues.reading.options import Options
+from mpiqueues.collect.profile.node import Node
+from mpiqueues.readers.options import Options
 
 from measure import jobs, verdict
 

@@ -24,7 +24,7 @@ SECONDS, TIMEOUT, DEFAULT_TIMEOUT = 22, 20, 60
 ACCOUNTED = """
 import json, os, sys, time
 from mpiqueues.cli import main
-from mpiqueues.watchdog.subject import Subject
+from mpiqueues.launch.watchdog.subject import Subject
 
 looks, real = [], Subject.look
 

@@ -1,4 +1,4 @@
-from .reading.target import Abi, Memory
+from .targets.target import Abi, Memory
 
 def walk(
     target: Memory,

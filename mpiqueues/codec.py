@@ -13,8 +13,10 @@ from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
-from . import columns, files, model
+from . import model
+from .base import files
 from .errors import BadFile
+from .model import columns
 
 T = TypeVar("T")
 Decoder = Callable[[Any], Any]

@@ -7,8 +7,8 @@ import signal
 from typing import NamedTuple
 from unittest import mock
 
-from mpiqueues import arguments
-from mpiqueues.reading.options import Options
+from mpiqueues.readers import arguments
+from mpiqueues.readers.options import Options
 
 import jobs
 

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import time
 
-from mpiqueues.job import procfs
+from mpiqueues.base import procfs
 
 import jobs
 

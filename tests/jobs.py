@@ -13,10 +13,12 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from mpiqueues import codec, paths
-from mpiqueues.job import discover, procfs
-from mpiqueues.job.collect import Collector
-from mpiqueues.reading.options import Options
+from mpiqueues import codec
+from mpiqueues.base import paths, procfs
+from mpiqueues.collect import discover
+from mpiqueues.collect.collector import Collector
+from mpiqueues.readers.options import Options
+from mpiqueues.targets.target import Rank
 
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = ROOT / "tests" / "programs"
@@ -264,7 +266,7 @@ def look(target, flags="", *before):
 
 def direct_reader(pid, options=None):
     """A function that looks at one rank without gdb, which is a hundred times faster."""
-    rank = discover.Rank(pid, procfs.stat(pid).started, None, None)
+    rank = Rank(pid, procfs.stat(pid).started, None, None)
     collector = Collector(discover.Job("test", (rank,), pid), options or Options())
     return lambda: collector.once()[0]
 

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from mpiqueues import ranks
-from mpiqueues.diagnosis.transfers import complete_sends
+from mpiqueues.model import ranks
+from mpiqueues.proof.transfers import complete_sends
 
 import jobs
 from jobs import communicator, rows

@@ -8,7 +8,6 @@ import random
 from typing import NamedTuple
 
 from mpiqueues.codec import replace
-from mpiqueues.diagnosis import digests
 from mpiqueues.model import (
     Arguments,
     Call,
@@ -25,6 +24,7 @@ from mpiqueues.model import (
     Transit,
     Transport,
 )
+from mpiqueues.proof import digests
 
 CALLS = {"waitall": "MPI_Waitall", "waitany": "MPI_Waitany", "barrier": "MPI_Barrier"}
 SETTLED = Change(seconds=1.0, progressed=False, ran=True)

@@ -13,11 +13,11 @@ import time
 from collections import Counter
 
 from mpiqueues import codec
+from mpiqueues.collect import discover
+from mpiqueues.collect.collector import Collector
+from mpiqueues.collect.sampler import Sampler
 from mpiqueues.diagnosis import report_on
-from mpiqueues.job import discover
-from mpiqueues.job.collect import Collector
-from mpiqueues.reading.options import Options
-from mpiqueues.sampler import Sampler
+from mpiqueues.readers.options import Options
 
 import jobs
 

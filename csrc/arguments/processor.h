@@ -12,7 +12,7 @@ struct mqa_processor {
     int register_count;
     uint8_t frame_pointer;
     uint64_t callee_saved;
-    /* A frame's registers, in the order of mpiqueues/architectures.py. The last is the stack pointer. */
+    /* A frame's registers, in the order of mpiqueues/base/architectures.py. The last is the stack pointer. */
     int saved_count;
     uint8_t saved[MQA_MAX_SAVED];
     int argument_register_count;

@@ -6,7 +6,7 @@
 
 enum { MQA_MAX_PLACES = 6, MQA_MAX_FRAMES = 6 };
 
-/* Its registers are in the order of mpiqueues/architectures.py. */
+/* Its registers are in the order of mpiqueues/base/architectures.py. */
 struct mqa_frame {
     uint64_t saved[MQA_MAX_SAVED];
     uint64_t program_counter; /* Of a thread's innermost frame. It is 0 for a frame that is in a call. */

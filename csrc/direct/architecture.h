@@ -1,4 +1,4 @@
-/* All that the direct reader knows of the processor that it is built for. mpiqueues/architectures.py has what
+/* All that the direct reader knows of the processor that it is built for. mpiqueues/base/architectures.py has what
  * Python needs. Each header below defines:
  *
  * MQ_MACHINE          ELF's number for the processor

@@ -1,6 +1,6 @@
 /* The one definition of the records that cross from a reader to Python.
  *
- * Records and fields are named as in mpiqueues/model.py, which says what each means. Readers take their
+ * Records and fields are named as in mpiqueues/model/__init__.py, which says what each means. Readers take their
  * types from here, the extension hands the same lists to Python, and a test compares them with the model. */
 #ifndef MPIQUEUES_FIELDS_H
 #define MPIQUEUES_FIELDS_H

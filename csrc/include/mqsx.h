@@ -13,7 +13,7 @@
 #define MQSX_MAX_COMMUNICATORS 100000
 #define MQSX_MAX_RANKS (1 << 24)
 
-/* Why a provider of ours has no queues for a process. mpiqueues/reading/host.py mirrors these. */
+/* Why a provider of ours has no queues for a process. mpiqueues/readers/host.py mirrors these. */
 enum {
     MQSX_ABSENT = MQS_FIRST_USER_CODE, /* The process does not hold what this provider reads. */
     MQSX_PHASE,                        /* Before MPI_Init or after MPI_Finalize. */
@@ -34,7 +34,7 @@ enum mqsx_kind {
     MQSX_END,
 };
 
-/* Keys are the field names of mpiqueues/model.py. What is not known is left out. */
+/* Keys are the field names of mpiqueues/model/__init__.py. What is not known is left out. */
 typedef struct {
     const char *key;
     int kind;

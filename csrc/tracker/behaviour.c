@@ -8,7 +8,7 @@ static const struct {
     unsigned traits;
 } rows[] = {
 #define MPI_CALL(name, kind, traits) {"MPI_" #name, traits},
-#include "../../mpiqueues/calls.def"
+#include "../../mpiqueues/model/calls.def"
 };
 
 bool mqt_runs_callbacks(enum mqt_function function)

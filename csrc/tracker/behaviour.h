@@ -15,7 +15,7 @@ enum mqt_call_kind {
 enum {
 #define MPI_LOCAL(pattern)
 #define MPI_CALL(name, kind, traits) MQT_POLLS_##name = MQT_IS_##kind == MQT_IS_POLL,
-#include "../../mpiqueues/calls.def"
+#include "../../mpiqueues/model/calls.def"
 #undef MPI_CALL
 };
 /* clang-format on */

@@ -1,5 +1,5 @@
 /* Write the state to a file on a signal, for machines where no debugger may attach.
- * mpiqueues/reading/dump.py describes the format. */
+ * mpiqueues/targets/dump.py describes the format. */
 #ifndef MPIQUEUES_TRACKER_DUMP_H
 #define MPIQUEUES_TRACKER_DUMP_H
 

@@ -1,5 +1,5 @@
 /* The file in which a rank leaves what `mpiqueues watch --check` compares. Use it under the lock.
- * mpiqueues/checking/journal.py describes the format. */
+ * mpiqueues/explain/check/journal.py describes the format. */
 #ifndef MPIQUEUES_TRACKER_JOURNAL_H
 #define MPIQUEUES_TRACKER_JOURNAL_H
 

@@ -9,11 +9,12 @@ import argparse
 import os
 import sys
 
-from ..cluster import packing, reply
-from ..job import discover, launchers
-from ..job.collect import Collector
-from ..job.team import team_for
-from ..reading.options import SOURCES, Options
+from ..base import launchers
+from ..collect import discover
+from ..collect.cluster import packing, reply
+from ..collect.collector import Collector
+from ..collect.team import team_for
+from ..readers.options import SOURCES, Options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -64,13 +65,13 @@ def run(arguments: argparse.Namespace) -> int:
     jobs = [job for job in discover.own_jobs(table) if _is_wanted(table, job, arguments)]
     node = os.environ.get("SLURMD_NODENAME") or os.uname().nodename
     if arguments.sample:
-        from ..profile import remote
+        from ..collect.profile import remote
 
         remote.serve(node, jobs, Options(arguments.source), arguments.sample)
         return 0
     processes = []
     if len(jobs) == 1 and (arguments.end or arguments.cores):
-        from ..job import ending
+        from ..collect import ending
 
         if arguments.cores:
             ending.save_cores(jobs[0], arguments.cores)

@@ -18,13 +18,14 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
-from .. import __version__, architectures, paths
-from ..arguments import MISSING as NO_ARGUMENTS
-from ..arguments import is_available as has_arguments
+from .. import __version__
+from ..base import architectures, paths, procfs
+from ..base.text import safe
+from ..collect import collector, discover
 from ..errors import TRACK_REMEDY, Error
-from ..job import collect, discover, procfs
-from ..reading.options import Options
-from ..views.style import safe
+from ..readers.arguments import MISSING as NO_ARGUMENTS
+from ..readers.arguments import is_available as has_arguments
+from ..readers.options import Options
 from . import terminal
 
 OK, NOTE, FAIL = "ok", "note", "FAIL"
@@ -55,7 +56,7 @@ def _package() -> Iterator[Check]:
         yield OK, f"mpiqueues {__version__}, in {paths.PACKAGE}"
     except Error as error:
         yield FAIL, str(error)
-    reason = collect.why_no_direct_reader()
+    reason = collector.why_no_direct_reader()
     yield (NOTE, f"`show` reads ranks through gdb, slowly: {reason}") if reason else (OK, "`show` reads ranks directly")
     if architectures.THIS_MACHINE in (architectures.X86_64, architectures.AARCH64):
         yield (OK, "the arguments of blocked calls are recovered") if has_arguments() else (NOTE, NO_ARGUMENTS)
@@ -128,9 +129,9 @@ def _process(pid: int) -> Iterator[Check]:
     for job in jobs:
         rank = next((rank for rank in job.ranks if rank.pid == pid), job.ranks[0])
         one = job._replace(ranks=(rank,), all_local=False)
-        used = collect.Collector(one, Options()).once()[0].readers
+        used = collector.Collector(one, Options()).once()[0].readers
         sources = dict.fromkeys((*(used or ("auto",)), "tracker", "vendor"))
-        looks = {source: collect.Collector(one, Options(source)).once()[0] for source in sources}
+        looks = {source: collector.Collector(one, Options(source)).once()[0] for source in sources}
         served = any(process.communicators is not None for process in looks.values())
         for source, process in looks.items():
             if process.communicators is None:

@@ -19,19 +19,21 @@ import signal
 import sys
 from typing import TYPE_CHECKING, NoReturn
 
-from .. import folding, paths, ranks, stacks
+from ..base import paths
+from ..base.text import safe
+from ..collect import discover, saved
+from ..collect.collector import Collector, with_python
 from ..errors import Error, NoProcess
-from ..job import discover, saved
-from ..job.collect import Collector, with_python
-from ..model import Frame, Process
-from ..reading import cores
-from ..reading.options import Options
-from ..views.style import PLAIN, safe
-from ..wording import phrases
+from ..model import Frame, Process, ranks, stacks
+from ..proof import folding
+from ..readers.options import Options
+from ..report.style import PLAIN
+from ..report.wording import phrases
+from ..targets import cores
 from . import nodes, show
 
 if TYPE_CHECKING:
-    from ..cluster.gather import Gatherer
+    from ..collect.cluster.gather import Gatherer
 
 
 def _rank(text: str) -> int:
@@ -65,7 +67,7 @@ def _open(process: Process, target: list[str]) -> NoReturn:
         raise Error(f"gdb was not found on {os.uname().nodename}; install it, or name it in MPIQUEUES_GDB")
     if not process.threads:
         raise Error(f"rank {process.world_rank} cannot be opened: {process.unknown.get('communicators')}")
-    thread = phrases.stuck_thread(process)
+    thread = stacks.stuck_thread(process)
     outside = thread.frames[stacks.mpi_depth(thread.frames) :]
     with_lines = [frame for frame in outside if frame.file]
     frame = stacks.users_place(with_lines) or stacks.users_place(outside) or next(iter(outside), Frame())
@@ -126,7 +128,7 @@ def _open_live(arguments: argparse.Namespace) -> NoReturn:
     job, launcher = show.find_job([int(target) for target in arguments.targets])
     if job and (job.is_whole or job.only([arguments.rank]).ranks):
         _open_here(job, arguments.rank)
-    from ..cluster import gather
+    from ..collect.cluster import gather
 
     gatherer = gather.for_launcher(launcher, job, nodes.settings(arguments))
     if gatherer is None:

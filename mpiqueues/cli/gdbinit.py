@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import argparse
 
-from .. import paths
+from ..base import paths
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -78,7 +78,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("MPIQUEUES_DEBUG"):
             raise
-        from ..views.style import safe  # Slow to import, and `track` starts in every rank.
+        from ..base.text import safe  # Slow to import, and `track` starts in every rank.
 
         expected = isinstance(error, (Error, OSError))
         message = (

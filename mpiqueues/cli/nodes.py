@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from . import options
 
 if TYPE_CHECKING:
-    from ..cluster.gather import Gatherer, Settings
+    from ..collect.cluster.gather import Gatherer, Settings
 
 WAYS_TO_NAME = ("slurm", "flux", "pbs", "lsf", "hosts", "hostfile")
 
@@ -52,7 +52,7 @@ def add_settings(group: argparse._ArgumentGroup, has_fanout: bool = True) -> Non
 
 def settings(arguments: argparse.Namespace) -> Settings:
     # The cluster code is slow to import, and one node needs none of it.
-    from ..cluster.gather import Settings
+    from ..collect.cluster.gather import Settings
 
     return Settings(
         arguments.fanout,
@@ -73,7 +73,7 @@ def are_named(arguments: argparse.Namespace) -> bool:
 
 
 def named(arguments: argparse.Namespace) -> Gatherer:
-    from ..cluster import batch, gather, hosts
+    from ..collect.cluster import batch, gather, hosts
 
     if arguments.slurm:
         return gather.through_slurm(arguments.slurm, settings(arguments), arguments.job)
@@ -84,6 +84,6 @@ def named(arguments: argparse.Namespace) -> Gatherer:
         return gather.through_allocation(allocation, settings(arguments), arguments.job)
     if arguments.hostfile:
         return gather.through_ssh(hosts.from_file(arguments.hostfile), settings(arguments), arguments.job)
-    from ..cluster import ssh
+    from ..collect.cluster import ssh
 
     return gather.through_ssh(ssh.expand(arguments.hosts), settings(arguments), arguments.job)

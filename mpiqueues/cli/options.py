@@ -7,7 +7,8 @@ import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 
-from .. import codec, files
+from .. import codec
+from ..base import files
 from ..errors import Error
 from ..model import Process, Scope, Snapshot
 
@@ -34,7 +35,8 @@ def with_variables(report: Snapshot, read: ScopeReader) -> Snapshot:
     """Nothing is read unless the report has culprits. A saved one keeps the variables that it has."""
     if not report.diagnosis or not report.diagnosis.culprits or report.diagnosis.differences:
         return report
-    from ..diagnosis import differences, with_values
+    from ..diagnosis import with_values
+    from ..explain import differences
 
     sample = differences.sample(report)
     try:
@@ -47,10 +49,10 @@ def save(snapshot: Snapshot, json: str | None = None, html: str | None = None, d
     if json:
         files.write(json, itertools.chain(codec.pieces(snapshot), "\n"))
     if html:
-        from ..views.html import page
+        from ..report.views.html import page
 
         files.write(html, page(snapshot))
     if dot:
-        from ..views import waitgraph
+        from ..report.views import waitgraph
 
         files.write(dot, waitgraph.dot(snapshot))

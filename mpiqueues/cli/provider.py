@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import argparse
 
-from .. import paths
+from ..base import paths
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

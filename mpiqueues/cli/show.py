@@ -23,21 +23,22 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from .. import codec, files
+from .. import codec
+from ..base import files, procfs
+from ..collect import discover
+from ..collect.collector import with_python
+from ..collect.sampler import Sampler
+from ..collect.team import team_for
 from ..diagnosis import report_on, require_ranks, without_values
 from ..errors import Error, NoProcess
-from ..job import discover, procfs
-from ..job.collect import with_python
-from ..job.team import team_for
 from ..model import Snapshot
-from ..reading.options import SOURCES, Options
-from ..sampler import Sampler
-from ..views import report
+from ..readers.options import SOURCES, Options
+from ..report.views import report
 from . import nodes, options, terminal
 
 if TYPE_CHECKING:
-    from ..cluster.gather import Gatherer
-    from ..diagnosis.analysis import Analysis
+    from ..collect.cluster.gather import Gatherer
+    from ..explain.analysis import Analysis
 
     Looked = tuple[Snapshot, Analysis | None, options.ScopeReader]
 
@@ -117,7 +118,7 @@ def look_at_job(
     if job is None and not procfs.is_ours_to_read(launcher):
         raise NoProcess(procfs.why_forbidden(launcher))
     if job is None or not job.is_whole:
-        from ..cluster import gather
+        from ..collect.cluster import gather
 
         try:
             if gatherer := gather.for_launcher(launcher, job, nodes.settings(arguments)):
@@ -169,7 +170,7 @@ def _look(arguments: argparse.Namespace) -> Looked:
     if pids or not targets:
         _spare([arguments.hostfile], arguments)
         return gathered(nodes.named(arguments), arguments.interval) if named_nodes else _look_live(pids, arguments)
-    from ..job import saved
+    from ..collect import saved
 
     paths = saved.expand(targets)
     _spare(paths, arguments)

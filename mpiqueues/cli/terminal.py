@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable
 from typing import Any, TextIO
 
-from ..views.style import DEFAULT_COLOURS, PLAIN, Style
+from ..report.style import DEFAULT_COLOURS, PLAIN, Style
 from . import streams
 
 QUIET_SECONDS = 1.0

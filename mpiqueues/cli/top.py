@@ -22,17 +22,18 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from .. import codec, files
+from .. import codec
+from ..base import files
+from ..collect.discover import Job
+from ..collect.profile.run import Run
 from ..errors import Error, NoProcess
-from ..job.discover import Job
-from ..profile import as_json, text
-from ..profile.run import Run
-from ..profile.summary import Summary, summarise
-from ..reading.options import SOURCES, Options
+from ..explain.profile.summary import Summary, summarise
+from ..readers.options import SOURCES, Options
+from ..report.profile import as_json, text
 from . import nodes, options, show, terminal
 
 if TYPE_CHECKING:
-    from ..cluster.gather import Gatherer
+    from ..collect.cluster.gather import Gatherer
 
 DEFAULT_SECONDS = 10.0
 MAX_RATE = 1000
@@ -104,7 +105,7 @@ def _sample(job: Job | None, gatherer: Gatherer | None, problems: list[str], arg
     reading = Options(arguments.source)
     with _interruptions() as is_interrupted, Run(job, gatherer, reading, duration, arguments.rate) as sampling:
         if is_live:
-            from ..profile import live
+            from ..report.profile import live
 
             live.show(sampling, is_interrupted)
         else:
@@ -135,7 +136,7 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         terminal.write(sys.stdout, text.render(summary, terminal.style_for(sys.stdout)))
     if arguments.html:
-        from ..profile.page import page
+        from ..report.profile.page import page
 
         files.write(arguments.html, page(summary))
     return 0

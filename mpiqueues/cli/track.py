@@ -12,8 +12,8 @@ import argparse
 import os
 import signal
 
-from .. import tracking
 from ..errors import Error
+from ..launch import tracking
 
 # Faults, and what cannot be caught.
 _UNUSABLE = ("SIGKILL", "SIGSTOP", "SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGTRAP", "SIGABRT", "SIGSYS")

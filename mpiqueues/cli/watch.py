@@ -22,16 +22,16 @@ import signal
 import sys
 import time
 
-from .. import folding
-from ..cluster import gather
+from ..base import procfs
+from ..base.text import safe
+from ..collect.cluster import gather
 from ..errors import Error
-from ..job import procfs
+from ..launch.watchdog import child
+from ..launch.watchdog.judge import Judge
+from ..launch.watchdog.subject import Subject
 from ..model import Process, Snapshot
-from ..views import report
-from ..views.style import safe
-from ..watchdog import child
-from ..watchdog.judge import Judge
-from ..watchdog.subject import Subject
+from ..proof import folding
+from ..report.views import report
 from . import nodes, options, terminal
 
 DEADLOCKED, STALLED = 3, 5
@@ -206,7 +206,7 @@ class Watch:
 
     def _check(self, folder: str) -> bool:
         """Whether the job, which has ended, made errors."""
-        from ..watchdog import check
+        from ..launch.watchdog import check
 
         try:
             snapshot = check.report(folder)
@@ -245,12 +245,12 @@ def run(arguments: argparse.Namespace) -> int:
     with contextlib.ExitStack() as cleanup:
         journals = None
         if arguments.check:
-            from ..watchdog import check
+            from ..launch.watchdog import check
 
             journals = check.make_folder(output)
             cleanup.callback(shutil.rmtree, journals, ignore_errors=True)
         if arguments.track or arguments.check or arguments.synchronous:
-            from ..watchdog import tracking
+            from ..launch.watchdog import tracking
 
             command, environment = tracking.prepare(
                 command, environment, arguments.mpicc, arguments.synchronous, journals

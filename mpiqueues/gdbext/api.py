@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import gdb
 
+from ..collect.look import look
 from ..errors import NoProcess
 from ..model import Process
-from ..reading.look import look
-from ..reading.target import Target
+from ..targets.target import Target
 from . import settings, target
 
 

@@ -14,9 +14,11 @@ from typing import Any, NoReturn, TypeVar
 
 import gdb
 
-from .. import codec, files
+from .. import codec
+from ..base import files
+from ..base.text import safe
 from ..errors import Error
-from ..views.style import DEFAULT_COLOURS, PLAIN, Style, safe
+from ..report.style import DEFAULT_COLOURS, PLAIN, Style
 from . import settings
 
 T = TypeVar("T")

@@ -8,14 +8,15 @@ import time
 
 import gdb
 
-from .. import codec, files
+from .. import codec
+from ..base import files
 from ..model import Process, Snapshot
-from ..reading.options import SOURCES
+from ..readers.options import SOURCES
 from . import api, command, settings
 
 
 def _with_run_times(process: Process) -> Process:
-    from ..job import procfs
+    from ..base import procfs
 
     if process.pid is None or process.host != os.uname().nodename:
         return process
@@ -58,7 +59,7 @@ class InfoMpiDiagnosis(command.Command):
         self._resumed = None
 
     def _look(self, source: str) -> Snapshot:
-        from ..sampler import Series
+        from ..proof.series import Series
 
         self._latest = [_with_run_times(process) for process in api.processes(source, all_inferiors=True)]
         series = Series()  # On a clock that runs only while the ranks do.
@@ -66,9 +67,9 @@ class InfoMpiDiagnosis(command.Command):
         return series.add(Snapshot(processes=tuple(self._latest)), self._ran_for, self._ran_for)
 
     def run(self, arguments: argparse.Namespace) -> None:
+        from ..collect import saved
         from ..diagnosis import report_on, require_ranks
-        from ..job import saved
-        from ..views import report
+        from ..report.views import report
 
         if arguments.files:
             paths = saved.expand(arguments.files)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import gdb
 
-from .. import columns
+from ..collect.look import look
 from ..errors import Error, NoQueues
-from ..model import QUEUES, Process
-from ..reading.look import look
+from ..model import QUEUES, Process, columns
 from . import command, settings, target
 
 

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 import gdb
 
 from .. import codec
+from ..base.text import safe
 from ..errors import Error
 from ..model import Snapshot
-from ..reading.options import SOURCES
-from ..values import handles
-from ..views import communicators
-from ..views.style import safe
+from ..readers.options import SOURCES
+from ..report import handles
+from ..report.views import communicators
 from . import api, command, queues, values
 
 MOST_ELEMENTS = 200

@@ -7,8 +7,8 @@ import contextlib
 import gdb
 import gdb.printing
 
-from ..values import handles
-from ..views.style import safe
+from ..base.text import safe
+from ..report import handles
 from . import values
 
 MOST_AHEAD = 1000

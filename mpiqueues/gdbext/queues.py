@@ -8,14 +8,15 @@ from typing import Any
 
 import gdb
 
-from .. import codec, files
+from .. import codec
+from ..base import files
+from ..collect.look import look
 from ..errors import Error, NoQueues
 from ..model import QUEUES, Process, Snapshot, Wild
-from ..reading.look import look
-from ..reading.options import SOURCES
-from ..reading.target import Target
-from ..views import queues
-from ..views.select import Selection
+from ..readers.options import SOURCES
+from ..report.views import queues
+from ..report.views.select import Selection
+from ..targets.target import Target
 from . import api, command, settings
 
 
@@ -47,12 +48,12 @@ def _look(arguments: argparse.Namespace) -> list[Process]:
         process = selection.apply(look(target, options))
         if arguments.payload is None and not arguments.datatype:
             return process
-        from ..values.elements import with_payloads
+        from ..readers.values.elements import with_payloads
 
         return with_payloads(process, target, 8 if arguments.payload is None else arguments.payload, arguments.datatype)
 
     if arguments.recording:
-        from ..reading import recording
+        from ..targets import recording
 
         selected = [read(recording.load(arguments.recording))]
     else:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 import os
 
-from .. import files
-from ..reading.options import SOURCES
-from ..views.style import safe
+from ..base import files
+from ..base.text import safe
+from ..readers.options import SOURCES
 from . import command, settings, target
 
 
@@ -26,11 +26,11 @@ class MpiRecord(command.Command):
         self.parser.add_argument("file", metavar="FILE")
 
     def run(self, arguments: argparse.Namespace) -> None:
-        from ..reading import recording
+        from ..collect.record import record
 
         options = settings.options(arguments.source)
         with target.selected() as selected:
-            data, reason = recording.record(selected, options)
+            data, reason = record(selected, options)
         files.write(os.path.expanduser(arguments.file), data)
         command.emit([safe(f"Saved {arguments.file} ({len(data) / 1000:,.0f} kB).")])
         if reason:

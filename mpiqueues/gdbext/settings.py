@@ -7,8 +7,8 @@ from typing import Any
 import gdb
 
 from ..errors import Error
-from ..reading.host import Hosting
-from ..reading.options import SOURCES, Options
+from ..readers.host import Hosting
+from ..readers.options import SOURCES, Options
 
 # Name: (kind, default, what it is, more help).
 SETTINGS: dict[str, tuple[int, Any, str, str]] = {

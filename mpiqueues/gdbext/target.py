@@ -10,12 +10,13 @@ from collections.abc import Iterator
 
 import gdb
 
-from .. import architectures, demangle, elf, roles, stacks
+from ..base import architectures, demangle, elf, roles
+from ..base.launchers import rank_and_size
+from ..base.roles import Role
 from ..errors import NoProcess
-from ..job.launchers import rank_and_size
-from ..model import Frame, Role, Thread
-from ..reading import cores
-from ..reading.target import STACK_SYMBOL, Abi, Identity, Library, environment_in_memory, pack_layout
+from ..model import Frame, Thread, stacks
+from ..targets import cores
+from ..targets.target import STACK_SYMBOL, Abi, Identity, Library, environment_in_memory, pack_layout
 
 MOST_FRAMES = 200
 CALLERS_WITH_REGISTERS = 3
@@ -338,7 +339,7 @@ class GdbTarget:
                 owned = same_files and os.stat(f"/proc/{pid}").st_uid == os.geteuid()
         environment = environment_in_memory(self, self.abi)
         if not environment and connection == "native":  # gdb 11 misplaces the symbols of a recent C library.
-            from ..job import procfs
+            from ..base import procfs
 
             environment = procfs.environment(pid)
         rank, size = rank_and_size(environment)

@@ -7,7 +7,7 @@ import argparse
 from .. import codec
 from ..errors import Error
 from ..model import Snapshot
-from ..views import transports
+from ..report.views import transports
 from . import api, command
 
 

@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 import gdb
 
 from ..errors import Error
-from ..reading.host import Facts
-from ..values import constants, handles, status
-from ..values.constants import Family
+from ..readers.host import Facts
+from ..readers.values import constants, status
+from ..readers.values.constants import Family
+from ..report import handles
 from . import target
 
 TYPE_NAMES = {name.lower(): name for name in (*handles.KINDS, "MPI_Status")}
@@ -104,7 +105,7 @@ class Values:
 
     def datatype(self, text: str) -> tuple[str, int]:
         """The name and size of a predefined datatype, or of the handle that an expression gives."""
-        from ..values.elements import size_of
+        from ..readers.values.elements import size_of
 
         name = text.upper()
         size = size_of(name, self._target.abi)

@@ -11,14 +11,17 @@ from pathlib import Path
 import pytest
 from record import step_back
 
-from mpiqueues import codec, stacks
-from mpiqueues.architectures import AARCH64
-from mpiqueues.job import discover, procfs
-from mpiqueues.job.collect import Collector
-from mpiqueues.job.core import CoreTarget
-from mpiqueues.job.direct import DirectTarget
-from mpiqueues.reading import cores
-from mpiqueues.reading.options import Options
+from mpiqueues import codec
+from mpiqueues.base import procfs
+from mpiqueues.base.architectures import AARCH64
+from mpiqueues.collect import discover
+from mpiqueues.collect.collector import Collector
+from mpiqueues.model import stacks
+from mpiqueues.readers.options import Options
+from mpiqueues.targets import cores
+from mpiqueues.targets.core import CoreTarget
+from mpiqueues.targets.direct import DirectTarget
+from mpiqueues.targets.target import Rank
 
 import jobs
 import mpich_job
@@ -62,7 +65,7 @@ def show(*arguments):
 
 
 def target_of(pid):
-    return DirectTarget(discover.Rank(pid, procfs.stat(pid).started, None, None))
+    return DirectTarget(Rank(pid, procfs.stat(pid).started, None, None))
 
 
 def collector_of(job):

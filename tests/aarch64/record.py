@@ -10,19 +10,20 @@ from pathlib import Path
 from recordings import record
 from recordings.ucx import record as ucx_record
 
-from mpiqueues.job import discover, procfs
-from mpiqueues.job.direct import DirectTarget
-from mpiqueues.reading import recording
-from mpiqueues.reading.options import Options
+from mpiqueues.base import procfs
+from mpiqueues.collect.record import record as record_target
+from mpiqueues.readers.options import Options
+from mpiqueues.targets.direct import DirectTarget
+from mpiqueues.targets.target import Rank
 
 import jobs
 import mpich_job
 
 
 def take(pid, source, folder):
-    target = DirectTarget(discover.Rank(pid, procfs.stat(pid).started, None, None))
+    target = DirectTarget(Rank(pid, procfs.stat(pid).started, None, None))
     with target.paused():
-        data, reason = recording.record(target, Options(source))
+        data, reason = record_target(target, Options(source))
     assert not reason, reason
     (folder / "raw").write_bytes(data)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from test_watch import CYCLE, WATCH, check_cycle, ended_with, scripted, watched
 
-from mpiqueues import paths
+from mpiqueues.base import paths
 
 import jobs
 from jobs import MPICH, OPENMPI

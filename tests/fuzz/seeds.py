@@ -5,7 +5,7 @@ import sys
 import zlib
 from pathlib import Path
 
-from mpiqueues.reading import recording
+from mpiqueues.targets import recording
 
 RECORDINGS = Path(__file__).resolve().parent.parent / "recordings"
 READER_OF_FOLDER = {"han": "openmpi", "arguments": "openmpi"}

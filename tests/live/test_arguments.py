@@ -6,10 +6,10 @@ from unittest import mock
 import pytest
 from test_show import report, show
 
-from mpiqueues import arguments
+from mpiqueues.collect import saved
 from mpiqueues.diagnosis import diagnose
-from mpiqueues.job import saved
-from mpiqueues.reading.options import Options
+from mpiqueues.readers import arguments
+from mpiqueues.readers.options import Options
 
 import jobs
 from argument_cases import STACKS_ONLY, as_closed, cases, trusted

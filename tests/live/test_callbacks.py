@@ -7,9 +7,8 @@ import pytest
 from test_show import report
 from test_track_state import take_dump
 
-from mpiqueues import stacks
-from mpiqueues.model import Activity, Call, Frame, Process, Thread
-from mpiqueues.reading import tracker
+from mpiqueues.model import Activity, Call, Frame, Process, Thread, stacks
+from mpiqueues.readers import tracker
 
 import jobs
 from jobs import MPICH, OPENMPI

@@ -7,14 +7,16 @@ import signal
 
 from test_host import MadeUp, fake_library
 
-from mpiqueues import codec, paths
-from mpiqueues.job import discover
-from mpiqueues.job.direct import DirectTarget
+from mpiqueues import codec
+from mpiqueues.base import paths
+from mpiqueues.collect.look import look, look_live
 from mpiqueues.model import Process
-from mpiqueues.reading import host, recording
-from mpiqueues.reading.host import Hosting
-from mpiqueues.reading.look import look, look_live
-from mpiqueues.reading.options import Options
+from mpiqueues.readers import host
+from mpiqueues.readers.host import Hosting
+from mpiqueues.readers.options import Options
+from mpiqueues.targets import recording
+from mpiqueues.targets.direct import DirectTarget
+from mpiqueues.targets.target import Rank
 
 import jobs
 from jobs import communicator, rows
@@ -27,7 +29,7 @@ class Watched:
     """A rank that has stopped itself. It counts the pauses, and the walks that are made within them."""
 
     def __init__(self, pid, monkeypatch, before_pause=lambda: None):
-        rank = DirectTarget(discover.Rank(pid, 0, None, None))
+        rank = DirectTarget(Rank(pid, 0, None, None))
         self.abi, self.identity, self.place = rank.abi, rank.identity, rank.place
         self.read, self.symbol, self.layout = rank.read, rank.symbol, rank.layout
         self.walks_in_each_pause, self._walks, self._before_pause = [], 0, before_pause

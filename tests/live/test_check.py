@@ -6,8 +6,8 @@ import shlex
 
 import pytest
 
-from mpiqueues import tracking
-from mpiqueues.watchdog import check
+from mpiqueues.launch import tracking
+from mpiqueues.launch.watchdog import check
 
 import jobs
 from jobs import MPICH, MPIQUEUES, OPENMPI

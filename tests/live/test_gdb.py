@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from mpiqueues import codec, paths
+from mpiqueues import codec
+from mpiqueues.base import paths
 
 import jobs
 from jobs import OPENMPI, communicator, gdb, look, rows

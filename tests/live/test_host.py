@@ -7,13 +7,13 @@ import subprocess
 
 import pytest
 
-from mpiqueues import paths
-from mpiqueues.reading.host import Hosting
-from mpiqueues.reading.look import look
-from mpiqueues.reading.options import Options
-from mpiqueues.reading.target import Abi, Identity, pack_layout
-from mpiqueues.views import queues
-from mpiqueues.views.style import PLAIN
+from mpiqueues.base import paths
+from mpiqueues.collect.look import look
+from mpiqueues.readers.host import Hosting
+from mpiqueues.readers.options import Options
+from mpiqueues.report.style import PLAIN
+from mpiqueues.report.views import queues
+from mpiqueues.targets.target import Abi, Identity, pack_layout
 
 import jobs
 

@@ -7,11 +7,11 @@ import types
 
 import pytest
 
-from mpiqueues import paths
-from mpiqueues.diagnosis.transfers import complete_sends
-from mpiqueues.job import discover
-from mpiqueues.job.direct import DirectTarget
-from mpiqueues.reading import assemble, host
+from mpiqueues.base import paths
+from mpiqueues.proof.transfers import complete_sends
+from mpiqueues.readers import assemble, host
+from mpiqueues.targets.direct import DirectTarget
+from mpiqueues.targets.target import Rank
 
 import jobs
 import mpich_job
@@ -68,7 +68,7 @@ def test_handles_are_those_that_the_program_holds(hung):
 def test_the_version_is_found_with_no_symbol_for_it(hung):
     """As in a stripped build from 4.1, which no longer exports the strings that describe it."""
     job, processes = hung
-    target = DirectTarget(discover.Rank(job.pids[0], 0, None, None))
+    target = DirectTarget(Rank(job.pids[0], 0, None, None))
 
     def symbol(name):
         return None if name.startswith("MPII_Version") else target.symbol(name)

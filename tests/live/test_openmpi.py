@@ -5,11 +5,11 @@ import signal
 
 import pytest
 
-from mpiqueues import paths
-from mpiqueues.job import discover
-from mpiqueues.job.direct import DirectTarget
-from mpiqueues.reading import host
-from mpiqueues.reading.options import Options
+from mpiqueues.base import paths
+from mpiqueues.readers import host
+from mpiqueues.readers.options import Options
+from mpiqueues.targets.direct import DirectTarget
+from mpiqueues.targets.target import Rank
 
 import jobs
 import random_programs
@@ -205,9 +205,9 @@ def test_random_programs_match_mpis_rules_and_the_vendor_library(seed):
 def assert_vendor_agrees(ours, pid):
     """On the raw answers of Open MPI's library, before any correction of ours."""
     from mpiqueues import _host
-    from mpiqueues.reading import layouts
+    from mpiqueues.readers import layouts
 
-    target = DirectTarget(discover.Rank(pid, 0, None, None))
+    target = DirectTarget(Rank(pid, 0, None, None))
     (library,) = _host.strings(target, target.abi, "MPIR_dll_name", 0)
     memory = target if target.layout("opal_list_t") else layouts.supplement(target, Options())
     walk = host.walk(library, memory, target.abi, host.Hosting())
@@ -226,7 +226,7 @@ def assert_vendor_agrees(ours, pid):
 
 def test_a_host_that_knows_only_mqs_gets_the_queues():
     def assertions():
-        target = DirectTarget(discover.Rank(job.pids[1], 0, None, None))
+        target = DirectTarget(Rank(job.pids[1], 0, None, None))
         walk = host.walk(paths.provider("openmpi"), target, target.abi, host.Hosting(use_extension=False))
         facts, (sends, receives, unexpected) = walk.communicators[0]
         assert (facts["name"], facts["rank"], facts["group"], sends.operations) == ("MPI_COMM_WORLD", 1, [0, 1], [])

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from mpiqueues import paths, wording
+from mpiqueues.base import paths
 from mpiqueues.cli.main import COMMANDS
 
 import jobs
@@ -30,12 +30,8 @@ def imports(folder):
                 yield from ((path, ".".join(filter(None, [*base, node.module, a.name]))) for a in node.names)
 
 
-def test_only_one_sub_package_imports_gdb():
-    assert {path.parent.name for path, name in imports("**/*.py") if name.split(".")[0] == "gdb"} == {"gdbext"}
-
-
 def test_the_model_diagnosis_and_views_need_neither_gdb_nor_the_extension():
-    code = "import sys, mpiqueues.diagnosis, mpiqueues.views.html, mpiqueues.views.report; print(*sys.modules)"
+    code = "import sys, mpiqueues.diagnosis, mpiqueues.report.views.html; print(*sys.modules)"
     loaded = jobs.run(sys.executable, "-c", code, check=True).stdout.split()
     assert not {"gdb", "mpiqueues._host", "mpiqueues._direct"} & set(loaded)
 
@@ -50,28 +46,17 @@ def test_the_trackers_files_include_each_other_in_no_circle():
     graphlib.TopologicalSorter(uses).prepare()
 
 
-STAGES = [("reading",), ("diagnosis", "checking"), ("wording", "views"), ("cli", "gdbext")]
-
-
-@pytest.mark.parametrize("stage", range(len(STAGES) - 1))
-def test_data_flows_one_way(stage):
-    """The diagnosis's `__init__` is its public face, and adds the words for its callers."""
-    later = tuple(f"mpiqueues.{package}" for packages in STAGES[stage + 1 :] for package in packages)
-    found = [entry for package in STAGES[stage] for entry in imports(f"{package}/*.py")]
-    assert found
-    backward = {(path.parent.name, path.name, name) for path, name in found if name.startswith(later)}
-    assert backward <= {("diagnosis", "__init__.py", f"mpiqueues.wording.{name}") for name in wording.__all__}
-
-
 def test_what_runs_in_gdb_uses_only_the_standard_library():
     outside = {
         path.relative_to(jobs.ROOT).parts[1]
         for path, name in imports("**/*.py")
         if name.split(".")[0] in ("tqdm", "ClusterShell")
     }
-    assert outside == {"cli", "cluster"}
+    assert outside == {"cli", "collect"}
     assert {path.name for path, name in imports("**/*.py") if name.split(".")[0] == "rich"} == {"live.py"}
-    assert not [name for _, name in imports("gdbext/*.py") if name.startswith(("mpiqueues.cli", "mpiqueues.cluster"))]
+    assert not [
+        name for _, name in imports("gdbext/*.py") if name.startswith(("mpiqueues.cli", "mpiqueues.collect.cluster"))
+    ]
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mpiqueues import roles
+from mpiqueues.base import roles
 
 import jobs
 

@@ -13,12 +13,12 @@ import jsonschema
 import pytest
 
 from mpiqueues import codec
+from mpiqueues.collect import discover, team
+from mpiqueues.collect.collector import Collector
+from mpiqueues.collect.sampler import Sampler
 from mpiqueues.diagnosis import diagnose
-from mpiqueues.job import discover, team
-from mpiqueues.job.collect import Collector
-from mpiqueues.job.direct import DirectTarget
-from mpiqueues.reading.options import Options
-from mpiqueues.sampler import Sampler
+from mpiqueues.readers.options import Options
+from mpiqueues.targets.direct import DirectTarget
 
 import interruptions
 import jobs

@@ -11,17 +11,19 @@ import subprocess
 
 import pytest
 
-from mpiqueues import elf, stacks
+from mpiqueues.base import elf, procfs
+from mpiqueues.collect import saved
+from mpiqueues.collect.has_mpi import has_mpi
+from mpiqueues.collect.look import look
 from mpiqueues.errors import Error
-from mpiqueues.job import discover, procfs, saved
-from mpiqueues.job.core import CoreTarget
-from mpiqueues.job.direct import DirectTarget, OtherProcessor
-from mpiqueues.job.has_mpi import has_mpi
-from mpiqueues.reading import cores, recording
-from mpiqueues.reading.host import Hosting
-from mpiqueues.reading.look import look
-from mpiqueues.reading.options import Options
-from mpiqueues.tracking import variants
+from mpiqueues.launch.tracking import variants
+from mpiqueues.model import stacks
+from mpiqueues.readers.host import Hosting
+from mpiqueues.readers.options import Options
+from mpiqueues.targets import cores, recording
+from mpiqueues.targets.core import CoreTarget
+from mpiqueues.targets.direct import DirectTarget, OtherProcessor
+from mpiqueues.targets.target import Rank
 
 import jobs
 from jobs import MPICH, OPENMPI
@@ -31,7 +33,7 @@ IN_PROCESS = Options(hosting=Hosting(isolate_ours=False))
 
 
 def target_of(pid):
-    return DirectTarget(discover.Rank(pid, procfs.stat(pid).started, None, None))
+    return DirectTarget(Rank(pid, procfs.stat(pid).started, None, None))
 
 
 def stop_in_mpi(pid):

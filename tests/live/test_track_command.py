@@ -7,9 +7,10 @@ import shutil
 import pytest
 from test_tracker import STATES, each_mpi
 
-from mpiqueues import elf, paths, tracking
-from mpiqueues.reading.options import Options
-from mpiqueues.tracking import variants
+from mpiqueues.base import elf, paths
+from mpiqueues.launch import tracking
+from mpiqueues.launch.tracking import variants
+from mpiqueues.readers.options import Options
 
 import jobs
 from jobs import MPICH, MPIQUEUES

@@ -12,12 +12,12 @@ import pytest
 from test_tracker import STATES, counts, digest, each_mpi, members, state
 
 from mpiqueues import codec
+from mpiqueues.collect.look import look
 from mpiqueues.errors import BadFile
 from mpiqueues.model import Process
-from mpiqueues.reading import dump
-from mpiqueues.reading.host import Hosting
-from mpiqueues.reading.look import look
-from mpiqueues.reading.options import Options
+from mpiqueues.readers.host import Hosting
+from mpiqueues.readers.options import Options
+from mpiqueues.targets import dump
 
 import jobs
 from jobs import communicator, eventually, rows
@@ -27,7 +27,7 @@ STEP = """
 import gdb
 from mpiqueues import codec
 from mpiqueues.gdbext import target
-from mpiqueues.reading import assemble, capture, host, options
+from mpiqueues.readers import assemble, capture, host, options
 settings = options.Options("tracker", hosting=host.Hosting(isolate_ours=False))
 gdb.execute("break *exchange", to_string=True)
 gdb.execute("run", to_string=True)

@@ -22,7 +22,7 @@ STATES = "track_states.c"
 ASK = """python
 import json
 from mpiqueues.gdbext import target
-from mpiqueues.reading import host
+from mpiqueues.readers import host
 with target.selected() as t: print(json.dumps(host.ask("tracker", t, t.abi, host.Hosting(), {})))
 """
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from mpiqueues.values import constants, status
+from mpiqueues.readers.values import constants, status
 
 import jobs
 from jobs import MPICH, OPENMPI, gdb

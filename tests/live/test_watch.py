@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from mpiqueues import paths
-from mpiqueues.tracking import variants
+from mpiqueues.base import paths
+from mpiqueues.launch.tracking import variants
 
 import jobs
 import testbed

@@ -2,10 +2,10 @@
 
 import random
 
-from mpiqueues.reading import recording
-from mpiqueues.reading.host import Hosting
-from mpiqueues.reading.look import look
-from mpiqueues.reading.options import Options
+from mpiqueues.collect.look import look
+from mpiqueues.readers.host import Hosting
+from mpiqueues.readers.options import Options
+from mpiqueues.targets import recording
 
 import jobs
 from argument_cases import as_closed, trusted

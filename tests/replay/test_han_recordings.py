@@ -2,12 +2,12 @@
 
 import pytest
 
-from mpiqueues import ranks
 from mpiqueues.codec import replace
+from mpiqueues.collect.look import look
 from mpiqueues.diagnosis import diagnose
-from mpiqueues.reading import recording
-from mpiqueues.reading.look import look
-from mpiqueues.reading.options import Options
+from mpiqueues.model import ranks
+from mpiqueues.readers.options import Options
+from mpiqueues.targets import recording
 
 import jobs
 

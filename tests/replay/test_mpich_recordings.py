@@ -6,11 +6,11 @@ import struct
 import pytest
 
 from mpiqueues import codec
-from mpiqueues.diagnosis.transfers import complete_sends
-from mpiqueues.reading import recording
-from mpiqueues.reading.host import Hosting
-from mpiqueues.reading.look import look
-from mpiqueues.reading.options import Options
+from mpiqueues.collect.look import look
+from mpiqueues.proof.transfers import complete_sends
+from mpiqueues.readers.host import Hosting
+from mpiqueues.readers.options import Options
+from mpiqueues.targets import recording
 
 import jobs
 import mpich_job

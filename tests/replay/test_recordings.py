@@ -10,18 +10,19 @@ import jsonschema
 import pytest
 import schema
 
-from mpiqueues import codec, files, ranks
+from mpiqueues import codec
+from mpiqueues.base import files
+from mpiqueues.collect.look import look
 from mpiqueues.diagnosis import report_on
 from mpiqueues.errors import BadFile, Error
-from mpiqueues.model import Snapshot
-from mpiqueues.reading import dump, recording
-from mpiqueues.reading.host import Hosting
-from mpiqueues.reading.look import look
-from mpiqueues.reading.options import Options
-from mpiqueues.reading.target import Library
-from mpiqueues.values import handles
-from mpiqueues.views import html, report, waitgraph
-from mpiqueues.views.style import PLAIN
+from mpiqueues.model import Snapshot, ranks
+from mpiqueues.readers.host import Hosting
+from mpiqueues.readers.options import Options
+from mpiqueues.report import handles
+from mpiqueues.report.style import PLAIN
+from mpiqueues.report.views import html, report, waitgraph
+from mpiqueues.targets import dump, recording
+from mpiqueues.targets.target import Library
 
 import jobs
 from jobs import communicator, rows

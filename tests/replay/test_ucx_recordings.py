@@ -7,12 +7,12 @@ import struct
 
 import pytest
 
-from mpiqueues.reading import recording
-from mpiqueues.reading.host import Hosting
-from mpiqueues.reading.look import look
-from mpiqueues.reading.options import Options
-from mpiqueues.views import transports
-from mpiqueues.views.style import PLAIN
+from mpiqueues.collect.look import look
+from mpiqueues.readers.host import Hosting
+from mpiqueues.readers.options import Options
+from mpiqueues.report.style import PLAIN
+from mpiqueues.report.views import transports
+from mpiqueues.targets import recording
 
 import jobs
 from jobs import communicator, rows

@@ -6,11 +6,11 @@ from array import array
 
 import pytest
 
-from mpiqueues import codec, columns
-from mpiqueues.model import Communicator, Frame, Operation, Process
-from mpiqueues.views import queues
-from mpiqueues.views.select import Selection
-from mpiqueues.views.style import PLAIN
+from mpiqueues import codec
+from mpiqueues.model import Communicator, Frame, Operation, Process, columns
+from mpiqueues.report.style import PLAIN
+from mpiqueues.report.views import queues
+from mpiqueues.report.views.select import Selection
 
 CHOICES = {
     "peer": (0, 1, "any", None),

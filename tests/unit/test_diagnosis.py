@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mpiqueues import ranks
 from mpiqueues.codec import replace
-from mpiqueues.diagnosis import change, diagnose, digests
+from mpiqueues.diagnosis import diagnose
 from mpiqueues.errors import Error
-from mpiqueues.model import Call, Change, Evidence, Frame, Process, SystemCall, Thread, Transit, Transport
+from mpiqueues.model import Call, Change, Evidence, Frame, Process, SystemCall, Thread, Transit, Transport, ranks
+from mpiqueues.proof import change, digests
 
 import simulation
 from simulation import State, World, receiving

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mpiqueues.diagnosis import differences
+from mpiqueues.explain import differences
 from mpiqueues.model import Frame, Scope, Variable
 
 

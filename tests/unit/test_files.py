@@ -5,7 +5,8 @@ import resource
 
 import pytest
 
-from mpiqueues import codec, files
+from mpiqueues import codec
+from mpiqueues.base import files
 from mpiqueues.errors import BadFile
 
 import jobs

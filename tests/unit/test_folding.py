@@ -8,12 +8,12 @@ from collections import Counter
 import large_jobs
 import pytest
 
-from mpiqueues import codec, folding
-from mpiqueues.cluster import packing, reply
+from mpiqueues import codec
 from mpiqueues.codec import replace
-from mpiqueues.diagnosis import digests, report_on
-from mpiqueues.diagnosis.analysis import analyse
+from mpiqueues.collect.cluster import packing, reply
+from mpiqueues.diagnosis import report_on
 from mpiqueues.errors import Error
+from mpiqueues.explain.analysis import analyse
 from mpiqueues.model import (
     Arguments,
     Call,
@@ -29,9 +29,10 @@ from mpiqueues.model import (
     Transit,
     Transport,
 )
-from mpiqueues.sampler import Series
-from mpiqueues.views import html, report, waitgraph
-from mpiqueues.views.style import PLAIN
+from mpiqueues.proof import digests, folding
+from mpiqueues.proof.series import Series
+from mpiqueues.report.style import PLAIN
+from mpiqueues.report.views import html, report, waitgraph
 
 import jobs
 import simulation

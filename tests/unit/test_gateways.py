@@ -5,7 +5,7 @@ import socket
 import pytest
 from ClusterShell.Task import Task
 
-from mpiqueues.cluster.ssh import Ssh
+from mpiqueues.collect.cluster.ssh import Ssh
 from mpiqueues.errors import Error
 
 NODES = ["node1", "node2"]

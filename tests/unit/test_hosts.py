@@ -2,7 +2,7 @@
 
 import pytest
 
-from mpiqueues.cluster import hosts, ssh
+from mpiqueues.collect.cluster import hosts, ssh
 from mpiqueues.errors import Error
 
 BOTH = ["node01", "node02"]

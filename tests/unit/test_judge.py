@@ -3,8 +3,8 @@
 import pytest
 
 from mpiqueues.codec import replace
+from mpiqueues.launch.watchdog.judge import Judge
 from mpiqueues.model import Snapshot
-from mpiqueues.watchdog.judge import Judge
 
 from simulation import receiving
 

@@ -8,7 +8,10 @@ import sys
 
 import pytest
 
-from mpiqueues.job import collect, discover, kernel, procfs
+from mpiqueues.base import procfs
+from mpiqueues.collect import collector
+from mpiqueues.targets import kernel
+from mpiqueues.targets.target import Rank
 
 import jobs
 
@@ -35,6 +38,6 @@ def test_a_restarted_call_keeps_its_meaning(statement, name):
 
 
 def test_the_limit_on_processes_is_not_taken_for_a_refusal_to_attach():
-    rank = discover.Rank(os.getpid(), procfs.stat(os.getpid()).started, 0, 1)
-    process = collect.explain(rank, OSError(errno.EAGAIN, os.strerror(errno.EAGAIN)))
+    rank = Rank(os.getpid(), procfs.stat(os.getpid()).started, 0, 1)
+    process = collector.explain(rank, OSError(errno.EAGAIN, os.strerror(errno.EAGAIN)))
     assert process.condition is None and "ulimit -u" in process.unknown["communicators"]

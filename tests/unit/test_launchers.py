@@ -2,10 +2,12 @@
 
 import pytest
 
-from mpiqueues.cluster import batch
+from mpiqueues.base import launchers, procfs
+from mpiqueues.collect import discover
+from mpiqueues.collect.cluster import batch
 from mpiqueues.errors import Error
-from mpiqueues.job import discover, launchers, procfs
 from mpiqueues.model import Process
+from mpiqueues.targets.target import Rank
 
 import testbed
 
@@ -24,7 +26,7 @@ def test_flux_jobs_of_two_instances_may_have_one_id():
 
 
 def test_a_job_of_no_stated_size_is_whole_only_if_its_mpi_says_so():
-    job = discover.Job("pals-1", tuple(discover.Rank(100 + rank, 0, rank, None) for rank in range(2)), 1)
+    job = discover.Job("pals-1", tuple(Rank(100 + rank, 0, rank, None) for rank in range(2)), 1)
     assert not job.is_whole
     assert [job.is_whole_by([Process(world_size=size)]) for size in (None, 4, 2)] == [False, False, True]
 

@@ -1,8 +1,8 @@
 """Hangs inside a library are told in the user's own calls. The stacks are as petsc4py and h5py have them."""
 
-from mpiqueues import codec, stacks
+from mpiqueues import codec
 from mpiqueues.diagnosis import diagnose
-from mpiqueues.model import Change, Frame, Process, Thread
+from mpiqueues.model import Change, Frame, Process, Thread, stacks
 
 import jobs
 

@@ -1,11 +1,11 @@
 """The readers' partial results are joined by the keys and the precedence that merge.py states."""
 
 from mpiqueues.model import QUEUES, Communicator, Operation, Process, Transport
-from mpiqueues.reading import merge
-from mpiqueues.reading.partial import Partial
-from mpiqueues.reading.target import Identity
-from mpiqueues.views import queues
-from mpiqueues.views.style import PLAIN
+from mpiqueues.readers import merge
+from mpiqueues.readers.partial import Partial
+from mpiqueues.report.style import PLAIN
+from mpiqueues.report.views import queues
+from mpiqueues.targets.target import Identity
 
 EMPTY = dict.fromkeys(QUEUES, ())
 REVERSED = Communicator("reversed", 0, 4, id=3, handle=0x30, context_id=3, group=((3, 0, -1),), **EMPTY)

@@ -6,13 +6,14 @@ import random
 
 import pytest
 
-from mpiqueues.profile import page, text, warnings
-from mpiqueues.profile.batch import Batch, Length, Look, RankBatch, Samples, Site
-from mpiqueues.profile.pace import Pace
-from mpiqueues.profile.room import Room
-from mpiqueues.profile.summary import summarise
-from mpiqueues.profile.totals import History, Totals
-from mpiqueues.views.style import PLAIN
+from mpiqueues.collect.profile.pace import Pace
+from mpiqueues.collect.profile.room import Room
+from mpiqueues.explain.profile import warnings
+from mpiqueues.explain.profile.batch import Batch, Length, Look, RankBatch, Samples, Site
+from mpiqueues.explain.profile.summary import summarise
+from mpiqueues.explain.profile.totals import History, Totals
+from mpiqueues.report.profile import page, text
+from mpiqueues.report.style import PLAIN
 
 WAIT, WORK = Site("MPI_Recv", "main", "a.c", 9), Site(None, "solve", "a.c", 3)
 

@@ -6,7 +6,7 @@ from typing import Literal, Union, get_args, get_origin
 import pytest
 
 from mpiqueues import model
-from mpiqueues.reading import records
+from mpiqueues.readers import records
 
 ANSWERS = ("handle", "install", "tcp")
 TYPES = {

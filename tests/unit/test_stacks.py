@@ -2,8 +2,8 @@
 
 import pytest
 
-from mpiqueues import demangle, stacks
-from mpiqueues.model import Frame, Thread
+from mpiqueues.base import demangle
+from mpiqueues.model import Frame, Thread, stacks
 
 LIBC = "/usr/lib/libc.so.6"
 THREAD_START = (Frame("start_thread", module=LIBC), Frame("clone3", module=LIBC))

@@ -5,11 +5,11 @@ import shutil
 import pytest
 from test_host import MadeUp, fake_library
 
+from mpiqueues.collect.look import look
 from mpiqueues.errors import Untrusted
-from mpiqueues.reading import trust
-from mpiqueues.reading.look import look
-from mpiqueues.reading.options import Options
-from mpiqueues.reading.target import Identity, Library
+from mpiqueues.readers import trust
+from mpiqueues.readers.options import Options
+from mpiqueues.targets.target import Identity, Library
 
 
 @pytest.fixture

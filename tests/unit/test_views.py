@@ -24,8 +24,8 @@ from mpiqueues.model import (
     Variable,
     Wait,
 )
-from mpiqueues.views import html, report, waitgraph
-from mpiqueues.views.style import PLAIN
+from mpiqueues.report.style import PLAIN
+from mpiqueues.report.views import html, report, waitgraph
 
 import jobs
 

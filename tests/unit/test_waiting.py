@@ -3,7 +3,7 @@
 import pytest
 
 from mpiqueues.model import Call, Communicator, Evidence, Frame, Operation, Process, Thread
-from mpiqueues.reading import waiting
+from mpiqueues.proof import waiting
 
 SEND = Operation(1, 1, 7, state="pending", mode="buffered", waited_on=False)
 

@@ -1,0 +1,1 @@
+"""What every stage uses: the log, paths, files, ELF, processors and /proc."""

@@ -1,0 +1,1 @@
+"""Find the ranks of a job, and look at them all."""

@@ -1,0 +1,1 @@
+"""Reach the other nodes of a job, through srun, ssh or Flux."""

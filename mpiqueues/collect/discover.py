@@ -1,0 +1,231 @@
+"""Find the MPI jobs on this machine, from the variables that every launcher gives its ranks."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..base import launchers, procfs
+from ..base.launchers import Launcher, rank_and_size
+from ..errors import NoProcess
+from ..targets.target import Rank
+from .has_mpi import has_mpi
+
+if TYPE_CHECKING:
+    from ..model import Process
+
+
+class Job(NamedTuple):
+    key: str  # The same on every node of the job.
+    ranks: tuple[Rank, ...]
+    launcher: int
+    slurm_step: str | None = None
+    all_local: bool = False  # Then a rank that has no process here has ended.
+    kind: Launcher = launchers.OTHER
+
+    @property
+    def size(self) -> int:
+        return max(rank.world_size or len(self.ranks) for rank in self.ranks)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is known that no rank of it runs on another node."""
+        return self.all_local or (self.states_size and len(self.ranks) >= self.size)
+
+    @property
+    def states_size(self) -> bool:
+        return any(rank.world_size for rank in self.ranks)
+
+    def is_whole_by(self, processes: Sequence[Process]) -> bool:
+        """Likewise, once the ranks are read: where the launcher gives no size, their MPI may."""
+        sizes = [process.world_size for process in processes if process.world_size]
+        return self.is_whole or (bool(sizes) and len(self.ranks) >= max(sizes))
+
+    def only(self, world_ranks: Collection[int | None]) -> Job:
+        """The part of it that has these ranks."""
+        return self._replace(ranks=tuple(r for r in self.ranks if r.world_rank in world_ranks), all_local=False)
+
+    def describe(self, pid: int | None = None) -> str:
+        size = f"{self.size} rank{'s' * (self.size != 1)}{'' if self.states_size else ' or more'}"
+        return f"{pid or self.launcher:>8}  {size} of {' '.join(procfs.command(self.ranks[0].pid))[:80]}"
+
+
+class Table:
+    """The processes at one moment."""
+
+    def __init__(self) -> None:
+        self.stats = {pid: stat for pid in procfs.pids() if (stat := procfs.stat(pid))}
+        self._environments: dict[int, dict[str, str]] = {}
+        self._worlds: dict[int, dict[int, int]] = {}
+
+    def environment(self, pid: int) -> dict[str, str]:
+        if pid not in self._environments:
+            self._environments[pid] = procfs.environment(pid)
+        return self._environments[pid]
+
+    def lineage(self, pid: int) -> Iterator[int]:
+        """The process, then its ancestors."""
+        for _ in range(len(self.stats)):
+            if pid not in self.stats:
+                return
+            yield pid
+            pid = self.stats[pid].parent
+
+    def children(self, pid: int) -> list[int]:
+        return [child for child, stat in self.stats.items() if stat.parent == pid]
+
+    def spawned_worlds(self, proxy: int) -> dict[int, int]:
+        """For each spawned child of a proxy, its world's first process. Hydra starts a world's ranks in order."""
+        if proxy not in self._worlds:
+            worlds = self._worlds[proxy] = {}
+            first = previous = -1
+            for pid in sorted(self.children(proxy), key=lambda pid: (self.stats[pid].started, pid)):
+                rank = rank_and_size(self.environment(pid), launchers.HYDRA)[0]
+                if rank is not None and "PMI_SPAWNED" in self.environment(pid):
+                    if not worlds or rank <= previous:
+                        first = pid
+                    worlds[pid], previous = first, rank
+        return self._worlds[proxy]
+
+    def is_launcher(self, pid: int) -> bool:
+        return launchers.is_launcher(self.stats[pid].name)
+
+
+class Membership(NamedTuple):
+    key: str
+    launcher: int
+    kind: Launcher
+    is_guess: bool = False  # The kind was told by variables, since the parent has no launcher's name.
+
+
+def _under_hydra(table: Table, pid: int, proxy: int) -> Membership:
+    environment, above = table.environment(pid), table.stats[proxy].parent
+    launcher = above if above in table.stats and table.is_launcher(above) else proxy
+    if key := launchers.INTEL.key(environment, ()):
+        return Membership(key, launcher, launchers.INTEL)
+    key = launchers.HYDRA.key(environment, procfs.command(proxy)) or f"hydra-{above}"
+    if "PMI_SPAWNED" in environment:  # Hydra 5 gives it the same port, and nothing that names it on all nodes.
+        child = next((a for a in table.lineage(pid) if table.stats[a].parent == proxy), pid)
+        key += f"-{os.uname().nodename}-{table.spawned_worlds(proxy).get(child, child)}"
+    return Membership(key, launcher, launchers.HYDRA)
+
+
+def _identify(table: Table, pid: int) -> Membership | None:
+    """The job that a process belongs to."""
+    environment = table.environment(pid)
+    rank = rank_and_size(environment)[0]
+    if rank is None or table.is_launcher(pid):
+        return None
+    ancestors = list(table.lineage(pid))[1:] or [pid]
+    # Wrapper scripts have the rank's variables too; the launcher is above them.
+    parent = next(
+        (a for a in ancestors if table.is_launcher(a) or rank_and_size(table.environment(a))[0] != rank),
+        ancestors[0],
+    )
+    # The parent says most, since variables may be inherited from a launcher further out.
+    kinds = launchers.with_parent(table.stats[parent].name)
+    if launchers.HYDRA in kinds:
+        return _under_hydra(table, pid, parent)
+    for kind in kinds or launchers.LAUNCHERS:
+        if key := kind.key(environment, ()):
+            return Membership(key, parent, kind, is_guess=not kinds)
+    if "PMI_RANK" in environment or "PMIX_RANK" in environment:
+        return Membership(f"local-{os.uname().nodename}-{parent}", parent, launchers.OTHER, is_guess=True)
+    return None  # A batch script, to which Slurm gives a rank too.
+
+
+def _choose(table: Table, pids: list[int]) -> int:
+    """Among a rank's wrappers, itself and its children: the outermost that has MPI, else the innermost."""
+    if len(pids) == 1:
+        return pids[0]
+    by_depth = sorted(pids, key=lambda pid: sum(1 for _ in table.lineage(pid)))
+    # A stripped program that is linked statically shows no MPI, but it has the runtime's threads.
+    return next(filter(has_mpi, by_depth), None) or max(reversed(by_depth), key=lambda pid: table.stats[pid].threads)
+
+
+def jobs(table: Table) -> list[Job]:
+    found: dict[str, dict[int, list[int]]] = {}
+    memberships: dict[str, Membership] = {}
+    places: dict[int, tuple[int | None, int | None]] = {}  # Each process's rank, and its job's size.
+    ours = set(table.lineage(os.getpid()))  # A collector that srun starts is a "rank" too.
+    for pid in table.stats:
+        if pid not in ours and (member := _identify(table, pid)):
+            places[pid] = rank_and_size(table.environment(pid), None if member.is_guess else member.kind)
+            found.setdefault(member.key, {}).setdefault(places[pid][0] or 0, []).append(pid)
+            memberships.setdefault(member.key, member)
+    result = []
+    for key, by_rank in found.items():
+        launcher, kind = memberships[key].launcher, memberships[key].kind
+        pids = [_choose(table, candidates) for _, candidates in sorted(by_rank.items())]
+        if kind.runs_other_programs and not any(has_mpi(pid) or table.stats[pid].threads > 1 for pid in pids):
+            continue
+        ranks = tuple(Rank(pid, table.stats[pid].started, *places[pid]) for pid in pids)
+        environment = table.environment(pids[0])
+        step = launchers.slurm_step(environment) or environment.get("SLURM_JOB_ID")
+        result.append(Job(key, ranks, launcher, step, launchers.is_on_one_node(kind, environment), kind))
+    return result
+
+
+def own_jobs(table: Table) -> list[Job]:
+    return [job for job in jobs(table) if procfs.owner(job.ranks[0].pid) == os.geteuid()]
+
+
+def launchers_under(table: Table, pid: int) -> list[int]:
+    """The launchers at or under a process, oldest first, without those that another of them started."""
+    found = {
+        p for p, stat in table.stats.items() if table.is_launcher(p) and stat.state != "Z" and pid in table.lineage(p)
+    }
+    tops = [p for p in found if found.isdisjoint(table.lineage(table.stats[p].parent))]
+    return sorted(tops, key=lambda p: (table.stats[p].started, p))
+
+
+def launcher_under(table: Table, pid: int) -> int | None:
+    return next(iter(launchers_under(table, pid)), None)
+
+
+def under(table: Table, pid: int) -> list[Job]:
+    """The jobs that a process is a rank of, or has started, or whose rank started it."""
+    lineage = set(table.lineage(pid))
+    found = [
+        job for job in jobs(table) if any(rank.pid in lineage or pid in table.lineage(rank.pid) for rank in job.ranks)
+    ]
+    if not found and pid in table.stats and has_mpi(pid):  # Started with no launcher.
+        return [Job(f"single-{pid}", (Rank(pid, table.stats[pid].started, 0, 1),), pid, None, True)]
+    return found
+
+
+def only(found: list[Job]) -> Job:
+    if len(found) > 1:
+        sharing = Counter(job.launcher for job in found)  # Spawned worlds share one, so a rank stands for each.
+        listing = "\n".join(job.describe(job.ranks[0].pid if sharing[job.launcher] > 1 else None) for job in found)
+        raise NoProcess(f"there are {len(found)} MPI jobs; choose one with `mpiqueues show PID`:\n{listing}")
+    return found[0]
+
+
+def why_none(table: Table, pid: int) -> NoProcess:
+    if pid not in table.stats or table.stats[pid].state == "Z":
+        return NoProcess(f"there is no process {pid}; run `mpiqueues show` alone to find your job")
+    if not procfs.is_ours_to_read(pid):
+        return NoProcess(procfs.why_forbidden(pid))
+    return NoProcess(
+        f"process {pid} ({table.stats[pid].name}) is not an MPI rank, and has none under it on this machine; "
+        "give the pid of mpirun or of a rank, or use --hosts or --slurm"
+    )
+
+
+def key_of_launcher(pid: int) -> str | None:
+    """For a launcher with no rank on its own node: the key that its job has on the others.
+
+    It is on the command lines of the ssh processes that started the launcher's daemons. Intel's mpirun is a script
+    around the real launcher, so those may be its grandchildren.
+    """
+    table = Table()
+    for starter in (pid, *filter(table.is_launcher, table.children(pid))):
+        for child in table.children(starter):
+            line = " ".join(procfs.command(child))
+            for kind in launchers.LAUNCHERS:
+                if key := kind.key_from_afar(starter, line):
+                    return key
+    return None

@@ -1,0 +1,1 @@
+"""Sample a running job for `top`."""

@@ -1,0 +1,72 @@
+"""Timed rounds of looks at a job, wherever its ranks are. A round ends everywhere before the next begins."""
+
+from __future__ import annotations
+
+import gc
+import time
+from collections.abc import Callable
+
+from .. import codec
+from ..explain.analysis import Analysis, analyse
+from ..model import Process, Snapshot
+from ..proof import folding
+from ..proof.doubts import Doubt
+from ..proof.series import Series
+
+# The rests before further rounds, which are taken only while they could settle a doubt.
+FURTHER_RESTS = (0.02, 0.02, 0.05, 0.05, 0.1, 0.1, 0.2, 0.4)
+PASSING_DOUBTS = (Doubt.NOT_RUN, Doubt.MAY_BE_WORKING, Doubt.BRIEF)
+
+
+def _may_learn_more(analysis: Analysis, rounds: int) -> bool:
+    """Whether another look could supply evidence that the last ones happened to miss."""
+    job = analysis.job
+    if any(analysis.likely.intersection(analysis.doubts.get(d, ())) for d in PASSING_DOUBTS):
+        return True
+    if rounds > 2 or analysis.verdict == "deadlock":
+        return False
+    # Hardware counters are set at the first look, so it takes two more to see that nothing has moved them.
+    if not analysis.likely.isdisjoint(job.ranks_where(lambda p: any(t.returned is False for t in p.threads))):
+        return True
+    # A rank that polls may be caught between two polls, and then seems to be merely busy.
+    return any(rank not in analysis.blocked for rank in job.ranks_where(_may_poll))
+
+
+def _may_poll(process: Process) -> bool:
+    if process.tracked or not process.change or process.change.progressed or process.change.slept:
+        return False
+    is_sleeping = bool(process.threads and process.threads[0].sleep and process.threads[0].sleep.timed)
+    return is_sleeping or any(comm.sends or comm.receives for comm in process.communicators or ())
+
+
+class Sampler:
+    def __init__(self, look: Callable[[], Snapshot], first_look: Callable[[], Snapshot] | None = None) -> None:
+        """`first_look` need give only fingerprints, since `settle` reports nothing else of its first round."""
+        self._look, self._first_look = look, first_look or look
+        self.series = Series()
+
+    def _round(self, look: Callable[[], Snapshot]) -> Snapshot:
+        began = time.monotonic()
+        snapshot = look()
+        return self.series.add(snapshot, began, time.monotonic())
+
+    def round(self) -> Snapshot:
+        return self._round(self._look)
+
+    def settle(self, interval: float, further_rounds: int = len(FURTHER_RESTS)) -> tuple[Snapshot, Analysis]:
+        """Two rounds with `interval` between them, and a few more if they could complete a proof."""
+        first_problems = self._round(self._first_look).problems
+        time.sleep(interval)
+        snapshot = self.round()
+        analysis = analyse(snapshot.processes)
+        for rounds, rest in enumerate(FURTHER_RESTS[:further_rounds], 2):
+            if not _may_learn_more(analysis, rounds):
+                break
+            if isinstance(snapshot.processes, folding.Folded):  # Its analysis may hold a gigabyte, in cycles.
+                del analysis
+                gc.collect()
+            time.sleep(rest)
+            snapshot = self.round()
+            analysis = analyse(snapshot.processes)
+        problems = tuple(dict.fromkeys(first_problems + snapshot.problems))
+        return codec.replace(snapshot, problems=problems), analysis

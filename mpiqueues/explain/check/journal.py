@@ -1,0 +1,213 @@
+"""The file that a rank writes for a check, from MPI_Init to its end.
+
+It is the line "mpiqueues journal 1", then lines of a word, decimal numbers, and perhaps "|" and a text. ID is the
+tracker's number for a communicator, a window or a file, and SITE a return address. A peer is one of its ranks.
+
+    process       pid, world rank, world size, time                 | host
+    job                                                             | the launcher's name for it
+    name          number                                            | a function or a reduction
+    calls         ID, first sequence number, each collective's SITE | each one's function, reduction, root and bytes
+    freed         ID, kind, function, peer, tag, SITE                 an active receive whose request was freed
+    communicator  ID, space, context, flaws, SITE                   | its name
+    group         ID, size, and start, first and stride of each run   a second one is the remote group
+    peer          ID, peer, messages sent and received, and the digest of each
+    tag           ID, peer, tag, sent, received, the last send's SITE
+    lock          ID, peer or -1 for all, SITE
+    last          requests settled through a copy                     starts the last state, or starts it again
+    unfinished    as for freed
+    instant       function, how many, SITE                            requests that were complete from the start
+    module        start and size of its code, its load bias         | its path
+    end           time, and whether finalized, bypassed, exhausted, met unknown communicators, and kept a session
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from ...model import Collective, Communicator, Frame, Ranges
+
+HEADER = b"mpiqueues journal 1\n"
+ANY = -1
+KINDS: dict[int, Literal["communicator", "window", "file"]] = {1: "communicator", 2: "window", 3: "file"}
+OPERATIONS = {1: "send", 2: "receive", 3: "collective", 4: "message"}
+MISCOUNTED, LOST_EPOCH = 1, 8  # Flaws, as in csrc/tracker/layout.h.
+MASK = (1 << 64) - 1
+
+
+class Totals(NamedTuple):
+    sent: int = 0
+    received: int = 0
+    sent_digest: int = 0
+    received_digest: int = 0
+
+
+class Tally(NamedTuple):
+    sent: int = 0
+    received: int = 0
+    site: int = 0
+
+
+class Block(NamedTuple):
+    """Up to 64 collectives. They are read again only if the ranks' differ."""
+
+    fingerprint: int
+    offset: int
+
+
+class Request(NamedTuple):
+    communicator: int
+    kind: str
+    function: int
+    peer: int
+    tag: int
+    site: int
+
+
+@dataclass
+class Record:
+    """One rank's end of a communicator."""
+
+    name: str = ""
+    kind: Literal["communicator", "window", "file"] = "communicator"
+    context: int = 0  # Also for one of which nothing more is known.
+    flaws: int = 0
+    site: int = 0
+    groups: list[Ranges] = field(default_factory=list)
+    blocks: dict[int, Block] = field(default_factory=dict)  # By their first sequence number.
+    totals: dict[int, Totals] = field(default_factory=dict)
+    tallies: dict[int, dict[int, Tally]] = field(default_factory=dict)  # By peer, then by tag.
+    locks: dict[int, int] = field(default_factory=dict)  # Each peer's site.
+
+
+def _ranges(size: int, runs: list[int]) -> Ranges:
+    found: list[tuple[int, int, int]] = []
+    starts = runs[0::3]
+    for start, end, first, stride in zip(starts, [*starts[1:], size], runs[1::3], runs[2::3]):
+        if first < 0:
+            found += [(-1, -1, 1)] * (end - start)
+        else:
+            found.append((first, first + (end - start - 1) * stride, stride if end - start > 1 else 1))
+    return tuple(found)
+
+
+class Journal:
+    """Raises OSError, or ValueError or LookupError for a file that does not say whose it is."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.pid = self.rank = self.size = self.began = self.ended = 0
+        self.host = self.job = ""
+        self.names: dict[int, str] = {}
+        self.records: dict[int, Record] = {}
+        self.freed: list[Request] = []
+        self.unfinished: list[Request] = []
+        self.instant: list[tuple[int, int, int]] = []
+        self.settled_elsewhere = 0
+        self.finalized = self.bypassed = self.exhausted = self.has_strangers = self.kept_session = False
+        self._modules: list[tuple[int, int, int, str]] = []
+        self._read()
+        if not 0 <= self.rank < self.size:
+            raise ValueError("it names no rank")
+
+    def _read(self) -> None:
+        with open(self.path, "rb") as file:
+            if file.readline() != HEADER:
+                raise ValueError("it is not a journal")
+            offset = len(HEADER)
+            for line in file:
+                head, _, text = line.removesuffix(b"\n").partition(b"|")
+                if head.startswith(b"calls ") and line.endswith(b"\n"):
+                    _, id_, first, _ = head.split(b" ", 3)
+                    self._record(int(id_)).blocks[int(first)] = Block(hash(text), offset)
+                elif head.startswith(b"process ") or (head and line.endswith(b"\n")):
+                    word, *numbers = head.split()
+                    self._take(word.decode(), list(map(int, numbers)), text.decode(errors="surrogateescape"))
+                offset += len(line)
+
+    def _record(self, id_: int) -> Record:
+        if id_ not in self.records:
+            self.records[id_] = Record()
+        return self.records[id_]
+
+    def _take(self, word: str, numbers: list[int], text: str) -> None:
+        if word in ("communicator", "group", "peer", "tag", "lock"):
+            self._describe(self._record(numbers[0]), word, numbers[1:], text)
+        elif word == "name":
+            self.names[numbers[0]] = text
+        elif word == "process":
+            (self.pid, self.rank, self.size, self.began), self.host = numbers, text
+        elif word == "job":
+            self.job = text
+        elif word in ("freed", "unfinished"):
+            id_, kind, function, peer, tag, site = numbers
+            requests = self.freed if word == "freed" else self.unfinished
+            requests.append(Request(id_, OPERATIONS[kind], function, peer, tag, site))
+        elif word == "last":
+            (self.settled_elsewhere,) = numbers
+            self.unfinished, self.instant, self.ended = [], [], 0
+        elif word == "instant":
+            function, count, site = numbers
+            self.instant.append((function, count, site))
+        elif word == "module":
+            start, size, bias = numbers
+            self._modules.append((start, size, bias, text))
+        elif word == "end":
+            self.ended = numbers[0]
+            self.finalized, self.bypassed, self.exhausted, self.has_strangers, self.kept_session = map(
+                bool, numbers[1:]
+            )
+
+    @staticmethod
+    def _describe(record: Record, word: str, numbers: list[int], text: str) -> None:
+        if word == "communicator":
+            space, record.context, record.flaws, record.site = numbers
+            record.name, record.kind, record.groups, record.locks = text, KINDS[space], [], {}
+        elif word == "group":
+            record.groups.append(_ranges(numbers[0], numbers[1:]))
+        elif word == "peer":
+            peer, sent, received, sent_digest, received_digest = numbers
+            record.totals[peer] = Totals(sent, received, sent_digest & MASK, received_digest & MASK)
+        elif word == "tag":
+            peer, tag, sent, received, site = numbers
+            record.tallies.setdefault(peer, {})[tag] = Tally(sent, received, site)
+        else:
+            peer, site = numbers
+            record.locks[peer] = site
+
+    def collectives(self, record: Record, first: int) -> list[Collective]:
+        """Those of one block. Each one's site is a bare address, for `place`."""
+        if first not in record.blocks:
+            return []
+        with open(self.path, "rb") as file:
+            file.seek(record.blocks[first].offset)
+            head, _, text = file.readline().partition(b"|")
+        found, numbers = [], list(map(int, text.split()))
+        for index, site in enumerate(head.split()[3:]):
+            function, reduction, root, size = numbers[4 * index : 4 * index + 4]
+            found.append(
+                Collective(
+                    self.names[function].removesuffix("_c"),
+                    first + index,
+                    None if root < 0 else root,
+                    self.names.get(reduction),
+                    None if size < 0 else size,
+                    site=Frame(address=int(site)),
+                )
+            )
+        return found
+
+    def place(self, site: int | None) -> Frame | None:
+        """The module, and the address in its file, which is the same on every rank."""
+        for start, size, bias, path in self._modules if site else ():
+            if site and path and bias <= start <= site < start + size:
+                return Frame(module=path, address=site - bias)
+        return None
+
+    def communicator(self, record: Record) -> Communicator:
+        """Enough of it to name it."""
+        group, remote = (*record.groups, None, None)[:2]
+        site = self.place(record.site)
+        return Communicator(
+            record.name, kind=record.kind, group=group, inter=bool(remote), remote_group=remote, site=site
+        )

@@ -1,0 +1,70 @@
+"""Sort a folder's journals into runs: the command may have started several MPI jobs in turn."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ...base import log
+from .journal import Journal
+
+Gap = Literal["missing", "unended", "bypassed", "exhausted", "strangers", "session", "ambiguous"]
+
+
+@dataclass
+class Run:
+    size: int
+    journals: dict[int, Journal] = field(default_factory=dict)  # Only those that can be relied on.
+    gaps: dict[Gap, list[int]] = field(default_factory=dict)  # The other ranks, by why they are unknown.
+
+
+def _gap(journal: Journal | None) -> Gap | None:
+    if journal is None:
+        return "missing"
+    if not journal.ended:
+        return "unended"
+    if journal.bypassed:
+        return "bypassed"
+    if journal.exhausted:
+        return "exhausted"
+    if journal.kept_session:
+        return "session"
+    return "strangers" if journal.has_strangers else None
+
+
+def _run(size: int, journals: dict[int, Journal]) -> Run:
+    run = Run(size)
+    for rank in range(size):
+        if gap := _gap(journals.get(rank)):
+            run.gaps.setdefault(gap, []).append(rank)
+        else:
+            run.journals[rank] = journals[rank]
+    return run
+
+
+def _in_turn(size: int, journals: list[Journal]) -> list[Run]:
+    """For jobs that their launcher does not tell apart. Each rank's k-th journal is of the k-th job."""
+    by_rank: dict[int, list[Journal]] = {}
+    for journal in sorted(journals, key=lambda journal: journal.began):
+        by_rank.setdefault(journal.rank, []).append(journal)
+    counts = {len(own) for own in by_rank.values()}
+    pairs = itertools.chain.from_iterable(zip(own, own[1:]) for own in by_rank.values())
+    overlap = size > 1 and any(earlier.ended > later.began for earlier, later in pairs)
+    if len(counts) > 1 or overlap:
+        return [Run(size, gaps={"ambiguous": list(range(size))})]
+    return [_run(size, {rank: own[turn] for rank, own in by_rank.items()}) for turn in range(counts.pop())]
+
+
+def load(folder: str) -> list[Run]:
+    """A journal that cannot be read leaves its rank missing."""
+    alike: dict[tuple[str, int], list[Journal]] = {}
+    for name in sorted(os.listdir(folder)):
+        try:
+            journal = Journal(os.path.join(folder, name))
+        except (OSError, ValueError, LookupError) as error:
+            log.debug("the journal %s cannot be read: %s", name, error)
+            continue
+        alike.setdefault((journal.job, journal.size), []).append(journal)
+    return [run for (_, size), journals in alike.items() for run in _in_turn(size, journals)]

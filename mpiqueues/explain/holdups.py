@@ -1,0 +1,103 @@
+"""Causes that are no knot: ranks that have ended, are stopped or are busy, and messages that do not arrive."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+
+from ..model import calls
+from ..model.calls import Kind
+from ..proof import evidence
+from ..proof.blockages import Blockage
+from ..proof.job import Job
+from .findings import (
+    Dead,
+    FileLock,
+    Finalized,
+    Finding,
+    LikelyDeadlock,
+    MissingFromCollective,
+    Stopped,
+    Straggler,
+    TransferStalled,
+)
+
+Blocked = Mapping[int, Blockage]
+MAX_FINDINGS = 5  # Of one kind.
+
+
+def ended_peers(job: Job, blocked: Blocked, awaited: Collection[int]) -> Iterator[Finding]:
+    known = [(rank, job.samples[rank]) for rank in sorted(awaited) if rank in job.samples]
+    if not known:
+        return
+    waiters = [rank for rank, blockage in blocked.items() if blockage.kind is not Kind.FINALIZE] or list(blocked)
+    if dead := [rank for rank, process in known if process.condition == "dead"]:
+        yield Dead(dead, waiters).blaming(dead)
+    if finalized := [rank for rank, process in known if process.phase == "finalized"]:
+        yield Finalized(finalized, waiters).blaming(finalized)
+
+
+def file_locks(blocked: Blocked) -> Iterator[Finding]:
+    waiters: dict[tuple[object, str | None], list[int]] = {}
+    for rank, blockage in blocked.items():
+        if blockage.system_call:
+            waiters.setdefault((blockage.apparent[0], blockage.system_call.subject), []).append(rank)
+    for (holder, _), members in list(waiters.items())[:MAX_FINDINGS]:
+        system_call = blocked[members[0]].system_call
+        if isinstance(holder, int) and system_call:
+            yield FileLock(sorted({holder, *members}), holder, members, system_call).blaming([holder])
+
+
+def busy_ranks(job: Job, roots: Collection[int], waiters: Blocked) -> Iterator[Finding]:
+    """`roots` are the ranks at which the waiting ends. Those that have not communicated are to blame."""
+    stopped, stragglers = [], []
+    for rank in sorted(rank for rank in roots if rank in job.samples):
+        process = job.samples[rank]
+        if process.condition in ("stopped", "traced"):
+            stopped.append(rank)
+        elif process.condition not in ("dead", "forbidden") and process.phase != "finalized":
+            stragglers += [] if process.change and process.change.progressed else [rank]
+    if stopped:
+        yield Stopped(stopped).blaming(stopped)
+    if stragglers:
+        stand_out = len(stragglers) <= job.size - len(stragglers)
+        yield Straggler(stragglers, list(waiters)).blaming(stragglers if stand_out else [])
+
+
+def stalled_transfers(job: Job, blocked: Blocked) -> Iterator[Finding]:
+    def still_for(rank: object) -> float:
+        process = job.samples[rank] if isinstance(rank, int) and rank in blocked else None
+        seconds = evidence.seconds_still(process) if process and process.change and process.change.ran else 0
+        return seconds if seconds >= evidence.WATCH_SECONDS else 0
+
+    paths: set[frozenset[str | None]] = set()
+    for rank, blockage in blocked.items():
+        if blockage.apparent or not still_for(rank):
+            continue
+        if len(paths) == MAX_FINDINGS:
+            return
+        for message in (*blockage.messages, *blockage.steps):
+            operation = message.operation
+            peer = operation.world_peer if operation.actual_world_peer is None else operation.actual_world_peer
+            if not operation.waited_on or not isinstance(peer, int) or not still_for(peer):
+                continue
+            path = frozenset((job.processes[rank].host, job.processes[peer].host))
+            if path not in paths:
+                paths.add(path)
+                yield TransferStalled((rank, peer), message, still_for(rank))
+            break
+
+
+def from_stacks_alone(stuck: Blocked) -> Iterator[Finding]:
+    """For ranks with no queues. A healthy job is often caught with all its ranks in one collective, too."""
+    functions = {blockage.leader.call.function for blockage in stuck.values()}
+    if len(functions) > 1 or calls.kind(next(iter(functions))) not in calls.COLLECTIVE_KINDS:
+        yield LikelyDeadlock(sorted(stuck))
+
+
+def absences(stuck: Blocked, explained: Collection[int]) -> Iterator[Finding]:
+    """Collectives whose ranks are only victims: the ranks that they lack are stuck for another reason."""
+    told = {stuck[rank].gathering for rank in explained}
+    gatherings = {b.gathering: None for b in stuck.values() if b.gathering and b.gathering not in told}
+    for gathering in list(gatherings)[:MAX_FINDINGS]:
+        if gathering.absent and gathering.function != "MPI_Finalize":
+            yield MissingFromCollective(gathering.absent, gathering)

@@ -1,0 +1,1 @@
+"""Add up the samples of `top`, and find who waits for whom."""

@@ -1,0 +1,76 @@
+"""What one node has sampled since its last reply. It travels between nodes as the model does, through the codec."""
+
+from dataclasses import dataclass
+from typing import Optional
+
+from ...model import QueueName, Ranges
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a rank was: in an MPI call, or else in its own code."""
+
+    call: Optional[str] = None
+    function: Optional[str] = None  # The program's own; in a call, the one that made it.
+    file: Optional[str] = None
+    line: Optional[int] = None
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Samples that found the same stack."""
+
+    site: Site
+    path: tuple[str, ...]  # Functions, outermost first. It ends at the MPI call.
+    count: int
+
+
+@dataclass(frozen=True)
+class Stream:
+    """The operations in a queue that have one peer and one tag."""
+
+    peer: str
+    tag: str
+    count: int
+
+
+@dataclass(frozen=True)
+class Length:
+    queue: QueueName
+    length: int
+    streams: tuple[Stream, ...] = ()  # The largest few.
+
+
+@dataclass(frozen=True)
+class Look:
+    """One reading of a rank's queues."""
+
+    age: float  # Seconds before the end of its batch.
+    lengths: tuple[Length, ...] = ()  # A queue that could not be read is left out.
+    site: Optional[Site] = None
+    # For each thing that its call was seen to wait for, the ranks that it could come from.
+    awaited: tuple[Ranges, ...] = ()
+
+
+@dataclass(frozen=True)
+class RankBatch:
+    world_rank: int
+    host: str
+    pid: int
+    samples: tuple[Samples, ...] = ()
+    looks: tuple[Look, ...] = ()
+    moved: bool = False  # It was seen to enter or leave a blocking call, or its queues changed.
+    cpus: Ranges = ()  # Those on which it may run.
+    running: float = 0  # Seconds that its main thread had a CPU,
+    runnable: float = 0  # and that it waited for one.
+    ended: bool = False
+    trouble: Optional[str] = None  # Why it could not be sampled, or does not run.
+    no_queues: Optional[str] = None  # Why its queues could not be read.
+
+
+@dataclass(frozen=True)
+class Batch:
+    world_size: int
+    seconds: float
+    ranks: tuple[RankBatch, ...]
+    paused: float = 0  # Seconds, summed over the ranks.

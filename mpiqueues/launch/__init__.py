@@ -1,0 +1,1 @@
+"""Start a job: the tracker's environment, and the watchdog."""

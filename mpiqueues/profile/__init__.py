@@ -1,1 +1,0 @@
-"""Where a running job's time goes: sampling for `mpiqueues top`, and what the samples add up to."""

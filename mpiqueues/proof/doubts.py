@@ -1,0 +1,31 @@
+"""The ways in which a proof can fall short. mpiqueues/report/wording/limits.py says each in English."""
+
+from __future__ import annotations
+
+import enum
+
+
+class Doubt(enum.Enum):
+    # What was read.
+    NO_QUEUES = "no-queues"
+    TORN = "read-in-part"
+    # It is still in the same call.
+    ONE_LOOK = "one-look"
+    MAY_HAVE_RETURNED = "may-have-returned"
+    POLLING = "polling"
+    # The call waits for this operation.
+    UNSEEN_WAIT = "unseen-wait"
+    LAZY_LOCK = "lazy-lock"
+    OUTSIDE_MPI = "outside-mpi"
+    # The call is waiting, not working.
+    NOT_RUN = "not-run"
+    MAY_BE_WORKING = "may-be-working"
+    BRIEF = "watched-too-briefly"
+    UNKNOWN_SIZE = "unknown-size"
+    CALLBACK = "callback"
+    # Nothing that could match is on its way.
+    UNDER_WAY = "under-way"
+    UNCOUNTED = "uncounted"
+    FORGOTTEN = "forgotten"
+    # No other thread can act.
+    THREADS = "other-threads"

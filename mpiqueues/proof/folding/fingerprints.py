@@ -1,0 +1,104 @@
+"""All that is needed of a look at a rank in order to compare another with it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ... import codec
+from ...model import QUEUES, Communicator, Process, Thread, calls, columns, stacks
+from .. import progress_loop
+from .forms import ThreadTraits, Traits
+
+# What a look works out about an operation, and which therefore says nothing of the rank's progress.
+INTERPRETED = {name: columns.DEFAULTS[name] for name in ("waited_on", "inferred", "thread", "site")}
+# A fingerprint's numbers start with three marks, which are only tested for being the same as before.
+STANDING, POSTED, POLLS = range(3)
+MARKS = 3
+# For each thread there follow its id, its time on a CPU, its turns on one, and the lock on which it sleeps.
+FOR_A_THREAD = 4
+
+
+class Fingerprint:
+    __slots__ = ("host", "numbers", "pause", "pid", "traits", "world_rank")
+
+    def __init__(
+        self,
+        host: str | None,
+        pid: int | None,
+        world_rank: int | None,
+        pause: float | None,
+        traits: Traits,
+        numbers: Sequence[Any],
+    ) -> None:
+        self.host, self.pid, self.world_rank = host, pid, world_rank
+        self.pause = pause
+        self.traits = traits
+        self.numbers = numbers
+
+
+def length(traits: Traits) -> int:
+    """How many numbers go with these traits."""
+    return MARKS + FOR_A_THREAD * len(traits.threads)
+
+
+def _traffic(comm: Communicator) -> object:
+    queues = [comm.queue(name) for name in QUEUES]
+    as_read = [queue and columns.updated(queue, None, **INTERPRETED) for queue in queues]
+    return comm.id, comm.collective_count, comm.traffic, as_read
+
+
+def _standing(process: Process) -> object:
+    """All that stays the same while a rank only waits or polls."""
+    blocking_calls = [
+        (thread.id, thread.call.function, thread.call.return_address)
+        for thread in sorted(process.threads, key=lambda thread: thread.id)
+        if thread.call and calls.blocks(thread.call.function)
+    ]
+    communicators = (process.communicators or ()) + (process.own_queues.communicators if process.own_queues else ())
+    return process.phase, process.progress, process.transit, blocking_calls, list(map(_traffic, communicators))
+
+
+def _thread_traits(thread: Thread) -> ThreadTraits:
+    return ThreadTraits(
+        in_mpi=thread.call is not None,
+        blocked=thread.call is not None and calls.blocks(thread.call.function),
+        idle=thread.idle_after or progress_loop.is_idle(thread),
+        mpis_own=stacks.is_mpis_own(thread),
+        state_is_sleep=thread.state == "S",
+        in_system_call=thread.sleep is not None,
+        on_private_lock=bool(thread.sleep and thread.sleep.private_lock),
+        has_run_time=thread.run_time is not None,
+        has_turns=thread.turns is not None,
+        returned=thread.returned,
+        polled=thread.polled,
+    )
+
+
+def of(process: Process) -> Fingerprint:
+    """Its marks are the values themselves."""
+    is_polling = process.call is not None and calls.kind(process.call.function) is calls.Kind.POLL
+    traits = Traits(
+        threads=tuple(map(_thread_traits, process.threads)),
+        was_read=bool(process.threads or process.communicators),
+        has_condition=process.condition is not None,
+        counts_polls=process.meaning.counts_calls or process.tracked,
+        poll=process.call if is_polling else None,
+    )
+    posted = [comm.posted for comm in process.communicators or ()]
+    numbers: list[Any] = [_standing(process), posted, [activity.polls for activity in process.activities]]
+    for thread in process.threads:
+        lock = thread.sleep.private_lock if thread.sleep else None
+        numbers += [thread.id, thread.run_time or 0, thread.turns or 0, lock or 0]
+    return Fingerprint(process.host, process.pid, process.world_rank, process.pause, traits, numbers)
+
+
+def digested(process: Process) -> Fingerprint:
+    """Its marks are hashes of 64 bits, so that it can be sent."""
+    import hashlib
+
+    fingerprint = of(process)
+    hashes = (hashlib.blake2b(codec.dumps(mark).encode(), digest_size=8) for mark in fingerprint.numbers[:MARKS])
+    marks = [int.from_bytes(each.digest(), "little") for each in hashes]
+    fingerprint.numbers = [*marks, *fingerprint.numbers[MARKS:]]
+    return fingerprint

@@ -1,0 +1,92 @@
+"""Complete each send from its message at the receiver.
+
+MPICH keeps no tag or peer for a send through shared memory, and does not show whether it has been matched.
+The unexpected message at the peer has all of that, and both ends carry the same `transfer`.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple, Optional
+
+from .. import codec
+from ..model import Communicator, Operation, Process, columns, ranks
+from . import folding
+
+TAKEN_FROM_MESSAGE = ("tag", "bytes", "mode", "protocol", "collective")
+# The sender's job and world rank, the communicator's context, and the transfer.
+Key = tuple[Optional[str], Optional[int], Optional[str], int]
+
+
+class Arrival(NamedTuple):
+    receiver: int  # Its world rank.
+    message: Operation
+
+
+def _unsettled(comm: Communicator) -> list[int]:
+    """The indices of the sends that the receiver could say more about."""
+    if not comm.sends or comm.context is None:
+        return []
+    transfers = columns.values(comm.sends, "transfer")
+    lacking = {*columns.where(comm.sends, state=None), *columns.where(comm.sends, state="pending", world_peer=None)}
+    return [index for index in lacking if transfers[index] is not None]
+
+
+def _arrivals(processes: Sequence[Process]) -> dict[Key, list[Arrival]]:
+    found: dict[Key, list[Arrival]] = defaultdict(list)
+    for process in processes:
+        for comm in process.communicators or ():
+            for message in comm.unexpected or ():
+                sender = message.world_peer
+                if message.transfer is not None and isinstance(sender, int) and process.world_rank is not None:
+                    key = (process.job, sender, comm.context, message.transfer)
+                    found[key].append(Arrival(process.world_rank, message))
+    return found
+
+
+def _completed(send: Operation, comm: Communicator, arrivals: Sequence[Arrival]) -> Operation:
+    """Ranks are read at different times, so a running sender may have reused its request since. Whatever
+    shows that, such as a second message from the same request, leaves the send as it is."""
+    if len(arrivals) != 1:
+        return send
+    receiver, message = arrivals[0]
+    facts = {"world_peer": receiver, "tag": message.tag, "bytes": message.bytes}
+    if any(getattr(send, name) not in (None, value) for name, value in facts.items()):
+        return send
+    missing = {name: getattr(message, name) for name in TAKEN_FROM_MESSAGE if getattr(send, name) is None}
+    peers = (comm.remote_group if comm.inter else comm.group) or ()
+    return codec.replace(
+        send,
+        peer=ranks.index_of(peers, receiver),
+        world_peer=receiver,
+        state="pending",
+        internal=send.internal or message.internal,
+        **missing,
+    )
+
+
+def complete_sends(processes: Sequence[Process]) -> Sequence[Process]:
+    """A send whose message waits at its peer becomes "pending", with its peer, tag and size."""
+    if not any(_unsettled(comm) for process in folding.samples(processes) for comm in process.communicators or ()):
+        return processes
+    processes = list(processes)
+    arrivals = _arrivals(processes)
+
+    def complete_communicator(process: Process, comm: Communicator) -> Communicator:
+        indices = _unsettled(comm)
+        if not indices:
+            return comm
+        sends = list(comm.sends or ())
+        for index in indices:
+            key = (process.job, process.world_rank, comm.context, sends[index].transfer or 0)
+            sends[index] = _completed(sends[index], comm, arrivals.get(key, ()))
+        return codec.replace(comm, sends=tuple(sends))
+
+    def complete_process(process: Process) -> Process:
+        if not process.communicators:
+            return process
+        communicators = tuple(complete_communicator(process, comm) for comm in process.communicators)
+        return codec.replace(process, communicators=communicators)
+
+    return [complete_process(process) for process in processes]

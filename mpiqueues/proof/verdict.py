@@ -1,0 +1,90 @@
+"""Apply the rules to every blocked rank, and reduce the graph of what they prove to a verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from .. import codec
+from ..model import Process, Verdict
+from . import graph, transfers, waits
+from .blockages import Blockage
+from .doubts import Doubt
+from .folded_job import job_of
+from .folding import Folded
+from .job import Job
+from .ledger import Ledger
+
+# Over less time than this, a healthy job has many ranks that happen not to move.
+TELLING_SECONDS = 0.1
+
+
+class Outcome(NamedTuple):
+    job: Job
+    ledger: Ledger
+    verdict: Verdict
+    blocked: Mapping[int, Blockage]
+    stuck: set[int]  # The ranks that are proved never to continue.
+    ended: set[int]
+    unseen: list[int]
+
+
+def _as_if_untracked(process: Process) -> Process:
+    own = process.own_queues
+    if own is None:
+        return process
+    facts = {"communicators": own.communicators, "evidence": own.evidence, "incomplete": own.incomplete}
+    return codec.replace(process, activities=(), hooks=process.hooks or own.hooks, own_queues=None, **facts)
+
+
+def _add_proofs_from_own_queues(job: Job, blocked: Mapping[int, Blockage]) -> None:
+    """Tracking must never cost a proof. Each reading gives needs that hold by themselves, so they add up."""
+    if not any(blocked[rank].doubt for rank in job.ranks_where(lambda sample: sample.own_queues) if rank in blocked):
+        return
+    source = job.source
+    processes = (
+        source.with_patterns(_as_if_untracked) if isinstance(source, Folded) else [*map(_as_if_untracked, source)]
+    )
+    for rank, other in waits.blocked_ranks(job_of(transfers.complete_sends(processes)), Ledger()).items():
+        blockage = blocked.get(rank)
+        if blockage is None:
+            continue
+        if other.proved or (blockage.doubt and other.doubt is Doubt.MAY_BE_WORKING):  # Another look may lift that.
+            blockage.proved, blockage.doubt = [*blockage.proved, *other.proved], other.doubt
+        if (blockage.is_guess or not blockage.apparent) and not other.is_guess:
+            blockage.apparent, blockage.is_guess = other.apparent, False
+
+
+def _unseen(job: Job) -> list[int]:
+    unread = job.ranks_where(lambda p: p.condition != "dead" and not p.threads and p.communicators is None)
+    missing = [rank for rank in range(job.size) if rank not in job.samples] if len(job.samples) < job.size else []
+    return sorted(unread + missing)
+
+
+def _unproved_verdict(job: Job, blocked: Mapping[int, Blockage], unseen: Sequence[int]) -> Verdict:
+    changes = [process.change for process in job.distinct if process.change]
+    progressed = any(change.progressed for change in changes)
+    if progressed and (not blocked or max(change.seconds for change in changes) < TELLING_SECONDS):
+        return "running"
+    if not blocked:
+        return "unknown" if unseen or not job.samples else "running"
+    if progressed or not unseen:
+        return "waiting"
+    releasers = graph.reachable({rank: b.apparent for rank, b in blocked.items()}, blocked) - blocked.keys()
+    held_elsewhere = set(job.ranks_where(lambda sample: sample.condition in ("traced", "uninterruptible")))
+    depends_on_unseen = bool(releasers) and releasers <= set(unseen) - held_elsewhere
+    return "unknown" if depends_on_unseen else "waiting"
+
+
+def decide(processes: Sequence[Process]) -> Outcome:
+    """Raises `mpiqueues.errors.Error` if they are not the ranks of one job."""
+    job, ledger = job_of(transfers.complete_sends(processes)), Ledger()
+    blocked = waits.blocked_ranks(job, ledger)
+    _add_proofs_from_own_queues(job, blocked)
+    unseen = _unseen(job)
+    ended = set(job.ranks_where(lambda sample: sample.condition == "dead" or sample.phase == "finalized"))
+    silent = {rank for rank in ended if (change := job.samples[rank].change) and not change.progressed}
+    needs = {rank: blockage.proved for rank, blockage in blocked.items() if blockage.proved}
+    stuck = graph.held(needs, silent) if job.is_size_known else set()
+    verdict = "deadlock" if stuck else _unproved_verdict(job, blocked, unseen)
+    return Outcome(job, ledger, verdict, blocked, stuck, ended, unseen)

@@ -1,0 +1,149 @@
+"""Whom a one-sided call waits for: the holder of a lock, or a rank that has yet to post or to complete."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterator
+
+from ..model import Activity, Lock, Partner, Process, ranks
+from . import evidence
+from .blockages import Blockage, Obstacle
+from .doubts import Doubt
+from .job import Job, JointCommunicator, Member
+from .needs import Need
+
+MAX_HOLDERS = 16  # For each lock that is wanted. It waits for all of them, so any few are enough for a proof.
+NO_DEALINGS = Partner()
+# These cannot return until the operations have taken effect at the target, and keep the lock afterwards.
+FLUSHES = ("MPI_Win_flush", "MPI_Win_flush_all")
+
+
+def _window_call(process: Process, handle: int | None = None) -> Activity | None:
+    """Its one thread's call, if that is on a window, or on the one given."""
+    if len(process.activities) != 1:
+        return None
+    activity = process.activities[0]
+    is_on_it = activity.window is not None and handle in (None, activity.window)
+    return activity if is_on_it and not activity.untracked else None
+
+
+def _is_aimed_at(activity: Activity, peer: int | None) -> bool:
+    """`peer` is None for the lock on all ranks, which any call on the window may be the one to take."""
+    return peer is None or activity.target in (peer, None)
+
+
+class Window:
+    """The locks and epochs of one window, on all the ranks whose own are known."""
+
+    def __init__(self, joint: JointCommunicator) -> None:
+        self.joint = joint
+        self.partners: dict[int, dict[int | None, Partner]] = {}
+        # By target and by whether it is exclusive. A target of None stands for all.
+        self._held: dict[tuple[int | None, bool], list[tuple[int, Lock]]] = {}
+        for rank, member in joint.seen.items():
+            if member.comm.partners is not None:
+                self.partners[rank] = {partner.world_peer: partner for partner in member.comm.partners}
+                self._add_locks(member)
+        for holders in self._held.values():
+            holders.sort(key=lambda holder: not holder[1].acquired)
+
+    def _add_locks(self, member: Member) -> None:
+        """A rank that has asked for a lock seems to hold it, unless it is still in a call that may wait for it."""
+        call = _window_call(member.process, member.comm.handle)
+        for peer, partner in self.partners[member.rank].items():
+            lock = partner.lock
+            if lock and not lock.releasing and (lock.acquired or not call or not _is_aimed_at(call, peer)):
+                self._held.setdefault((peer, lock.exclusive), []).append((member.rank, lock))
+
+    def holders(self, target: int | None, wanted: Lock) -> Iterator[tuple[int | None, int, Lock]]:
+        """The target, the holder and the lock, of those that conflict with the one wanted."""
+        if target is None:
+            keys = [key for key in self._held if key[1]]
+        else:
+            keys = [(target, True), (target, False), (None, False)] if wanted.exclusive else [(target, True)]
+        for key in keys:
+            for rank, lock in self._held.get(key, ()):
+                yield target if key[0] is None else key[0], rank, lock
+
+    @functools.cached_property
+    def doubt_about_time(self) -> Doubt | None:
+        """None if all its ranks have stood still for long enough to move all the data that may be under way."""
+        if not self.joint.is_wholly_seen or len(self.partners) < len(self.joint.seen):
+            return Doubt.UNCOUNTED
+        sizes = [partner.unflushed for own in self.partners.values() for partner in own.values()]
+        seconds = min(evidence.seconds_still(member.process) for member in self.joint.seen.values())
+        return evidence.doubt_about_time(seconds, None if None in sizes else sum(filter(None, sizes)))
+
+
+def _locks_in_the_way(window: Window, member: Member, call: Activity) -> Iterator[Obstacle]:
+    for peer, partner in window.partners[member.rank].items():
+        wanted = partner.lock
+        if wanted is None or wanted.acquired or call.target not in (peer, None):
+            continue
+        # MPI_Win_unlock is not among these: it may have had the lock and given it back, and only await a reply.
+        needs_it = (call.function in FLUSHES and wanted.accessed) or (
+            call.function == "MPI_Win_lock" and peer == member.rank
+        )
+        others = (holder for holder in window.holders(peer, wanted) if holder[1] != member.rank)
+        for target, rank, lock in itertools.islice(others, MAX_HOLDERS):
+            yield Obstacle(member, rank, "unlock", needs_it, target, lock)
+
+
+def _epochs_in_the_way(window: Window, member: Member, call: Activity) -> Iterator[Obstacle]:
+    """A rank's k-th MPI_Win_start for a target matches that target's k-th MPI_Win_post for it."""
+    own = window.partners[member.rank]
+    if call.function == "MPI_Win_post":
+        return
+    for peer in ranks.members(call.targets or ()) if call.target is None else [call.target]:
+        if peer not in own or peer not in window.partners:
+            continue
+        theirs = window.partners[peer].get(member.rank, NO_DEALINGS)
+        if call.function == "MPI_Win_wait" and theirs.completes < own[peer].posts:
+            yield Obstacle(member, peer, "complete", True)
+        elif call.function != "MPI_Win_wait" and theirs.posts < own[peer].starts:
+            yield Obstacle(member, peer, "post", False)
+
+
+class Windows:
+    """It lasts for one diagnosis."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._windows: dict[JointCommunicator, Window] = {}
+
+    def _window(self, joint: JointCommunicator) -> Window:
+        if joint not in self._windows:
+            self._windows[joint] = Window(joint)
+        return self._windows[joint]
+
+    def obstacles(self, blockage: Blockage) -> list[Obstacle] | None:
+        """None if the call's window, or its locks and epochs, are not known."""
+        call = _window_call(blockage.process)
+        if call is None or call.function.removesuffix("_c") != (blockage.call.function or "").removesuffix("_c"):
+            return None
+        for member in self._job.members[blockage.rank]:
+            comm = member.comm
+            if comm.handle == call.window and comm.partners is not None and not comm.freed and member.joint.groups:
+                window = self._window(member.joint)
+                found = [*_locks_in_the_way(window, member, call), *_epochs_in_the_way(window, member, call)]
+                return [obstacle for obstacle in found if obstacle.is_seen] or found
+        return None
+
+    def need(self, obstacle: Obstacle) -> Need:
+        if not obstacle.is_seen:
+            return Need(obstacle.rank, Doubt.LAZY_LOCK, False)
+        if obstacle.is_certain:
+            return Need(obstacle.rank, None, True)
+        # An MPI may let this call return anyway, perhaps with any rank's help. Only time shows that it does not.
+        joint = obstacle.member.joint
+        return Need(joint.anyone, self._window(joint).doubt_about_time, False)
+
+
+def apparent_needs(job: Job, blockage: Blockage) -> list[int]:
+    """With nothing in its way, a call may still need its target to enter the MPI."""
+    if blockage.obstacles:
+        return list(dict.fromkeys(obstacle.rank for obstacle in blockage.obstacles))
+    target = blockage.process.activities[0].target
+    process = None if target is None else job.processes.get(target)
+    return [] if target is None or (process and process.call and not process.condition) else [target]

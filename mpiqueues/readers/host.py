@@ -1,0 +1,215 @@
+"""Run the C host on one MQS library, and gather its events."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import struct
+from collections.abc import Mapping, Sequence
+from typing import Any, BinaryIO, NamedTuple
+
+from .. import _host
+from ..base import paths
+from ..errors import NoQueues
+from ..model import Operation
+from ..targets.target import Abi, Memory
+from . import records
+
+Facts = dict[str, Any]
+Question = tuple[str, int, int]
+
+# The refusals of csrc/include/mqsx.h, and the endings of csrc/host/isolate.h.
+ABSENT, PHASE, TRANSPORT, UNSUPPORTED, LAYOUT, NO_MEMORY, PARTIAL = range(100, 107)
+EXITED, SIGNALLED, TIMED_OUT, GARBLED, CANCELLED, NOT_STARTED = range(6)
+NO_INFORMATION, END_OF_LIST = 1, 2
+_QUESTION = struct.Struct("24sQQQ")
+_FOUND = struct.Struct("39sxQ")
+MAX_FOUND = 32
+_PACKED_QUEUE = b'["operations",'  # No text holds this, since its quotes would be escaped.
+
+
+class Hosting(NamedTuple):
+    seconds: float = 10
+    show_prints: bool = False
+    block_size: int = 4096  # 0 turns the cache off.
+    isolate_ours: bool = True  # Other libraries always get a process of their own.
+    use_extension: bool = True
+
+
+class Queue:
+    def __init__(self) -> None:
+        self.operations: list[Facts] = []  # From a library that lists them one by one.
+        self.packed: tuple[Operation, ...] = ()  # From one of ours.
+        self.end: Facts | None = None  # None if the library never finished it.
+
+
+class Walk:
+    """What one library said. Nothing in it has been checked beyond being JSON."""
+
+    def __init__(self) -> None:
+        self.library: Facts = {}
+        self.refusal: Facts | None = None
+        self.process: Facts = {}
+        self.found: Facts = {}
+        self.names: Facts = {}
+        self.answers: list[Facts] = []
+        self.listing: Facts | None = None
+        self.communicators: list[tuple[Facts, list[Queue]]] = []
+        self.done: Facts | None = None
+        self.failure: str | None = None  # Why it is not done.
+
+    def take(self, event: str, facts: Facts) -> None:
+        if event == "operation":
+            self.communicators[-1][1][-1].operations.append(facts)
+        elif event == "queue":
+            self.communicators[-1][1].append(Queue())
+        elif event == "queue-end":
+            self.communicators[-1][1][-1].end = facts
+        elif event == "communicator":
+            self.communicators.append((facts, []))
+        elif event == "answer":
+            self.answers.append(facts)
+        elif event == "refused":
+            self.refusal = facts
+        elif event == "limit":
+            self.failure = (
+                f"the MQS library listed more than the limit of {facts['operations']:,} operations or "
+                f"{facts['communicators']:,} communicators; memory may be corrupt"
+            )
+        elif event in ("library", "process", "found", "names", "listing", "done"):
+            setattr(self, event, facts)
+
+    @property
+    def code(self) -> int | None:
+        return self.refusal.get("code") if self.refusal else None
+
+    @property
+    def why_not(self) -> str:
+        """The library's reason for having no queues, on one line."""
+        refusal = self.refusal or {}
+        # A message is a printf format, whose one "%s" stands for the program.
+        message = str(refusal.get("message") or "").replace("%s", "this program")
+        error = str(refusal.get("error") or "")
+        if self.library.get("extended") and message:
+            return message
+        text = " ".join(": ".join(filter(None, (error, message))).split())
+        return text or self.failure or f"the MQS library gave up with code {self.code}"
+
+
+def _describe_ending(ending: int, detail: int, hosting: Hosting) -> str:
+    if ending == TIMED_OUT:
+        return (
+            f"the MQS library did not finish in {hosting.seconds:g} s; if the queues are just very long, "
+            "raise the limit with `set mpi-queues timeout`"
+        )
+    if ending == SIGNALLED:
+        cause = f"crashed ({signal.strsignal(detail)})"
+    elif ending == GARBLED:
+        cause = "damaged its host"
+    else:
+        cause = f"exited with status {detail}" if detail else "stopped before the end"
+    return (
+        f"the MQS library {cause}; the rank's memory may be corrupt or half-written, so try again or another --source"
+    )
+
+
+def _scratch_file() -> BinaryIO:
+    with contextlib.suppress(AttributeError, OSError):
+        return open(os.memfd_create("mpiqueues"), "w+b", buffering=0)
+    import tempfile  # Slow to import, and needed only where Python was built without memfd_create.
+
+    return tempfile.TemporaryFile(buffering=0)
+
+
+def _take_lines(walk: Walk, lines: bytes) -> None:
+    whole_lines = lines[: max(lines.rfind(b"\n"), 0)].decode(errors="replace")
+    try:
+        events = json.loads("[" + whole_lines.replace("\n", ",") + "]")
+    except ValueError:
+        events = map(json.loads, whole_lines.split("\n"))  # Keep what came before the damage.
+    for event, facts in events:
+        if type(facts) is not dict:
+            raise ValueError(facts)
+        walk.take(event, facts)
+
+
+def _parse(report: bytes) -> Walk:
+    walk = Walk()
+    done = 0
+    try:
+        while (start := report.find(_PACKED_QUEUE, done)) >= 0:
+            _take_lines(walk, report[done:start])
+            body = report.index(b"\n", start) + 1
+            header = json.loads(report[start:body].decode(errors="replace"))[1]
+            done = body + max(header["size"], 0)
+            packed = records.unpack_queue(header, memoryview(report)[body:done], walk.names["texts"])
+            walk.communicators[-1][1][-1].packed = packed
+        _take_lines(walk, report[done:])
+    except (ValueError, TypeError, LookupError, RecursionError):
+        walk.done, walk.failure = None, "the MQS library damaged its host; try another --source"
+    return walk
+
+
+class Report(NamedTuple):
+    """A walk as the host wrote it."""
+
+    data: bytes
+    ending: int
+    detail: int
+    hosting: Hosting
+
+    def parse(self) -> Walk:
+        result = _parse(self.data)
+        ended_well = self.ending == EXITED and not self.detail and result.refusal
+        if not result.done and not result.failure and not ended_well:
+            result.failure = _describe_ending(self.ending, self.detail, self.hosting)
+        return result
+
+
+def run(
+    library: str,
+    memory: Memory,
+    abi: Abi,
+    hosting: Hosting,
+    *,
+    questions: Sequence[Question] = (),
+    list_queues: bool = True,
+    rehearsal: bool = False,
+    world_rank: int | None = None,
+    found: Mapping[str, int] | None = None,
+) -> Report:
+    isolated = hosting.isolate_ours or os.path.dirname(library) != paths.LIBRARIES
+    worker = paths.built("mqs-worker") if isolated else ""
+    packed = b"".join(_QUESTION.pack(subject.encode(), a, b, 0) for subject, a, b in questions)
+    recalled = b"".join(_FOUND.pack(name.encode(), value) for name, value in list((found or {}).items())[:MAX_FOUND])
+    with _scratch_file() as report:
+        ending, detail = _host.walk(
+            memory, abi, os.fsencode(library), -1 if world_rank is None else world_rank, hosting.block_size,
+            hosting.use_extension, list_queues, rehearsal, packed, recalled, report.fileno(), os.fsencode(worker),
+            hosting.seconds, hosting.show_prints,
+        )  # fmt: skip
+        if ending == NOT_STARTED:
+            raise NoQueues(f"cannot start {worker}: {os.strerror(detail)}; check that it may be executed")
+        report.seek(0)
+        return Report(report.read(), ending, detail, hosting)
+
+
+def walk(library: str, memory: Memory, abi: Abi, hosting: Hosting, **choices: Any) -> Walk:
+    """`run`, for a caller that can parse at once."""
+    return run(library, memory, abi, hosting, **choices).parse()
+
+
+def ask(
+    provider: str,
+    memory: Memory,
+    abi: Abi,
+    hosting: Hosting,
+    questions: Sequence[Question],
+    found: Mapping[str, int] | None = None,
+) -> list[Facts]:
+    """One answer for each question to one of our providers; an empty one where it has none."""
+    library = paths.provider(provider)
+    result = walk(library, memory, abi, hosting, questions=questions, list_queues=False, found=found)
+    return result.answers + [{}] * (len(questions) - len(result.answers))

@@ -1,0 +1,1 @@
+"""MPI constants, statuses and buffers in a target."""

@@ -1,1 +1,0 @@
-"""From a target to the model: choose a provider, host it, and correct what it says."""

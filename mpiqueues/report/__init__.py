@@ -1,0 +1,1 @@
+"""All English, and every view."""

@@ -1,0 +1,1 @@
+"""Render what `top` found."""

@@ -1,0 +1,66 @@
+"""A summary as JSON. docs/top.md describes each field."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+from ...explain.profile import warnings
+from ...explain.profile.summary import Group, Queue, Summary, in_mpi, queues_of
+from ...model import QUEUES, ranks
+
+SCHEMA = 1
+
+
+def _queues(queues: Iterable[Queue]) -> dict[str, Any]:
+    found = {queue.name: {"length": queue.length, "trend": queue.trend} for queue in queues}
+    return {name: found.get(name) for name in QUEUES}
+
+
+def _rank(summary: Summary, rank: int) -> dict[str, Any]:
+    totals = summary.totals.ranks[rank]
+    share = in_mpi(summary.totals, [rank])
+    return {
+        "world_rank": rank,
+        "host": totals.latest.host,
+        "pid": totals.latest.pid,
+        "samples": share.samples,
+        "in_mpi": round(share.value, 4) if share.samples else None,
+        "margin": round(share.margin, 4),
+        "queues": _queues(queues_of(summary.totals, [rank])),
+        "cpus": ranks.spell_ranges(totals.latest.cpus, most=len(totals.latest.cpus)),
+        "on_cpu": round(totals.running / totals.seconds, 4) if totals.seconds else None,
+        "waiting_for_cpu": round(warnings.cpu_wait(totals), 4) if totals.seconds else None,
+        "ended": totals.latest.ended,
+    }
+
+
+def _group(group: Group) -> dict[str, Any]:
+    places = [
+        {**dataclasses.asdict(place.site), "share": round(place.share, 4), "waits_for": place.peers}
+        for place in group.places
+    ]
+    return {
+        "ranks": group.ranks,
+        "samples": group.in_mpi.samples,
+        "in_mpi": round(group.in_mpi.value, 4),
+        "margin": round(group.in_mpi.margin, 4),
+        "places": places,
+        "queues": _queues(group.queues),
+    }
+
+
+def document(summary: Summary) -> dict[str, Any]:
+    return {
+        "schema": SCHEMA,
+        "seconds": round(summary.totals.seconds, 2),
+        "state": summary.state,
+        "headline": summary.headline,
+        "culprits": summary.culprits,
+        "ranks": [_rank(summary, rank) for rank in sorted(summary.totals.ranks)],
+        "groups": [_group(group) for group in summary.groups],
+        "warnings": [{"kind": w.kind, "ranks": w.ranks, "message": w.message} for w in summary.warnings],
+        "notes": summary.notes,
+        "paused": round(summary.totals.paused, 6),
+    }

@@ -1,0 +1,1 @@
+"""Render the model as text, HTML and DOT."""

@@ -1,0 +1,98 @@
+"""The stacks of all ranks as one tree, so that a thousand ranks in the same place read like one."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from ...model import Frame, Process, Thread, ranks, stacks
+from ...proof import folding
+from ..style import PLAIN, Style
+
+MOST_BRANCHES = 8
+STARTUP = ("_start", "__libc_start_main", "__libc_start_call_main", "start_thread", "clone", "clone3")
+
+
+class Branch:
+    def __init__(self) -> None:
+        self.ranks: list[int] = []
+        self.children: dict[Frame, Branch] = {}
+
+
+def _path(thread: Thread) -> list[Frame]:
+    """Outermost first. MPI's own frames differ from moment to moment, so the call stands for them."""
+    frames: Sequence[Frame] = thread.frames[stacks.mpi_depth(thread.frames) if thread.call else 0 :]
+    if thread.python:  # Beside Python's frames, native ones without a name say nothing.
+        frames = [frame for frame in stacks.interleaved(frames, thread.python) if frame.function]
+    path = [
+        Frame(frame.function, frame.file, frame.line, None if frame.file else frame.module)
+        if not stacks.is_system(frame)
+        else Frame(frame.function, module=frame.module)
+        for frame in reversed(frames)
+        if frame.function not in STARTUP and (frame.function or not stacks.is_system(frame))
+    ]
+    if [frame.function for frame in path[:2]] == ["main", "main"]:  # gfortran's own, which calls the main program.
+        del path[0]
+    if thread.call and not path and thread.call.file:
+        path.append(Frame(thread.call.caller, thread.call.file, thread.call.line))
+    return [*path, Frame(thread.call.function or "an MPI call")] if thread.call else path
+
+
+def merge(processes: Sequence[Process]) -> Branch:
+    """Of the main threads, and of the others that are in MPI or in the user's code."""
+    root = Branch()
+    paths: dict[object, list[Frame]] = {}
+
+    def branches_of(process: Process) -> tuple[Branch, ...]:
+        found: dict[Branch, None] = {}
+        for number, thread in enumerate(process.threads):
+            if number and not thread.call and not thread.python and not any(map(stacks.is_users, thread.frames)):
+                continue
+            key = (tuple(map(id, thread.frames)), thread.python, thread.call and PLAIN.call(thread.call))
+            branch = root
+            for frame in paths[key] if key in paths else paths.setdefault(key, _path(thread)):
+                branch = branch.children.get(frame) or branch.children.setdefault(frame, Branch())
+                found[branch] = None
+        return tuple(found)
+
+    groups = folding.grouped(processes, branches_of)
+    groups_in: dict[Branch, list[tuple[Branch, ...]]] = {}
+    for branches in groups:
+        for branch in branches:
+            groups_in.setdefault(branch, []).append(branches)
+    # Most branches have the ranks of the one above them, and share its list.
+    lists = {
+        each: sorted(itertools.chain(*map(groups.__getitem__, each))) for each in {*map(tuple, groups_in.values())}
+    }
+    for branch, its_groups in groups_in.items():
+        branch.ranks = lists[tuple(its_groups)]
+    return root
+
+
+def rows(root: Branch, most: int | None = MOST_BRANCHES) -> Iterator[tuple[int, Sequence[int], Frame | int]]:
+    """Depth, the ranks where they differ from the row above, and a frame or a count of branches left out."""
+    work: list[tuple[int, Frame | int, Branch, bool]] = [(0, 0, root, False)]
+    while work:
+        depth, frame, branch, forks = work.pop()
+        if branch is not root:
+            yield depth, branch.ranks if forks else (), frame
+        children = sorted(branch.children.items(), key=lambda child: child[1].ranks[0])
+        forks = len(children) > 1 or any(child.ranks != branch.ranks for _, child in children)
+        depth += forks and branch is not root
+        if most and len(children) > most:
+            rest = Branch()
+            rest.ranks = [rank for _, child in children[most:] for rank in child.ranks]
+            work.append((depth, len(children) - most, rest, True))
+        work += [(depth, frame, child, forks) for frame, child in reversed(children[:most])]
+
+
+def render(processes: Sequence[Process], style: Style, everything: bool) -> Iterator[str]:
+    lines = [
+        (
+            ranks.phrase(members) if members else "",
+            "  " * depth + (f"... {frame} more places" if isinstance(frame, int) else style.frame(frame)),
+        )
+        for depth, members, frame in rows(merge(processes), None if everything else MOST_BRANCHES)
+    ]
+    width = min(max((len(label) for label, _ in lines), default=0), 28)
+    yield from (f"  {label:<{width}}  {text}" for label, text in lines)

@@ -1,0 +1,35 @@
+"""Put an analysis into English. Text from a target passes through as it is; the views make it safe to show."""
+
+from __future__ import annotations
+
+from ... import codec
+from ...explain.analysis import Analysis
+from ...model import Diagnosis, Doubt, ranks
+from . import findings, headline, libraries, limits, waits
+from .differences import explain_differences
+
+__all__ = ["explain", "explain_differences"]
+
+
+def explain(analysis: Analysis) -> Diagnosis:
+    with codec.bulk():
+        told = findings.tell(analysis)
+        story = next((story for story in told if not story.finding.symptom), None)
+        cause = story.headline if story else None
+        all_waits = [waits.wait_of(analysis, group) for group in analysis.groups]
+        if analysis.library_sides:
+            all_waits = libraries.folded(analysis.job, analysis.library_sides, all_waits)
+            cause = libraries.headline(analysis.job, analysis.library_sides)
+        return Diagnosis(
+            analysis.verdict,
+            tuple(sorted(analysis.stuck)),
+            tuple(story.finding for story in told),
+            tuple(analysis.unseen),
+            headline.summary(analysis, cause),
+            tuple(limits.limits(analysis)),
+            tuple(all_waits),
+            tuple(analysis.culprits),
+            story.clues if story else (),
+            waits.places(analysis, story.places if story else ()),
+            tuple(Doubt(doubt.value, ranks.as_set(members)) for doubt, members in analysis.doubts.items()),
+        )

@@ -1,0 +1,193 @@
+"""Put the errors that a check found into English. Those of one line are told once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Optional
+
+from ... import codec
+from ...base.text import plural
+from ...explain.check import faults
+from ...explain.check.runs import Gap, Run
+from ...explain.knots import minority
+from ...model import Collective, Communicator, Diagnosis, Finding, Frame, ranks
+from . import phrases
+from .phrases import with_verb
+
+MAX_FINDINGS = 100
+MAX_LISTED = 4
+# Each completes "rank N ...".
+GAPS: dict[Gap, str] = {
+    "missing": "left no journal; every node must be able to write to the folder of --output, and load the tracker",
+    "unended": "left no last state: it was killed, aborted or could not write",
+    "bypassed": "made MPI 4 calls that this variant of the tracker does not see; name its MPI with --mpicc",
+    "exhausted": "had no room to record everything; raise its memory limits",
+    "strangers": "used a communicator that was made by a call that the tracker does not follow",
+    "session": "had a session open at MPI_Finalize, after which the tracker sees nothing; end the session first",
+    "ambiguous": "ran in several jobs that cannot be told apart; put `watch` before each launcher",
+}
+NO_RANKS = (
+    "nothing was checked, since no rank left a journal; the program must call MPI_Init and be linked dynamically, "
+    "and every node must be able to write to the folder of --output"
+)
+# Gives the source line of an address in a module.
+Lines = Callable[[Frame], Frame]
+Told = tuple[str, str, Sequence[Optional[Frame]]]  # A finding's kind, its message, and the places that it names.
+
+
+class Teller:
+    def __init__(self, lines: Lines) -> None:
+        self._lines = lines
+
+    def line(self, site: Frame | None) -> Frame | None:
+        return self._lines(site) if site else None
+
+    def _at(self, site: Frame | None) -> str:
+        frame = self.line(site)
+        if frame and not frame.file and frame.module:
+            return f" in {frame.function or frame.module.rpartition('/')[2]}"
+        return phrases.at(frame)
+
+    def communicator(self, comm: Communicator) -> str:
+        return phrases.communicator(codec.replace(comm, site=self.line(comm.site)))
+
+    def _unreceived(self, fault: faults.Unreceived) -> Told:
+        tag = "" if fault.tag is None else f" with tag {fault.tag}"
+        sent = f"rank {fault.rank} sent{self._at(fault.site)} on {self.communicator(fault.comm)}"
+        message = f"rank {fault.destination} never received {plural(fault.number, 'message')}{tag} that {sent}"
+        return "unreceived-message", message, [fault.site]
+
+    def _unfinished(self, fault: faults.Unfinished) -> Told:
+        tag = "any tag" if fault.tag == "any" else f"tag {fault.tag}"
+        peer = "any rank" if fault.peer == "any" else "another job" if fault.peer == -1 else f"rank {fault.peer}"
+        where = f"{self._at(fault.site)} on {self.communicator(fault.comm)}"
+        if fault.what == "message":
+            message = f"rank {fault.rank} never received {tag} from {peer}, which it matched with a probe{where}"
+            return "unreceived-message", message, [fault.site]
+        what = {"send": f"send of {tag} to {peer}", "receive": f"receive of {tag} from {peer}"}.get(fault.what)
+        request = f"the {what or fault.what} that it started{where}"
+        if fault.was_freed:
+            return "unfinished-request", f"rank {fault.rank} freed {request}, while it was active", [fault.site]
+        return "unfinished-request", f"rank {fault.rank} never completed {request}", [fault.site]
+
+    def _unwaited(self, fault: faults.Unwaited) -> Told:
+        calls = " or ".join(f"{function}{self._at(site)}" for function, site in fault.calls[:MAX_LISTED])
+        calls += " or another call" if len(fault.calls) > MAX_LISTED else ""
+        message = f"rank {fault.rank} never completed {plural(fault.number, 'request')} from {calls}"
+        return "unfinished-request", message, [site for _, site in fault.calls]
+
+    def _call(self, call: Collective | None, others: Sequence[Collective]) -> str:
+        """With those of its arguments in which it differs from the other calls of that function."""
+        if call is None:
+            return "made no such call"
+        twins = [other for other in others if other.function == call.function]
+        details = []
+        if any(twin.root != call.root for twin in twins):
+            details.append(f"root {call.root}")
+        if any(twin.operation != call.operation for twin in twins):
+            details.append(f"{call.operation}")
+        if any(twin.bytes != call.bytes for twin in twins):
+            details.append("an unknown size" if call.bytes is None else f"{call.bytes} bytes")
+        return f"called {call.function}{' with ' if details else ''}{' and '.join(details)}{self._at(call.site)}"
+
+    def _mismatch(self, fault: faults.Mismatch) -> Told:
+        sides = sorted(fault.sides, key=len)[:MAX_LISTED]
+        calls = [call for side in sides if (call := fault.calls[side[0]])]
+        by_line: dict[str, list[int]] = {}
+        for side in sides:
+            for rank in side:
+                by_line.setdefault(self._call(fault.calls[rank], calls), []).append(rank)
+        parts = [f"{ranks.phrase(members)} {text}" for text, members in list(by_line.items())[: 2 * MAX_LISTED]]
+        lead = f"ranks first diverged at collective number {fault.sequence} on {self.communicator(fault.comm)}"
+        return "collective-mismatch", f"{lead}: {', but '.join(parts)}", [call.site for call in calls]
+
+    def _held_lock(self, fault: faults.HeldLock) -> Told:
+        part = "all" if fault.target is None else f"rank {fault.target}'s part"
+        lock = f"the lock that it took{self._at(fault.site)} on {part} of {self.communicator(fault.comm)}"
+        return "window-lock", f"rank {fault.rank} never gave back {lock}", [fault.site]
+
+    def tell(self, fault: faults.Fault) -> Told:
+        if isinstance(fault, faults.Unreceived):
+            return self._unreceived(fault)
+        if isinstance(fault, faults.Unfinished):
+            return self._unfinished(fault)
+        if isinstance(fault, faults.Unwaited):
+            return self._unwaited(fault)
+        if isinstance(fault, faults.Mismatch):
+            return self._mismatch(fault)
+        if isinstance(fault, faults.HeldLock):
+            return self._held_lock(fault)
+        return "missing-finalize", f"rank {fault.rank} exited without calling MPI_Finalize", []
+
+
+def _likeness(fault: faults.Fault) -> object:
+    if isinstance(fault, faults.Mismatch):
+        return frozenset(call and (call.function, call.site) for call in fault.calls.values())
+    if isinstance(fault, faults.Unwaited):
+        return fault.calls
+    return None if isinstance(fault, (faults.NotFinalized, faults.Uncounted)) else fault.site
+
+
+def _involved(fault: faults.Fault) -> list[int]:
+    if isinstance(fault, faults.Mismatch):
+        return list(fault.calls)
+    return [fault.rank, fault.destination] if isinstance(fault, faults.Unreceived) else [fault.rank]
+
+
+def _culprits(fault: faults.Fault) -> list[int]:
+    return minority(fault.sides) if isinstance(fault, faults.Mismatch) else _involved(fault)
+
+
+def _likewise(alike: Sequence[faults.Fault]) -> str:
+    if len(alike) == 1:
+        return ""
+    others = {rank for fault in alike[1:] for rank in _involved(fault)}.difference(_involved(alike[0]))
+    return f"; likewise {ranks.phrase(others)}" if others else f"; and {len(alike) - 1} more like it"
+
+
+def _gaps(runs: Sequence[Run]) -> list[str]:
+    if not runs:
+        return [NO_RANKS]
+    sentences = []
+    for run in runs:
+        for gap, members in run.gaps.items():
+            subject = "it" if len(members) == 1 else "each"
+            sentences.append(f"{with_verb(members, 'was', 'were')} not checked, since {subject} {GAPS[gap]}")
+    return list(dict.fromkeys(sentences))
+
+
+def explain(runs: Sequence[Run], found: Sequence[faults.Fault], lines: Lines) -> Diagnosis:
+    """The job has ended, so there is no verdict on it."""
+    teller = Teller(lines)
+    folded: dict[object, list[faults.Fault]] = {}
+    uncounted: dict[str, set[int]] = {}
+    for fault in found:
+        if isinstance(fault, faults.Uncounted):
+            uncounted.setdefault(teller.communicator(fault.comm), set()).add(fault.rank)
+        else:
+            folded.setdefault((type(fault), _likeness(fault)), []).append(fault)
+
+    findings = []
+    places: dict[tuple[str, int], Frame] = {}
+    for alike in list(folded.values())[:MAX_FINDINGS]:
+        kind, message, sites = teller.tell(alike[0])
+        involved = {rank for fault in alike for rank in _involved(fault)}
+        findings.append(Finding(kind, tuple(sorted(involved)), message + _likewise(alike)))
+        for frame in map(teller.line, sites):
+            if frame and frame.file and frame.line:
+                places[frame.file, frame.line] = Frame(frame.function, frame.file, frame.line)
+
+    limits = _gaps(runs)
+    for where, members in list(uncounted.items())[:MAX_LISTED] if findings else ():
+        cause = "an error, or a request that was freed while active"
+        limits.append(f"the messages of {ranks.phrase(members)} on {where} could not be counted after {cause}")
+    first: Sequence[faults.Fault] = next(iter(folded.values()), [])
+    return Diagnosis(
+        "unknown",
+        findings=tuple(findings),
+        unseen=tuple(sorted({rank for run in runs for members in run.gaps.values() for rank in members})),
+        summary=f"Check: {plural(len(folded), 'error')} that MPI let pass.",
+        limits=tuple(limits),
+        culprits=tuple(sorted({rank for fault in first for rank in _culprits(fault)})),
+        places=tuple(places.values()),
+    )

@@ -1,0 +1,188 @@
+"""The stories of findings about collectives."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...explain.findings import (
+    DifferentCollectives,
+    Diverged,
+    MissingFromCollective,
+    OtherCommunicator,
+    SkippedExchange,
+)
+from ...model import Frame, calls, ranks
+from ...model.calls import Trait
+from ...proof.collectives import Gathering, Round, Signature
+from ...proof.job import Job, JointCommunicator
+from . import phrases
+from .phrases import at, with_verb
+from .story import Story, story
+
+MAX_SIDES = 4
+SKIPPED_OR_ROOTS = "a call was skipped, or the roots differ"
+
+
+def _on(joint: JointCommunicator | None) -> str:
+    return f"on {phrases.communicator(joint.sample)}" if joint else "(taken to be on MPI_COMM_WORLD)"
+
+
+def _may_be_left_early(function: str) -> bool:
+    """Without the tracker, a rank that is not in such a call may well have been in it."""
+    return calls.has(function, Trait.TO_ROOT | Trait.FROM_ROOT)
+
+
+def _call_among(signature: Signature, all_sides: Sequence[Signature]) -> str:
+    """The function, with those of its arguments in which it differs from the other calls of that function."""
+    twins = [side for side in all_sides if side.function == signature.function]
+    details = []
+    if len({side.root for side in twins}) > 1:
+        details.append(f"root {signature.root}")
+    if len({side.operation for side in twins}) > 1:
+        details.append(f"{signature.operation}")
+    if len({side.bytes for side in twins}) > 1:
+        details.append(f"{signature.bytes} bytes")
+    return signature.function + (f" with {' and '.join(details)}" if details else "")
+
+
+def _by_line(round_: Round) -> dict[tuple[Signature, str], tuple[list[int], Frame | None]]:
+    lines: dict[tuple[Signature, str], tuple[list[int], Frame | None]] = {}
+    for signature, side in round_.sides.items():
+        for rank, record in side:
+            lines.setdefault((signature, at(record.site)), ([], record.site))[0].append(rank)
+    return dict(list(lines.items())[:MAX_SIDES])
+
+
+def _calls_in(round_: Round) -> str:
+    sides = list(round_.sides)
+    parts = (
+        f"{ranks.phrase(members)} called {_call_among(signature, sides)}{place}"
+        for (signature, place), (members, _) in _by_line(round_).items()
+    )
+    return ", but ".join(parts)
+
+
+def _parting(joint: JointCommunicator, sequence: int, round_: Round) -> tuple[str, list[Frame | None]]:
+    sentence = f"ranks first diverged at collective number {sequence} {_on(joint)}: {_calls_in(round_)}"
+    return sentence, [site for _, site in _by_line(round_).values()]
+
+
+def _is_further_down(job: Job, rank: int, other: int) -> bool:
+    """Whether a rank stands at a later line of the function in which another stands."""
+    here, there = (phrases.place_of(job.processes.get(each)) for each in (rank, other))
+    if not here or not there or not here.line or not there.line:
+        return False
+    return (here.file, here.function) == (there.file, there.function) and here.line > there.line
+
+
+def _odd_one_out(job: Job, culprits: Sequence[int], theirs: str, majority: Sequence[int], usual: str) -> str:
+    is_there = all((call := job.processes[rank].call) and call.function == usual for rank in majority[:1])
+    if is_there and theirs.partition(" ")[0] != usual and _is_further_down(job, culprits[0], majority[0]):
+        return f"{ranks.phrase(culprits)} skipped the {usual} that {with_verb(majority, 'is', 'are')} in"
+    return f"{ranks.phrase(culprits)} called {theirs} where {ranks.phrase(majority)} called {usual}"
+
+
+def _mismatch_headline(job: Job, culprits: Sequence[int], sides: dict[Signature, list[int]]) -> str | None:
+    if len(sides) != 2:
+        return f"{with_verb(culprits, 'calls', 'call')} other collectives than the rest" if culprits else None
+    (odd, few), (usual, many) = sorted(sides.items(), key=lambda side: len(side[1]))
+    theirs, others = _call_among(odd, list(sides)), _call_among(usual, list(sides))
+    if culprits:
+        return _odd_one_out(job, culprits, theirs, many, others)
+    return f"{ranks.phrase(few)} called {theirs} where {ranks.phrase(many)} called {others}"
+
+
+def diverged(job: Job, finding: Diverged) -> Story:
+    divergence = finding.divergence
+    sides = {signature: [rank for rank, _ in side] for signature, side in divergence.round.sides.items()}
+    headline = _mismatch_headline(job, finding.culprits, sides)
+    message, places = _parting(divergence.joint, divergence.sequence, divergence.round)
+    if divergence.parted_at and divergence.parting:
+        message, places = _parting(divergence.joint, divergence.parted_at, divergence.parting)
+        clue = message
+        message += f"; at number {divergence.sequence}, {_calls_in(divergence.round)}"
+        if finding.culprits:
+            headline = f"{with_verb(finding.culprits, 'is', 'are')} out of step with the others' collectives"
+        return story(finding, "collective-mismatch", message, headline, [clue], places)
+    is_current = all(
+        (call := job.processes[members[0]].call) and call.function == s.function for s, members in sides.items()
+    )
+    return story(finding, "collective-mismatch", message, headline, [] if is_current else [message], places)
+
+
+def different_collectives(job: Job, finding: DifferentCollectives) -> Story:
+    sides: dict[Signature, list[int]] = {}
+    for gathering in finding.gatherings:
+        sides.setdefault(gathering.signature, []).extend(gathering.inside)
+    lead = f"ranks are in different collectives {_on(finding.joint)}"
+    if len(sides) == 1:
+        lead = f"all ranks {_on(finding.joint)} are in one call and yet wait for each other, so its arguments differ"
+        return story(finding, "collective-mismatch", f"{lead}: {phrases.where_are(job, finding.ranks)}", None, [lead])
+    headline = _mismatch_headline(job, finding.culprits, sides)
+    functions = {signature.function for signature in sides}
+    if len(functions) == 1:
+        parts = (f"{ranks.phrase(members)} called {_call_among(side, list(sides))}" for side, members in sides.items())
+        message = f"ranks gave one collective different arguments {_on(finding.joint)}: {', but '.join(parts)}"
+        return story(finding, "collective-mismatch", message, headline)
+    if len(sides) == 2 and any(map(_may_be_left_early, functions)):
+        (odd, few), (usual, many) = sorted(sides.items(), key=lambda side: len(side[1]))
+        headline = (
+            f"{with_verb(few, 'is', 'are')} in {odd.function} while {with_verb(many, 'is', 'are')} in {usual.function}"
+        )
+        headline += f": {SKIPPED_OR_ROOTS}"
+    return story(finding, "collective-mismatch", f"{lead}: {phrases.where_are(job, finding.ranks)}", headline)
+
+
+def other_communicator(job: Job, finding: OtherCommunicator) -> Story:
+    gathering = finding.gathering
+    assert gathering.joint is not None
+    here = phrases.place_of(job.processes[gathering.inside[0]])
+    there = finding.call.site if finding.call else phrases.place_of(job.processes[finding.others[0]])
+    sides = [(gathering.entered, gathering.joint, here), (finding.others, finding.other, there)]
+    (few, odd, odd_place), (many, usual, usual_place) = sorted(sides, key=lambda side: len(side[0]))
+    headline = f"{ranks.phrase(few)} called {gathering.function} on another communicator than {ranks.phrase(many)}"
+    if len(few) == len(many):
+        headline = (
+            f"{ranks.phrase(few)} and {ranks.phrase(many)} called {gathering.function} on different communicators"
+        )
+    second_place = "" if at(usual_place) == at(odd_place) else at(usual_place)
+    clue = (
+        f"{ranks.phrase(few)} called it{at(odd_place)} {_on(odd)}, and {ranks.phrase(many)}{second_place} {_on(usual)}"
+    )
+    places = [odd_place, usual_place, odd.sample.site, usual.sample.site]
+    return story(finding, "communicator-mismatch", f"{headline}: {clue}", headline, [clue], places)
+
+
+def _is_in(gathering: Gathering) -> str:
+    return f"{with_verb(gathering.inside, 'is', 'are')} in {gathering.function} {_on(gathering.joint)}"
+
+
+def missing_from_collective(job: Job, finding: MissingFromCollective) -> Story:
+    gathering, culprits = finding.gathering, finding.culprits
+    message = f"{_is_in(gathering)}, but {phrases.where_are(job, gathering.absent)}"
+    may_have_left = not gathering.round and _may_be_left_early(gathering.function)
+    if may_have_left:
+        message += "; if roots differ, a rank may have left it early"
+    inside = with_verb(gathering.inside, "is", "are")
+    if may_have_left:
+        absent = with_verb(gathering.absent, "is", "are")
+        headline = f"{absent} not in the {gathering.function} that {inside} in: {SKIPPED_OR_ROOTS}"
+    elif culprits and culprits[0] in gathering.entered:
+        headline = f"{with_verb(culprits, 'is', 'are')} alone in {gathering.function}, which the others have not called"
+    elif culprits and _is_further_down(job, culprits[0], gathering.inside[0]):
+        headline = f"{ranks.phrase(culprits)} skipped the {gathering.function} that {inside} in"
+    else:
+        absent = with_verb(culprits or gathering.absent, "has", "have")
+        headline = f"{absent} not entered the {gathering.function} that {inside} in"
+    if finding.parting and gathering.joint:
+        clue, places = _parting(gathering.joint, *finding.parting)
+        return story(finding, "missing-collective", message, headline, [clue], places)
+    return story(finding, "missing-collective", message, headline)
+
+
+def skipped_exchange(job: Job, finding: SkippedExchange) -> Story:
+    function = finding.gathering.function
+    owed = f"the messages that {with_verb(finding.waiters, 'waits', 'wait')} for"
+    headline = f"{ranks.phrase(finding.skippers)} went on to {function} without {owed}"
+    kind = "peer-finalized" if function == "MPI_Finalize" else "missing-collective"
+    return story(finding, kind, f"{headline}: {phrases.where_are(job, finding.waiters)}", headline)

@@ -1,0 +1,234 @@
+"""The story of each finding. Findings that are alike are told once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ... import codec
+from ...explain import findings as found
+from ...explain import libraries
+from ...explain.analysis import Analysis
+from ...model import Process, Transport, calls, ranks
+from ...model.calls import Kind
+from ...proof.blockages import Awaited
+from ...proof.job import Job
+from ..style import PLAIN
+from . import collectives, phrases, slips, windows
+from .phrases import with_verb
+from .story import Story, story
+
+MAX_OF_A_KIND = 5
+LONGEST_PATH = 8
+NEAR_MISS_KINDS = {"tag": "tag-mismatch", "communicator": "communicator-mismatch", "order": "communicator-mismatch"}
+
+
+def _slip_message(finding: found.Finding, awaited: Awaited) -> str:
+    member, queue, operation = awaited
+    peer = "any rank" if operation.world_peer == "any" else f"rank {operation.world_peer}"
+    what = f"tag {operation.tag} from {peer}" if queue == "receives" else f"{peer} to receive tag {operation.tag}"
+    return f"rank {member.rank} waits for {what} on {phrases.communicator(member.comm)}, but {slips.but(finding)}"
+
+
+def _near_miss(job: Job, finding: found.NearMiss) -> Story:
+    kind = NEAR_MISS_KINDS.get(finding.difference, "source-mismatch")
+    places = [phrases.place_of(finding.receive.member.process), finding.stray.site]
+    return story(finding, kind, _slip_message(finding, finding.receive), places=places)
+
+
+def _unstarted_request(job: Job, finding: found.UnstartedRequest) -> Story:
+    headline = f"rank {finding.owner.rank} has not started the request that rank {finding.awaited.member.rank} needs"
+    message = _slip_message(finding, finding.awaited)
+    return story(finding, "unstarted-request", message, headline, places=[finding.request.site])
+
+
+def _sent_to_nobody(job: Job, finding: found.SentToNobody) -> Story:
+    headline = f"rank {finding.sender.rank} sent to MPI_PROC_NULL what rank {finding.receive.member.rank} waits for"
+    message = _slip_message(finding, finding.receive)
+    return story(finding, "sent-to-nobody", message, headline, places=[finding.envelope.site])
+
+
+def _finalized(job: Job, finding: found.Finalized) -> Story:
+    still = f"{with_verb(finding.waiters, 'is', 'are')} still waiting"
+    called = f"{with_verb(finding.ranks, 'has', 'have')} called MPI_Finalize"
+    headline = f"{called} while {still}"
+    if finding.culprits and finding.culprits[0] not in finding.ranks:
+        headline = f"{with_verb(finding.culprits, 'is', 'are')} still waiting, but {called}"
+    clues = []
+    if libraries.standing(job.processes[finding.ranks[0]]).has_left_script:
+        clues.append(f"the script of rank {finding.ranks[0]} has ended, perhaps by an exception: see the job's output")
+    message = f"{called} and will never communicate again, but {still}"
+    return story(finding, "peer-finalized", message, headline, clues)
+
+
+def _dead(job: Job, finding: found.Dead) -> Story:
+    call = job.processes[finding.waiters[0]].call
+    ended = f"{with_verb(finding.ranks, 'has', 'have')} ended"
+    if call and calls.kind(call.function) is Kind.INIT:
+        headline = f"{ended} before {call.function}, in which {with_verb(finding.waiters, 'waits', 'wait')}"
+        advice = "see the job's output for why"
+    else:
+        headline = f"{ended}, but {with_verb(finding.waiters, 'is', 'are')} still waiting"
+        advice = "look for an early MPI_Finalize or exit, a crash in its output, or an out-of-memory kill in dmesg"
+    return story(finding, "peer-dead", f"{headline}; {advice}", headline)
+
+
+def _cycle(job: Job, finding: found.Cycle) -> Story:
+    steps = [str(rank) for rank in finding.path]
+    if len(steps) == 1:
+        return story(finding, "cycle", f"rank {steps[0]} waits for itself")
+    if len(steps) > LONGEST_PATH:
+        steps[4:-1] = ["..."]
+    return story(finding, "cycle", f"ranks wait for each other: {' -> '.join([*steps, steps[0]])}")
+
+
+def _unsafe_send(job: Job, finding: found.UnsafeSend) -> Story:
+    call = job.processes[finding.ranks[0]].call
+    size = "" if finding.send.bytes is None else f" of {finding.send.bytes} bytes"
+    relies = f"{with_verb(finding.ranks, 'relies', 'rely')} on MPI to buffer a send{size}"
+    advice = "post the receive first, or use MPI_Sendrecv"
+    place = f" ({PLAIN.call(call)})" if call else ""
+    message = f"{relies}{place}, which it need not do, and for large ones does not; {advice}"
+    return story(finding, "unsafe-send", message, relies, [f"MPI need not buffer any send: {advice}"])
+
+
+def _file_lock(job: Job, finding: found.FileLock) -> Story:
+    file = finding.system_call.subject or "a file"
+    wanted = with_verb(finding.waiters, "waits", "wait")
+    headline = f"rank {finding.holder} holds the lock on {file} for which {wanted}"
+    return story(
+        finding, "file-lock", f"{headline}, and is {phrases.whereabouts(job.processes[finding.holder])}", headline
+    )
+
+
+def _identify(process: Process) -> str:
+    where = " on ".join(filter(None, (f"pid {process.pid}" if process.pid else None, process.host)))
+    return f"rank {process.world_rank}" + (f" ({where})" if where else "")
+
+
+def _straggler(job: Job, finding: found.Straggler) -> Story:
+    waiting = with_verb(finding.waiters, "waits", "wait")
+    places = list(phrases.by_whereabouts(job, finding.ranks).items())
+    parts = []
+    for place, members in places[:MAX_OF_A_KIND]:
+        process = job.processes[members[0]]
+        what = f"cannot be read: {process.unknown.get('communicators')}" if process.condition else f"is {place}"
+        likewise = f"; likewise {ranks.phrase(members[1:])}" if members[1:] else ""
+        parts.append(f"{_identify(process)}, which {what}{likewise}")
+    first = job.processes[finding.ranks[0]]
+    headline, clues = f"{waiting} for {ranks.phrase(finding.ranks)}", [phrases.where_are(job, finding.ranks)]
+    if len(places) == 1 and not first.condition:
+        headline, clues = f"{headline}, which {'is' if len(finding.ranks) == 1 else 'are'} {places[0][0]}", []
+    message = f"{waiting} for {'; and for '.join(parts)}"
+    return story(finding, "straggler", message, headline, clues, [phrases.place_of(first)])
+
+
+def _stopped(job: Job, finding: found.Stopped) -> Story:
+    process = job.processes[finding.ranks[0]]
+    if process.condition == "stopped":
+        message = f"{_identify(process)} is stopped by a signal; `kill -CONT {process.pid}` lets it go on"
+    else:
+        message = f"{_identify(process)} may not be running: {process.unknown.get('communicators')}"
+    likewise = f"; likewise {ranks.phrase(finding.ranks[1:])}" if finding.ranks[1:] else ""
+    headline = f"{with_verb(finding.ranks, 'is', 'are')} stopped, and others wait"
+    return story(finding, "rank-stopped", message + likewise, headline, [message])
+
+
+def _transport(process: Process, peer: Process) -> Transport | None:
+    return next((each for each in process.transports or () if each.world_peer == peer.world_rank), None)
+
+
+def _where_the_bytes_sit(sender: Process, receiver: Process) -> str:
+    outgoing, incoming = _transport(sender, receiver), _transport(receiver, sender)
+    path = outgoing or incoming
+    if path is None or path.name is None:
+        return ""
+    text = f"; it travels by {path.name}" + (f" on {path.device}" if path.device else "")
+    if outgoing and outgoing.state in ("connecting", "failed"):
+        state = "has failed" if outgoing.state == "failed" else "is not made yet"
+        return f"{text}, and rank {sender.world_rank}'s connection {state}"
+    if outgoing and (outgoing.unsent_bytes or outgoing.queued):
+        amount = f"{outgoing.unsent_bytes} bytes" if outgoing.unsent_bytes else f"{outgoing.queued} sends"
+        return f"{text}, and {amount} sit at the sender, rank {sender.world_rank}"
+    if incoming and incoming.unread_bytes:
+        return f"{text}, and {incoming.unread_bytes} bytes sit unread at the receiver, rank {receiver.world_rank}"
+    return text
+
+
+def _transfer_stalled(job: Job, finding: found.TransferStalled) -> Story:
+    here, there = (job.processes[rank] for rank in finding.ranks)
+    hosts = f"on {here.host}" if here.host == there.host else f"between {here.host} and {there.host}"
+    outcome = "has moved no bytes" if here.meaning.shows_matching else "has not finished"
+    ends = (here, there) if finding.message.queue == "sends" else (there, here)
+    message = (
+        f"a message between ranks {here.world_rank} and {there.world_rank} was sent and {outcome} in "
+        f"{finding.seconds:.1f} s, though both are in MPI{_where_the_bytes_sit(*ends)}; if that lasts, the fault is "
+        f"likely in the MPI or the network {hosts}, not in the program"
+    )
+    return story(finding, "transfer-stalled", message)
+
+
+def _likely_deadlock(job: Job, finding: found.LikelyDeadlock) -> Story:
+    every = "every rank" if len(finding.ranks) == job.size else f"each of {ranks.phrase(finding.ranks)}"
+    doubt = "stacks alone cannot show whether messages are moving"
+    return story(finding, "likely-deadlock", f"{every} is blocked in MPI, which is likely a deadlock; {doubt}")
+
+
+TELLERS: dict[type, Callable[[Job, Any], Story]] = {
+    found.NearMiss: _near_miss,
+    found.UnstartedRequest: _unstarted_request,
+    found.SentToNobody: _sent_to_nobody,
+    found.Diverged: collectives.diverged,
+    found.DifferentCollectives: collectives.different_collectives,
+    found.OtherCommunicator: collectives.other_communicator,
+    found.MissingFromCollective: collectives.missing_from_collective,
+    found.SkippedExchange: collectives.skipped_exchange,
+    found.Finalized: _finalized,
+    found.Dead: _dead,
+    found.Cycle: _cycle,
+    found.UnsafeSend: _unsafe_send,
+    found.FileLock: _file_lock,
+    found.WindowLock: windows.lock,
+    found.WindowEpoch: windows.epoch,
+    found.Straggler: _straggler,
+    found.Stopped: _stopped,
+    found.TransferStalled: _transfer_stalled,
+    found.LikelyDeadlock: _likely_deadlock,
+}
+
+
+def _likeness(analysis: Analysis, finding: found.Finding) -> object:
+    """What findings of one type share if they are the same fault, met by other ranks."""
+    if isinstance(finding, found.NearMiss):
+        return finding.difference, finding.receive.operation.tag, finding.stray.tag
+    if isinstance(finding, (found.WindowLock, found.WindowEpoch)):
+        return finding.obstacle
+    blockage = analysis.blocked.get(finding.ranks[0]) if finding.ranks else None
+    call = blockage.leader.call if blockage else None
+    return call and (call.function, call.file, call.line)
+
+
+def _told_once(job: Job, alike: Sequence[found.Finding]) -> Story:
+    first = alike[0]
+    told = TELLERS[type(first)](job, first)
+    everyone = {rank for finding in alike for rank in finding.ranks}
+    others = everyone.difference(first.ranks)
+    if isinstance(first, found.NearMiss):  # It is about the ranks that wait. The senders are only named.
+        others = {miss.receive.member.rank for miss in alike[1:] if isinstance(miss, found.NearMiss)}
+    likewise = f"; likewise {ranks.phrase(others)}" if others else ""
+    finding = codec.replace(told.finding, ranks=tuple(sorted(everyone)), message=told.finding.message + likewise)
+    return told._replace(finding=finding, headline=told.headline and told.headline + likewise)
+
+
+def tell(analysis: Analysis) -> list[Story]:
+    folded: dict[object, list[found.Finding]] = {}
+    keys_by_type: dict[object, list[object]] = {}
+    for finding in analysis.findings:
+        keys = keys_by_type.setdefault((type(finding), finding.is_symptom), [])
+        key: object = (type(finding), finding.is_symptom, _likeness(analysis, finding))
+        if key not in folded and len(keys) == MAX_OF_A_KIND:
+            key = keys[-1]
+        elif key not in folded:
+            keys.append(key)
+        folded.setdefault(key, []).append(finding)
+    return [_told_once(analysis.job, alike) for alike in folded.values()]

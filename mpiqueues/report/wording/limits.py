@@ -1,0 +1,65 @@
+"""What stood in the way of a proof, and what would lift it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...errors import TRACK_REMEDY
+from ...explain.analysis import Analysis
+from ...model import Process, ranks
+from ...model.calls import Kind
+from ...proof.doubts import Doubt
+
+MAX_REASONS = 5
+# Each completes "rank N ...".
+SENTENCES = {
+    Doubt.NO_QUEUES: "shows no queues",
+    Doubt.TORN: "could be read only in part",
+    Doubt.ONE_LOOK: "was looked at only once (as a core is), so a message may still have been on its way",
+    Doubt.MAY_HAVE_RETURNED: "may have left its call and made it again, since nothing here counts its calls",
+    Doubt.POLLING: "is polling, and may give up",
+    Doubt.UNSEEN_WAIT: "may be waiting for something that no queue shows",
+    Doubt.LAZY_LOCK: "waits for a lock that another rank has asked for, but is not known to have been given",
+    Doubt.OUTSIDE_MPI: "waits outside MPI, where a signal or a timer could end the wait",
+    Doubt.NOT_RUN: "did not get the CPU between the two looks",
+    Doubt.MAY_BE_WORKING: "is in a call that may still be working, since no look found it idle; look again",
+    Doubt.BRIEF: "is in a call that may yet return by itself; look again with a longer --interval",
+    Doubt.UNKNOWN_SIZE: "is in a call that may yet return by itself, since how much it has to do is not known",
+    Doubt.CALLBACK: "may be running code of its own within the call, which may still communicate",
+    Doubt.UNDER_WAY: "has a message under way",
+    Doubt.UNCOUNTED: "may have a message on its way, since the messages sent to or from it cannot be counted",
+    Doubt.FORGOTTEN: "was sent more unreceived messages than the tracker remembers",
+    Doubt.THREADS: "has another thread that may still call MPI",
+}
+LIFTED_BY_TRACKER = (Doubt.NO_QUEUES, Doubt.MAY_HAVE_RETURNED, Doubt.UNCOUNTED, Doubt.UNSEEN_WAIT)
+
+
+def _would_tracker_help(analysis: Analysis, doubt: Doubt, members: list[int]) -> bool:
+    """Not for ranks that wait for a busy rank, nor for calls about which it proves nothing either."""
+    if doubt not in LIFTED_BY_TRACKER or analysis.stuck:
+        return False
+    untracked = [rank for rank in members if not analysis.job.samples[rank].tracked]
+    # Only the tracker sees whom a one-sided call waits for.
+    return any(rank in analysis.unreleased or analysis.blocked[rank].kind is Kind.WINDOW for rank in untracked)
+
+
+def _why_in_part(process: Process) -> str:
+    """The first reason that its reader gave, which comes with its own remedy."""
+    reasons = list(process.incomplete.values())
+    for comm in process.communicators or ():
+        reasons += [*comm.incomplete.values(), *comm.unknown.values()]
+    return f": {reasons[0]}" if reasons else ""
+
+
+def limits(analysis: Analysis) -> Iterator[str]:
+    for doubt, members in analysis.doubts.items():
+        remedy = f"; for a proof, {TRACK_REMEDY}" if _would_tracker_help(analysis, doubt, members) else ""
+        if doubt is Doubt.TORN:
+            remedy = _why_in_part(analysis.job.samples[members[0]])
+        yield f"{'each of ' if len(members) > 1 else ''}{ranks.phrase(members)} {SENTENCES[doubt]}{remedy}"
+    reasons: dict[str, list[int]] = {}
+    for rank in analysis.unseen:
+        process = analysis.job.samples.get(rank)
+        reasons.setdefault(process.unknown.get("communicators", "") if process else "", []).append(rank)
+    for reason, members in list(reasons.items())[:MAX_REASONS]:
+        yield f"{ranks.phrase(members)} could not be seen" + (f": {reason}" if reason else "")

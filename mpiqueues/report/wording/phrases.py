@@ -1,0 +1,102 @@
+"""Phrases that the sentences share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from ...model import Communicator, Frame, Process, SystemCall, Thread, ranks, stacks
+from ...proof.job import Job
+from ..style import PLAIN
+
+# What Open MPI calls a communicator that the program has not named.
+MADE_UP_NAME = re.compile(r"MPI COMM(UNICATOR)? .*")
+MAX_PLACES = 4
+
+
+def with_verb(members: Sequence[int], one: str, many: str) -> str:
+    return f"{ranks.phrase(members)} {one if len(members) == 1 else many}"
+
+
+def at(site: Frame | None) -> str:
+    """Such as " at halo.c:31", or nothing."""
+    return f" at {PLAIN.place(site)}" if site and site.file else ""
+
+
+def communicator(comm: Communicator) -> str:
+    """By the program's name for it, or else by its members and the line that made it."""
+    if comm.kind == "file":
+        return f"the {comm.name}"
+    if comm.kind == "window" and comm.name != "window":
+        return f"the {comm.name}"
+    if comm.kind == "communicator" and comm.name and not MADE_UP_NAME.fullmatch(comm.name):
+        return comm.name
+    if not comm.group:
+        return comm.label
+    members = ranks.phrase_ranges(comm.group)
+    if comm.inter and comm.remote_group:
+        members = " and ".join(map(ranks.phrase_ranges, sorted((comm.group, comm.remote_group))))
+    if comm.site and comm.site.file:
+        return f"the {comm.kind} made{at(comm.site)} ({members})"
+    return f"a {comm.kind} of {members}"
+
+
+def system_call(sleep: SystemCall) -> str:
+    if sleep.name == "sleep":
+        return "sleeping"
+    if sleep.name == "futex":
+        return "waiting on a lock or for another thread"
+    if sleep.name in ("wait4", "waitid"):
+        return f"waiting for {sleep.subject or 'a child process'}"
+    holder = f", which process {sleep.holder} has locked" if sleep.holder else ""
+    return f"blocked in {sleep.name}" + (f" on {sleep.subject}{holder}" if sleep.subject else "")
+
+
+def own_frame(thread: Thread) -> Frame | None:
+    """The innermost place that the program's author would recognise."""
+    own = stacks.users_python_place(thread.python) or stacks.users_place(thread.frames)
+    return own or next((frame for frame in thread.frames if frame.function), next(iter(thread.frames), None))
+
+
+def place_of(process: Process | None) -> Frame | None:
+    """The source line at which a rank stands."""
+    if process and process.call:
+        call = process.call
+        return call.user if call.user and call.user.file else Frame(call.caller, call.file, call.line)
+    return own_frame(stacks.telling_thread(process)) if process and process.threads else None
+
+
+def whereabouts(process: Process | None) -> str:
+    """Completes "rank N is ..."."""
+    if process is None:
+        return "not seen"
+    if process.condition == "dead":
+        return "no longer running"
+    if process.call:
+        return f"in {PLAIN.call(process.call)}"
+    if process.phase == "finalized":
+        return "past MPI_Finalize"
+    thread = stacks.telling_thread(process) if process.threads else None
+    frame = own_frame(thread) if thread else None
+    if thread and thread.sleep and frame is None:
+        return system_call(thread.sleep)
+    if thread is None or frame is None:
+        return "outside MPI" if process.tracked else "at an unknown place"
+    return f"outside MPI, in {PLAIN.frame(frame)}" + (f", {system_call(thread.sleep)}" if thread.sleep else "")
+
+
+def by_whereabouts(job: Job, members: Iterable[int]) -> dict[str, list[int]]:
+    places: dict[str, list[int]] = {}
+    of_sample: dict[int, list[int]] = {}  # By its id, the ranks that are where it is.
+    for rank in members:
+        sample = job.samples.get(rank)
+        if id(sample) not in of_sample:
+            of_sample[id(sample)] = places.setdefault(whereabouts(sample), [])
+        of_sample[id(sample)].append(rank)
+    return places
+
+
+def where_are(job: Job, members: Iterable[int]) -> str:
+    places = list(by_whereabouts(job, members).items())
+    text = "; ".join(f"{with_verb(group, 'is', 'are')} {place}" for place, group in places[:MAX_PLACES])
+    return text + ("; ..." if len(places) > MAX_PLACES else "")

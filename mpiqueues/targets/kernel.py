@@ -1,0 +1,175 @@
+"""What the kernel knows of a rank's threads: whether each has run, and in what kind of wait it sleeps."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+from .. import codec
+from ..base import procfs
+from ..base.architectures import THIS_MACHINE
+from ..model import Process, SystemCall, Thread
+
+NAMES = {number: name for name, number in THIS_MACHINE.system_calls.items()}
+
+ON_DESCRIPTOR = ("read", "write", "pread", "pwrite", "readv", "writev", "ioctl", "fcntl", "flock", "fsync")
+ON_SOCKET = ("connect", "accept", "accept4", "sendto", "recvfrom", "sendmsg", "recvmsg")
+# After a pause, the kernel goes on with any timed wait, and any poll, under the last of these names.
+SLEEPS = ("nanosleep", "clock_nanosleep", "restart_syscall")
+FUTEX_WAITS = (0, 6, 9, 11)  # FUTEX_WAIT, FUTEX_LOCK_PI, FUTEX_WAIT_BITSET and FUTEX_WAIT_REQUEUE_PI.
+FUTEX_PRIVATE, FUTEX_COMMAND = 128, 127
+MAX_POLLED = 1 << 16
+MSG_WAITALL = 0x100
+PIPE_BUF = 4096  # A write to a pipe of no more than this is done whole or not at all.
+
+
+class ThreadState(NamedTuple):
+    state: str
+    run_time: int | None
+    turns: int | None
+    sleep: SystemCall | None
+
+
+def _is_private_memory(pid: int, address: int) -> bool:
+    for line in procfs.read(f"{pid}/maps").splitlines():
+        span, permissions = line.split(maxsplit=2)[:2]
+        start, _, end = span.partition(b"-")
+        if int(start, 16) <= address < int(end, 16):
+            return permissions.endswith(b"p")
+    return False
+
+
+def _futex(pid: int, arguments: list[int]) -> SystemCall:
+    address, operation, _, timeout = arguments[:4]
+    if timeout or operation & FUTEX_COMMAND not in FUTEX_WAITS:
+        return SystemCall("futex", timed=bool(timeout))
+    # pthread_join uses the shared kind, though on memory that no other process has.
+    is_private = operation & FUTEX_PRIVATE or _is_private_memory(pid, address)
+    return SystemCall("futex", private_lock=address if is_private else None)
+
+
+def _lock_holder(pid: int) -> int | None:
+    """In /proc/locks, the processes that wait for a lock follow its holder, marked with an arrow."""
+    holder = None
+    for line in procfs.read("locks").splitlines():
+        words = line.split()
+        if len(words) > 5 and words[1] != b"->":
+            holder = int(words[4])
+        elif len(words) > 5 and int(words[5]) == pid:
+            return holder if holder and holder > 0 else None
+    return None
+
+
+def _child(pid: int, thread: int, wanted: int) -> str | None:
+    children = [int(word) for word in procfs.read(f"{pid}/task/{thread}/children").split()]
+    child = wanted if wanted in children else next(iter(children), None)
+    return f"process {child} ({' '.join(procfs.command(child))[:80]})" if child else None
+
+
+def _is_fragile(name: str, subject: str | None, arguments: list[int]) -> bool:
+    """Linux restarts an interrupted transfer only if it has moved nothing yet."""
+    if name in ("recvfrom", "recvmsg"):
+        return bool(arguments[3 if name == "recvfrom" else 2] & MSG_WAITALL)
+    if name not in ("write", "writev", "sendto", "sendmsg"):
+        return False
+    is_atomic = name == "write" and (subject or "").startswith("pipe:") and arguments[2] <= PIPE_BUF
+    return not is_atomic
+
+
+def _is_endless_poll(arguments: list[int]) -> bool:
+    """A restarted call keeps its arguments. Only poll has a small count second, and then a timeout of -1."""
+    return arguments[1] < MAX_POLLED and arguments[2] & 0xFFFFFFFF == 0xFFFFFFFF
+
+
+def _sleep(pid: int, thread: int, is_interruptible: bool) -> SystemCall | None:
+    words = procfs.read(f"{pid}/task/{thread}/syscall").split()
+    if len(words) < 7:  # It has woken, or we may not see it.
+        return None
+    number, arguments = int(words[0]), [int(word, 16) for word in words[1:7]]
+    name = NAMES.get(number, f"system call {number}")
+    if name == "futex":
+        return _futex(pid, arguments)
+    if name == "restart_syscall" and _is_endless_poll(arguments):
+        return SystemCall("poll")
+    if name == "ppoll" and not arguments[1]:  # With no descriptors. aarch64's C library pauses in this way.
+        return SystemCall("sleep", timed=True) if arguments[2] else SystemCall("pause")
+    if name in SLEEPS:
+        return SystemCall("sleep", timed=True)
+    if name in ("wait4", "waitid"):
+        return SystemCall(name, _child(pid, thread, arguments[name == "waitid"]))
+    if name in ON_DESCRIPTOR or name in ON_SOCKET:
+        holder = _lock_holder(pid) if name in ("flock", "fcntl") else None
+        subject = procfs.link(f"{pid}/fd/{arguments[0] & 0xFFFFFFFF}")
+        return SystemCall(name, subject, holder, fragile=is_interruptible and _is_fragile(name, subject, arguments))
+    is_sleep = name in ("select", "pselect") and not arguments[0] and bool(arguments[4])  # As Python once slept.
+    return SystemCall("sleep", timed=True) if is_sleep else SystemCall(name)
+
+
+def _thread_state(pid: int, thread: int) -> ThreadState | None:
+    status = procfs.stat(pid, thread)
+    if status is None:
+        return None
+    sleep = _sleep(pid, thread, status.state == "S") if status.state in "SD" else None
+    fields = procfs.read(f"{pid}/task/{thread}/schedstat").split()
+    if len(fields) < 3 or fields[0] == b"0":  # The kernel keeps no such statistics.
+        return ThreadState(status.state, status.ticks * 10**9 // os.sysconf("SC_CLK_TCK"), None, sleep)
+    return ThreadState(status.state, int(fields[0]), int(fields[2]), sleep)
+
+
+def _thread_states(pid: int) -> dict[int, ThreadState]:
+    return {thread: state for thread in procfs.threads(pid) if (state := _thread_state(pid, thread))}
+
+
+def thread_states(pid: int) -> dict[int, ThreadState]:
+    """Take these before the process is paused, which wakes its threads.
+
+    Threads may be waking each other while they are read in turn. So a thread keeps its `private_lock` only if a
+    second reading finds it unchanged: all that keep theirs were then asleep at one and the same moment.
+    """
+    states = _thread_states(pid)
+    locked = [thread for thread, state in states.items() if state.sleep and state.sleep.private_lock]
+    for thread in locked:
+        if _thread_state(pid, thread) != states[thread]:
+            states[thread] = states[thread]._replace(sleep=SystemCall("futex"))
+    return states
+
+
+def why_not_pause(states: dict[int, ThreadState]) -> str | None:
+    for state in states.values():
+        if state.sleep and state.sleep.fragile:
+            where = f"{state.sleep.name} on {state.sleep.subject}"
+            return f"it was not paused, since that could cut short its {where}; see to the other end of that"
+    return None
+
+
+def fragile_call(pid: int, thread: int) -> SystemCall | None:
+    """The system call that a pause of this one thread could cut short. Usually this reads a single file."""
+    sleep = _sleep(pid, thread, is_interruptible=True)
+    status = procfs.stat(pid, thread) if sleep and sleep.fragile else None
+    return sleep if status and status.state != "D" else None
+
+
+class FragileCall(OSError):
+    """A pause would harm the process."""
+
+
+def refuse_if_fragile(pid: int) -> None:
+    if any(fragile_call(pid, thread) for thread in procfs.threads(pid)):
+        raise FragileCall("it was not paused, since that could cut short a transfer that it had just begun; look again")
+
+
+def bare_threads(states: dict[int, ThreadState]) -> tuple[Thread, ...]:
+    """For a process that cannot be paused. The thread that is the reason comes first."""
+    threads = (Thread(thread, **state._asdict()) for thread, state in states.items())
+    return tuple(sorted(threads, key=lambda thread: not (thread.sleep and thread.sleep.fragile)))
+
+
+def add_to(process: Process, states: dict[int, ThreadState]) -> Process:
+    """A thread that ended before the pause may have woken another, so then no thread's sleep is passed on."""
+    is_current = states.keys() <= {thread.id for thread in process.threads}
+    threads = []
+    for thread in process.threads:
+        if state := states.get(thread.id):
+            thread = codec.replace(thread, **(state if is_current else state._replace(sleep=None))._asdict())
+        threads.append(thread)
+    return codec.replace(process, threads=tuple(threads))

@@ -1,0 +1,126 @@
+"""What a live process and a core share as targets: their memory, symbols and types are served in C."""
+
+from __future__ import annotations
+
+import functools
+import struct
+from collections.abc import Sequence
+
+from .. import _direct, codec
+from ..base.elf import Elf
+from ..model import Frame, Thread, Variable, stacks
+from . import variables
+from .images import Image
+from .target import Abi, Library
+
+FRAME = struct.Struct(f"{3 + _direct.SAVED_COUNT}Q")  # struct mq_frame
+MAX_STACKS = 256  # The most recent that stay named.
+
+Module = tuple[Image, int]  # With what was added to its link-time addresses.
+Place = tuple["Image | None", int]  # An image and a link-time address, or no image and an absolute one.
+
+
+def can_read(file: Elf) -> bool:
+    """Whether a program or a core is of the one processor and ABI that the direct reader knows."""
+    return file.machine == (True, "<", _direct.MACHINE)
+
+
+@functools.lru_cache(maxsize=MAX_STACKS)
+def _named(places: tuple[Place, ...]) -> tuple[tuple[Frame, ...], tuple[int, ...], int]:
+    """The frames, the index of each one's place, and their MPI depth. Most ranks have the same few stacks."""
+    frames: list[Frame] = []
+    indexes: list[int] = []
+    for index, (image, address) in enumerate(places):
+        here = image.frames(address) if image else (Frame(address=address),)
+        frames += here
+        indexes += [index] * len(here)
+    attributed = stacks.with_called(frames)
+    return attributed, tuple(indexes), stacks.mpi_depth(attributed)
+
+
+def _saved_registers(row: tuple[int, ...]) -> tuple[int | None, ...]:
+    lost, values = row[2], row[3:]
+    if not lost:
+        return values
+    return tuple(None if lost >> index & 1 else value for index, value in enumerate(values))
+
+
+def addresses(unwound: bytes) -> bytes:
+    """The first field of each frame in an array, which is all that its names depend on."""
+    return memoryview(unwound).cast("Q")[:: FRAME.size // 8].tobytes()
+
+
+def stack_span(unwound: bytes) -> tuple[int, int]:
+    """The address and size of the stack that an array of frames covers."""
+    innermost, outermost = FRAME.unpack_from(unwound)[-1], FRAME.unpack_from(unwound, -FRAME.size)[-1]
+    return innermost, max(outermost - innermost, 0)
+
+
+class NativeTarget:
+    abi = Abi(2, 4, 8, 8, 8, False)
+
+    def __init__(self, pid: int, modules: Sequence[Module]) -> None:
+        """The program comes first among the modules. The pid of a core is 0."""
+        self._modules = modules
+        self.program_counters: dict[int, int] = {}  # By thread, for those that have been given.
+        self.native = _direct.open_process(pid, tuple((image.handle, bias) for image, bias in modules))
+        index = _direct.set_mpi(self.native, "PMPI_Type_size")
+        if index is None and modules and modules[0][0].has_static_mpi:
+            index = _direct.set_mpi(self.native, "PMPI_Finalize")
+        self._mpi_library = None if index is None else Library(modules[index][0].path, modules[index][0].build_id)
+
+    def read(self, address: int, size: int) -> bytes | None:
+        return _direct.read(self.native, address, size)
+
+    def symbol(self, name: str) -> int | None:
+        return _direct.symbol(self.native, name)
+
+    def layout(self, name: str) -> bytes | None:
+        return _direct.layout(self.native, name)
+
+    def _locate(self, address: int, index: int) -> Place:
+        if index == len(self._modules):
+            return None, address
+        image, bias = self._modules[index]
+        return image, address - bias
+
+    def place(self, return_address: int) -> Frame:
+        address = max(return_address - 1, 0)
+        image, address = self._locate(address, _direct.module_at(self.native, address))
+        return image.place(address) if image else Frame(address=address)
+
+    def _callee(self, return_address: int) -> str | None:
+        entry = _direct.callee(self.native, return_address)
+        image, address = self._locate(entry, _direct.module_at(self.native, entry))
+        return image.frames(address)[-1].function if image else None
+
+    def _variables(self, unwound: bytes) -> list[tuple[Frame, list[variables.Found]]]:
+        """Of the user's innermost frames in one stack. Globals go to each function that is inlined in a frame."""
+        result: list[tuple[Frame, list[variables.Found]]] = []
+        for index, row in enumerate(FRAME.iter_unpack(unwound)):
+            image, address = self._locate(row[0], row[1])
+            frames = image.frames(address) if image and not stacks.is_interpreter(Frame(module=image.path)) else ()
+            if len(result) >= variables.MAX_FRAMES or not any(f.file and stacks.is_users(f) for f in frames):
+                continue
+            rows = _direct.variables(self.native, unwound, index)
+            for level, frame in zip(reversed(range(len(frames))), frames):
+                found = [
+                    variables.Found(Variable(name, value, line or None), bool(is_local))
+                    for own_level, name, value, line, is_local in rows
+                    if own_level == level or not (is_local or own_level)
+                ]
+                result.append((frame, sorted(found, key=lambda each: each.is_local)))
+        return result
+
+    def _thread(self, number: int, run_time: int | None, unwound: bytes) -> Thread:
+        rows = list(FRAME.iter_unpack(unwound))
+        self.program_counters[number] = rows[0][0] if rows else 0
+        frames, indexes, depth = _named(tuple(self._locate(row[0], row[1]) for row in rows))
+        registers = tuple(_saved_registers(rows[index]) for index in indexes)
+        if not 0 < depth < len(frames) or all(map(stacks.is_system, frames[depth:])):
+            return Thread(number, frames, run_time=run_time, registers=registers)
+        # Only the MPI call's caller gets its address, so that the other frames are alike on all ranks.
+        return_address = rows[indexes[depth]][0] + 1
+        frames = (*frames[:depth], codec.replace(frames[depth], address=return_address), *frames[depth + 1 :])
+        thread = Thread(number, frames, run_time=run_time, registers=registers)
+        return stacks.with_callee(thread, lambda _: self._callee(return_address))

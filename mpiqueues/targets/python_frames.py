@@ -1,0 +1,108 @@
+"""The Python stacks and local variables of a rank: by way of py-spy if it is live, and of pystack from its core."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import os
+import re
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from .. import codec
+from ..base import log, paths
+from ..model import Frame, Process, Scope, Thread, Variable, stacks
+
+ADVICE = "to see Python files and lines, install {0}: pip install {0}"
+SECONDS = 20
+# `-m` would take modules from the current folder, which holds a job's files.
+CORE_READER = "import sys; sys.path[0] = sys.argv[1]; import mpiqueues.targets.core_python as c; c.main(*sys.argv[2:])"
+PARENT = os.path.dirname(paths.PACKAGE)
+# As those two spell numbers, truth values, None and short strings.
+SCALAR = re.compile(r'-?\d[\d.e+-]{0,40}|-?inf|NaN|nan|True|False|None|"[^"]{0,24}"')
+NUMPY_SCALAR = re.compile(r"(?:np|numpy)\.\w+\((.*)\)")
+
+
+def _runs_python(thread: Thread) -> bool:
+    return any(
+        (frame.function or "").startswith(("_PyEval_", "PyEval_", "Py_RunMain", "Py_BytesMain"))
+        for frame in thread.frames
+    )
+
+
+def _command(process: Process, program: str | None) -> list[str] | None:
+    """What prints the rank's Python stacks, if that is installed. `program` is that of its core."""
+    import shutil
+
+    if process.core:
+        if not program or importlib.util.find_spec("pystack") is None:
+            return None
+        return [sys.executable, "-c", CORE_READER, PARENT, process.core, program]
+    py_spy = shutil.which("py-spy", path=os.path.dirname(sys.executable)) or shutil.which("py-spy")
+    flags = ["--json", "--full-filenames", "--nonblocking", "--pid", str(process.pid)]
+    return [py_spy, "dump", *flags] if py_spy else None
+
+
+def _scope(described: Any) -> Scope:
+    """A frame that is not an entry to the interpreter shares its caller's native frame, as an inlined one does."""
+    place = str(described["name"]), str(described["filename"]), int(described["line"])
+    spelled = (
+        (str(each["name"]), NUMPY_SCALAR.sub(r"\1", str(each["repr"]))) for each in described.get("locals") or ()
+    )
+    scalars = tuple(Variable(name, value) for name, value in spelled if SCALAR.fullmatch(value))
+    return Scope(Frame(*place, inline=not described.get("is_entry", True)), scalars)
+
+
+def _dump(command: Sequence[str], process: Process) -> dict[int | None, list[Scope]]:
+    """By thread id."""
+    import subprocess
+
+    try:
+        output = subprocess.run(command, capture_output=True, timeout=SECONDS, check=True).stdout
+        by_thread = {thread["os_thread_id"]: list(map(_scope, thread["frames"])) for thread in json.loads(output)}
+    except (OSError, ValueError, TypeError, LookupError, subprocess.SubprocessError) as error:
+        log.debug("no Python stacks of rank %s: %s", process.world_rank, error)
+        return {}
+    pythonic = [thread for thread in process.threads if _runs_python(thread)]
+    if len(pythonic) == len(by_thread) == 1:  # Without pausing, py-spy cannot always tell a thread's id.
+        return {pythonic[0].id: next(iter(by_thread.values()))}
+    return by_thread
+
+
+def _with_frames(thread: Thread, frames: list[Frame]) -> Thread:
+    thread = codec.replace(thread, python=tuple(frames))
+    if not thread.call or not frames:
+        return thread
+    own = stacks.users_python_place(frames)
+    caller = frames[0]
+    return codec.replace(
+        thread,
+        call=codec.replace(
+            thread.call, file=caller.file, line=caller.line, caller=caller.function, user=None if own is caller else own
+        ),
+    )
+
+
+def add(process: Process, program: str | None = None) -> Process:
+    if process.pid is None or not any(map(_runs_python, process.threads)):
+        return process
+    command = _command(process, program)
+    if not command:
+        return codec.replace(process, notes=(*process.notes, ADVICE.format("pystack" if process.core else "py-spy")))
+    by_thread = _dump(command, process)
+    threads = tuple(_with_frames(t, [scope.frame for scope in by_thread.get(t.id, [])]) for t in process.threads)
+    call = next((new.call for old, new in zip(process.threads, threads) if old.call == process.call), process.call)
+    return codec.replace(process, threads=threads, call=call)
+
+
+def scopes(process: Process, thread: Thread, program: str | None = None) -> tuple[Scope, ...]:
+    """The local variables in the user's Python frames of one thread."""
+    command = _command(process, program) if thread.python else None
+    if not command:
+        return ()
+    from . import variables
+
+    found = _dump([*command, "--locals"], process).get(thread.id, [])
+    own = [scope for scope in found if stacks.is_users_python(scope.frame)][: variables.MAX_FRAMES]
+    return tuple(variables.scope_of(scope.frame, map(variables.Found, scope.variables)) for scope in own)

@@ -1,1 +1,0 @@
-"""MPI's handles, statuses and message contents, as a person would read them."""
