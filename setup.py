@@ -91,7 +91,7 @@ class Build(build_ext):
         self.cc(output, *shared, *objects, *shlex.split(os.environ.get("LDFLAGS", "")), "-ldl")
 
 
-MODULES = [module("_host", HOST + sources("host/footprint", "host/isolate", "host/peek", "host/module"), ["dl"])]
+MODULES = [module("_host", HOST + sources("host/isolate", "host/peek", "host/module"), ["dl"])]
 MODULES.append(module("_counter", sources("counter/*"), []))
 # Without libdw, `mpiqueues show` reads ranks through gdb and says so.
 LIBDW_USERS = [

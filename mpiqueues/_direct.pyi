@@ -3,7 +3,6 @@ SAVED_COUNT: int  # Registers in a `struct mq_frame`.
 STATUS_SIZE: int  # Of a core's note on one thread.
 
 class Image: ...
-class Pause: ...
 
 class Process:
     """A capsule named "mpiqueues.target", which points to a `struct mq_target`."""
@@ -39,15 +38,19 @@ def module_at(process: Process, address: int, /) -> int:
 def callee(process: Process, return_address: int, /) -> int:
     """The address of the library function that was called there, or 0."""
 
-def pause(process: Process, seconds: float, /) -> Pause:
-    """Raises OSError, with nothing held. The process runs on at `resume`, or when this is dropped."""
+def sample(process: Process, thread: int, pausing: int, seconds: float, /) -> tuple[bytes, int, bytes, float]:
+    """A live thread's array of `struct mq_frame`, its stack pointer, the top of its stack, and the seconds held.
 
-def glance(process: Process, thread: int, seconds: float, /) -> tuple[bytes, float]:
-    """Hold one thread just to unwind it: its array of `struct mq_frame`, and the seconds held. Raises OSError."""
+    csrc/direct/sample.h gives the values of `pausing`, and the errors that are raised as OSError.
+    """
 
-def resume(pause: Pause, /) -> None: ...
-def stacks(process: Process, /) -> list[tuple[int, int, bytes]]:
-    """Of a core or a paused process: each thread's id, run time (0 if unknown) and array of `struct mq_frame`."""
+def set_stack_pointers(process: Process, pointers: list[int], /) -> None:
+    """Those of a live process's threads, for the readers that search stacks."""
 
-def variables(process: Process, frames: bytes, index: int, /) -> list[tuple[int, str, str, int, int]]:
-    """The fields of each `struct mq_variable` of one of the frames that `stacks` gave, while it is still paused."""
+def stacks(process: Process, /) -> list[tuple[int, bytes]]:
+    """Of a core: each thread's id and array of `struct mq_frame`."""
+
+def variables(
+    process: Process, frames: bytes, index: int, top: int, stack: bytes, /
+) -> list[tuple[int, str, str, int, int]]:
+    """The fields of each `struct mq_variable` of one frame. `stack` stands in for the memory from `top` on."""

@@ -8,7 +8,6 @@ def walk(
     block_size: int,
     use_extension: bool,
     list_queues: bool,
-    rehearsal: bool,
     questions: bytes,
     found: bytes,
     report_file: int,
@@ -25,11 +24,3 @@ def walk(
 def strings(target: Memory, abi: Abi, symbol: str, indirection: int, /) -> list[str]: ...
 def definition() -> str:
     """csrc/include/fields.h as text; see csrc/host/definition.h."""
-
-def new_footprint(target: Memory, /) -> object:
-    """See csrc/host/footprint.h. The capsule serves as a `native` target, and `target` must outlive it."""
-
-def footprint_pages(footprint: object, /) -> int: ...
-def reserve_footprint(footprint: object, /) -> bool: ...
-def copy_footprint(footprint: object, /) -> None: ...
-def footprint_missed(footprint: object, /) -> bool: ...

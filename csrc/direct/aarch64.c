@@ -91,6 +91,27 @@ bool mq_leave_bare_frame(struct mq_state *state, bool is_interrupted)
     return has_record;
 }
 
+/* Compilers describe a frame by the stack pointer here, unless it has a variable size. The record of such a
+ * frame is the lowest one above the stack pointer that returns to a call of this function. */
+bool mq_find_frame_pointer(struct mq_state *state, uint64_t entry, uint64_t body)
+{
+    enum { FARTHEST = 1 << 20, ALIGNMENT = 16 };
+    uint64_t top = state->registers[MQ_STACK_POINTER], address;
+    (void)body;
+    for (uint64_t base = top; base - top < FARTHEST && mq_load(state, base + 8, &address);
+         base += ALIGNMENT) {
+        uint32_t call;
+        address = mq_unsigned_address(state, address) - INSTRUCTION;
+        if (mq_process_module_at(state->process, address) &&
+            mq_process_read(state->process, address, sizeof call, &call) && call >> 26 == 0x25 && /* bl */
+            address + INSTRUCTION * aarch64_signed_field(call, 0, 26) == entry) {
+            state->registers[MQ_FRAME_POINTER] = base;
+            return true;
+        }
+    }
+    return false;
+}
+
 /* A signature takes the bits that addresses do not need, which depend on the kernel. No code lies as much as
  * twice as high as the highest module, so this needs nothing of the kernel or of a core's notes. */
 uint64_t mq_unsigned_address(const struct mq_state *state, uint64_t address)

@@ -19,4 +19,11 @@ static inline void mq_take_registers(const struct user_regs_struct *r, uint64_t 
     registers[MQ_PROGRAM_COUNTER] = r->pc;
 }
 
+#define MQ_PERF_MASK ((UINT64_C(1) << MQ_REGISTERS) - 1)
+
+static inline int mq_dwarf_number_of_perf(int place)
+{
+    return place;
+}
+
 #endif

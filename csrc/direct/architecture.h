@@ -1,5 +1,5 @@
-/* All that the direct reader knows of the processor that it is built for. mpiqueues/base/architectures.py has what
- * Python needs. Each header below defines:
+/* All that the direct reader knows of the processor that it is built for. mpiqueues/base/architectures.py has
+ * what Python needs. Each header below defines:
  *
  * MQ_MACHINE          ELF's number for the processor
  * MQ_ADDRESS_BITS     those of a pointer that the processor does not ignore
@@ -8,6 +8,9 @@
  * MQ_LINK_REGISTER    where a call leaves the return address: MQ_PROGRAM_COUNTER if that is the stack
  * mq_saved_registers  the MQ_SAVED_COUNT that a callee must preserve, the last being the stack pointer
  * mq_take_registers   from the kernel's order, which ptrace and cores share
+ * MQ_PERF_MASK        the same registers, as perf_event_open is asked for them
+ * mq_dwarf_number_of_perf
+ *                     that of each, by its place in a sample
  *
  * The file of the same name ending in .c defines what instructions.h declares. */
 #ifndef MPIQUEUES_ARCHITECTURE_H

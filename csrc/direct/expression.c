@@ -8,10 +8,10 @@ bool mq_load(struct mq_state *state, uint64_t address, uint64_t *value)
 {
     uint64_t offset = address % MQ_PAGE;
     if (offset > MQ_PAGE - sizeof *value)
-        return mq_process_read(state->process, address, sizeof *value, value);
+        return mq_process_recall(state->process, address, sizeof *value, value);
     if (state->page_address != address - offset || !state->page_address)
         state->page_address =
-            mq_process_read(state->process, address - offset, MQ_PAGE, state->page) ? address - offset : 0;
+            mq_process_recall(state->process, address - offset, MQ_PAGE, state->page) ? address - offset : 0;
     memcpy(value, state->page + offset, sizeof *value);
     return state->page_address != 0;
 }

@@ -14,6 +14,10 @@ bool mq_leave_signal_frame(struct mq_state *state, const struct mq_module *modul
 /* From a frame that has no call frame information to its caller. `is_interrupted`: it is not in a call. */
 bool mq_leave_bare_frame(struct mq_state *state, bool is_interrupted);
 
+/* For a frame that is found by its frame pointer, where the thread slept and no inner frame saved that
+ * register. `entry` is the function's first instruction, and `body` the one after it set the register. */
+bool mq_find_frame_pointer(struct mq_state *state, uint64_t entry, uint64_t body);
+
 /* A return address without the signature that the processor may have put in its upper bits. */
 uint64_t mq_unsigned_address(const struct mq_state *state, uint64_t address);
 

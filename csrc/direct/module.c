@@ -2,6 +2,7 @@
 #include <Python.h>
 
 #include "places.h"
+#include "sample.h"
 #include "types.h"
 #include "unwind.h"
 #include "variables.h"
@@ -13,7 +14,6 @@
 
 #define IMAGE "mpiqueues.image"
 #define TARGET "mpiqueues.target" /* A process starts with its `struct mq_target`, which the host uses. */
-#define PAUSE "mpiqueues.pause"
 #define MAX_FRAMES 200
 #define MAX_PLACES 32
 #define MAX_VARIABLES 1024
@@ -272,57 +272,11 @@ static PyObject *callee(PyObject *self, PyObject *arguments)
     return PyLong_FromUnsignedLongLong(mq_callee(process, address));
 }
 
-static void release_pause(PyObject *capsule)
+static PyObject *unwound(const struct mq_process *process, const struct mq_thread *thread)
 {
-    struct mq_pause *pause = PyCapsule_GetPointer(capsule, PAUSE);
-    if (pause->threads)
-        mq_resume(pause);
-    free(pause);
-}
-
-static int copy_stopped_threads(struct mq_process *process, const struct mq_pause *pause)
-{
-    free(process->threads);
-    process->thread_count = 0;
-    process->threads = calloc(pause->count + 1, sizeof *process->threads);
-    for (size_t i = 0; process->threads && i < pause->count; i++)
-        if (pause->threads[i].stopped)
-            process->threads[process->thread_count++] = pause->threads[i];
-    return process->threads ? 0 : ENOMEM;
-}
-
-static PyObject *pause_process(PyObject *self, PyObject *arguments)
-{
-    (void)self;
-    struct mq_process *process;
-    double seconds;
-    if (!PyArg_ParseTuple(arguments, "O&d", parse_process, &process, &seconds))
-        return NULL;
-    struct mq_pause *pause = calloc(1, sizeof *pause);
-    if (!pause)
-        return PyErr_NoMemory();
-    PyObject *capsule = PyCapsule_New(pause, PAUSE, release_pause);
-    if (!capsule) {
-        free(pause);
-        return NULL;
-    }
-    int error = mq_pause(pause, process->pid, seconds);
-    if (!error)
-        error = copy_stopped_threads(process, pause);
-    if (!error)
-        return capsule;
-    Py_DECREF(capsule);
-    errno = error;
-    return PyErr_SetFromErrno(PyExc_OSError);
-}
-
-static PyObject *resume(PyObject *self, PyObject *capsule)
-{
-    (void)self;
-    struct mq_pause *pause = PyCapsule_GetPointer(capsule, PAUSE);
-    if (pause && pause->threads)
-        mq_resume(pause);
-    return pause ? none() : NULL;
+    struct mq_frame frames[MAX_FRAMES];
+    size_t count = mq_unwind(process, thread, frames, MAX_FRAMES);
+    return PyBytes_FromStringAndSize((char *)frames, (Py_ssize_t)(count * sizeof *frames));
 }
 
 static PyObject *stacks(PyObject *self, PyObject *capsule)
@@ -330,15 +284,53 @@ static PyObject *stacks(PyObject *self, PyObject *capsule)
     (void)self;
     struct mq_process *process;
     PyObject *list = parse_process(capsule, &process) ? PyList_New(0) : NULL;
-    for (size_t i = 0; list && i < process->thread_count; i++) {
-        struct mq_frame frames[MAX_FRAMES];
-        const struct mq_thread *thread = &process->threads[i];
-        size_t count = mq_unwind(process, thread, frames, MAX_FRAMES);
-        PyObject *packed = PyBytes_FromStringAndSize((char *)frames, (Py_ssize_t)(count * sizeof *frames));
-        list =
-            append(list, Py_BuildValue("iKN", (int)thread->id, (unsigned long long)thread->run_time, packed));
-    }
+    for (size_t i = 0; list && i < process->thread_count; i++)
+        list = append(
+            list, Py_BuildValue("iN", (int)process->threads[i].id, unwound(process, &process->threads[i])));
     return list;
+}
+
+static PyObject *sample_thread(PyObject *self, PyObject *arguments)
+{
+    (void)self;
+    struct mq_process *process;
+    struct mq_sample sample;
+    int pausing;
+    double seconds;
+    if (!PyArg_ParseTuple(arguments, "O&iid", parse_process, &process, &sample.thread.id, &pausing, &seconds))
+        return NULL;
+    PyThreadState *python = PyEval_SaveThread();
+    int error = mq_take_sample(&sample, (enum mq_pausing)pausing, seconds);
+    PyEval_RestoreThread(python);
+    if (error) {
+        errno = error;
+        return PyErr_SetFromErrno(PyExc_OSError);
+    }
+    process->sample = &sample;
+    PyObject *frames = unwound(process, &sample.thread);
+    process->sample = NULL;
+    return Py_BuildValue("NKNd", frames, (unsigned long long)sample.thread.registers[MQ_STACK_POINTER],
+                         PyBytes_FromStringAndSize((char *)sample.stack, (Py_ssize_t)sample.stack_size),
+                         sample.held);
+}
+
+static PyObject *set_stack_pointers(PyObject *self, PyObject *arguments)
+{
+    (void)self;
+    struct mq_process *process;
+    PyObject *pointers;
+    if (!PyArg_ParseTuple(arguments, "O&O!", parse_process, &process, &PyList_Type, &pointers))
+        return NULL;
+    Py_ssize_t count = PyList_Size(pointers);
+    struct mq_thread *threads = calloc((size_t)count + 1, sizeof *threads);
+    if (!threads)
+        return PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < count; i++)
+        threads[i].registers[MQ_STACK_POINTER] = PyLong_AsUnsignedLongLongMask(PyList_GetItem(pointers, i));
+    free(process->threads);
+    process->threads = threads;
+    process->thread_count = (size_t)count;
+    return PyErr_Occurred() ? NULL : none();
 }
 
 static PyObject *variables(PyObject *self, PyObject *arguments)
@@ -346,52 +338,28 @@ static PyObject *variables(PyObject *self, PyObject *arguments)
     (void)self;
     static struct mq_variable found[MAX_VARIABLES];
     struct mq_process *process;
-    PyObject *packed;
+    PyObject *packed, *stack;
     Py_ssize_t index;
+    unsigned long long top;
     struct mq_frame frames[2];
-    if (!PyArg_ParseTuple(arguments, "O&Sn", parse_process, &process, &packed, &index))
+    struct mq_sample sample;
+    if (!PyArg_ParseTuple(arguments, "O&SnKS", parse_process, &process, &packed, &index, &top, &stack))
         return NULL;
+    sample.thread.registers[MQ_STACK_POINTER] = top;
+    sample.stack_size = PyBytes_Size(stack) < MQ_STACK_COPY ? (size_t)PyBytes_Size(stack) : MQ_STACK_COPY;
+    memcpy(sample.stack, PyBytes_AsString(stack), sample.stack_size);
     size_t count = 0;
     if (index >= 0 && index < PyBytes_Size(packed) / (Py_ssize_t)sizeof *frames - 1) {
         memcpy(frames, PyBytes_AsString(packed) + (size_t)index * sizeof *frames, sizeof frames);
+        process->sample = &sample;
         count = mq_variables(process, &frames[0], &frames[1], found, MAX_VARIABLES);
+        process->sample = NULL;
     }
     PyObject *list = PyList_New(0);
     for (size_t i = 0; list && i < count; i++)
         list = append(list, Py_BuildValue("iNNii", found[i].level, text_or_none(found[i].name),
                                           text_or_none(found[i].value), found[i].line, found[i].is_local));
     return list;
-}
-
-struct unwinding {
-    const struct mq_process *process;
-    struct mq_frame frames[MAX_FRAMES];
-    size_t count;
-};
-
-static void unwind_held_thread(const struct mq_thread *thread, void *context)
-{
-    struct unwinding *unwinding = context;
-    unwinding->count = mq_unwind(unwinding->process, thread, unwinding->frames, MAX_FRAMES);
-}
-
-static PyObject *glance_at_thread(PyObject *self, PyObject *arguments)
-{
-    (void)self;
-    struct mq_process *process;
-    struct unwinding unwinding;
-    struct mq_glance glance = {.visit = unwind_held_thread, .context = &unwinding};
-    if (!PyArg_ParseTuple(arguments, "O&id", parse_process, &process, &glance.id, &glance.seconds))
-        return NULL;
-    unwinding.process = process;
-    unwinding.count = 0;
-    int error = mq_glance(&glance);
-    if (error) {
-        errno = error;
-        return PyErr_SetFromErrno(PyExc_OSError);
-    }
-    Py_ssize_t size = (Py_ssize_t)(unwinding.count * sizeof *unwinding.frames);
-    return Py_BuildValue("Nd", PyBytes_FromStringAndSize((char *)unwinding.frames, size), glance.held);
 }
 
 static PyMethodDef methods[] = {
@@ -408,9 +376,8 @@ static PyMethodDef methods[] = {
     {"layout", layout, METH_VARARGS, NULL},
     {"module_at", module_at, METH_VARARGS, NULL},
     {"callee", callee, METH_VARARGS, NULL},
-    {"pause", pause_process, METH_VARARGS, NULL},
-    {"glance", glance_at_thread, METH_VARARGS, NULL},
-    {"resume", resume, METH_O, NULL},
+    {"sample", sample_thread, METH_VARARGS, NULL},
+    {"set_stack_pointers", set_stack_pointers, METH_VARARGS, NULL},
     {"stacks", stacks, METH_O, NULL},
     {"variables", variables, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},

@@ -87,6 +87,20 @@ bool mq_process_read(const struct mq_process *process, uint64_t address, size_t 
     return true;
 }
 
+bool mq_process_recall(const struct mq_process *process, uint64_t address, size_t size, void *bytes)
+{
+    const struct mq_sample *sample = process->sample;
+    if (!sample)
+        return mq_process_read(process, address, size, bytes);
+    uint64_t top = sample->thread.registers[MQ_STACK_POINTER], bottom = top + sample->stack_size;
+    uint64_t start = address > top ? address : top, end = address + size < bottom ? address + size : bottom;
+    if ((start != address || end != address + size) && !mq_process_read(process, address, size, bytes))
+        return false;
+    if (start < end)
+        memcpy((char *)bytes + (start - address), sample->stack + (start - top), end - start);
+    return true;
+}
+
 static bool target_read(void *context, uint64_t address, size_t size, void *bytes)
 {
     return mq_process_read(context, address, size, bytes);

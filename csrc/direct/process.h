@@ -4,7 +4,7 @@
 
 #include "../host/target.h"
 #include "image.h"
-#include "pause.h"
+#include "thread.h"
 
 struct mq_module {
     struct mq_image *image;
@@ -22,9 +22,10 @@ struct mq_process {
     struct mq_module *modules; /* The program first: it has the live copy of each variable that it uses. */
     size_t module_count;
     struct mq_image *mpi; /* Its types are searched first. May be null. */
-    /* A core's threads, or a live process's as they were at its latest pause. */
+    /* A core's threads, or a live process's with only the stack pointers of their latest samples. */
     struct mq_thread *threads;
     size_t thread_count;
+    const struct mq_sample *sample; /* The live thread whose frames are being read, or null. */
     int core_file;
     struct mq_segment *segments; /* In order of address. */
     size_t segment_count;
@@ -39,5 +40,7 @@ const struct mq_module *mq_process_module_at(const struct mq_process *process, u
 const struct mq_module *mq_process_find(const struct mq_process *process, const char *name,
                                         uint64_t *address);
 bool mq_process_read(const struct mq_process *process, uint64_t address, size_t size, void *bytes);
+/* The same, but with the top of the stack as it was in `sample`. */
+bool mq_process_recall(const struct mq_process *process, uint64_t address, size_t size, void *bytes);
 
 #endif

@@ -22,7 +22,7 @@ static bool find_cfa(struct mq_state *state, Dwarf_Frame *frame)
 {
     Dwarf_Op *ops;
     size_t count;
-    state->unusable = state->lost & MQ_BIT(MQ_STACK_POINTER);
+    state->unusable = state->lost & ~MQ_BIT(MQ_PROGRAM_COUNTER);
     if (dwarf_frame_cfa(frame, &ops, &count) == 0 && mq_evaluate(state, ops, count, false, &state->cfa))
         return true;
     uint64_t base = state->registers[MQ_FRAME_POINTER], base_offset, return_offset;
@@ -53,12 +53,58 @@ static bool step(struct mq_state *state, Dwarf_Frame *frame, bool is_interrupted
         /* A function that has made no call yet may have left the return address in its register. libdw gives
          * null for a register that is unchanged, and `own` for one that is undefined. */
         if (number == MQ_LINK_REGISTER)
-            has_return_address = restored || (is_interrupted && !ops && number != MQ_PROGRAM_COUNTER);
+            has_return_address = restored || (is_interrupted && !ops && number != MQ_PROGRAM_COUNTER &&
+                                              !(state->lost & MQ_BIT(number)));
     }
     caller[MQ_PROGRAM_COUNTER] = mq_unsigned_address(state, caller[MQ_LINK_REGISTER]);
     memcpy(state->registers, caller, sizeof caller);
     state->lost = lost;
     return has_return_address;
+}
+
+static bool is_found_by_stack_pointer(Dwarf_Frame *frame, uint64_t *offset)
+{
+    Dwarf_Op *ops;
+    size_t count;
+    if (dwarf_frame_cfa(frame, &ops, &count) != 0 || count != 1 || ops[0].atom != DW_OP_bregx)
+        return false;
+    *offset = ops[0].number2;
+    return ops[0].number == MQ_STACK_POINTER;
+}
+
+/* Go back through a function's rows of call frame information, to those of its prologue: in the first the
+ * frame is as the call left it, and in the last the frame pointer has been saved and is about to be set. */
+static bool find_prologue(Dwarf_CFI *cfi, uint64_t address, uint64_t *entry, uint64_t *body)
+{
+    enum { MOST_ROWS = 512, CALL_BYTES = MQ_LINK_REGISTER == (int)MQ_PROGRAM_COUNTER ? sizeof address : 0 };
+    *body = 0;
+    for (int row = 0; row < MOST_ROWS; row++, address = *entry - 1) {
+        Dwarf_Frame *frame = NULL;
+        uint64_t end = 0, offset = 0;
+        if (dwarf_cfi_addrframe(cfi, address, &frame) != 0)
+            return false;
+        dwarf_frame_info(frame, entry, &end, NULL);
+        bool by_stack_pointer = is_found_by_stack_pointer(frame, &offset);
+        free(frame);
+        if (by_stack_pointer && offset == CALL_BYTES && *body)
+            return true;
+        if (by_stack_pointer && offset != CALL_BYTES && !*body)
+            *body = end;
+    }
+    return false;
+}
+
+/* A sleeping thread shows no frame pointer, and the C library's frames seldom save it. */
+static void recover_frame_pointer(struct mq_state *state, const struct mq_module *module, Dwarf_Frame *frame,
+                                  uint64_t address)
+{
+    uint64_t entry, body;
+    if (!(state->lost & MQ_BIT(MQ_FRAME_POINTER)) || state->lost & MQ_BIT(MQ_STACK_POINTER) ||
+        find_cfa(state, frame))
+        return;
+    if (find_prologue(module->image->cfi, address - module->bias, &entry, &body) &&
+        mq_find_frame_pointer(state, entry + module->bias, body + module->bias))
+        state->lost &= ~MQ_BIT(MQ_FRAME_POINTER);
 }
 
 static void describe(const struct mq_state *state, uint64_t address, const struct mq_module *module,
@@ -77,7 +123,7 @@ static void describe(const struct mq_state *state, uint64_t address, const struc
 size_t mq_unwind(const struct mq_process *process, const struct mq_thread *thread, struct mq_frame *frames,
                  size_t most)
 {
-    struct mq_state state = {.process = process};
+    struct mq_state state = {.process = process, .lost = thread->lost};
     memcpy(state.registers, thread->registers, sizeof state.registers);
     size_t count = 0;
     /* The innermost frame, and one above a signal frame, has its next instruction for a return address. */
@@ -90,17 +136,19 @@ size_t mq_unwind(const struct mq_process *process, const struct mq_thread *threa
         Dwarf_Frame *frame = NULL;
         if (!module && count)
             break;
+        if (cfi && dwarf_cfi_addrframe(cfi, address - module->bias, &frame) == 0)
+            recover_frame_pointer(&state, module, frame, address);
         describe(&state, address, module, &frames[count++]);
-        next_is_interrupted = mq_leave_signal_frame(&state, module);
-        if (next_is_interrupted)
-            continue;
-        if (cfi && dwarf_cfi_addrframe(cfi, address - module->bias, &frame) == 0) {
+        if (mq_leave_signal_frame(&state, module)) {
+            next_is_interrupted = true;
+        } else if (frame) {
             dwarf_frame_info(frame, NULL, NULL, &next_is_interrupted);
             more = step(&state, frame, is_interrupted);
-            free(frame);
         } else {
+            next_is_interrupted = false;
             more = mq_leave_bare_frame(&state, is_interrupted);
         }
+        free(frame);
     }
     return count;
 }

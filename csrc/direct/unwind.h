@@ -1,4 +1,4 @@
-/* Walk a stopped thread's stack by the call frame information of images that all ranks share.
+/* Walk a thread's stack by the call frame information of images that all ranks share.
  * libdwfl's own unwinder loads that information anew for each process: docs/benchmarks.md has the cost. */
 #ifndef MPIQUEUES_UNWIND_H
 #define MPIQUEUES_UNWIND_H

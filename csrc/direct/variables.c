@@ -65,7 +65,7 @@ static bool fetch(const struct search *search, struct object object, int size, u
     if (size < 1 || size > 8)
         return false;
     if (object.has_address)
-        return mq_process_read(search->state.process, object.word, (size_t)size, bits);
+        return mq_process_recall(search->state.process, object.word, (size_t)size, bits);
     *bits = low_bytes(object.word, size);
     return true;
 }

@@ -46,6 +46,68 @@ bool mq_leave_bare_frame(struct mq_state *state, bool is_interrupted)
            mq_load(state, base + 8, &registers[MQ_PROGRAM_COUNTER]);
 }
 
+/* The bytes below the frame pointer that a function reserves straight after it has set that register. */
+static uint64_t reserved_by_prologue(const struct mq_process *process, uint64_t body)
+{
+    unsigned char code[32];
+    uint64_t size = 0;
+    size_t at = 0;
+    if (!mq_process_read(process, body, sizeof code, code))
+        return 0;
+    for (int pushes = 0; pushes < MQ_SAVED_COUNT; pushes++, size += 8) {
+        size_t prefix = code[at] == 0x41;
+        if (code[at + prefix] >> 3 != 0x50 >> 3) /* push %reg */
+            break;
+        at += prefix + 1;
+    }
+    if (memcmp(code + at, "\x48\x83\xec", 3) == 0) /* sub $byte, %rsp */
+        return size + code[at + 3];
+    if (memcmp(code + at, "\x48\x83\xc4\x80", 4) == 0) /* add $-128, %rsp */
+        return size + 128;
+    if (memcmp(code + at, "\x48\x81\xec", 3) == 0) /* sub $word, %rsp */
+        return size + relative(code + at + 3, 0);
+    return size;
+}
+
+enum call_site { NO_CALL, SOME_CALL, CALL_OF_ENTRY };
+
+static enum call_site call_before(const struct mq_process *process, uint64_t address, uint64_t entry)
+{
+    static const int indirect_lengths[] = {2, 3, 4, 6, 7};
+    unsigned char code[8];
+    uint64_t callee = 0;
+    if (!mq_process_module_at(process, address) ||
+        !mq_process_read(process, address - sizeof code, sizeof code, code))
+        return NO_CALL;
+    uint64_t slot = mq_slot_of_call(process, address);
+    if (slot && mq_process_read(process, slot, sizeof callee, &callee))
+        return callee == entry ? CALL_OF_ENTRY : SOME_CALL;
+    if (code[3] == 0xe8)
+        return relative(code + 4, address) == entry ? CALL_OF_ENTRY : SOME_CALL;
+    for (size_t i = 0; i < sizeof indirect_lengths / sizeof *indirect_lengths; i++) {
+        const unsigned char *call = code + sizeof code - indirect_lengths[i];
+        if (call[0] == 0xff && (call[1] >> 3 & 7) == 2)
+            return SOME_CALL;
+    }
+    return NO_CALL;
+}
+
+/* The return address lies just above where the frame pointer points. A frame of fixed size has it where the
+ * prologue says. One that has grown since, as for an automatic array, may hold old return addresses, so there
+ * only a call of this very function is believed. */
+bool mq_find_frame_pointer(struct mq_state *state, uint64_t entry, uint64_t body)
+{
+    enum { FARTHEST = 1 << 20, ALIGNMENT = 16 };
+    uint64_t fixed = state->registers[MQ_STACK_POINTER] + reserved_by_prologue(state->process, body), address;
+    uint64_t base = fixed + -fixed % ALIGNMENT;
+    for (; base - fixed < FARTHEST && mq_load(state, base + 8, &address); base += ALIGNMENT)
+        if (call_before(state->process, address, entry) >= (base == fixed ? SOME_CALL : CALL_OF_ENTRY)) {
+            state->registers[MQ_FRAME_POINTER] = base;
+            return true;
+        }
+    return false;
+}
+
 uint64_t mq_unsigned_address(const struct mq_state *state, uint64_t address)
 {
     (void)state;

@@ -21,4 +21,13 @@ static inline void mq_take_registers(const struct user_regs_struct *r, uint64_t 
     memcpy(registers, ordered, sizeof ordered);
 }
 
+#define MQ_PERF_MASK 0xff01ff
+
+/* rax, rbx, rcx, rdx, rsi, rdi, rbp, rsp, rip, and r8 to r15. */
+static inline int mq_dwarf_number_of_perf(int place)
+{
+    static const int numbers[MQ_REGISTERS] = {0, 3, 2, 1, 4, 5, 6, 7, 16, 8, 9, 10, 11, 12, 13, 14, 15};
+    return numbers[place];
+}
+
 #endif

@@ -7,7 +7,6 @@
 #include <Python.h>
 
 #include "definition.h"
-#include "footprint.h"
 #include "isolate.h"
 #include "peek.h"
 #include <string.h>
@@ -97,10 +96,9 @@ static PyObject *walk(PyObject *self, PyObject *arguments)
     const char *library;
     int report_file, show_prints, detail = 0;
     memset(&plan, 0, sizeof plan);
-    if (!PyArg_ParseTuple(arguments, "OO&yiipppSSiydp", &object, parse_abi, &plan.abi, &library,
-                          &plan.world_rank, &plan.block_size, &plan.use_extension, &plan.list_queues,
-                          &plan.rehearsal, &packed, &found, &report_file, &isolation.worker,
-                          &isolation.seconds, &show_prints))
+    if (!PyArg_ParseTuple(arguments, "OO&yiippSSiydp", &object, parse_abi, &plan.abi, &library,
+                          &plan.world_rank, &plan.block_size, &plan.use_extension, &plan.list_queues, &packed,
+                          &found, &report_file, &isolation.worker, &isolation.seconds, &show_prints))
         return NULL;
     if ((plan.block_size && plan.block_size < 4) || plan.block_size > MQ_MAX_TRANSFER ||
         (plan.block_size & (plan.block_size - 1)))
@@ -148,62 +146,6 @@ static PyObject *strings(PyObject *self, PyObject *arguments)
     return NULL;
 }
 
-static void destroy_footprint(PyObject *capsule)
-{
-    mq_footprint_destroy(PyCapsule_GetPointer(capsule, capsule_name));
-}
-
-static struct mq_footprint *footprint_in(PyObject *capsule)
-{
-    if (PyCapsule_IsValid(capsule, capsule_name) && PyCapsule_GetDestructor(capsule) == destroy_footprint)
-        return PyCapsule_GetPointer(capsule, capsule_name);
-    PyErr_SetString(PyExc_TypeError, "not a footprint");
-    return NULL;
-}
-
-static PyObject *new_footprint(PyObject *self, PyObject *object)
-{
-    (void)self;
-    struct mq_target live = target_of(object);
-    struct mq_footprint *footprint = mq_footprint_create(&live);
-    if (!footprint)
-        return PyErr_NoMemory();
-    PyObject *capsule = PyCapsule_New(footprint, capsule_name, destroy_footprint);
-    if (!capsule)
-        mq_footprint_destroy(footprint);
-    return capsule;
-}
-
-static PyObject *footprint_pages(PyObject *self, PyObject *capsule)
-{
-    (void)self;
-    const struct mq_footprint *footprint = footprint_in(capsule);
-    return footprint ? PyLong_FromSize_t(footprint->count) : NULL;
-}
-
-static PyObject *reserve_footprint(PyObject *self, PyObject *capsule)
-{
-    (void)self;
-    struct mq_footprint *footprint = footprint_in(capsule);
-    return footprint ? PyBool_FromLong(mq_footprint_reserve(footprint)) : NULL;
-}
-
-static PyObject *copy_footprint(PyObject *self, PyObject *capsule)
-{
-    (void)self;
-    struct mq_footprint *footprint = footprint_in(capsule);
-    if (footprint)
-        mq_footprint_copy(footprint);
-    return PyErr_Occurred() ? NULL : Py_BuildValue("");
-}
-
-static PyObject *footprint_missed(PyObject *self, PyObject *capsule)
-{
-    (void)self;
-    const struct mq_footprint *footprint = footprint_in(capsule);
-    return footprint ? PyBool_FromLong(footprint->missed) : NULL;
-}
-
 static PyObject *definition(PyObject *self, PyObject *arguments)
 {
     (void)self, (void)arguments;
@@ -213,11 +155,6 @@ static PyObject *definition(PyObject *self, PyObject *arguments)
 static PyMethodDef methods[] = {
     {"walk", walk, METH_VARARGS, "Lead an MQS library through a target; see _host.pyi."},
     {"strings", strings, METH_VARARGS, "The strings that a symbol of the target leads to."},
-    {"new_footprint", new_footprint, METH_O, "A target that notes what is read from another."},
-    {"footprint_pages", footprint_pages, METH_O, "How many pages have been read."},
-    {"reserve_footprint", reserve_footprint, METH_O, "Make room for the copy."},
-    {"copy_footprint", copy_footprint, METH_O, "Copy what was read, and serve that from now on."},
-    {"footprint_missed", footprint_missed, METH_O, "Whether a read went beyond the copy."},
     {"definition", definition, METH_NOARGS, "The records of csrc/include/fields.h."},
     {NULL, NULL, 0, NULL},
 };

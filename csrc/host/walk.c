@@ -262,7 +262,7 @@ static void run(struct walk *walk, const mqsx_question *questions)
     report_answer(walk, "found", &(mqsx_question){"found", {0}});
     for (size_t i = 0; i < walk->plan->question_count; i++)
         report_answer(walk, "answer", &questions[i]);
-    if (listing && !walk->plan->rehearsal && !walk_communicators(walk))
+    if (listing && !walk_communicators(walk))
         return;
     mq_report_begin(&walk->report, "done");
     mq_report_number(&walk->report, "fetches", (int64_t)process->fetches);

@@ -14,7 +14,6 @@ struct mq_plan {
     int block_size;    /* Of the cache; 0 turns it off. */
     int use_extension; /* 0 reads our providers as any other debugger would. */
     int list_queues;   /* 0 asks the questions alone. */
-    int rehearsal;     /* 1 has the library read the queues, and then lists none. */
     size_t question_count;
     mqsx_found found[MQSX_MAX_FOUND]; /* Up to the first empty name. */
 };

@@ -15,7 +15,7 @@ from typing import NamedTuple
 MAGIC = b"\x7fELF"
 CORE = 4  # A file's kind.
 LOAD, DYNAMIC, INTERPRETER, NOTE = 1, 2, 3, 4  # A segment's kind.
-_NEEDED, _STRINGS, _RPATH, _RUNPATH = 1, 5, 15, 29
+_NEEDED, _STRINGS, _SONAME, _RPATH, _RUNPATH = 1, 5, 14, 15, 29
 _ALL_SYMBOLS, _DYNAMIC_SYMBOLS = 2, 11
 _MANY_SEGMENTS = 0xFFFF  # Their number is then in the first section's header.
 _MAX_SEGMENTS = 1 << 22
@@ -38,6 +38,7 @@ class Linkage(NamedTuple):
     needed: list[str]
     runpath: list[str]
     rpath: list[str]
+    soname: str | None = None
 
 
 class SymbolTable(NamedTuple):
@@ -146,11 +147,12 @@ class Elf:
             entries = self._dynamic_entries()
             strings = self._offset(dict(entries)[_STRINGS])
             needed = [self._text(strings + value) for tag, value in entries if tag == _NEEDED]
-            folders = {tag: self._text(strings + value) for tag, value in entries if tag in (_RPATH, _RUNPATH)}
+            texts = {tag: self._text(strings + value) for tag, value in entries if tag in (_SONAME, _RPATH, _RUNPATH)}
         except _DAMAGE:
             return Linkage(interpreter, [], [], [])
-        runpath = self._folders(folders.get(_RUNPATH))
-        return Linkage(interpreter, needed, runpath, [] if runpath else self._folders(folders.get(_RPATH)))
+        runpath = self._folders(texts.get(_RUNPATH))
+        rpath = [] if runpath else self._folders(texts.get(_RPATH))
+        return Linkage(interpreter, needed, runpath, rpath, texts.get(_SONAME))
 
     @functools.cached_property
     def _symbol_tables(self) -> list[SymbolTable]:

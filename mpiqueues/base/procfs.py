@@ -100,6 +100,13 @@ def link(path: str) -> str | None:
         return None
 
 
+def open_files(pid: int) -> list[str]:
+    try:
+        return [name for number in os.listdir(f"/proc/{pid}/fd") if (name := link(f"{pid}/fd/{number}"))]
+    except OSError:
+        return []
+
+
 def is_ours_to_read(pid: int) -> bool:
     """Another user's process shows its command line, but neither its memory nor its variables."""
     return bool(read(f"{pid}/maps")) or not read(f"{pid}/cmdline")

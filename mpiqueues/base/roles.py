@@ -22,23 +22,28 @@ MPI_EXPORTS = (
     rb"Java_mpi_MPI_Init",
     rb"MPIABI_Init",  # MPItrampoline's wrapper.
 )
-# Names that only the libraries beneath an MPI have. A mere prefix would not do: ucc_ is also chemistry.
-RUNTIME_EXPORTS = (
+# Names that only the parts of an MPI have, with the plug-ins of Open MPI, PMIx and hcoll. These may call MPI too.
+COMPONENT_EXPORTS = (
     rb"opal_progress",
     rb"orte_init",
     rb"prte_init",
+    rb"hcoll_init",
+    rb"mca_(?:\w+_component|common_\w+)",
+    rb"hmca_\w+_component",
+    rb"pmix_mca_\w+_component",
+)
+# Those of the libraries beneath an MPI. A mere prefix would not do: ucc_ is also chemistry.
+TRANSPORT_EXPORTS = (
     rb"PMI(?:x|2|)_Init",
     rb"ucs_async_\w+",
     rb"ucm_set_event_handler",
     rb"fi_(?:getinfo|prov_ini)",
-    rb"hcoll_init",
     rb"psm2?_init",
     rb"sharp_coll_init",
-    rb"mca_(?:\w+_component|common_\w+)",  # Plug-ins of Open MPI, PMIx and hcoll.
-    rb"hmca_\w+_component",
-    rb"pmix_mca_\w+_component",
 )
 UCX_EXPORTS, UCX_IMPORTS = rb"uc[pctms]_\w+", rb"ucs_\w+"  # UCX, UCC and their plug-ins have both.
+# Any library may carry a copy of those, and export its names. Only the real one was built under such a name.
+TRANSPORT_NAME = re.compile(r"lib(pmi|uc[pctms][._-]|fabric|psm|sharp|.*-fi\b)")
 CLIENT_IMPORTS = (rb"MPI_\w+", rb"PMPI_\w+", rb"mpi_\w+", rb"pmpi_\w+")
 # What the internals are called, where an MPI is linked into the program.
 INTERNAL_NAME = re.compile(r"(ompi|opal|orte|mca|MPIR|MPID[IU]?|MPIC|MPII|MPL|MPIU|PMIU?|PMIx|pmix|uc[pts]|ofi)_")
@@ -56,7 +61,14 @@ def has_static_mpi(program: Elf) -> bool:
 
 
 def _is_runtime(file: Elf) -> bool:
-    return any(map(file.exports, RUNTIME_EXPORTS)) or (file.exports(UCX_EXPORTS) and file.imports(UCX_IMPORTS))
+    if any(map(file.exports, COMPONENT_EXPORTS)):
+        return True
+    if not TRANSPORT_NAME.match(file.linkage.soname or os.path.basename(file.path)):
+        return False
+    is_transport = any(map(file.exports, TRANSPORT_EXPORTS)) or (
+        file.exports(UCX_EXPORTS) and file.imports(UCX_IMPORTS)
+    )
+    return is_transport and not any(map(file.imports, CLIENT_IMPORTS))
 
 
 class Module:

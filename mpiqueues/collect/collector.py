@@ -1,4 +1,4 @@
-"""Look at every rank of a job on this machine, pausing each only while it is read."""
+"""Look at every rank of a job on this machine."""
 
 from __future__ import annotations
 
@@ -14,20 +14,19 @@ from typing import TYPE_CHECKING, Any
 from .. import codec
 from ..base import procfs
 from ..errors import Error
-from ..model import Process, Scope, Snapshot, Thread, calls, stacks
-from ..proof import progress_loop
+from ..model import Process, Scope, Snapshot, stacks
 from ..proof.counters import Counters
+from ..proof.folding import fingerprints
 from ..readers.options import Options
-from ..targets import kernel, python_frames
+from ..targets import activity, kernel, python_frames
 from ..targets.target import Rank
+from . import through_gdb
 from .discover import Job
-from .look import look_at_rank
 
 if TYPE_CHECKING:
     from ..targets.direct import DirectTarget
 
 Progress = Callable[[], None]
-GLANCES = 3
 MAX_GDBS = 16  # At a time. Each may take hundreds of megabytes.
 
 
@@ -59,19 +58,8 @@ def _unread(rank: Rank, condition: Any, reason: str) -> Process:
 def explain(rank: Rank, error: OSError) -> Process:
     if not procfs.is_alive(rank.pid, rank.started):
         return _unread(rank, "dead", "its process has ended")
-    if isinstance(error, kernel.FragileCall):
-        return _unread(rank, None, str(error))
     if error.errno == errno.EAGAIN:
         return _unread(rank, None, "no thread could be started to read it; raise `ulimit -u`, or end some processes")
-    if error.errno == errno.ETIMEDOUT:
-        stat, place = procfs.stat(rank.pid), procfs.read(f"{rank.pid}/wchan").decode(errors="replace")
-        where = f" in {place}" if place not in ("", "0") else ""
-        cause = (
-            f"it is in uninterruptible sleep{where}"
-            if stat and stat.state == "D"
-            else "one of its threads would not pause"
-        )
-        return _unread(rank, "uninterruptible", f"{cause}; check the file systems and devices that it uses")
     if tracer := procfs.tracer(rank.pid):
         name = stat.name if (stat := procfs.stat(tracer)) else "a debugger"
         return _unread(rank, "traced", f"it is held by {name} (pid {tracer}); detach, or use `info mpi-queues` there")
@@ -84,12 +72,18 @@ def with_the_dead(job: Job, processes: list[Process]) -> list[Process]:
     return processes + [_unread(Rank(0, 0, rank, size), "dead", "it has no process") for rank in gone]
 
 
-def _may_be_idle(thread: Thread) -> bool:
-    """Whether a proof could need this thread to be seen idle, and it has not been."""
-    kind = calls.kind(thread.call.function) if thread.call else None
-    if kind not in (*calls.COLLECTIVE_KINDS, calls.Kind.EXCHANGE, calls.Kind.BRIDGE):
-        return False
-    return not thread.idle_after and not progress_loop.is_idle(thread)
+def _look_through_gdb(rank: Rank, options: Options, reason: str) -> Process:
+    """gdb stops every thread, so a rank that is seen to be in the middle of a transfer is left alone."""
+    states = kernel.thread_states(rank.pid)
+    if refusal := kernel.why_not_attach(states):
+        return codec.replace(_unread(rank, None, refusal), threads=kernel.bare_threads(states))
+    if procfs.tracer(rank.pid):
+        raise PermissionError
+    started = time.monotonic()
+    process = through_gdb.look_at_process(rank.pid, options)
+    notes = (*process.notes, f"ranks were read through gdb, which is slower, because {reason}")
+    pause, threads = round(time.monotonic() - started, 6), kernel.with_states(process.threads, states)
+    return activity.add_to(codec.replace(process, notes=notes, pause=pause, threads=threads), rank.pid)
 
 
 class Collector:
@@ -101,7 +95,8 @@ class Collector:
         self._options = options._replace(hosting=options.hosting._replace(isolate_ours=isolate))
         self._targets: dict[int, DirectTarget] = {}
         self._counters = Counters()
-        self._lock = threading.Lock()  # For the counters and the progress, while several gdbs run.
+        self._marks: object = None  # Of the last look that spared a thread.
+        self._lock = threading.Lock()  # For the progress, while several gdbs run.
         self._fallback = why_no_direct_reader()
 
     def __enter__(self) -> Collector:
@@ -117,36 +112,25 @@ class Collector:
         """Before a look that comes long after the last."""
         self._targets.clear()
 
-    def _read(self, rank: Rank) -> Process:
+    def _read(self, rank: Rank, may_pause: bool) -> Process:
         if self._fallback:
-            return self._look_through_gdb(rank, self._fallback)
-        from ..targets.direct import DirectTarget, OtherProcessor
+            return _look_through_gdb(rank, self._options, self._fallback)
+        from ..targets.direct import DirectTarget, OtherProcessor  # These need an optional extension.
+        from .live import look_at_rank
 
         if rank.pid not in self._targets:
             try:
                 self._targets[rank.pid] = DirectTarget(rank)
             except OtherProcessor as error:
-                return self._look_through_gdb(rank, str(error))
+                return _look_through_gdb(rank, self._options, str(error))
+        self._targets[rank.pid].may_pause = may_pause
         return look_at_rank(self._targets[rank.pid], self._options)
 
-    def _look_through_gdb(self, rank: Rank, reason: str) -> Process:
-        from . import through_gdb
-
-        if procfs.tracer(rank.pid):
-            raise PermissionError
-        started = time.monotonic()
-        process = through_gdb.look_at_process(rank.pid, self._options)
-        notes = (*process.notes, f"ranks were read through gdb, which is slower, because {reason}")
-        return codec.replace(process, notes=notes, pause=round(time.monotonic() - started, 6))
-
-    def _look(self, rank: Rank) -> Process:
+    def _look(self, rank: Rank, may_pause: bool = True) -> Process:
         try:
             if not procfs.is_alive(rank.pid, rank.started):
                 raise ProcessLookupError
-            states = kernel.thread_states(rank.pid)
-            if reason := kernel.why_not_pause(states):
-                return codec.replace(_unread(rank, None, reason), threads=kernel.bare_threads(states))
-            process = self._read(rank)
+            return self._read(rank, may_pause)
         except OSError as error:
             return explain(rank, error)
         except Error as error:
@@ -154,12 +138,6 @@ class Collector:
         finally:
             with self._lock:
                 self._progress()
-        target = self._targets.get(rank.pid)
-        process = kernel.add_to(process, states)
-        with self._lock:
-            process = self._counters.add_to(process, target.symbol if target else lambda name: None)
-        is_stopped = rank.pid in states and states[rank.pid].state == "T"
-        return codec.replace(process, condition="stopped" if is_stopped else None)
 
     def _look_side_by_side(self) -> list[Process]:
         """gdb takes a second or more for a rank. After Ctrl-C no more start, and those that run let their ranks go."""
@@ -171,26 +149,29 @@ class Collector:
         finally:
             pool.shutdown(cancel_futures=True)
 
+    def _look_sparingly(self) -> list[Process]:
+        """Where perf is forbidden, threads are paused only once no rank has communicated or moved data."""
+        processes = [self._look(rank, may_pause=False) for rank in self._job.ranks]
+        if not any(target.was_spared for target in self._targets.values()):
+            return processes
+        before, self._marks = self._marks, [(fingerprints.communication(p), p.io_bytes) for p in processes]
+        if before != self._marks or any(process.moving for process in processes):
+            return processes
+        return [self._look(rank) for rank in self._job.ranks]
+
+    def _with_counters(self, process: Process) -> Process:
+        target = self._targets.get(process.pid or 0)
+        return self._counters.add_to(process, target.symbol if target else lambda name: None)
+
     def look(self) -> Snapshot:
         """One round. Python's frames cost a process for each rank, so they are left to `with_python`."""
-        processes = self._look_side_by_side() if self._fallback else [self._look(rank) for rank in self._job.ranks]
-        return Snapshot(processes=tuple(with_the_dead(self._job, processes)))
-
-    def _with_idle_threads(self, process: Process) -> Process:
-        """A thread that polls is caught between two polls now and then. A glance at its stack is cheap."""
-        target = self._targets.get(process.pid or 0)
-        if target is None or process.condition or not any(map(_may_be_idle, process.threads)):
-            return process
-        try:
-            idle = [thread for thread in target.look_at_stacks() if progress_loop.is_idle(thread)]
-        except OSError:
-            return process
-        returns = {(thread.id, thread.call.return_address) for thread in idle if thread.call}
-        threads = (
-            codec.replace(t, idle_after=True) if t.call and (t.id, t.call.return_address) in returns else t
-            for t in process.threads
-        )
-        return codec.replace(process, threads=tuple(threads))
+        if self._fallback:
+            processes = self._look_side_by_side()
+        elif self._options.spare_progress:
+            processes = self._look_sparingly()
+        else:
+            processes = [self._look(rank) for rank in self._job.ranks]
+        return Snapshot(processes=tuple(with_the_dead(self._job, list(map(self._with_counters, processes)))))
 
     def scopes(self, processes: Sequence[Process]) -> dict[int, tuple[Scope, ...]]:
         """The variables of some ranks that a look has found. They are left out where they cannot be read."""
@@ -211,11 +192,8 @@ class Collector:
         return [codec.replace(process, scopes=found.get(process.world_rank or 0, ())) for process in processes]
 
     def once(self) -> list[Process]:
-        """A whole round, for a caller to whom further rounds would be costly."""
-        processes = list(with_python(self.look()).processes)
-        for _ in range(GLANCES):
-            processes = [self._with_idle_threads(process) for process in processes]
-        return processes
+        """A whole round, with Python's frames."""
+        return list(with_python(self.look()).processes)
 
 
 def with_python(snapshot: Snapshot) -> Snapshot:

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import functools
 
 from .. import codec
 from ..errors import TRACK_REMEDY, NoQueues
 from ..model import OwnQueues, Process, stacks
 from ..proof import waiting
 from ..readers import arguments, capture, host, merge
-from ..readers.capture import LiveTarget, Walks
+from ..readers.capture import Walks
 from ..readers.merge import Partials
 from ..readers.options import Options
 from ..readers.readers import BY_NAME
 from ..targets.target import Target
 
-if TYPE_CHECKING:  # It needs an optional extension.
-    from ..targets.direct import DirectTarget
-
 NOT_MPI = "this is not an MPI program: no MPI library is loaded in it (yet); attach to a rank, not to mpirun"
+NOT_UNWOUND = (
+    "a stack could not be unwound far enough to tell whether it is in MPI; check that the job's program and "
+    f"libraries can be read here and have their unwind tables, or {TRACK_REMEDY}"
+)
 ABSENT = {
     "openmpi": "this process does not use Open MPI",
     "tracker": f"this process is not being tracked; {TRACK_REMEDY}",
@@ -86,11 +87,34 @@ def _own_queues(process: Process, partials: Partials) -> OwnQueues | None:
     return OwnQueues(settled.communicators or (), own.meaning, own.incomplete, own.hooks)
 
 
-def _completed(process: Process, target: Target, partials: Partials) -> Process:
-    if process.communicators is not None:
-        damage = [target.identity.damage] if target.identity.damage else []
-        process = codec.replace(process, notes=(*damage, *process.notes, *_failures(partials)))
-    process = merge.with_facts(process, partials, target.identity)
+class Reading:
+    """One pass of the readers over a target. It is interpreted only when that is asked for."""
+
+    def __init__(self, target: Target, options: Options) -> None:
+        self.reports = capture.run_readers(target, options)
+        self._target, self._options = target, options
+
+    @functools.cached_property
+    def _walks(self) -> Walks:
+        return capture.parse(self.reports, self._target, self._options)
+
+    @functools.cached_property
+    def partials(self) -> Partials:
+        return _interpret(self._walks, self._target)
+
+    @functools.cached_property
+    def process(self) -> Process:
+        """With no threads yet. Where no reader of ours gives the queues, a vendor's library is run now."""
+        target = self._target
+        process = _queues(target, self._options, self._walks, self.partials)
+        if process.communicators is not None:
+            damage = [target.identity.damage] if target.identity.damage else []
+            process = codec.replace(process, notes=(*damage, *process.notes, *_failures(self.partials)))
+        return merge.with_facts(process, self.partials, target.identity)
+
+
+def completed(process: Process, target: Target, partials: Partials) -> Process:
+    """With its threads, their calls, and what those wait for."""
     threads = tuple(codec.replace(thread, call=stacks.call_of(thread.frames)) for thread in target.threads())
     calls = sorted((thread.call for thread in threads if thread.call), key=lambda call: call.function is None)
     process = codec.replace(process, threads=threads, call=calls[0] if calls else None)
@@ -101,35 +125,13 @@ def _completed(process: Process, target: Target, partials: Partials) -> Process:
     elif process.source == "tracker":
         process = codec.replace(process, own_queues=_own_queues(process, partials))
     process = merge.with_tracker(process, partials)
+    if process.threads and not process.tracked and not all(map(stacks.is_placed, process.threads)):
+        process = codec.replace(process, unknown={**process.unknown, "stack": NOT_UNWOUND})
     return codec.replace(process, threads=tuple(codec.replace(thread, registers=()) for thread in process.threads))
 
 
 def look(target: Target, options: Options) -> Process:
     """At a target that is stopped. Where no reader can serve, `communicators` is None and `unknown` says why."""
     with codec.bulk():
-        walks = capture.of_stopped(target, options)
-        partials = _interpret(walks, target)
-        return _completed(_queues(target, options, walks, partials), target, partials)
-
-
-def look_live(target: LiveTarget, options: Options) -> Process:
-    """As `look`, at a running process, which it pauses for as short a time as it can. Raises OSError."""
-    with codec.bulk():
-        walks = capture.of_live(target, options) if options.list_queues else None
-        partials = _interpret(walks or {}, target)
-        process = merge.queues(partials, options.chosen)
-        if process is None:  # A vendor's library cannot be rehearsed cheaply, and is corrected as it is read.
-            with target.paused():
-                walks = capture.of_stopped(target, options)
-                partials = _interpret(walks, target)
-                process = _queues(target, options, walks, partials)
-        return _completed(process, target, partials)
-
-
-def look_at_rank(target: DirectTarget, options: Options) -> Process:
-    """A whole look. Raises OSError if the rank cannot be held."""
-    target.pause_seconds = 0.0
-    process = look_live(target, options)
-    if target.paused_copy.has_missed:  # An argument lies off the stack. Later pauses will copy it too.
-        process = look_live(target, options)
-    return codec.replace(process, pause=round(target.pause_seconds, 6))
+        reading = Reading(target, options)
+        return completed(reading.process, target, reading.partials)

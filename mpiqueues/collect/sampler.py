@@ -15,7 +15,7 @@ from ..proof.series import Series
 
 # The rests before further rounds, which are taken only while they could settle a doubt.
 FURTHER_RESTS = (0.02, 0.02, 0.05, 0.05, 0.1, 0.1, 0.2, 0.4)
-PASSING_DOUBTS = (Doubt.NOT_RUN, Doubt.MAY_BE_WORKING, Doubt.BRIEF)
+PASSING_DOUBTS = (Doubt.NOT_RUN, Doubt.MAY_BE_WORKING)
 
 
 def _may_learn_more(analysis: Analysis, rounds: int) -> bool:

@@ -50,6 +50,7 @@ def run(arguments: list[str], folder: str) -> subprocess.CompletedProcess[str]:
                 cwd=folder,
                 env={**os.environ, "DEBUGINFOD_URLS": ""},
                 start_new_session=True,
+                umask=0o077,  # A core holds all of a rank's data.
             )
             _let_finish(process, SECONDS)
         except (OSError, subprocess.TimeoutExpired) as error:

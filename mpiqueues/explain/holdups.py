@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator, Mapping
 
 from ..model import calls
 from ..model.calls import Kind
-from ..proof import evidence
 from ..proof.blockages import Blockage
 from ..proof.job import Job
 from .findings import (
@@ -23,6 +22,7 @@ from .findings import (
 
 Blocked = Mapping[int, Blockage]
 MAX_FINDINGS = 5  # Of one kind.
+SLOW_TRANSFER_SECONDS = 0.25
 
 
 def ended_peers(job: Job, blocked: Blocked, awaited: Collection[int]) -> Iterator[Finding]:
@@ -66,8 +66,9 @@ def busy_ranks(job: Job, roots: Collection[int], waiters: Blocked) -> Iterator[F
 def stalled_transfers(job: Job, blocked: Blocked) -> Iterator[Finding]:
     def still_for(rank: object) -> float:
         process = job.samples[rank] if isinstance(rank, int) and rank in blocked else None
-        seconds = evidence.seconds_still(process) if process and process.change and process.change.ran else 0
-        return seconds if seconds >= evidence.WATCH_SECONDS else 0
+        change = process.change if process else None
+        seconds = change.seconds if change and change.ran and not change.progressed else 0
+        return seconds if seconds >= SLOW_TRANSFER_SECONDS else 0
 
     paths: set[frozenset[str | None]] = set()
     for rank, blockage in blocked.items():

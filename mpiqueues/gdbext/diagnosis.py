@@ -9,19 +9,18 @@ import time
 import gdb
 
 from .. import codec
-from ..base import files
+from ..base import files, procfs
 from ..model import Process, Snapshot
 from ..readers.options import SOURCES
+from ..targets import activity
 from . import api, command, settings
 
 
 def _with_run_times(process: Process) -> Process:
-    from ..base import procfs
-
     if process.pid is None or process.host != os.uname().nodename:
         return process
     threads = tuple(codec.replace(t, run_time=procfs.run_time(process.pid, t.id)) for t in process.threads)
-    return codec.replace(process, threads=threads)
+    return codec.replace(process, threads=threads, signals=activity.signals(process.pid))
 
 
 @command.helpful

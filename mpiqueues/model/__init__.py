@@ -75,7 +75,7 @@ class SystemCall:
     timed: bool = False  # A timer will end it.
     # The address of a lock or condition that only another thread of this process can release.
     private_lock: Optional[int] = None
-    fragile: bool = False  # A pause could make it return with only a part of its bytes moved.
+    fragile: bool = False  # A debugger could make it return with only a part of its bytes moved.
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,6 @@ class Thread:
     # From a hardware counter on its call's return address: whether the call has returned since an earlier look.
     returned: Optional[bool] = None
     polled: Optional[str] = None  # Likewise, on the entries of MPI's polls: one that it has called since.
-    idle_after: bool = False  # Just after the look, it was found idle in the progress loop of the same call.
 
 
 @dataclass(frozen=True)
@@ -308,12 +307,23 @@ class Change:
     ran: bool  # Its threads in MPI had the CPU in between, or slept by choice.
     polled: bool = False  # It has made more polls that failed.
     same_call: bool = False  # A hardware counter shows that no thread's call has returned.
-    seen_waiting: bool = False  # An earlier look, since it last progressed, found it idle in the progress loop.
+    seen_waiting: bool = False  # This look found all its calls idle in the progress loop.
     dormant: tuple[int, ...] = ()  # Threads that slept throughout, where only another thread can wake them.
     looks: int = 2  # How many looks have found it as it is.
     slept: bool = False  # None of its threads ran.
     lost_thread: bool = False  # One of the program's threads has ended since the last look.
     poll: Optional[Call] = None  # The poll that an earlier look, since it last progressed, found it in.
+    computed: bool = False  # A thread that is outside MPI, and not the MPI's own, has been busy.
+    moved_data: bool = False  # It has read or written a file, a pipe or a terminal.
+
+
+@dataclass(frozen=True)
+class Signals:
+    """What a live process does about signals, by their numbers."""
+
+    caught: tuple[int, ...] = ()
+    blocked: tuple[int, ...] = ()  # In its main thread, as by a program that takes them with `sigwait`.
+    has_timer: bool = False  # One from `timer_create`. The kernel does not show those of `alarm` and `setitimer`.
 
 
 @dataclass(frozen=True)
@@ -356,7 +366,7 @@ class Scope:
 
 @dataclass(frozen=True)
 class OwnQueues:
-    """A tracked rank's queues as the MPI itself has them, where the tracker gave those of the process."""
+    """A tracked rank's queues from the other of its two readers: the MPI's own, or else the tracker's."""
 
     communicators: tuple[Communicator, ...]
     evidence: Evidence
@@ -396,6 +406,11 @@ class Process:
     scopes: tuple[Scope, ...] = ()  # Innermost first. A report keeps only the variables of its `differences`.
     core: Optional[str] = None  # The core file that it was read from.
     own_queues: Optional[OwnQueues] = None
+    moving: bool = False  # Its queues kept changing while they were read.
+    signals: Optional[Signals] = None
+    io_bytes: Optional[int] = None  # All that it has read and written.
+    # Where its counters wrap and it uses a network: whether all that it has sent is known to have arrived.
+    flushed: Optional[bool] = None
 
     @property
     def meaning(self) -> Evidence:

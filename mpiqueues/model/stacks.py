@@ -230,17 +230,33 @@ def interleaved(native: Sequence[Frame], python: Sequence[Frame]) -> list[Frame]
     return stack
 
 
+def is_whole(thread: Thread) -> bool:
+    """Whether the stack of a thread other than the main one reaches its start, with every frame's module known.
+
+    It then ends in two frames of the C library: the one that calls the start routine, and `clone`.
+    """
+    start = [frame for frame in thread.frames if not frame.inline][-2:]
+    if len(start) != 2 or not all(map(is_system, start)) or not all(frame.module for frame in thread.frames):
+        return False
+    return start[1].function is None or bool(THREAD_START.fullmatch(start[1].function))
+
+
+def is_placed(thread: Thread) -> bool:
+    """Whether enough of a stack was unwound to say if the thread is in an MPI call."""
+    if thread.call or is_whole(thread):
+        return True
+    outside = [frame for frame in thread.frames if frame.module and not is_system(frame)]
+    # The MPI may have called a library that knows nothing of it, unless the stack goes on to its start.
+    return any(frame.role != "other" for frame in outside) or (bool(outside) and is_system(thread.frames[-1]))
+
+
 def is_mpis_own(thread: Thread) -> bool:
     """Whether a thread is seen to have been started by the MPI's runtime, and to run nothing else."""
     frames = thread.frames
     depth = mpi_depth(frames)
     if not depth or thread.call or _call_name(frames[:depth]):
         return False
-    # A whole stack ends in the C library's two frames: the one that calls the start routine, and `clone`.
-    start = [frame for frame in frames[depth:] if not frame.inline]
-    if len(start) != 2 or not all(map(is_system, start)) or not all(frame.module for frame in frames):
-        return False
-    return start[1].function is None or bool(THREAD_START.fullmatch(start[1].function))
+    return sum(not frame.inline for frame in frames[depth:]) == 2 and is_whole(thread)
 
 
 def telling_thread(process: Process) -> Thread:

@@ -224,7 +224,7 @@ def _awaited_lock(job: Job, process: Process) -> SystemCall | None:
 def of_rank(job: Job, found: Collectives, rank: int) -> Blockage | None:
     """None unless the rank is blocked, and has not moved since the first look."""
     process = job.processes[rank]
-    if process.condition or (process.change and process.change.progressed):
+    if process.condition not in (None, "uninterruptible") or (process.change and process.change.progressed):
         return None
     if call := current_call(process):
         return _in_mpi(job, found, rank, process, call)

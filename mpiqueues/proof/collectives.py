@@ -76,13 +76,6 @@ class Round:
         self.missing_set = frozenset(self.missing)
         self.all_missing = all_of(self.missing)
 
-    @functools.cached_property
-    def largest_size(self) -> int | None:
-        """The most bytes that any rank has passed, if each one's are known."""
-        records = [record for side in self.sides.values() for _, record in side]
-        sizes = [(r.bytes or 0) if calls.has(r.function, Trait.NO_DATA) else r.bytes for r in records]
-        return None if None in sizes else max(filter(None, sizes), default=0)
-
     def sites(self, members: Iterable[int]) -> set[Frame | None]:
         wanted = set(members)
         return {record.site for side in self.sides.values() for rank, record in side if rank in wanted}

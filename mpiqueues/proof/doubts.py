@@ -15,13 +15,13 @@ class Doubt(enum.Enum):
     POLLING = "polling"
     # The call waits for this operation.
     UNSEEN_WAIT = "unseen-wait"
+    MAY_BUFFER = "may-buffer"
+    MAY_RETURN = "may-return"
     LAZY_LOCK = "lazy-lock"
     OUTSIDE_MPI = "outside-mpi"
     # The call is waiting, not working.
     NOT_RUN = "not-run"
     MAY_BE_WORKING = "may-be-working"
-    BRIEF = "watched-too-briefly"
-    UNKNOWN_SIZE = "unknown-size"
     CALLBACK = "callback"
     # Nothing that could match is on its way.
     UNDER_WAY = "under-way"
@@ -29,3 +29,4 @@ class Doubt(enum.Enum):
     FORGOTTEN = "forgotten"
     # No other thread can act.
     THREADS = "other-threads"
+    TIMER = "timer"

@@ -2,14 +2,9 @@
 
 from __future__ import annotations
 
-from ..model import Process, Thread, stacks
-from . import progress_loop
+from ..model import Process, stacks
+from . import progress_loop, threads
 from .doubts import Doubt
-
-# Where a proof rests on a call not having returned, the call must have been watched for this long: enough to
-# connect, and to copy what an MPI would buffer. It also gets time for its data.
-WATCH_SECONDS = 0.25
-BYTES_PER_SECOND = 10e6
 
 
 def doubt_about_reading(process: Process) -> Doubt | None:
@@ -60,25 +55,6 @@ def doubt_about_callbacks(process: Process) -> Doubt | None:
     return None
 
 
-def doubt_about_time(seconds: float, size: int | None) -> Doubt | None:
-    if size is None:
-        return Doubt.UNKNOWN_SIZE
-    return Doubt.BRIEF if seconds < WATCH_SECONDS + size / BYTES_PER_SECOND else None
-
-
-def seconds_still(process: Process) -> float:
-    return process.change.seconds if process.change and not process.change.progressed else 0
-
-
-def threads_that_may_act(process: Process) -> list[Thread]:
-    """Those outside MPI that could call it. Below MPI_THREAD_MULTIPLE none may while one thread is in a call."""
-    if process.thread_level in ("single", "funneled", "serialized"):
-        return []
-    dormant = process.change.dormant if process.change else ()
-    outside = (thread for thread in process.threads if not thread.call)
-    return [thread for thread in outside if thread.id not in dormant and not stacks.is_mpis_own(thread)]
-
-
 def doubt_about_rank(process: Process) -> Doubt | None:
     """What stands against a proof, whatever the call is."""
     if doubt := doubt_about_reading(process):
@@ -89,6 +65,6 @@ def doubt_about_rank(process: Process) -> Doubt | None:
         return doubt
     if any(thread.call and thread.frames and not stacks.mpi_depth(thread.frames) for thread in process.threads):
         return Doubt.MAY_HAVE_RETURNED  # Only the tracker says that it is in the call, and its stack does not.
-    if process.change and process.change.lost_thread and process.thread_level not in ("single", "funneled"):
-        return Doubt.THREADS  # It may have sent its last message after the receiver was looked at.
-    return Doubt.THREADS if threads_that_may_act(process) else doubt_about_same_call(process)
+    if any(map(progress_loop.is_working, process.threads)):
+        return Doubt.MAY_BE_WORKING
+    return threads.doubt_about_threads(process) or doubt_about_same_call(process)

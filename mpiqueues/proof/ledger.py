@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..model import Envelope, Frame, Operation, Process, Traffic, columns, ranks
-from . import digests
+from . import digests, evidence
 from .doubts import Doubt
 from .job import Job, JointCommunicator, Member
 
@@ -153,7 +153,9 @@ class Ledger:
     def _doubt_about_source(self, member: Member, source: int, destination: int | None = None) -> Doubt | None:
         """Whether what one rank has sent to this one can be accounted for at all."""
         if _count_alike(member, source):
-            return None
+            # Counters that wrap agree again with a whole turn of messages in the network.
+            is_behind = False in (member.process.flushed, member.joint.job.samples[source].flushed)
+            return Doubt.UNCOUNTED if member.process.meaning.modulus and is_behind else None
         if member.process.transit is None or not member.process.meaning.shows_matching or not member.joint.groups:
             return Doubt.UNCOUNTED
         return _doubt_about_outbox(member.joint, source, destination)
@@ -162,7 +164,8 @@ class Ledger:
         if not member.peers:
             return Doubt.UNCOUNTED
         process = member.process
-        key = (member.joint, member.peers, process.meaning, member.comm.traffic is None, process.transit is None)
+        counters = (process.meaning, member.comm.traffic is None, process.transit is None, process.flushed)
+        key = (member.joint, member.peers, counters)
         if key not in self._wildcard_doubts:
             doubts = (self._doubt_about_source(member, source) for source in ranks.members(member.peers))
             self._wildcard_doubts[key] = next(filter(None, doubts), None)
@@ -206,7 +209,11 @@ class Ledger:
             doubt = self._doubt_about_source(member, source, member.rank)
         if doubt := doubt or self._doubt_by_counters(member, receive):
             return doubt
-        return None if _counts_on_receipt(member) else self._doubt_by_transports(member, receive)
+        if _counts_on_receipt(member):
+            return None
+        # A whole turn of messages could also lie in its inbox, unless it was seen to poll that and find nothing.
+        is_unpolled = member.process.meaning.modulus and evidence.doubt_about_working(member.process)
+        return self._doubt_by_transports(member, receive) or is_unpolled or None
 
     def _lies_unmatched(self, sender: Member, send: Operation, receiver: Member) -> bool:
         if receiver not in self._arrived:

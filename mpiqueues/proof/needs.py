@@ -15,8 +15,6 @@ from .graph import Node
 from .job import Job, JointCommunicator, Member
 from .ledger import Ledger
 
-MAX_BUFFERED_BYTES = 1 << 21  # A send that an MPI has not buffered in the time for this much, it will not buffer.
-
 
 class Need(NamedTuple):
     node: Node
@@ -49,7 +47,6 @@ class Needs:
     def __init__(self, job: Job, ledger: Ledger) -> None:
         self._job, self._ledger = job, ledger
         self._standstills: dict[tuple[JointCommunicator, bool], Doubt | None] = {}
-        self._seconds_watched: dict[JointCommunicator, float] = {}
 
     def doubt_about_match(self, awaited: Awaited) -> Doubt | None:
         check = self._ledger.doubt_about_send if awaited.queue == "sends" else self._ledger.doubt_about_receive
@@ -62,14 +59,8 @@ class Needs:
         doubt = self.doubt_about_match(message)
         if queue == "receives" or member.process.meaning.shows_matching or operation.mode == "synchronous":
             return Need(node, doubt, message.is_certain)
-        # The MPI may buffer this send, or may have done so already. Only time shows that it does not.
-        if operation.mode == "buffered":
-            return Need(node, Doubt.UNDER_WAY, False)
-        if not doubt and isinstance(peer, int):
-            seconds = min(evidence.seconds_still(member.process), evidence.seconds_still(self._job.processes[peer]))
-            size = None if operation.bytes is None else min(operation.bytes, MAX_BUFFERED_BYTES)
-            doubt = evidence.doubt_about_time(seconds, size)
-        return Need(node, doubt, False)
+        # The MPI may buffer this send, or may have done so already. No time that passes shows that it will not.
+        return Need(node, Doubt.UNDER_WAY if operation.mode == "buffered" else doubt or Doubt.MAY_BUFFER, False)
 
     def _doubt_about_steps(self, member: Member, non_blocking: bool) -> Doubt | None:
         process = member.process
@@ -124,25 +115,11 @@ class Needs:
             return round_.all_missing
         return root if calls.has(function, Trait.FROM_ROOT) and root in round_.missing_set else None
 
-    def _watched(self, joint: JointCommunicator) -> float:
-        """For how long all of its ranks that stand still have done so."""
-        if joint not in self._seconds_watched:
-            changes = (process.change for process, _ in joint.samples)
-            self._seconds_watched[joint] = min((c.seconds for c in changes if c and not c.progressed), default=0)
-        return self._seconds_watched[joint]
-
     def of_collective(self, item: AwaitedCollective) -> Need:
         member, round_ = item.member, item.gathering.round
-        joint, function = member.joint, calls.blocking_form(item.collective.function)
         if round_ is None or (not round_.missing and len(round_.sides) < 2):
             return Need(self._job.any_of_group(member.peers), Doubt.UNDER_WAY, False)
         if (needed := self._without_which_none_finishes(item, round_)) is not None:
             return Need(needed, None, True)
-        if not joint.is_wholly_seen:
-            return Need(joint.anyone, Doubt.UNCOUNTED, False)
-        # An MPI may finish it without the missing ranks. Only time shows that this one does not.
-        size = None if calls.kind(function) is Kind.NEIGHBOURS else round_.largest_size
-        doubt = evidence.doubt_about_time(self._watched(joint), size and size * len(joint.world_ranks))
-        if calls.has(function, Trait.CALLBACKS | Trait.WORKS):
-            doubt = doubt or evidence.doubt_about_working(member.process)
-        return Need(joint.anyone, doubt, False)
+        # An MPI may finish it without the missing ranks.
+        return Need(member.joint.anyone, Doubt.MAY_RETURN, False)

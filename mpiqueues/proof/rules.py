@@ -46,7 +46,9 @@ def _are_all_requests_seen(blockage: Blockage) -> bool:
     if blockage.message_count > len(blockage.messages) or blockage.has_unknown_part:
         return False
     if process.activities:
-        return not any(activity.untracked for activity in process.activities)
+        followed = {activity.thread for activity in process.activities if not activity.polling}
+        is_each_followed = all(thread.id in followed for thread in process.threads if thread.call)
+        return is_each_followed and not any(activity.untracked for activity in process.activities)
     found = [item.operation for item in (*blockage.messages, *blockage.steps) if item.is_certain]
     in_mpi = [(thread.id, calls.kind(thread.call.function)) for thread in process.threads if thread.call]
     if len(in_mpi) > 1:
@@ -78,7 +80,7 @@ def _waits_for_all(blockage: Blockage, needs: CallNeeds) -> Proof:
 
 
 def _posts_then_waits(blockage: Blockage, needs: CallNeeds) -> Proof:
-    """The call posts its messages in turn, and may still be packing one that the MPI's queues do not show yet."""
+    """The call may still be packing a message that the MPI's queues do not show yet."""
     proof = _waits_for_all(blockage, needs)
     doubt = evidence.doubt_about_working(blockage.process) if blockage.process.meaning.shows_matching else None
     return _unproved(doubt) if proof.needs and doubt else proof
@@ -96,12 +98,12 @@ def _polls(blockage: Blockage, needs: CallNeeds) -> Proof:
 RULES: dict[Kind, Rule] = {
     Kind.RECEIVE: _waits_for_all,
     Kind.PROBE: _waits_for_all,
-    Kind.SEND: _waits_for_all,
     Kind.BUFFER: _waits_for_all,
     Kind.ALL: _waits_for_all,
     Kind.COLLECTIVE: _waits_for_all,
     Kind.NEIGHBOURS: _waits_for_all,
     Kind.SETUP: _waits_for_all,
+    Kind.SEND: _posts_then_waits,
     Kind.EXCHANGE: _posts_then_waits,
     Kind.BRIDGE: _posts_then_waits,
     Kind.ANY: _waits_for_any,

@@ -61,13 +61,22 @@ def _unseen(job: Job) -> list[int]:
     return sorted(unread + missing)
 
 
+def unplaced(job: Job) -> list[int]:
+    """The ranks that may be in an MPI call for all that their stacks show, and that were not seen to get on."""
+    return job.ranks_where(
+        lambda p: "stack" in p.unknown
+        and not p.call
+        and not (p.change and (p.change.progressed or p.change.moved_data))
+    )
+
+
 def _unproved_verdict(job: Job, blocked: Mapping[int, Blockage], unseen: Sequence[int]) -> Verdict:
     changes = [process.change for process in job.distinct if process.change]
     progressed = any(change.progressed for change in changes)
     if progressed and (not blocked or max(change.seconds for change in changes) < TELLING_SECONDS):
         return "running"
     if not blocked:
-        return "unknown" if unseen or not job.samples else "running"
+        return "unknown" if unseen or not job.samples or unplaced(job) else "running"
     if progressed or not unseen:
         return "waiting"
     releasers = graph.reachable({rank: b.apparent for rank, b in blocked.items()}, blocked) - blocked.keys()

@@ -1,7 +1,9 @@
 """Which operations a rank's calls wait for, where the MPI has not marked them itself.
 
-Three things show it: the registers of the call's own frames hold the request; the call's arguments name it; or it
-is a message of a blocking collective, which exists only while that call runs.
+Two things show it: the call's arguments name it, or it is a message of a blocking collective, which exists only
+while that call runs. A register that holds a request may be left over from other work, so by itself that only
+explains a wait. It stands in for an argument that is lost if the call has just one request to each side, is idle in
+the loop that waits for it, and was given nothing that says otherwise.
 """
 
 from __future__ import annotations
@@ -39,6 +41,7 @@ class Caller(NamedTuple):
     kind: Kind
     held: frozenset[int]
     arguments: Arguments
+    is_idle: bool
 
 
 def _held_values(thread: Thread) -> set[int]:
@@ -65,7 +68,8 @@ def _caller(thread: Thread) -> Caller | None:
     if thread.call is None:
         return None
     kind, arguments = calls.kind(thread.call.function), _trusted(thread.call.arguments)
-    return Caller(thread.id, thread.call.function, kind, frozenset(_held_values(thread)), arguments)
+    held = frozenset(_held_values(thread))
+    return Caller(thread.id, thread.call.function, kind, held, arguments, progress_loop.is_idle(thread))
 
 
 def _with_queue(comm: Communicator, name: str, queue: Queue) -> Communicator:
@@ -78,9 +82,8 @@ def _with_value_in(queue: Queue, field: str, wanted: frozenset[int]) -> list[int
     return [index for index, value in enumerate(columns.values(queue, field)) if value in wanted]
 
 
-def _named_by_request(caller: Caller, queue: Queue) -> list[int]:
-    handles = caller.held | frozenset(caller.arguments.requests or ())
-    found = _with_value_in(queue, "request", handles) + _with_value_in(queue, "object", caller.held)
+def _named_by_request(caller: Caller, queue: Queue, handles: frozenset[int]) -> list[int]:
+    found = _with_value_in(queue, "request", handles) + _with_value_in(queue, "object", handles)
     # The progress loop tests the messages of every non-blocking collective, so only its own request names those.
     found = [index for index in found if not queue[index].internal or calls.is_blocking_step(queue[index].collective)]
     if caller.kind in calls.COLLECTIVE_KINDS:
@@ -91,19 +94,18 @@ def _named_by_request(caller: Caller, queue: Queue) -> list[int]:
 
 
 def _named_by_envelope(caller: Caller, comm: Communicator, name: QueueName, queue: Queue) -> list[int]:
-    """Receives with one envelope are matched in order, so the call's own is the last of them."""
+    """Operations with one envelope are matched in order, so the call's own is the last of them."""
     arguments = caller.arguments
-    is_receiving = caller.kind in (Kind.RECEIVE, Kind.EXCHANGE) and name == "receives"
-    if not is_receiving or None in (arguments.source, arguments.receive_tag, comm.handle):
+    is_receive = name == "receives"
+    peer, tag = (arguments.source, arguments.receive_tag) if is_receive else (arguments.destination, arguments.send_tag)
+    if caller.kind not in (Kind.RECEIVE, Kind.SEND, Kind.EXCHANGE) or None in (peer, tag) or not _is_on(caller, comm):
         return []
-    if arguments.communicator != comm.handle:
-        return []
-    alike = columns.where(queue, peer=arguments.source, tag=arguments.receive_tag, internal=False, state="pending")
-    return list(alike[-1:])
+    alike = columns.where(queue, peer=peer, tag=tag, internal=False, persistent=False)
+    return [index for index in alike if queue[index].outstanding][-1:]
 
 
 def _is_on(caller: Caller, comm: Communicator) -> bool:
-    return bool(comm.handle) and comm.handle in (*caller.held, caller.arguments.communicator)
+    return bool(comm.handle) and comm.handle == caller.arguments.communicator
 
 
 def _needs_every_member(caller: Caller, comm: Communicator) -> bool:
@@ -131,17 +133,37 @@ def _steps_of_collective(caller: Caller, comm: Communicator, queue: Queue) -> li
     return found
 
 
+def _fits_arguments(caller: Caller, comm: Communicator, name: QueueName, operation: Operation) -> bool:
+    """Whether it agrees with each argument that was recovered."""
+    arguments = caller.arguments
+    is_receive = name == "receives"
+    peer, tag = (arguments.source, arguments.receive_tag) if is_receive else (arguments.destination, arguments.send_tag)
+    pairs = ((arguments.communicator, comm.handle), (peer, operation.peer), (tag, operation.tag))
+    return arguments.requests is None and all(None in pair or pair[0] == pair[1] for pair in pairs)
+
+
+def _named_by_register(caller: Caller, comm: Communicator, name: QueueName, queue: Queue) -> list[int]:
+    held = _named_by_request(caller, queue, caller.held)
+    return [index for index in held if _fits_arguments(caller, comm, name, queue[index])]
+
+
 def _mark(callers: Sequence[Caller], comm: Communicator, name: QueueName, queue: Queue) -> Queue:
     for caller in callers:
         if name not in OWN_QUEUES.get(caller.kind, ()):
             continue
         if len(callers) == 1 and not columns.where(queue, waited_on=None):
             continue
-        named = _named_by_request(caller, queue) or _named_by_envelope(caller, comm, name, queue)
+        named = _named_by_request(caller, queue, frozenset(caller.arguments.requests or ()))
+        named = named or _named_by_envelope(caller, comm, name, queue)
+        held = [] if named else _named_by_register(caller, comm, name, queue)
+        if caller.is_idle and caller.kind not in TAKES_REQUESTS:
+            named = named or held
         steps = _steps_of_collective(caller, comm, queue)
         for indices, thread in ((steps, None), (named, caller.thread if len(callers) > 1 else None)):
             if open_ := [index for index in indices if queue[index].waited_on is not False]:
-                queue = columns.updated(queue, open_, waited_on=True, thread=thread)
+                queue = columns.updated(queue, open_, waited_on=True, inferred=False, thread=thread)
+        if guesses := [index for index in held if queue[index].waited_on is None]:
+            queue = columns.updated(queue, guesses, waited_on=True, inferred=True)
     return queue
 
 

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Iterator
 
 from ..model import Activity, Lock, Partner, Process, ranks
-from . import evidence
 from .blockages import Blockage, Obstacle
 from .doubts import Doubt
 from .job import Job, JointCommunicator, Member
@@ -65,15 +63,6 @@ class Window:
         for key in keys:
             for rank, lock in self._held.get(key, ()):
                 yield target if key[0] is None else key[0], rank, lock
-
-    @functools.cached_property
-    def doubt_about_time(self) -> Doubt | None:
-        """None if all its ranks have stood still for long enough to move all the data that may be under way."""
-        if not self.joint.is_wholly_seen or len(self.partners) < len(self.joint.seen):
-            return Doubt.UNCOUNTED
-        sizes = [partner.unflushed for own in self.partners.values() for partner in own.values()]
-        seconds = min(evidence.seconds_still(member.process) for member in self.joint.seen.values())
-        return evidence.doubt_about_time(seconds, None if None in sizes else sum(filter(None, sizes)))
 
 
 def _locks_in_the_way(window: Window, member: Member, call: Activity) -> Iterator[Obstacle]:
@@ -135,9 +124,8 @@ class Windows:
             return Need(obstacle.rank, Doubt.LAZY_LOCK, False)
         if obstacle.is_certain:
             return Need(obstacle.rank, None, True)
-        # An MPI may let this call return anyway, perhaps with any rank's help. Only time shows that it does not.
-        joint = obstacle.member.joint
-        return Need(joint.anyone, self._window(joint).doubt_about_time, False)
+        # An MPI may let this call return anyway, perhaps with any rank's help.
+        return Need(obstacle.member.joint.anyone, Doubt.MAY_RETURN, False)
 
 
 def apparent_needs(job: Job, blockage: Blockage) -> list[int]:

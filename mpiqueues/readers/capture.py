@@ -1,17 +1,10 @@
-"""Run each of our readers that applies to a target. Nothing is interpreted here.
-
-A live process is first read while it runs. That rehearsal loads symbols and types, lets readers search, and
-shows which memory they want. If that is little, they read it again during the pause. If it is much, the pause
-only copies it, and they read the copy. Should they then want more than was copied, it is paused once more.
-"""
+"""Run each of our readers that applies to a target. Nothing is interpreted here."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-from typing import Protocol, cast
 
-from .. import _host
 from ..base import log, paths
 from ..errors import NoQueues
 from ..targets.target import Found, Library, Memory, Target
@@ -20,22 +13,9 @@ from .host import Report, Walk
 from .options import Options
 from .readers import BY_NAME, READERS, Reader
 
-Walks = dict[str, Walk]  # By the reader's name, in the order of the table.
-
-MOST_PAGES_TO_WALK_IN_A_PAUSE = 512
-
-
-class LiveTarget(Target, Protocol):
-    def paused(self) -> contextlib.AbstractContextManager[None]:
-        """Raises OSError if the process cannot be held. Afterwards, `threads` describes this pause."""
-
-
-class _Footprint:
-    """A target that only the host can read; see csrc/host/footprint.h."""
-
-    def __init__(self, target: Target) -> None:
-        self._target = target
-        self.native = _host.new_footprint(target)
+# By the reader's name, in the order of the table.
+Reports = dict[str, Report]
+Walks = dict[str, Walk]
 
 
 @functools.lru_cache(maxsize=64)
@@ -62,46 +42,30 @@ def _lists_queues(reader: Reader, options: Options) -> bool:
     return options.chosen in ("auto", reader.name) or not BY_NAME[options.chosen].knows_the_mpi
 
 
-def _run(reader: Reader, target: Target, memory: Memory, options: Options, rehearsal: bool = False) -> Report:
-    return host.run(
-        paths.provider(reader.name),
-        memory,
-        target.abi,
-        options.hosting,
-        list_queues=_lists_queues(reader, options),
-        rehearsal=rehearsal,
-        found=found_in(target).get(reader.name),
+def _run(reader: Reader, target: Target, memory: Memory, options: Options) -> Report:
+    found = found_in(target)
+    library, list_queues = paths.provider(reader.name), _lists_queues(reader, options)
+    report = host.run(
+        library, memory, target.abi, options.hosting, list_queues=list_queues, found=found.get(reader.name)
     )
+    if values := report.found():
+        found.setdefault(reader.name, {}).update(values)
+    return report
 
 
-def _parse(reports: dict[str, Report], target: Target) -> Walks:
+def run_readers(target: Target, options: Options) -> Reports:
+    return {reader.name: _run(reader, target, target, options) for reader in _applicable(target, options)}
+
+
+def parse(reports: Reports, target: Target, options: Options) -> Walks:
     walks: Walks = {}
     for name, report in reports.items():
         walk = report.parse()
-        if walk.found:
-            found_in(target).setdefault(name, {}).update(walk.found)
         if walk.code == host.ABSENT:
             log.debug("the %s reader does not apply: %s", name, walk.why_not)
         else:
             walks[name] = walk
-    return walks
-
-
-def _run_all(
-    readers: list[Reader], target: Target, memory: Memory, options: Options, rehearsal: bool = False
-) -> dict[str, Report]:
-    return {reader.name: _run(reader, target, memory, options, rehearsal) for reader in readers}
-
-
-def _needs_headers(walks: Walks) -> bool:
-    """Open MPI's headers may do where its class descriptors did not."""
-    return "openmpi" in walks and walks["openmpi"].code == host.LAYOUT
-
-
-def of_stopped(target: Target, options: Options) -> Walks:
-    """For a target that stays as it is: gdb's inferior, a file, or a process that is paused."""
-    walks = _parse(_run_all(_applicable(target, options), target, target, options), target)
-    if _needs_headers(walks):
+    if "openmpi" in walks and walks["openmpi"].code == host.LAYOUT:  # Its headers may do where its classes did not.
         from . import layouts  # Seldom needed, and gdb waits for each import.
 
         with contextlib.suppress(NoQueues):
@@ -109,41 +73,6 @@ def of_stopped(target: Target, options: Options) -> Walks:
     return walks
 
 
-def _of_copy(readers: list[Reader], target: LiveTarget, footprint: _Footprint, options: Options) -> Walks | None:
-    if not _host.reserve_footprint(footprint.native):
-        log.debug("there is no room to copy the queues' memory")
-        return None
-    with target.paused():
-        _host.copy_footprint(footprint.native)
-    reports = _run_all(readers, target, cast(Memory, footprint), options)
-    if _host.footprint_missed(footprint.native):
-        log.debug("the process had moved on since the rehearsal, so it is read during a second pause")
-        return None
-    return _parse(reports, target)
-
-
-def of_live(target: LiveTarget, options: Options) -> Walks | None:
-    """None, with no pause, if the rehearsal shows that our readers will not give the queues by themselves."""
-    readers = _applicable(target, options)
-    found_before = {name: dict(values) for name, values in found_in(target).items()}
-    footprint = _Footprint(target)
-    # A footprint has a cache of its own, and must see each read.
-    uncached = options._replace(hosting=options.hosting._replace(block_size=0))
-    memory = target if options.hosting.isolate_ours else cast(Memory, footprint)
-    rehearsed = _parse(_run_all(readers, target, memory, options if memory is target else uncached, True), target)
-    willing = [name for name, walk in rehearsed.items() if walk.done and not walk.refusal]
-    if _needs_headers(rehearsed) or not any(options.chosen in ("auto", name) for name in willing):
-        return None
-
-    is_long = _host.footprint_pages(footprint.native) > MOST_PAGES_TO_WALK_IN_A_PAUSE
-    has_searched = found_in(target) != found_before  # The footprint then holds all that was searched.
-    if is_long and has_searched:
-        footprint = _Footprint(target)
-        _run_all(readers, target, cast(Memory, footprint), uncached, rehearsal=True)
-        is_long = _host.footprint_pages(footprint.native) > MOST_PAGES_TO_WALK_IN_A_PAUSE
-    if is_long and (walks := _of_copy(readers, target, footprint, uncached)) is not None:
-        return walks
-    del footprint, memory  # They may hold much.
-    with target.paused():
-        reports = _run_all(readers, target, target, options)
-    return _parse(reports, target)
+def of_stopped(target: Target, options: Options) -> Walks:
+    """For a target that stays as it is: gdb's inferior, or a file."""
+    return parse(run_readers(target, options), target, options)

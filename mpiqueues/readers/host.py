@@ -160,6 +160,16 @@ class Report(NamedTuple):
     detail: int
     hosting: Hosting
 
+    def says_the_same(self, other: Report) -> bool:
+        """The last line is left out, since it only counts the reads."""
+        end = self.data.rfind(b'["done",')
+        return end > 0 and end == other.data.rfind(b'["done",') and self.data.startswith(other.data[:end])
+
+    def found(self) -> Facts:
+        """What the reader's searches gave, without the cost of parsing its queues."""
+        start = self.data.find(b'["found",')
+        return _parse(self.data[start : self.data.find(b"\n", start) + 1]).found if start >= 0 else {}
+
     def parse(self) -> Walk:
         result = _parse(self.data)
         ended_well = self.ending == EXITED and not self.detail and result.refusal
@@ -176,7 +186,6 @@ def run(
     *,
     questions: Sequence[Question] = (),
     list_queues: bool = True,
-    rehearsal: bool = False,
     world_rank: int | None = None,
     found: Mapping[str, int] | None = None,
 ) -> Report:
@@ -187,7 +196,7 @@ def run(
     with _scratch_file() as report:
         ending, detail = _host.walk(
             memory, abi, os.fsencode(library), -1 if world_rank is None else world_rank, hosting.block_size,
-            hosting.use_extension, list_queues, rehearsal, packed, recalled, report.fileno(), os.fsencode(worker),
+            hosting.use_extension, list_queues, packed, recalled, report.fileno(), os.fsencode(worker),
             hosting.seconds, hosting.show_prints,
         )  # fmt: skip
         if ending == NOT_STARTED:

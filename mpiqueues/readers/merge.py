@@ -5,7 +5,8 @@ Queues come from the first of these that there is:
 2. one reader's communicators, joined by `context_id` with the operations that a transport's reader found;
 3. the vendor's library, which the caller tries.
 The tracker's sites and collectives are then joined by a communicator's handle and an operation's request.
-Any other fact comes from the reader of the queues, else from the first that has it, else from the launcher.
+A tracked rank's thread level is the tracker's alone. Any other fact comes from the reader of the queues,
+else from the first that has it, else from the launcher.
 """
 
 from __future__ import annotations
@@ -124,6 +125,9 @@ def with_facts(process: Process, partials: Partials, identity: Identity) -> Proc
     for name, partial in partials.items():
         if facts := _filled(process, partial.process):
             process = _also_read_by(codec.replace(process, **facts), name)
+    if "tracker" in partials and partials["tracker"].process.tracked:
+        # It asked the MPI as that started, and withholds the level where a session may outrank it.
+        process = codec.replace(process, thread_level=partials["tracker"].process.thread_level)
     return codec.replace(process, **_filled(process, identity))
 
 

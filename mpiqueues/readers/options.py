@@ -16,6 +16,7 @@ class Options(NamedTuple):
     safe_path: tuple[str, ...] = ()
     list_queues: bool = True  # Without, only the rank and the stacks are read.
     hosting: Hosting = Hosting()
+    spare_progress: bool = False  # Where perf is forbidden, pause no thread while the job is seen to get on.
 
     @property
     def chosen(self) -> str:

@@ -75,8 +75,8 @@ class CoreTarget(native.NativeTarget):
         return None
 
     def threads(self) -> tuple[Thread, ...]:
-        return tuple(self._thread(number, None, unwound) for number, _, unwound in _direct.stacks(self.native))
+        return tuple(self._thread(number, unwound) for number, unwound in _direct.stacks(self.native))
 
     def scopes(self, thread_id: int) -> tuple[Scope, ...]:
-        unwound = [stack for number, _, stack in _direct.stacks(self.native) if number == thread_id]
+        unwound = [stack for number, stack in _direct.stacks(self.native) if number == thread_id]
         return tuple(variables.scope_of(*frame) for stack in unwound[:1] for frame in self._variables(stack))

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import functools
 import os
 import re
-import time
-from collections.abc import Iterator
+from typing import NamedTuple
 
 from .. import _direct, codec
 from ..base import elf, procfs
@@ -15,13 +15,29 @@ from ..errors import Error
 from ..model import Scope, Thread, stacks
 from . import cores, images, kernel, native, variables
 from .images import Image
-from .paused_copy import PausedCopy
+from .memory_copy import MemoryCopy
 from .target import Identity, Rank
 
-STOP_SECONDS = 2.0
+SAMPLE_SECONDS = 2.0  # How long a thread that is ready to run may take to get a CPU.
+NEVER_PAUSE, PAUSE_WITHOUT_PERF, ALREADY_STOPPED = range(3)  # enum mq_pausing
+NO_SAMPLE: dict[int | None, str] = {
+    errno.ETIMEDOUT: "a thread got no CPU in which to be sampled; look again when the node is less busy",
+    errno.EBUSY: "a thread kept running inside the kernel; look again, or set kernel.perf_event_paranoid to 1",
+    errno.EOPNOTSUPP: "perf is forbidden here, and the job makes progress, so it was not paused; use `mpiqueues show`",
+}
 DELETED = b" (deleted)"
 # Offset, device and inode, and path. The addresses come before these, and would slow the search.
 CODE_MAPPING = re.compile(rb"xp ([0-9a-f]{8,}) ([0-9a-f]+:[0-9a-f]+ \d+) +([^\n]+)")
+
+
+class Sample(NamedTuple):
+    """One thread at one moment; see csrc/direct/sample.h."""
+
+    thread: int
+    unwound: bytes = b""  # An array of `struct mq_frame`.
+    top: int = 0  # The stack pointer, and a copy of the stack from there on.
+    stack: bytes = b""
+    why_not: str | None = None
 
 
 class OtherProcessor(Error):
@@ -63,14 +79,17 @@ class DirectTarget(native.NativeTarget):
 
     def __init__(self, rank: Rank) -> None:
         self.pid = rank.pid
+        self.may_pause = True  # A thread that runs, where perf is forbidden.
+        self.was_spared = False  # Such a thread was left alone, so its stack is missing.
         self.pause_seconds = 0.0  # Of all the pauses since the latest look began.
-        self._stacks: list[tuple[int, int, bytes]] = []
+        self._states: dict[int, kernel.ThreadState] = {}
+        self.samples: list[Sample] = []
         program = elf.load(f"/proc/{self.pid}/exe")
         if program and not native.can_read(program):
             raise OtherProcessor(f"the program is not built for {os.uname().machine}")
         modules, missing = _modules(self.pid)
         super().__init__(self.pid, modules)
-        self.paused_copy = PausedCopy(functools.partial(_direct.read, self.native))
+        self.memory_copy = MemoryCopy(functools.partial(_direct.read, self.native))
         lost_mpi = None if self._mpi_library else next(filter(stacks.is_named_as_mpi, missing), None)
         same_files = procfs.link(f"{self.pid}/ns/mnt") == procfs.link("self/ns/mnt")
         self.identity = Identity(
@@ -84,50 +103,56 @@ class DirectTarget(native.NativeTarget):
             is_live=True,
         )
 
-    @contextlib.contextmanager
-    def paused(self) -> Iterator[None]:
-        """Hold the rank, and unwind its stacks. Raises OSError if it cannot be held."""
-        kernel.refuse_if_fragile(self.pid)
-        started = time.monotonic()
-        pause = _direct.pause(self.native, STOP_SECONDS)
+    def sample(self, thread_id: int, is_stopped: bool = False) -> Sample:
+        """Raises OSError if the thread has ended, or if the rank may not be read."""
+        pausing = ALREADY_STOPPED if is_stopped else PAUSE_WITHOUT_PERF if self.may_pause else NEVER_PAUSE
         try:
-            self._stacks = _direct.stacks(self.native)
-            self.paused_copy.take(native.stack_span(unwound) for _, _, unwound in self._stacks if unwound)
-            yield
-        finally:
-            _direct.resume(pause)
-            self.pause_seconds += time.monotonic() - started
+            unwound, top, stack, held = _direct.sample(self.native, thread_id, pausing, SAMPLE_SECONDS)
+        except OSError as error:
+            if error.errno not in NO_SAMPLE:
+                raise
+            self.was_spared |= error.errno == errno.EOPNOTSUPP
+            return Sample(thread_id, why_not=NO_SAMPLE[error.errno])
+        self.pause_seconds += 0 if is_stopped else held
+        return Sample(thread_id, unwound, top, stack)
+
+    def named(self, sample: Sample) -> Thread:
+        """With its names and its call, but not its registers."""
+        thread = self._thread(sample.thread, sample.unwound)
+        state = self._states.get(sample.thread)
+        return codec.replace(thread, call=stacks.call_of(thread.frames), registers=(), state=state and state.state)
+
+    def take_stacks(self) -> None:
+        """Sample every thread. Raises OSError."""
+        self._states, self.samples = kernel.thread_states(self.pid), []
+        for number, state in self._states.items():
+            with contextlib.suppress(ProcessLookupError):
+                self.samples.append(self.sample(number, state.state == "T"))
+        if not self.samples:
+            raise ProcessLookupError
+        self._keep_samples()
+
+    def take_again(self, index: int) -> Sample:
+        """Replace one of the `samples`, unless its thread has ended."""
+        with contextlib.suppress(ProcessLookupError):
+            self.samples[index] = self.sample(self.samples[index].thread)
+            self._keep_samples()
+        return self.samples[index]
+
+    def _keep_samples(self) -> None:
+        _direct.set_stack_pointers(self.native, [sample.top for sample in self.samples])
+        self.memory_copy.take([(native.stack_span(each.unwound), each.stack) for each in self.samples if each.unwound])
+
+    @property
+    def why_no_stack(self) -> str | None:
+        return next((sample.why_not for sample in self.samples if sample.why_not), None)
 
     def threads(self) -> tuple[Thread, ...]:
-        """As they were at the latest pause. Names and lines are slow, so ask once the rank runs again."""
-        return tuple(
-            self._thread(number, run_time or procfs.run_time(self.pid, number), unwound)
-            for number, run_time, unwound in self._stacks
-        )
+        """As `take_stacks` found them."""
+        return kernel.with_states([self._thread(each.thread, each.unwound) for each in self.samples], self._states)
 
     def scopes(self, thread_id: int) -> tuple[Scope, ...]:
-        """Raises OSError if the rank cannot be held."""
-        with self.paused():
-            frames = [
-                frame for number, _, stack in self._stacks if number == thread_id for frame in self._variables(stack)
-            ]
-        return tuple(variables.scope_of(*frame) for frame in frames)
-
-    def glance(self, thread_id: int) -> bytes:
-        """One thread's array of frames, taken while the others run on. Raises OSError if it cannot be held."""
-        unwound, self.pause_seconds = _direct.glance(self.native, thread_id, STOP_SECONDS)
-        return unwound
-
-    def glanced_thread(self, thread_id: int, unwound: bytes) -> Thread:
-        """With its names and its call."""
-        thread = self._thread(thread_id, None, unwound)
-        return codec.replace(thread, call=stacks.call_of(thread.frames), registers=())
-
-    def look_at_stacks(self) -> tuple[Thread, ...]:
-        """Only the threads, each with its call. Raises OSError if the rank cannot be held."""
-        self.pause_seconds = 0.0
-        with self.paused():
-            pass
-        return tuple(
-            codec.replace(thread, call=stacks.call_of(thread.frames), registers=()) for thread in self.threads()
-        )
+        """Raises OSError."""
+        status = procfs.stat(self.pid, thread_id)
+        sample = self.sample(thread_id, status is not None and status.state == "T")
+        return tuple(variables.scope_of(*frame) for frame in self._variables(sample.unwound, sample.top, sample.stack))

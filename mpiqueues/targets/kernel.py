@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from .. import codec
 from ..base import procfs
 from ..base.architectures import THIS_MACHINE
-from ..model import Process, SystemCall, Thread
+from ..model import SystemCall, Thread
 
 NAMES = {number: name for name, number in THIS_MACHINE.system_calls.items()}
 
@@ -18,6 +19,7 @@ ON_SOCKET = ("connect", "accept", "accept4", "sendto", "recvfrom", "sendmsg", "r
 SLEEPS = ("nanosleep", "clock_nanosleep", "restart_syscall")
 FUTEX_WAITS = (0, 6, 9, 11)  # FUTEX_WAIT, FUTEX_LOCK_PI, FUTEX_WAIT_BITSET and FUTEX_WAIT_REQUEUE_PI.
 FUTEX_PRIVATE, FUTEX_COMMAND = 128, 127
+UNINTERRUPTIBLE = ("D", "I")  # Lustre waits in the second, which adds nothing to the load average.
 MAX_POLLED = 1 << 16
 MSG_WAITALL = 0x100
 PIPE_BUF = 4096  # A write to a pipe of no more than this is done whole or not at all.
@@ -63,7 +65,8 @@ def _lock_holder(pid: int) -> int | None:
 def _child(pid: int, thread: int, wanted: int) -> str | None:
     children = [int(word) for word in procfs.read(f"{pid}/task/{thread}/children").split()]
     child = wanted if wanted in children else next(iter(children), None)
-    return f"process {child} ({' '.join(procfs.command(child))[:80]})" if child else None
+    status = procfs.stat(child) if child else None  # Its arguments may hold a secret.
+    return f"process {child} ({status.name})" if status else None
 
 
 def _is_fragile(name: str, subject: str | None, arguments: list[int]) -> bool:
@@ -83,6 +86,8 @@ def _is_endless_poll(arguments: list[int]) -> bool:
 
 def _sleep(pid: int, thread: int, is_interruptible: bool) -> SystemCall | None:
     words = procfs.read(f"{pid}/task/{thread}/syscall").split()
+    if words[:1] == [b"-1"]:  # It is in the kernel, but made no call.
+        return SystemCall("page fault")
     if len(words) < 7:  # It has woken, or we may not see it.
         return None
     number, arguments = int(words[0]), [int(word, 16) for word in words[1:7]]
@@ -109,7 +114,7 @@ def _thread_state(pid: int, thread: int) -> ThreadState | None:
     status = procfs.stat(pid, thread)
     if status is None:
         return None
-    sleep = _sleep(pid, thread, status.state == "S") if status.state in "SD" else None
+    sleep = _sleep(pid, thread, status.state == "S") if status.state in ("S", *UNINTERRUPTIBLE) else None
     fields = procfs.read(f"{pid}/task/{thread}/schedstat").split()
     if len(fields) < 3 or fields[0] == b"0":  # The kernel keeps no such statistics.
         return ThreadState(status.state, status.ticks * 10**9 // os.sysconf("SC_CLK_TCK"), None, sleep)
@@ -117,11 +122,13 @@ def _thread_state(pid: int, thread: int) -> ThreadState | None:
 
 
 def _thread_states(pid: int) -> dict[int, ThreadState]:
-    return {thread: state for thread in procfs.threads(pid) if (state := _thread_state(pid, thread))}
+    return {
+        thread: state for thread in sorted(procfs.threads(pid), key=pid.__ne__) if (state := _thread_state(pid, thread))
+    }
 
 
 def thread_states(pid: int) -> dict[int, ThreadState]:
-    """Take these before the process is paused, which wakes its threads.
+    """The main thread first.
 
     Threads may be waking each other while they are read in turn. So a thread keeps its `private_lock` only if a
     second reading finds it unchanged: all that keep theirs were then asleep at one and the same moment.
@@ -134,42 +141,26 @@ def thread_states(pid: int) -> dict[int, ThreadState]:
     return states
 
 
-def why_not_pause(states: dict[int, ThreadState]) -> str | None:
+def why_not_attach(states: dict[int, ThreadState]) -> str | None:
     for state in states.values():
         if state.sleep and state.sleep.fragile:
             where = f"{state.sleep.name} on {state.sleep.subject}"
-            return f"it was not paused, since that could cut short its {where}; see to the other end of that"
+            return f"gdb was not attached, since that could cut short its {where}; see to the other end of that"
     return None
 
 
-def fragile_call(pid: int, thread: int) -> SystemCall | None:
-    """The system call that a pause of this one thread could cut short. Usually this reads a single file."""
-    sleep = _sleep(pid, thread, is_interruptible=True)
-    status = procfs.stat(pid, thread) if sleep and sleep.fragile else None
-    return sleep if status and status.state != "D" else None
-
-
-class FragileCall(OSError):
-    """A pause would harm the process."""
-
-
-def refuse_if_fragile(pid: int) -> None:
-    if any(fragile_call(pid, thread) for thread in procfs.threads(pid)):
-        raise FragileCall("it was not paused, since that could cut short a transfer that it had just begun; look again")
-
-
 def bare_threads(states: dict[int, ThreadState]) -> tuple[Thread, ...]:
-    """For a process that cannot be paused. The thread that is the reason comes first."""
+    """For a process that gdb must leave alone. The thread that is the reason comes first."""
     threads = (Thread(thread, **state._asdict()) for thread, state in states.items())
     return tuple(sorted(threads, key=lambda thread: not (thread.sleep and thread.sleep.fragile)))
 
 
-def add_to(process: Process, states: dict[int, ThreadState]) -> Process:
-    """A thread that ended before the pause may have woken another, so then no thread's sleep is passed on."""
-    is_current = states.keys() <= {thread.id for thread in process.threads}
-    threads = []
-    for thread in process.threads:
+def with_states(threads: Sequence[Thread], states: dict[int, ThreadState]) -> tuple[Thread, ...]:
+    """A thread that has ended since may have woken another, so then no thread's sleep is passed on."""
+    is_current = states.keys() <= {thread.id for thread in threads}
+    result = []
+    for thread in threads:
         if state := states.get(thread.id):
             thread = codec.replace(thread, **(state if is_current else state._replace(sleep=None))._asdict())
-        threads.append(thread)
-    return codec.replace(process, threads=tuple(threads))
+        result.append(thread)
+    return tuple(result)

@@ -94,7 +94,7 @@ class NativeTarget:
         image, address = self._locate(entry, _direct.module_at(self.native, entry))
         return image.frames(address)[-1].function if image else None
 
-    def _variables(self, unwound: bytes) -> list[tuple[Frame, list[variables.Found]]]:
+    def _variables(self, unwound: bytes, top: int = 0, stack: bytes = b"") -> list[tuple[Frame, list[variables.Found]]]:
         """Of the user's innermost frames in one stack. Globals go to each function that is inlined in a frame."""
         result: list[tuple[Frame, list[variables.Found]]] = []
         for index, row in enumerate(FRAME.iter_unpack(unwound)):
@@ -102,7 +102,7 @@ class NativeTarget:
             frames = image.frames(address) if image and not stacks.is_interpreter(Frame(module=image.path)) else ()
             if len(result) >= variables.MAX_FRAMES or not any(f.file and stacks.is_users(f) for f in frames):
                 continue
-            rows = _direct.variables(self.native, unwound, index)
+            rows = _direct.variables(self.native, unwound, index, top, stack)
             for level, frame in zip(reversed(range(len(frames))), frames):
                 found = [
                     variables.Found(Variable(name, value, line or None), bool(is_local))
@@ -112,15 +112,15 @@ class NativeTarget:
                 result.append((frame, sorted(found, key=lambda each: each.is_local)))
         return result
 
-    def _thread(self, number: int, run_time: int | None, unwound: bytes) -> Thread:
+    def _thread(self, number: int, unwound: bytes) -> Thread:
         rows = list(FRAME.iter_unpack(unwound))
         self.program_counters[number] = rows[0][0] if rows else 0
         frames, indexes, depth = _named(tuple(self._locate(row[0], row[1]) for row in rows))
         registers = tuple(_saved_registers(rows[index]) for index in indexes)
         if not 0 < depth < len(frames) or all(map(stacks.is_system, frames[depth:])):
-            return Thread(number, frames, run_time=run_time, registers=registers)
+            return Thread(number, frames, registers=registers)
         # Only the MPI call's caller gets its address, so that the other frames are alike on all ranks.
         return_address = rows[indexes[depth]][0] + 1
         frames = (*frames[:depth], codec.replace(frames[depth], address=return_address), *frames[depth + 1 :])
-        thread = Thread(number, frames, run_time=run_time, registers=registers)
+        thread = Thread(number, frames, registers=registers)
         return stacks.with_callee(thread, lambda _: self._callee(return_address))

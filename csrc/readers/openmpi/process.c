@@ -110,6 +110,22 @@ void provider_close(struct mq_provider *provider)
     free(ompi);
 }
 
+/* MPI_T_init_thread overwrites the level that MPI_Init gave, and a session has a level of its own. So a lower
+ * level is given only if Open MPI also takes no locks, and no session is open. */
+static void put_thread_level(const struct ompi *ompi)
+{
+    struct mq_reader *reader = ompi->reader;
+    uint64_t faults = reader->faults, instances = mq_symbol(reader, "ompi_instance_count");
+    uint32_t level = (uint32_t)mq_read_int(reader, mq_symbol(reader, "ompi_mpi_thread_provided"));
+    if (level != MQ_THREAD_MULTIPLE) {
+        bool takes_locks = mq_read_unsigned(reader, mq_symbol(reader, "opal_uses_threads"), 1) != 0;
+        if (takes_locks || (instances && mq_read_int(reader, instances) > 1))
+            return;
+    }
+    if (reader->faults == faults)
+        mq_put_choice(&ompi->provider->facts, MQ_FIELD(process, thread_level), level);
+}
+
 void ompi_put_process(const struct ompi *ompi)
 {
     /* Until the attribute callbacks are over, the user's code may still communicate. */
@@ -127,10 +143,7 @@ void ompi_put_process(const struct ompi *ompi)
     mq_put_number(facts, MQ_FIELD(process, world_size), ompi->world_size);
     (void)snprintf(name, sizeof name, "%x", ompi->job);
     mq_put_text(facts, MQ_FIELD(process, job), name);
-    uint64_t provided = mq_symbol(ompi->reader, "ompi_mpi_thread_provided"), faults = ompi->reader->faults;
-    uint32_t level = (uint32_t)mq_read_int(ompi->reader, provided);
-    if (ompi->reader->faults == faults)
-        mq_put_choice(facts, MQ_FIELD(process, thread_level), level);
+    put_thread_level(ompi);
     mq_put_flag(facts, MQ_FIELD(process, hidden_requests), ompi_has_hidden_requests(ompi));
     ompi_put_transports(ompi);
 }

@@ -14,11 +14,11 @@ from ...explain.profile.batch import Look, RankBatch, Samples, Site
 from ...model import Process, Ranges, Thread, calls, ranks
 from ...proof import change
 from ...readers.options import Options
-from ...targets import kernel, native
+from ...targets import native
 from ...targets.direct import DirectTarget
 from ...targets.target import Rank
 from .. import collector
-from ..look import look_at_rank
+from ..live import look_at_rank
 from . import observe
 
 Stack = tuple[Site, tuple[str, ...]]
@@ -27,7 +27,7 @@ MAX_THREADS = 4
 MAX_KNOWN_STACKS = 512
 RELOAD_SECONDS = 2.0  # Doubled each time, since code that was made at run time never gets a name.
 STOPPED = "it is stopped by a signal; `kill -CONT` lets it run on"
-RETRY_SECONDS = 5.0  # A rank that will not stop holds up the sampling of all the others.
+RETRY_SECONDS = 5.0  # A rank that gets no CPU holds up the sampling of all the others.
 
 
 class Probe:
@@ -92,16 +92,16 @@ class Probe:
             self._reload_seconds *= 2
 
     def _glance_at(self, target: DirectTarget, thread_id: int) -> Stack:
-        if call := kernel.fragile_call(self.pid, thread_id):
-            name = f"the system call {call.name}"
-            return Site(None, name), (name,)
-        unwound = target.glance(thread_id)
+        target.pause_seconds = 0.0
+        sample = target.sample(thread_id)
         self.pauses.append(target.pause_seconds)
-        key = native.addresses(unwound)
+        if sample.why_not:
+            return Site(None, "the kernel"), ("the kernel",)
+        key = native.addresses(sample.unwound)
         if key not in self._known:
             if len(self._known) >= MAX_KNOWN_STACKS:
                 self._known.clear()
-            thread = target.glanced_thread(thread_id, unwound)
+            thread = target.named(sample)
             self._known[key] = (observe.site_of(thread), observe.path_of(thread))
             self._notice_new_libraries(thread)
         return self._known[key]
@@ -141,11 +141,7 @@ class Probe:
             return
         began = time.monotonic()
         try:
-            target = self._open()
-            if reason := kernel.why_not_pause(kernel.thread_states(self.pid)):
-                self._no_queues = reason
-                return
-            process = look_at_rank(target, self._options)
+            process = look_at_rank(self._open(), self._options)
         except (OSError, Error) as error:
             self._fail(error, began)
             return

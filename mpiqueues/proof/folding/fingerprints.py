@@ -12,9 +12,9 @@ from .forms import ThreadTraits, Traits
 
 # What a look works out about an operation, and which therefore says nothing of the rank's progress.
 INTERPRETED = {name: columns.DEFAULTS[name] for name in ("waited_on", "inferred", "thread", "site")}
-# A fingerprint's numbers start with three marks, which are only tested for being the same as before.
-STANDING, POSTED, POLLS = range(3)
-MARKS = 3
+# A fingerprint's numbers start with four marks, which are only tested for being the same as before.
+STANDING, POSTED, POLLS, IO = range(4)
+MARKS = 4
 # For each thread there follow its id, its time on a CPU, its turns on one, and the lock on which it sleeps.
 FOR_A_THREAD = 4
 
@@ -48,24 +48,29 @@ def _traffic(comm: Communicator) -> object:
     return comm.id, comm.collective_count, comm.traffic, as_read
 
 
+def communication(process: Process) -> object:
+    """All that its readers give, and that stays the same while a rank only waits or polls."""
+    communicators = (process.communicators or ()) + (process.own_queues.communicators if process.own_queues else ())
+    return process.phase, process.progress, process.transit, list(map(_traffic, communicators))
+
+
 def _standing(process: Process) -> object:
-    """All that stays the same while a rank only waits or polls."""
     blocking_calls = [
         (thread.id, thread.call.function, thread.call.return_address)
         for thread in sorted(process.threads, key=lambda thread: thread.id)
         if thread.call and calls.blocks(thread.call.function)
     ]
-    communicators = (process.communicators or ()) + (process.own_queues.communicators if process.own_queues else ())
-    return process.phase, process.progress, process.transit, blocking_calls, list(map(_traffic, communicators))
+    return communication(process), process.flushed, blocking_calls
 
 
 def _thread_traits(thread: Thread) -> ThreadTraits:
     return ThreadTraits(
         in_mpi=thread.call is not None,
         blocked=thread.call is not None and calls.blocks(thread.call.function),
-        idle=thread.idle_after or progress_loop.is_idle(thread),
+        idle=progress_loop.is_idle(thread),
         mpis_own=stacks.is_mpis_own(thread),
         state_is_sleep=thread.state == "S",
+        state_is_running=thread.state == "R",
         in_system_call=thread.sleep is not None,
         on_private_lock=bool(thread.sleep and thread.sleep.private_lock),
         has_run_time=thread.run_time is not None,
@@ -81,12 +86,14 @@ def of(process: Process) -> Fingerprint:
     traits = Traits(
         threads=tuple(map(_thread_traits, process.threads)),
         was_read=bool(process.threads or process.communicators),
-        has_condition=process.condition is not None,
+        is_held=process.condition not in (None, "uninterruptible"),
+        is_moving=process.moving,
         counts_polls=process.meaning.counts_calls or process.tracked,
         poll=process.call if is_polling else None,
     )
     posted = [comm.posted for comm in process.communicators or ()]
-    numbers: list[Any] = [_standing(process), posted, [activity.polls for activity in process.activities]]
+    polls = [activity.polls for activity in process.activities]
+    numbers: list[Any] = [_standing(process), posted, polls, process.io_bytes]
     for thread in process.threads:
         lock = thread.sleep.private_lock if thread.sleep else None
         numbers += [thread.id, thread.run_time or 0, thread.turns or 0, lock or 0]

@@ -13,6 +13,7 @@ class ThreadTraits:
     idle: bool = False
     mpis_own: bool = False
     state_is_sleep: bool = False
+    state_is_running: bool = False
     in_system_call: bool = False
     on_private_lock: bool = False
     has_run_time: bool = False
@@ -27,7 +28,8 @@ class Traits:
 
     threads: tuple[ThreadTraits, ...] = ()
     was_read: bool = False
-    has_condition: bool = False
+    is_held: bool = False  # It is stopped, or could not be read.
+    is_moving: bool = False
     counts_polls: bool = False
     poll: Optional[Call] = None  # The poll that it was found in.
 

@@ -225,6 +225,7 @@ def _renumbered(process: Process, numbers: _Numbers) -> Process:
         call=_call(process.call, numbers),
         pid=numbers.name(process.pid),
         progress=numbers.count(process.progress),
+        io_bytes=numbers.count(process.io_bytes),
         transit=transit and codec.replace(transit, arrivals=numbers.count(transit.arrivals)),
         activities=_each(
             process.activities,

@@ -39,9 +39,7 @@ def _could_add(process: Process, thread: Thread) -> bool:
     kind = calls.kind(thread.call.function) if thread.call else Kind.LOCAL
     if kind in BEYOND_QUEUES:
         return True
-    if kind is Kind.SEND:
-        return process.communicators is None
-    if kind not in (Kind.RECEIVE, Kind.EXCHANGE, Kind.ALL, Kind.POLL):
+    if kind not in (Kind.RECEIVE, Kind.SEND, Kind.EXCHANGE, Kind.ALL, Kind.POLL):
         return False
     return sum(other.call is not None for other in process.threads) > 1 or not _has_marks(process)
 

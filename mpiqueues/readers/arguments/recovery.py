@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ... import _arguments
 from ...base import log
 from ...model import Arguments, Thread, calls, stacks
-from ...targets.paused_copy import PausedCopy, Span
+from ...targets.memory_copy import MemoryCopy, Span
 from ...targets.target import Target
 from . import handles, signatures
 
@@ -49,7 +49,7 @@ class Recovery:
         self._function = (thread.call.function if thread.call else None) or ""
         self._positions = signatures.POSITIONS.get(self._function, {})
         self._depth = stacks.mpi_depth(thread.frames)
-        self._copy: PausedCopy | None = getattr(target, "paused_copy", None)
+        self._copy: MemoryCopy | None = getattr(target, "memory_copy", None)
         self._read = self._copy.read if self._copy else target.read
         # A recording must hold all the code that its replay will want, and is not trusted to fill the cache.
         self._choices = 0 if hasattr(target, "found") else _arguments.USE_CACHE

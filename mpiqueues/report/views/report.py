@@ -70,7 +70,7 @@ def next_steps(snapshot: Snapshot, reach: Reach) -> Iterator[str]:
         process = snapshot.processes[index]
         if process.core:
             target = (process.core, *(("--program", reach.program) if reach.program else ()))
-        elif reach.job is not None and process.pause and process.condition in (None, "stopped"):
+        elif reach.job is not None and process.threads and process.condition in (None, "stopped"):
             target = reach.job
         else:
             continue

@@ -9,6 +9,7 @@ from ...explain.analysis import Analysis
 from ...model import Process, ranks
 from ...model.calls import Kind
 from ...proof.doubts import Doubt
+from ...proof.verdict import unplaced
 
 MAX_REASONS = 5
 # Each completes "rank N ...".
@@ -23,13 +24,14 @@ SENTENCES = {
     Doubt.OUTSIDE_MPI: "waits outside MPI, where a signal or a timer could end the wait",
     Doubt.NOT_RUN: "did not get the CPU between the two looks",
     Doubt.MAY_BE_WORKING: "is in a call that may still be working, since no look found it idle; look again",
-    Doubt.BRIEF: "is in a call that may yet return by itself; look again with a longer --interval",
-    Doubt.UNKNOWN_SIZE: "is in a call that may yet return by itself, since how much it has to do is not known",
+    Doubt.MAY_BUFFER: "waits for a send that the MPI may yet buffer; for a proof, track it with --synchronous",
+    Doubt.MAY_RETURN: "is in a call that MPI allows to return without the ranks that it lacks",
     Doubt.CALLBACK: "may be running code of its own within the call, which may still communicate",
     Doubt.UNDER_WAY: "has a message under way",
     Doubt.UNCOUNTED: "may have a message on its way, since the messages sent to or from it cannot be counted",
     Doubt.FORGOTTEN: "was sent more unreceived messages than the tracker remembers",
     Doubt.THREADS: "has another thread that may still call MPI",
+    Doubt.TIMER: "has a timer, or a handler for a timer's signal, which may yet set it going",
 }
 LIFTED_BY_TRACKER = (Doubt.NO_QUEUES, Doubt.MAY_HAVE_RETURNED, Doubt.UNCOUNTED, Doubt.UNSEEN_WAIT)
 
@@ -61,5 +63,7 @@ def limits(analysis: Analysis) -> Iterator[str]:
     for rank in analysis.unseen:
         process = analysis.job.samples.get(rank)
         reasons.setdefault(process.unknown.get("communicators", "") if process else "", []).append(rank)
+    for rank in unplaced(analysis.job) if analysis.verdict != "running" else ():
+        reasons.setdefault(analysis.job.samples[rank].unknown["stack"], []).append(rank)
     for reason, members in list(reasons.items())[:MAX_REASONS]:
         yield f"{ranks.phrase(members)} could not be seen" + (f": {reason}" if reason else "")

@@ -44,6 +44,8 @@ def communicator(comm: Communicator) -> str:
 def system_call(sleep: SystemCall) -> str:
     if sleep.name == "sleep":
         return "sleeping"
+    if sleep.name == "page fault":
+        return "waiting for a page of memory"
     if sleep.name == "futex":
         return "waiting on a lock or for another thread"
     if sleep.name in ("wait4", "waitid"):

@@ -1,15 +1,15 @@
-"""Memory that is copied while a live rank is paused, so that its call's arguments can be worked out afterwards."""
+"""Memory that is copied with a live rank's stacks, so that its call's arguments can be worked out afterwards."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 Span = tuple[int, int]  # An address and a size.
 MAX_STACK_BYTES = 1 << 16
 MAX_REQUESTS = 64
 
 
-class PausedCopy:
+class MemoryCopy:
     """It holds the top of each stack, and whatever the look before had asked for."""
 
     def __init__(self, read: Callable[[int, int], bytes | None]) -> None:
@@ -17,12 +17,15 @@ class PausedCopy:
         self._pieces: list[tuple[int, bytes]] = []
         self._asked: set[Span] = set()
         self._wanted: set[Span] = set()
-        self.has_missed = False  # Since the latest pause.
+        self.has_missed = False  # Since the latest stacks.
 
-    def take(self, stacks: Iterable[Span]) -> None:
+    def take(self, stacks: Sequence[tuple[Span, bytes]]) -> None:
+        """Each stack comes with as much of its top as the sample of its thread holds."""
         self._wanted, self._asked, self.has_missed = self._asked or self._wanted, set(), False
-        spans = [(address, min(size, MAX_STACK_BYTES)) for address, size in stacks]
-        copies = ((address, self._read(address, size)) for address, size in (*spans, *self._wanted))
+        copies = [(address, self._read(address, size)) for address, size in self._wanted]
+        for (address, size), top in stacks:
+            rest = min(size, MAX_STACK_BYTES) - len(top)
+            copies.append((address, top + (self._read(address + len(top), rest) or b"") if rest > 0 else top))
         self._pieces = [(address, data) for address, data in copies if data]
 
     def _copied(self, address: int, size: int) -> bytes | None:
@@ -39,7 +42,7 @@ class PausedCopy:
         return self._copied(address, size) or self._read(address, size)
 
     def ask_for(self, address: int, size: int) -> None:
-        """Have the next pause copy this too."""
+        """Have this copied with the next stacks."""
         if len(self._asked) < MAX_REQUESTS:
             self._asked.add((address, size))
             self.has_missed = self.has_missed or not self.holds(address, size)

@@ -1,0 +1,91 @@
+"""One look at a live rank, which runs on undisturbed.
+
+Its queues are read, its stacks are sampled, and its queues are read again. If the two readings agree, the queues
+were so when the stacks were taken, as if the rank had been stopped.
+"""
+
+from __future__ import annotations
+
+from .. import codec
+from ..model import QUEUES, OwnQueues, Process, calls
+from ..proof import progress_loop
+from ..proof.folding import fingerprints
+from ..readers.options import Options
+from ..targets import activity
+from ..targets.direct import DirectTarget
+from .look import Reading, completed
+
+ATTEMPTS = 3  # To find two readings that agree.
+FURTHER_SAMPLES = 8  # To find a thread idle. One that waits spends much of its time deeper in the progress loop.
+LOCAL_TRANSPORTS = {"self", "vader", "sm"}
+MOVING = "the rank kept communicating while it was read, so its queues may mix several moments; look again"
+
+
+def _take_stacks(target: DirectTarget) -> None:
+    """A thread that spins in a call is sampled until it is found idle, or elsewhere."""
+    target.take_stacks()
+    for index, sample in enumerate(target.samples):
+        thread = target.named(sample)
+        for _ in range(FURTHER_SAMPLES if thread.call and calls.blocks(thread.call.function) else 0):
+            if thread.state != "R" or not thread.call or progress_loop.is_idle(thread):
+                break
+            thread = target.named(target.take_again(index))
+
+
+def _agree(before: Reading, after: Reading) -> bool:
+    """A rank that polls changes its counters of polls, and nothing else."""
+    if all(report.says_the_same(before.reports[name]) for name, report in after.reports.items()):
+        return True
+    return fingerprints.communication(before.process) == fingerprints.communication(after.process)
+
+
+def _as_moving(process: Process) -> Process:
+    """A list that changed under the reader looks damaged to it, but is not."""
+    if process.communicators is None:
+        return codec.replace(process, moving=True)
+    communicators = tuple(
+        codec.replace(comm, incomplete=dict.fromkeys(comm.incomplete.keys() & QUEUES, MOVING))
+        for comm in process.communicators
+    )
+    return codec.replace(process, moving=True, communicators=communicators, incomplete={"communicators": MOVING})
+
+
+def _with_flushed(process: Process, reading: Reading, pid: int) -> Process:
+    """Counters that wrap also agree while a whole turn of them is under way, so the network must be seen empty."""
+    ways = {None} if process.transports is None else {way.name for way in process.transports} - LOCAL_TRANSPORTS
+    if not process.meaning.modulus or not ways:
+        return process
+    process = codec.replace(process, flushed=ways == {"tcp"} and activity.has_flushed_sockets(pid))
+    tracked = reading.partials["tracker"].process if process.tracked else None
+    if tracked and tracked.communicators and not process.flushed:  # The tracker's counters do not wrap.
+        evidence = codec.replace(tracked, source="tracker").meaning
+        return codec.replace(process, own_queues=OwnQueues(tracked.communicators, evidence, tracked.incomplete))
+    return process
+
+
+def _look(target: DirectTarget, options: Options) -> Process:
+    after = Reading(target, options)
+    for _ in range(ATTEMPTS):
+        before = after
+        _take_stacks(target)
+        after = Reading(target, options)
+        is_steady = _agree(before, after)
+        if is_steady and after.process.source == "vendor":  # Its library ran only just now.
+            before, after = after, Reading(target, options)
+            is_steady = fingerprints.communication(before.process) == fingerprints.communication(after.process)
+        if is_steady:
+            break
+    process = completed(after.process, target, after.partials)
+    if target.why_no_stack and "stack" in process.unknown:
+        process = codec.replace(process, unknown={**process.unknown, "stack": target.why_no_stack})
+    return _with_flushed(process, after, target.pid) if is_steady else _as_moving(process)
+
+
+def look_at_rank(target: DirectTarget, options: Options) -> Process:
+    """Raises OSError if the rank has ended, or may not be read."""
+    target.pause_seconds, target.was_spared = 0.0, False
+    with codec.bulk():
+        process = _look(target, options)
+        if target.memory_copy.has_missed and not process.moving:  # An argument lies off the stack.
+            process = _look(target, options)
+    return codec.replace(activity.add_to(process, target.pid), pause=round(target.pause_seconds, 6))
