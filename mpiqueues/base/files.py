@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import stat
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -12,6 +11,7 @@ from ..errors import BadFile, Error
 
 GZIP_MAGIC = b"\x1f\x8b"
 CHUNK = 1 << 20
+PRIVATE = 0o600  # Whatever comes from a job may hold its data.
 
 
 def _read_stream(file: Any, path: str, limit: int, may_start_with: Callable[[bytes], bool]) -> bytes:
@@ -78,7 +78,7 @@ def _is_elf(path: str) -> bool:
     return False
 
 
-def write(path: str, content: str | bytes | Iterable[str], mode: int = 0o666) -> None:
+def write(path: str, content: str | bytes | Iterable[str], mode: int = PRIVATE) -> None:
     """Replace the file in one step, so that a reader sees the old one or the whole new one."""
     pieces = [content] if isinstance(content, (str, bytes)) else content
     data = (piece.encode(errors="backslashreplace") if isinstance(piece, str) else piece for piece in pieces)
@@ -92,8 +92,6 @@ def write(path: str, content: str | bytes | Iterable[str], mode: int = 0o666) ->
         if _is_elf(real):
             raise Error(f"{path} is a core or a program, and would be lost; write to another file")
         with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            if os.path.exists(real):
-                os.fchmod(file.fileno(), stat.S_IMODE(os.stat(real).st_mode))
             file.writelines(data)
         os.replace(temporary, real)
     except OSError as error:

@@ -29,7 +29,7 @@ from ..errors import Error
 from ..launch.watchdog import child
 from ..launch.watchdog.judge import Judge
 from ..launch.watchdog.subject import Subject
-from ..model import Process, Snapshot
+from ..model import Process, Snapshot, ranks
 from ..proof import folding
 from ..report.views import report
 from . import nodes, options, terminal
@@ -81,7 +81,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=_signal,
         default=signal.SIGUSR1,
         metavar="NAME",
-        help="report at once on this signal (default USR1)",
+        help="report at once on this signal, and pass it on if the job handles it (default USR1)",
     )
     nodes.add_settings(parser.add_argument_group("jobs on many nodes"))
     add("command", nargs=argparse.REMAINDER, metavar="-- LAUNCHER...")
@@ -98,7 +98,7 @@ class Watch:
         self._judge = Judge()
         self._said: set[str] = set()
         self._troubles: set[str] = set()
-        self._stall_reported = False
+        self._stall_reported = self._deadlock_reported = False
         self._cost = 0.0
 
     @staticmethod
@@ -133,17 +133,18 @@ class Watch:
 
     def _look(self) -> None:
         """Whatever goes wrong with a look, the job must go on."""
-        began, key = time.monotonic(), self._subject.key
+        now = self._launcher.clock.now
+        began, key = now(), self._subject.key
         try:
             look = self._subject.look()
             if key != self._subject.key:
                 self._judge = Judge()
-            self._judge.take(look, began, time.monotonic())
+            self._judge.take(look, began, now())
         except Exception as error:
             self._judge = Judge()
             self._note(f"cannot look at the job: {error}")
             return
-        self._cost = time.monotonic() - began  # Unlike our own CPU time, this covers the other nodes' collectors.
+        self._cost = now() - began  # Unlike our own CPU time, this covers the other nodes' collectors.
         unread = (p.unknown.get("communicators") for p in folding.samples(look.processes) if _is_unreadable(p))
         self._note(*(f"a deadlock may go unnoticed: {text}" for text in (*look.problems, *unread)))
 
@@ -172,7 +173,7 @@ class Watch:
         timeout, stall_timeout = self._arguments.timeout, self._arguments.stall_timeout
         shortest = timeout if stall_timeout is None else min(timeout, stall_timeout)
         period: float = shortest / LOOKS_PER_TIMEOUT
-        if self._judge.deadlocked_for:
+        if 0 < self._judge.deadlocked_for < timeout:
             period = min(period, timeout - self._judge.deadlocked_for)
         elif self._judge.report.diagnosis and self._judge.report.diagnosis.verdict == "running":
             period = max(period, min(shortest, REST_PER_LOOK * self._cost))
@@ -189,12 +190,18 @@ class Watch:
     def _act(self) -> int | None:
         judge, timeout, stall_timeout = self._judge, self._arguments.timeout, self._arguments.stall_timeout
         if judge.is_confirmed and judge.deadlocked_for >= timeout:
-            return self._end(f"the job has been deadlocked for {judge.deadlocked_for:.0f} s; ending it", DEADLOCKED)
+            if judge.is_idle_for(timeout):
+                return self._end(f"the job has been deadlocked for {judge.deadlocked_for:.0f} s; ending it", DEADLOCKED)
+            if not self._deadlock_reported:
+                self._deadlock_reported = True
+                others = ranks.phrase(judge.at_work) if judge.at_work else "other ranks"
+                self._report(f"the job is deadlocked, but {others} may still be at work; it will be ended after that")
         if not judge.stalled_for:
             self._stall_reported = False
             return None
+        awaits_timeout = judge.deadlocked_for and not self._deadlock_reported
         quiet = f"no rank has been seen to communicate for {judge.stalled_for:.0f} s"
-        if stall_timeout is not None and judge.stalled_for >= stall_timeout and not judge.deadlocked_for:
+        if stall_timeout is not None and judge.stalled_for >= stall_timeout and not awaits_timeout:
             if judge.surely_stalled_for >= stall_timeout:
                 return self._end(f"{quiet}; ending the job, as --stall-timeout asks", STALLED)
             if not judge.surely_stalled_for:
@@ -225,7 +232,9 @@ class Watch:
         """The status is negative if the launcher died of a signal."""
         while (event := self._launcher.wait(self._pause())) != child.ENDED:
             self._look()
-            if event == child.ASKED:
+            if event == child.ASKED_ALONE:
+                self._launcher.pass_on(folding.samples(self._judge.report.processes))
+            if event:
                 self._snapshot()
             if self._launcher.status is None and (status := self._act()) is not None:
                 return status

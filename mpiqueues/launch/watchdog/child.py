@@ -8,9 +8,14 @@ import queue
 import signal
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
+from ...base import procfs
+from ...collect import discover
 from ...errors import Error
+from ...model import Process
+from ...targets import activity
+from .clock import AwakeClock
 
 PASSED_ON = {
     signal.SIGHUP,
@@ -21,9 +26,45 @@ PASSED_ON = {
     signal.SIGUSR2,
     signal.SIGALRM,
 }
-SI_KERNEL = 0x80
 ENDINGS = (os.CLD_EXITED, os.CLD_KILLED, os.CLD_DUMPED)
-ENDED, ASKED = "ended", "asked"
+ENDED = "ended"
+ASKED, ASKED_ALONE = "asked", "asked alone"  # For a report, by a signal that the launcher has had too, or has not.
+WITNESS_SECONDS = 0.05  # A scheduler signals a job's processes one after another.
+
+
+class _Witness:
+    """An idle process beside the launcher, which blocks the signals that we pass on.
+
+    Nothing in a signal says whether it was sent to us alone, or to all of our process group or job. If it is
+    pending here too, then the launcher has had it. `cat` ends when we do, and a kill by our name misses it.
+    """
+
+    def __init__(self, signals: Collection[int]) -> None:
+        self._signals = signals
+        self._start()
+
+    def _start(self) -> None:
+        their_end, self._lifeline = os.pipe()
+        streams = [(os.POSIX_SPAWN_DUP2, their_end, number) for number in (0, 1, 2)]
+        self._pid = os.posix_spawn("/bin/cat", ["cat"], {}, file_actions=streams, setsigmask=self._signals)
+        self._counted = 0
+        os.close(their_end)
+
+    def _pending(self) -> int:
+        return int(procfs.read(f"{self._pid}/status").partition(b"ShdPnd:")[2][:17].strip() or b"0", 16)
+
+    def has_had(self, number: int) -> bool:
+        """Only a new witness can show the same signal again. It starts once each of its signals has been asked for."""
+        bit = 1 << (number - 1)
+        if not self._pending() & bit:
+            time.sleep(WITNESS_SECONDS)
+        pending = self._pending()
+        self._counted |= pending & bit
+        if pending and pending == self._counted:
+            os.close(self._lifeline)
+            os.waitpid(self._pid, 0)
+            self._start()
+        return bool(pending & bit)
 
 
 class Child:
@@ -35,6 +76,7 @@ class Child:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         # The tools that a look runs inherit this mask. SIGCHLD must stay out of it, or gdb hangs, holding a rank.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, self._signals)
+        self._witness, self.clock = _Witness(self._signals), AwakeClock()
         try:  # Python ignores the two signals for itself.
             self.pid = os.posix_spawnp(
                 command[0],
@@ -47,7 +89,7 @@ class Child:
             raise Error(f"cannot run {command[0]}: {error.strerror}; put the launcher's command after --") from None
         # Their own threads act at once, even during a long look, and never take a Ctrl-Z.
         before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        for task in (self._await_end, self._relay):
+        for task in (self._await_end, self._relay, self.clock.run):
             threading.Thread(target=task, daemon=True).start()
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
@@ -60,23 +102,28 @@ class Child:
 
     def _relay(self) -> None:
         while self.status is None:
-            caught = signal.sigwaitinfo(self._signals)
-            if caught.si_signo == self._snapshot_signal:
-                self._events.put(ASKED)
-            else:
-                with contextlib.suppress(OSError):  # A set-uid launcher may be out of our reach.
-                    if not self._has_had(caught):
-                        os.kill(self.pid, caught.si_signo)
+            number = signal.sigwait(self._signals)
+            with contextlib.suppress(OSError):  # A set-uid launcher may be out of our reach.
+                has_had_it = self._witness.has_had(number) and os.getpgid(self.pid) == os.getpgrp()
+                if number == self._snapshot_signal:
+                    self._events.put(ASKED if has_had_it else ASKED_ALONE)
+                elif not has_had_it:
+                    os.kill(self.pid, number)
 
-    def _has_had(self, caught: signal.struct_siginfo) -> bool:
-        """A terminal signals our whole process group, but for a hang-up, which goes to the session's leader."""
-        to_group = caught.si_signo in (signal.SIGINT, signal.SIGQUIT) or (
-            caught.si_signo == signal.SIGHUP and os.getsid(0) != os.getpid()
-        )
-        return caught.si_code == SI_KERNEL and to_group and os.getpgid(self.pid) == os.getpgrp()
+    def pass_on(self, ranks: Sequence[Process]) -> None:
+        """The signal that asked for a report, if the job handles it. A launcher would kill ranks that do not."""
+        number, table = self._snapshot_signal, discover.Table()
+        launcher = discover.launcher_under(table, self.pid)
+        own = activity.signals(self.pid) if launcher != self.pid else None  # A script may trap it.
+        handled = [rank.signals for rank in ranks if rank.condition != "dead"]
+        with contextlib.suppress(OSError):
+            if own and number in own.caught:
+                os.kill(self.pid, number)
+            elif handled and all(each and number in each.caught + each.blocked for each in handled):
+                os.kill(launcher or self.pid, number)
 
     def wait(self, seconds: float) -> str | None:
-        """ENDED, ASKED for a snapshot, or None when the time is up."""
+        """One of the events above, or None when the time is up."""
         with contextlib.suppress(queue.Empty):
             return self._events.get(timeout=max(seconds, 0))
         return None
