@@ -17,6 +17,7 @@ from mpiqueues import codec
 from mpiqueues.base import paths, procfs
 from mpiqueues.collect import discover
 from mpiqueues.collect.collector import Collector
+from mpiqueues.model import stacks
 from mpiqueues.readers.options import Options
 from mpiqueues.targets.target import Rank
 
@@ -292,3 +293,9 @@ def rows(operations, *fields):
     """Chosen fields of the user's own operations."""
     assert operations is not None
     return [tuple(getattr(op, field) for field in fields) for op in operations if not op.internal]
+
+
+def sampled_threads(target):
+    """Each thread of a live target, with its call."""
+    target.take_stacks()
+    return [codec.replace(thread, call=stacks.call_of(thread.frames)) for thread in target.threads()]

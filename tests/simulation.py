@@ -1,7 +1,7 @@
 """A small model of MPI: random programs, every way in which they can go on, and how each source would see them.
 
 A step is ("isend", peer, tag, blocks), ("irecv", peer, tag), ("waitall",), ("waitany",) or ("barrier",).
-A send that `blocks` completes only when it is received. A rank that has run its steps is in MPI_Finalize.
+A send that `blocks` is synchronous. A rank that has run its steps is in MPI_Finalize.
 """
 
 import random
@@ -19,6 +19,7 @@ from mpiqueues.model import (
     Operation,
     OwnQueues,
     Process,
+    Signals,
     Thread,
     Traffic,
     Transit,
@@ -27,7 +28,8 @@ from mpiqueues.model import (
 from mpiqueues.proof import digests
 
 CALLS = {"waitall": "MPI_Waitall", "waitany": "MPI_Waitany", "barrier": "MPI_Barrier"}
-SETTLED = Change(seconds=1.0, progressed=False, ran=True)
+CALLS.update(isend="MPI_Isend", irecv="MPI_Irecv")
+SETTLED = Change(seconds=1.0, progressed=False, ran=True, seen_waiting=True)
 
 
 class State(NamedTuple):
@@ -154,8 +156,11 @@ class World:
         steps = self.programs[send[0]][: send[1] + 1]
         return sum(step[:2] == self.step_of(send)[:2] for step in steps)
 
-    def process(self, state, rank, source):
-        """The tracker does not know that a request is complete until a wait has said so."""
+    def process(self, state, rank, source, lingers=False):
+        """The tracker does not know that a request is complete until a wait has said so.
+
+        A rank that `lingers` is shown inside its call even if that is about to return, as on a slow page.
+        """
         tracked, kind = source == "tracker", self.current(state, rank)
         queues = {"isend": [], "irecv": []}
         for request in self.active(state, rank):
@@ -163,7 +168,9 @@ class World:
             complete = self.is_complete(state, request) and not tracked
             details = {"request": 1 + request[1], "sequence": request[1]}
             if name == "isend":
-                details.update(mode="standard", sequence=self._sequence(request))
+                details.update(
+                    mode="synchronous" if self.step_of(request)[3] else "standard", sequence=self._sequence(request)
+                )
             waited_on = kind in ("waitall", "waitany") and not complete
             queues[name].append(
                 Operation(peer, peer, tag, 4, "complete" if complete else "pending", waited_on=waited_on, **details)
@@ -195,14 +202,14 @@ class World:
             collective_count=count,
             collectives=(Collective("MPI_Barrier", count, active=True, waited_on=True),) * (kind == "barrier"),
         )
-        # A rank that could go on, and yet stands still for two looks, is computing.
-        blocked = not any(self.moves_of(state, rank))
+        # Any other that could go on, and yet stands still for two looks, is computing.
+        blocked = lingers or not any(self.moves_of(state, rank))
         arguments = Arguments(requests=tuple(1 + step for _, step in self.active(state, rank)))
         call = Call(CALLS.get(kind, "MPI_Finalize"), arguments=arguments) if blocked else None
         phase = "finalizing" if kind == "finalize" else "running"
         return Process(
             rank, 100 + rank, "node", source, call, (comm,), world_size=self.size, phase=phase, thread_level="single",
-            tracked=tracked, threads=(Thread(100 + rank, call=call),), change=SETTLED,
+            tracked=tracked, threads=(Thread(100 + rank, call=call),), change=SETTLED, signals=Signals(),
         )  # fmt: skip
 
 

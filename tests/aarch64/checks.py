@@ -211,14 +211,13 @@ def test_stacks_live_and_in_a_core(tmp_path):
         pid = job.settle().pids[0]
         assert jobs.look_directly(job.pids[1]).call.function == "MPI_Finalize"
         target = target_of(pid)
-        jobs.eventually(lambda: ["handler", "interrupted", "start"] in own_stacks(target.look_at_stacks()))
-        with target.paused():
-            pass
+        jobs.eventually(lambda: ["handler", "interrupted", "start"] in own_stacks(jobs.sampled_threads(target)))
+        target.take_stacks()
         assert_frames(target, target.threads())
         (clock,) = [thread.id for thread in target.threads() if own_stacks([thread]) == [["read_clock", "start"]]]
         modules = set()
         for _ in range(300):
-            thread = target.glanced_thread(clock, target.glance(clock))
+            thread = target.named(target.sample(clock))
             assert own_stacks([thread]) == [["read_clock", "start"]], thread.frames
             modules.add(os.path.basename(thread.frames[0].module))
             time.sleep(0.01)

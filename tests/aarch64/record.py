@@ -22,8 +22,8 @@ import mpich_job
 
 def take(pid, source, folder):
     target = DirectTarget(Rank(pid, procfs.stat(pid).started, None, None))
-    with target.paused():
-        data, reason = record_target(target, Options(source))
+    target.take_stacks()
+    data, reason = record_target(target, Options(source))
     assert not reason, reason
     (folder / "raw").write_bytes(data)
 

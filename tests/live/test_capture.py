@@ -1,6 +1,5 @@
 """What happens during the pause of a rank with long queues, and what comes of a reader that fails."""
 
-import contextlib
 import json
 import os
 import signal
@@ -9,9 +8,9 @@ from test_host import MadeUp, fake_library
 
 from mpiqueues import codec
 from mpiqueues.base import paths
-from mpiqueues.collect.look import look, look_live
+from mpiqueues.collect.live import look_at_rank
+from mpiqueues.collect.look import look
 from mpiqueues.model import Process
-from mpiqueues.readers import host
 from mpiqueues.readers.host import Hosting
 from mpiqueues.readers.options import Options
 from mpiqueues.targets import recording
@@ -25,34 +24,6 @@ OPTIONS = Options(hosting=Hosting(isolate_ours=False))
 LONG = 6000
 
 
-class Watched:
-    """A rank that has stopped itself. It counts the pauses, and the walks that are made within them."""
-
-    def __init__(self, pid, monkeypatch, before_pause=lambda: None):
-        rank = DirectTarget(Rank(pid, 0, None, None))
-        self.abi, self.identity, self.place = rank.abi, rank.identity, rank.place
-        self.read, self.symbol, self.layout = rank.read, rank.symbol, rank.layout
-        self.walks_in_each_pause, self._walks, self._before_pause = [], 0, before_pause
-        run = host.run
-
-        def counted(*arguments, **choices):
-            self._walks += 1
-            return run(*arguments, **choices)
-
-        monkeypatch.setattr(host, "run", counted)
-
-    @contextlib.contextmanager
-    def paused(self):
-        if not self.walks_in_each_pause:
-            self._before_pause()
-        self._walks = 0
-        yield
-        self.walks_in_each_pause.append(self._walks)
-
-    def threads(self):
-        return ()
-
-
 def posting(tags):
     return "".join(f"0 irecv 0 {-1 if tag % 7 == 0 else 0} {tag} {tag % 3};" for tag in tags)
 
@@ -63,7 +34,7 @@ def assert_posted(process, count):
     assert not communicator(process).incomplete and not process.incomplete
 
 
-def test_long_queues_are_only_copied_in_the_pause_unless_the_rank_has_moved_on(monkeypatch):
+def test_a_rank_that_moves_on_between_two_readings_is_read_again():
     script = f"{posting(range(LONG))} 0 ready; 0 stop; {posting(range(LONG, 2 * LONG))} 0 ready; 0 stop; 0 compute"
     with jobs.scripted(jobs.OPENMPI, 1, script) as job:
         pid = job.pids[0]
@@ -71,22 +42,19 @@ def test_long_queues_are_only_copied_in_the_pause_unless_the_rank_has_moved_on(m
         def wait_for_stop(number):
             jobs.eventually(lambda: job.output.count("ready") == number and jobs.state(pid) == "T")
 
-        def move_on():
-            os.kill(pid, signal.SIGCONT)
-            wait_for_stop(2)
+        class MovesOn(DirectTarget):
+            def take_stacks(self):
+                super().take_stacks()
+                if job.output.count("ready") == 1:
+                    os.kill(pid, signal.SIGCONT)
+                    wait_for_stop(2)
 
         wait_for_stop(1)
-        still = Watched(pid, monkeypatch)
-        process = look_live(still, OPTIONS)
+        process = look_at_rank(DirectTarget(Rank(pid, 0, None, None)), OPTIONS)
         assert_posted(process, LONG)
-        assert still.walks_in_each_pause == [0]
-        assert process == look(still, Options())
         assert codec.decode(Process, json.loads(codec.dumps(process))) == process
         assert [(each.world_peer, each.name) for each in process.transports] == [(0, "self")]
-
-        moving = Watched(pid, monkeypatch, move_on)
-        assert_posted(look_live(moving, OPTIONS), 2 * LONG)
-        assert moving.walks_in_each_pause == [0, 1]
+        assert_posted(look_at_rank(MovesOn(Rank(pid, 0, None, None)), OPTIONS), 2 * LONG)
 
 
 def test_a_reader_that_crashes_gives_unknown_with_the_reason(monkeypatch):

@@ -18,7 +18,6 @@ from mpiqueues.collect.collector import Collector
 from mpiqueues.collect.sampler import Sampler
 from mpiqueues.diagnosis import diagnose
 from mpiqueues.readers.options import Options
-from mpiqueues.targets.direct import DirectTarget
 
 import interruptions
 import jobs
@@ -159,7 +158,7 @@ def test_a_call_that_an_error_handler_jumped_out_of_is_over():
 def test_a_write_that_a_pause_would_cut_short_is_left_alone():
     with jobs.scripted(OPENMPI, 2, "* ready; 1 write; * barrier 0") as job:
         diagnosis = expect(job, "waiting", [], "straggler").diagnosis
-        assert "rank 1, which is blocked in write on pipe:" in diagnosis.summary
+        assert "rank 1, which is outside MPI, in " in diagnosis.summary and "write on pipe:" in diagnosis.summary
         assert jobs.state(job.settle().pids[1]) == "S"
 
 
@@ -168,13 +167,6 @@ def test_a_program_without_lines_is_told_how_to_get_them(wrong_tag):
     with jobs.running(OPENMPI, 2, [jobs.build(OPENMPI, WRONG_TAG, "-g0")]) as job:
         assert advice in show(job.settle().launcher.pid, "--interval=0").stdout
     assert advice not in show(wrong_tag.launcher.pid, "--interval=0").stdout
-
-
-def test_no_later_pause_cuts_such_a_write_short():
-    with jobs.scripted(OPENMPI, 2, "* ready; 1 write; * barrier 0") as job:
-        rank = discover.under(discover.Table(), job.settle().launcher.pid)[0].ranks[1]
-        with pytest.raises(OSError, match="cut short"):
-            DirectTarget(rank).scopes(rank.pid)
 
 
 def test_hydras_ranks_are_found_by_either_of_its_variables():
@@ -192,14 +184,18 @@ def test_a_thread_that_another_tracer_holds_is_not_overlooked():
         with subprocess.Popen([sys.executable, "-c", seize, thread], **pipes) as tracer:
             assert tracer.stdout.readline() == b"0\n"
             snapshot = report(job.launcher.pid)
-    assert (snapshot.diagnosis.verdict, snapshot.processes[1].condition) == ("waiting", "traced")
+    assert (snapshot.diagnosis.verdict, [doubt.kind for doubt in snapshot.diagnosis.doubts]) == (
+        "waiting",
+        ["other-threads"],
+    )
 
 
 @every_way
 def test_threads_and_polling_are_no_deadlock(mpi, track):
     multiple = {"THREAD_MULTIPLE": "1"}
     with jobs.scripted(mpi, 2, f"1 sleeper; {RING}", track=track, env=multiple) as job:
-        expect(job, "deadlock", [0, 1], "cycle")
+        # MPICH catches SIGUSR1, and nothing shows whose handler that is.
+        expect(job, *(("waiting", []) if mpi == MPICH else ("deadlock", [0, 1])), "cycle")
     with jobs.scripted(mpi, 2, f"1 thread; {RING}", track=track, env=multiple) as job:
         assert "another thread" in expect(job, "waiting", [], "cycle").diagnosis.limits[0]
     with jobs.scripted(mpi, 2, f"1 irecv 0 0 7 4; 1 ready; 1 test_loop 0; {RING}", track=track) as job:
@@ -385,10 +381,10 @@ def test_a_stopped_or_traced_rank_is_reported_and_left_so():
         os.kill(job.pids[1], signal.SIGCONT)
         with subprocess.Popen(
             [jobs.GDB, "-nx", "-p", str(job.pids[1])], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
-        ) as gdb:
+        ):
             jobs.eventually(lambda: jobs.state(job.pids[1]) == "t")
             first, held = expect(job, "waiting", [], "rank-stopped").processes
-        assert first.communicators and f"(pid {gdb.pid})" in held.unknown["communicators"]
+        assert first.communicators and held.communicators and held.condition == "traced"
 
 
 def test_a_rank_in_uninterruptible_sleep_is_reported_and_not_left_stopped():
@@ -396,10 +392,10 @@ def test_a_rank_in_uninterruptible_sleep_is_reported_and_not_left_stopped():
         jobs.eventually(lambda: jobs.state(job.pids[1]) == "D")
         with collector_of(job) as collector:
             first, second = Sampler(collector.look).settle(0)[0].processes
-        assert first.communicators and second.condition == "uninterruptible"
+        assert second.communicators and second.condition == "uninterruptible" and second.threads[0].sleep
         assert diagnose([first, second]).verdict == "waiting"
         os.kill(int(jobs.proc(job.pids[1], f"task/{job.pids[1]}/children")), signal.SIGKILL)
-        assert job.launcher.wait(60) == 0  # While we, who had asked it to pause, are still alive.
+        assert job.launcher.wait(60) == 0
 
 
 def test_a_dead_rank():
@@ -436,22 +432,16 @@ def test_workers_share_the_ranks_and_one_that_crashes_is_not_missed(monkeypatch)
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT, signal.SIGSEGV])
 def test_ranks_run_on_however_the_tool_ends(number):
-    """One thread of rank 1 will not pause, so its others are held for seconds. The signal comes meanwhile."""
-
-    def states():
-        return {jobs.state(task) for pid in job.pids.values() for task in os.listdir(f"/proc/{pid}/task")}
-
-    with jobs.running(OPENMPI, 2, [jobs.build(OPENMPI, "uninterruptible.c")]) as job:
-        sleeper = job.pids[1]
-        jobs.eventually(lambda: jobs.proc(sleeper, f"task/{sleeper}/children") and jobs.state(sleeper) == "D")
-        command = [*MPIQUEUES, "show", str(sleeper)]
+    """Only where perf is forbidden is a thread ever paused. The signal comes while it is traced."""
+    with jobs.scripted(OPENMPI, 1, "* ready; * recv 0 0 1 4") as job:
+        rank, without_perf = job.settle().pids[0], jobs.build(OPENMPI, "without_perf.c", "-Wl,--as-needed")
+        command = [without_perf, *MPIQUEUES, "top", str(rank), "--rate=1000", "--duration=60"]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=jobs.SCRATCH.name, **jobs.OWN_SHARE) as tool:
-            jobs.eventually(lambda: "t" in map(jobs.state, os.listdir(f"/proc/{sleeper}/task")))
+            while "TracerPid:\t0" in jobs.proc(rank, "status"):
+                assert tool.poll() is None
             os.killpg(tool.pid, number)
-        assert tool.returncode == (130 if number == signal.SIGINT else -number)
-        jobs.eventually(lambda: states() <= {"R", "S", "D"})
-        os.kill(int(jobs.proc(sleeper, f"task/{sleeper}/children")), signal.SIGKILL)
-        assert job.launcher.wait(60) == 0
+        jobs.eventually(lambda: "TracerPid:\t0" in jobs.proc(rank, "status"))
+        assert jobs.state(job.settle().pids[0]) == "R"
 
 
 @pytest.mark.parametrize(

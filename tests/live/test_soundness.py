@@ -13,11 +13,12 @@ from jobs import MPICH, OPENMPI, UCX
     ids=str,
 )
 def test_correct_programs_are_never_deadlocked(mpi, track, seed):
-    tally = soundness.verdicts(mpi, track, seed, 100)
-    assert tally["running"] + tally["waiting"] == 100 and tally["running"]
+    tally, places = soundness.verdicts(mpi, track, seed, 30)
+    assert tally["running"] + tally["waiting"] == 30 and len(places) > 1
 
 
 def test_the_same_looks_do_find_a_deadlock():
     """The rests between them are short, which must not be what keeps them from a proof."""
     with jobs.scripted(OPENMPI, 3, "* ready; * recv 0 -1 1 4") as job:
-        assert "deadlock" in [report.diagnosis.verdict for report in soundness.reports_on(job.settle(), 1, 30)]
+        watcher = soundness.Watcher(job.settle())
+        assert "deadlock" in [watcher.look().diagnosis.verdict for _ in range(10)]

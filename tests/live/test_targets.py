@@ -38,8 +38,9 @@ def target_of(pid):
 
 def stop_in_mpi(pid):
     """Wait until the main thread is under a call, and keep it there."""
-    jobs.eventually(lambda: any(map(stacks.is_mpi, target_of(pid).look_at_stacks()[0].frames)))
+    jobs.eventually(lambda: any(map(stacks.is_mpi, jobs.sampled_threads(target_of(pid))[0].frames)))
     os.kill(pid, signal.SIGSTOP)
+    jobs.eventually(lambda: jobs.state(pid) == "T")
 
 
 @pytest.fixture(scope="module")
@@ -73,8 +74,8 @@ def target(request, ranks, tmp_path):
         jobs.gdb(ranks[0], f"mpi-record {tmp_path}/rank")
         return recording.load(f"{tmp_path}/rank")
     live = target_of(ranks[0])
-    with live.paused():
-        return live
+    live.take_stacks()
+    return live
 
 
 def test_stacks(target, ranks):

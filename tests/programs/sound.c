@@ -5,23 +5,31 @@
  * gets SIGWINCH, which launchers leave alone. */
 #include <mpi.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/time.h>
 #include <time.h>
 #include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
 enum { LARGE = 1 << 19, EARLY_TAG = 90 };
 
-static int rank, size, left, right, threaded, slow_rank, slow_milliseconds, reduction_steps, out[2 * LARGE],
-    in[2 * LARGE];
+static int rank, size, left, right, threaded, slow_rank, slow_milliseconds, reduction_steps;
+static _Alignas(65536) int buffers[4 * LARGE];
+static int *const out = buffers, *const in = buffers + 2 * LARGE;
 static unsigned seed;
 static volatile sig_atomic_t stopping;
 static MPI_Datatype strided;
-static MPI_Comm pair, copy;
+static MPI_Comm pair, copy, helpers = WORLD;
+static sem_t due;
 static MPI_Op slow_sum;
 static const char *path;
+
+/* These are in stall.c, if that is preloaded. */
+__attribute__((weak)) void stall_start(int rank, void *pages, size_t size);
+__attribute__((weak)) void stall_between_phases(void);
 
 static void stop(int number)
 {
@@ -289,24 +297,81 @@ static void *work_then_send(void *unused)
             usleep(1000 * slow_milliseconds);
         else if (pthread_create(&step, NULL, take_a_step, NULL) == 0)
             pthread_join(step, NULL);
-    MPI_Send(out, 1, MPI_INT, right, 8, WORLD);
+    MPI_Send(out, 1, MPI_INT, right, 8, helpers);
+    return unused;
+}
+
+static void ring(int number)
+{
+    (void)number;
+    sem_post(&due);
+}
+
+static void *send_when_woken(void *unused)
+{
+    while (sem_wait(&due) != 0) {
+    }
+    MPI_Send(out, 1, MPI_INT, right, 8, helpers);
     return unused;
 }
 
 /* Every main thread waits for the next, and only a helper can set them going. */
-static void helper_thread(void)
+static void wait_for_helper(void *(*task)(void *))
 {
     pthread_t helper;
-    if (!threaded)
-        return;
     if (rank == slow_rank)
-        pthread_create(&helper, NULL, work_then_send, NULL);
-    MPI_Recv(in, 1, MPI_INT, left, 8, WORLD, MPI_STATUS_IGNORE);
+        pthread_create(&helper, NULL, task, NULL);
+    MPI_Recv(in, 1, MPI_INT, left, 8, helpers, MPI_STATUS_IGNORE);
     if (rank == slow_rank)
         pthread_join(helper, NULL);
     else
-        MPI_Send(out, 1, MPI_INT, right, 8, WORLD);
+        MPI_Send(out, 1, MPI_INT, right, 8, helpers);
 }
+
+static void helper_thread(void)
+{
+    if (threaded)
+        wait_for_helper(work_then_send);
+}
+
+static void timer(void)
+{
+    if (threaded && rank == slow_rank) {
+        signal(SIGALRM, ring);
+        setitimer(ITIMER_REAL, &(struct itimerval){.it_value = {0, 1000L * (slow_milliseconds + 100)}}, NULL);
+    }
+    if (threaded)
+        wait_for_helper(send_when_woken);
+    signal(SIGALRM, SIG_DFL);
+}
+
+#if OMPI_MAJOR_VERSION >= 5 || MPICH_NUMVERSION >= 40100000
+static MPI_Session session;
+
+/* Only the session allows threads, and the helpers use its communicator. */
+static int open_session(void)
+{
+    MPI_Info info;
+    MPI_Group group;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "thread_level", "MPI_THREAD_MULTIPLE");
+    MPI_Info_set(info, "mpi_thread_support_level", "MPI_THREAD_MULTIPLE");
+    MPI_Session_init(info, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+    MPI_Comm_create_from_group(group, "helpers", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &helpers);
+    MPI_Group_free(&group);
+    return 1;
+}
+
+static void close_session(void)
+{
+    MPI_Comm_free(&helpers);
+    MPI_Session_finalize(&session);
+}
+#else
+#define open_session() 0
+#define close_session() (void)0
+#endif
 
 static void run_phase(void)
 {
@@ -314,12 +379,15 @@ static void run_phase(void)
         token,          null_requests, derived_types, halo,          probes,
         collectives,    collectives,   neighbours,    windows,       contended_locks,
         post_and_start, files,         helper_thread, helper_thread, non_blocking_collective,
+        timer,
     };
     MPI_Request early = MPI_REQUEST_NULL;
     int phase = draw(sizeof phases / sizeof *phases), has_early = draw(3), late;
     slow_rank = draw(size);
     reduction_steps = 0;
-    slow_milliseconds = draw(6) ? draw(80) : 300 + draw(200); /* Past the time that some proofs rest on. */
+    slow_milliseconds = draw(12) ? draw(8) : 100 + draw(200);
+    if (stall_between_phases)
+        stall_between_phases();
     if (has_early)
         MPI_Irecv(&late, 1, MPI_INT, right, EARLY_TAG, WORLD, &early);
     phases[phase]();
@@ -334,7 +402,10 @@ int main(int argc, char **argv)
     seed = (unsigned)atoi(argv[1]);
     path = argv[2];
     threaded = seed % 2;
-    MPI_Init_thread(&argc, &argv, threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
+    int has_session = seed % 4 == 3 && open_session();
+    MPI_Init_thread(&argc, &argv, threaded && !has_session ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE,
+                    &provided);
+    sem_init(&due, 0, 0);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &size);
     left = (rank + size - 1) % size;
@@ -346,6 +417,8 @@ int main(int argc, char **argv)
     int other = 1 - rank, degree = rank < 2;
     MPI_Dist_graph_create_adjacent(WORLD, degree, &other, MPI_UNWEIGHTED, degree, &other, MPI_UNWEIGHTED,
                                    MPI_INFO_NULL, 0, &pair);
+    if (stall_start)
+        stall_start(rank, buffers, sizeof buffers);
     signal(SIGWINCH, stop);
     printf("ready %d %d\n", rank, (int)getpid());
     (void)fflush(stdout);
@@ -355,5 +428,7 @@ int main(int argc, char **argv)
         done = stopping;
         MPI_Bcast(&done, 1, MPI_INT, 0, WORLD);
     }
+    if (has_session)
+        close_session();
     return MPI_Finalize();
 }

@@ -234,7 +234,9 @@ def test_a_saved_snapshot_opens_whole(name):
     saved["diagnosis"]["culprits"] = []  # It is always written now.
     assert json.loads(codec.dumps(snapshot)) == saved
     again = report_on(snapshot).diagnosis
-    assert (again.verdict, again.stuck) == ("deadlock", snapshot.diagnosis.stuck)
+    assert again.findings[0].kind == snapshot.diagnosis.findings[0].kind
+    rested_on_time = again.findings[0].kind == "unsafe-send"
+    assert again.stuck == (() if rested_on_time else snapshot.diagnosis.stuck)
 
 
 def test_the_published_schema_is_the_models():

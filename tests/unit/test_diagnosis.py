@@ -1,6 +1,7 @@
 """The diagnosis as a pure function, against brute force and against each rule of the proof."""
 
 import random
+import signal
 from collections import Counter
 
 import pytest
@@ -10,7 +11,22 @@ from hypothesis import strategies as st
 from mpiqueues.codec import replace
 from mpiqueues.diagnosis import diagnose
 from mpiqueues.errors import Error
-from mpiqueues.model import Call, Change, Evidence, Frame, Process, SystemCall, Thread, Transit, Transport, ranks
+from mpiqueues.model import (
+    Activity,
+    Call,
+    Change,
+    Evidence,
+    Frame,
+    Operation,
+    Process,
+    Signals,
+    SystemCall,
+    Thread,
+    Transit,
+    Transport,
+    calls,
+    ranks,
+)
 from mpiqueues.proof import change, digests
 
 import simulation
@@ -26,6 +42,8 @@ def test_the_verdict_agrees_with_brute_force(source):
         diagnosis = diagnose([world.process(state, rank, source) for rank in range(world.size)])
         assert set(diagnosis.stuck) <= truth, (seed, world.programs, state)
         assert (diagnosis.verdict == "deadlock") == bool(diagnosis.stuck)
+        lingering = diagnose([world.process(state, rank, source, lingers=True) for rank in range(world.size)])
+        assert set(lingering.stuck) <= truth, (seed, world.programs, state)
         if truth and not world.moves(state):
             tally["deadlocks"] += 1
             tally["proved"] += set(diagnosis.stuck) == truth
@@ -44,6 +62,7 @@ SLEEP = Frame("sleep", module=LIBC.module)
 USERS = Thread(2, (SLEEP, Frame("helper", module="/home/app"), LIBC))
 PMIX = Frame(module="/usr/lib/libpmix.so.2", role="runtime")
 RUNTIME = Thread(3, (Frame("poll", module=LIBC.module), PMIX, LIBC, replace(LIBC, function="clone")))
+POOL = replace(RUNTIME, frames=(SLEEP, Frame(module="/usr/lib/libgomp.so.1", role="other"), *RUNTIME.frames[2:]))
 # Their names make these look idle. Only the kernel can tell.
 NAMED_IDLE = [
     (Frame("pthread_join", module=LIBC.module), *USERS.frames[1:]),
@@ -86,7 +105,11 @@ def with_world(process, **changes):
         (lambda p: replace(p, call=Call("MPI_Waitany")), "no queue shows"),
         (lambda p: replace(unmarked(p), call=Call("MPI_Wait")), "no queue shows"),
         (lambda p: with_receive(p, inferred=True), "no queue shows"),
-        (lambda p: replace(p, call=Call("MPI_Sendrecv")), "may still be working"),
+        (lambda p: replace(p, change=Change(1, False, ran=True)), "may still be working"),
+        (lambda p: replace(p, flushed=False), "cannot be counted"),
+        (lambda p: with_threads(p, "single", USERS), "another thread"),
+        (lambda p: replace(p, signals=Signals(caught=(signal.SIGALRM,))), "timer"),
+        (lambda p: replace(p, signals=Signals(has_timer=True)), "timer"),
         (lambda p: replace(p, hooks=True), "code of its own"),
         (lambda p: replace(p, evidence=Evidence(shows_matching=True)), "cannot be counted"),
     ],
@@ -98,9 +121,17 @@ def test_each_missing_part_of_the_proof_is_named(spoil, limit):
     assert limit in " ".join(diagnosis.limits)
 
 
-@pytest.mark.parametrize(("level", "thread"), [("multiple", RUNTIME), ("serialized", USERS)])
+@pytest.mark.parametrize(("level", "thread"), [("multiple", RUNTIME), ("serialized", POOL)])
 def test_threads_that_cannot_call_mpi_do_not_count(level, thread):
     assert diagnose([with_threads(process, level, thread) for process in receiving(1, 0)]).stuck == (0, 1)
+
+
+IDLE = tuple(Frame(name, module="/usr/lib/libmpi.so", role="mpi") for name in ("opal_progress", "PMPI_Waitall"))
+
+
+def spinning(run_time):
+    threads = ((p, replace(p.threads[0], run_time=run_time, frames=IDLE)) for p in receiving(1, 0))
+    return [replace(process, change=None, threads=(thread,)) for process, thread in threads]
 
 
 ON_A_LOCK = replace(USERS, run_time=10**6, turns=7, sleep=SystemCall("futex", private_lock=0x1000))
@@ -109,8 +140,8 @@ ON_A_LOCK = replace(USERS, run_time=10**6, turns=7, sleep=SystemCall("futex", pr
 @pytest.mark.parametrize(
     ("later", "verdict"),
     [
-        (replace(ON_A_LOCK, run_time=10**6 + 40_000, turns=9), "deadlock"),
-        (replace(ON_A_LOCK, turns=30), "waiting"),
+        (ON_A_LOCK, "deadlock"),
+        (replace(ON_A_LOCK, turns=8), "waiting"),
         (replace(ON_A_LOCK, run_time=10**7), "waiting"),
         (replace(ON_A_LOCK, turns=None), "waiting"),
         (replace(ON_A_LOCK, sleep=SystemCall("futex", private_lock=0x2000)), "waiting"),
@@ -121,10 +152,33 @@ ON_A_LOCK = replace(USERS, run_time=10**6, turns=7, sleep=SystemCall("futex", pr
 )
 def test_a_thread_is_dormant_only_if_the_kernel_shows_it(later, verdict):
     def look(thread, run_time):
-        busy = [replace(p, change=None, threads=(replace(p.threads[0], run_time=run_time),)) for p in receiving(1, 0)]
+        busy = spinning(run_time)
         return [with_threads(process, "multiple", thread) for process in busy]
 
     assert diagnose(change.compare(look(ON_A_LOCK, 0), look(later, 10**9), 1)).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("spoil", "verdict"),
+    [
+        (lambda p: replace(p, signals=Signals(caught=(signal.SIGINT, signal.SIGSEGV))), "deadlock"),
+        (lambda p: replace(p, signals=Signals(caught=(signal.SIGUSR2,))), "waiting"),
+        (lambda p: replace(p, signals=None), "waiting"),
+        (lambda p: with_world(p, sends=(Operation(internal=True, collective=calls.NON_BLOCKING),)), "waiting"),
+    ],
+)
+def test_a_handler_or_a_reduction_may_wake_a_dormant_thread(spoil, verdict):
+    first, second = ([spoil(with_threads(p, "multiple", ON_A_LOCK)) for p in spinning(time)] for time in (0, 10**9))
+    assert diagnose(change.compare(first, second, 1)).verdict == verdict
+
+
+def test_a_second_thread_in_a_call_that_the_tracker_does_not_follow():
+    world = World([[("irecv", 1 - rank, 7), ("waitall",)] for rank in (0, 1)])
+    first, second = (world.process(State((1, 1)), rank, "tracker") for rank in (0, 1))
+    second = replace(second, activities=(Activity("MPI_Waitall", second.pid),))
+    assert diagnose([first, second]).verdict == "deadlock"
+    flushing = with_threads(second, "multiple", Thread(9, call=Call("MPI_Buffer_flush")))
+    assert diagnose([first, flushing]).verdict == "waiting"
 
 
 def test_no_thread_is_dormant_once_another_has_ended():
@@ -138,7 +192,7 @@ def test_no_thread_is_dormant_once_another_has_ended():
 @pytest.mark.parametrize(("helpers", "verdict"), [((), "deadlock"), ((USERS,), "waiting")])
 def test_a_thread_that_ended_between_the_looks_may_have_sent(helpers, verdict):
     def look(run_time, *threads):
-        busy = [replace(p, change=None, threads=(replace(p.threads[0], run_time=run_time),)) for p in receiving(1, 0)]
+        busy = spinning(run_time)
         return [with_threads(process, "multiple", *threads) for process in busy]
 
     assert diagnose(change.compare(look(0, *helpers), look(10**9), 1)).verdict == verdict
@@ -203,12 +257,12 @@ def test_a_message_from_or_to_the_wrong_rank():
         assert [finding.kind for finding in diagnosis.findings if not finding.symptom] == ["source-mismatch"]
 
 
-def test_a_send_that_may_be_buffered_must_be_watched_for_a_while():
-    world = World([[("isend", 1 - rank, 0, True), ("waitall",)] for rank in (0, 1)])
-    processes = [world.process(State((1, 1), arrived=((0, 0), (1, 0))), rank, "tracker") for rank in (0, 1)]
-    assert kinds(diagnose(processes)) == ["unsafe-send", "cycle"] and diagnose(processes).stuck == (0, 1)
-    brief = diagnose([replace(process, change=Change(0.01, False, True)) for process in processes])
-    assert brief.verdict == "waiting" and "--interval" in brief.limits[0]
+def test_no_time_proves_that_a_send_will_not_be_buffered():
+    world = World([[("isend", 1 - rank, 0, False), ("waitall",)] for rank in (0, 1)])
+    state, long_ago = State((1, 1), arrived=((0, 0), (1, 0))), Change(1e6, False, True)
+    diagnosis = diagnose([replace(world.process(state, rank, "tracker", True), change=long_ago) for rank in (0, 1)])
+    assert (diagnosis.verdict, kinds(diagnosis)) == ("waiting", ["unsafe-send", "cycle"])
+    assert "--synchronous" in diagnosis.limits[0]
 
 
 def test_ranks_that_are_unseen_dead_or_stopped():
