@@ -8,7 +8,7 @@ from .. import codec
 from ..errors import TRACK_REMEDY, NoQueues
 from ..model import OwnQueues, Process, stacks
 from ..proof import waiting
-from ..readers import arguments, capture, host, merge
+from ..readers import arguments, capture, host, merge, tracker
 from ..readers.capture import Walks
 from ..readers.merge import Partials
 from ..readers.options import Options
@@ -124,6 +124,7 @@ def completed(process: Process, target: Target, partials: Partials) -> Process:
         process = waiting.settle(process)
     elif process.source == "tracker":
         process = codec.replace(process, own_queues=_own_queues(process, partials))
+        process = tracker.with_finished_sends(process)
     process = merge.with_tracker(process, partials)
     if process.threads and not process.tracked and not all(map(stacks.is_placed, process.threads)):
         process = codec.replace(process, unknown={**process.unknown, "stack": NOT_UNWOUND})

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import codec
-from ..model import QUEUES, Activity, Call, Communicator, Frame, Operation, Process, Thread, columns, stacks
+from ..model import QUEUES, Activity, Call, Communicator, Frame, Operation, Process, Thread, calls, columns, stacks
+from ..model.calls import Kind
 
 # Readers whose handles are the program's own, and so the tracker's.
 SHARE_HANDLES = ("openmpi",)
@@ -88,10 +89,57 @@ def merge(base: Process, tracked: Process) -> Process:
     return codec.replace(base, **changes)
 
 
+def _may_be(own: Operation, tracked: Operation) -> bool:
+    """The MPI may keep no peer or tag for an operation."""
+    return own.outstanding and own.world_peer in (None, tracked.world_peer) and own.tag in (None, tracked.tag)
+
+
+def _has_finished(send: Operation, receive: Operation, own: Sequence[Communicator]) -> bool:
+    """Whether the MPI has the receive of an exchange, and nothing that could be its send."""
+    has_receive = any(_may_be(each, receive) for comm in own for each in comm.receives or ())
+    return has_receive and not any(_may_be(each, send) for comm in own for each in comm.sends or ())
+
+
+def _with_finished_send(comm: Communicator, own: Sequence[Communicator]) -> Communicator:
+    if not comm.sends or not comm.receives:
+        return comm
+    sends, receives = (columns.where(queue, waited_on=True, request=None) for queue in (comm.sends, comm.receives))
+    if len(sends) != 1 or len(receives) != 1:
+        return comm
+    if not _has_finished(comm.sends[sends[0]], comm.receives[receives[0]], own):
+        return comm
+    return codec.replace(comm, sends=columns.updated(comm.sends, sends, state="complete", waited_on=False))
+
+
+def with_finished_sends(process: Process) -> Process:
+    """The tracker sees both halves of MPI_Sendrecv as pending until it returns. The MPI's own queues know more."""
+    own = process.own_queues
+    if own is None or not process.communicators or "communicators" in own.incomplete:
+        return process
+    if not any(calls.kind(activity.function) is Kind.EXCHANGE for activity in process.activities):
+        return process
+    if any(comm.sends is None or "sends" in comm.incomplete for comm in own.communicators):
+        return process
+    corrected = tuple(_with_finished_send(comm, own.communicators) for comm in process.communicators)
+    return codec.replace(process, communicators=corrected)
+
+
+def _is_nested(thread: Thread) -> bool:
+    """Whether its call was made by a callback or a PMPI layer, within another call."""
+    return any(map(stacks.is_mpi, thread.frames[stacks.mpi_depth(thread.frames) :]))
+
+
 def _is_in_inner_call(thread: Thread, outer: str) -> bool:
-    """Whether a callback or a PMPI tool has made another call, within the one that the tracker follows."""
-    above = thread.frames[stacks.mpi_depth(thread.frames) :]
-    return thread.call is not None and thread.call.function not in (None, outer) and any(map(stacks.is_mpi, above))
+    """Whether it has made another call, within the one that the tracker follows."""
+    return thread.call is not None and thread.call.function not in (None, outer) and _is_nested(thread)
+
+
+def _stack_has_the_line(thread: Thread, activity: Activity) -> bool:
+    """Beneath a PMPI layer, the stack's line is the layer's, and the tracker's is the program's."""
+    if thread.call is None or thread.call.function != activity.function or not thread.call.line:
+        return False
+    site = activity.site
+    return not (site and site.line and site.line != thread.call.line and _is_nested(thread))
 
 
 def _was_left(activity: Activity, thread: Thread | None) -> bool:
@@ -108,9 +156,7 @@ def correct_calls(process: Process) -> Process:
     activities = tuple(each for each in process.activities if not _was_left(each, threads.get(each.thread or 0)))
     for activity in activities:
         thread = threads.get(activity.thread or 0)
-        if activity.polling or (
-            thread and thread.call and thread.call.function == activity.function and thread.call.line
-        ):
+        if activity.polling or (thread and _stack_has_the_line(thread, activity)):
             continue
         if thread and thread.frames and not thread.call and any(map(stacks.is_mpi, thread.frames)):
             continue  # In a callback of the user's.
