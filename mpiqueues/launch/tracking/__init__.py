@@ -24,9 +24,16 @@ def _preload(library: str) -> str:
     return ":".join([library, *(path for path in others if os.path.basename(path) not in variants.ALL)])
 
 
+def _make_private_folders(path: str) -> None:
+    """`os.makedirs` gives its mode only to the last of them."""
+    if not os.path.exists(os.path.dirname(path)):
+        _make_private_folders(os.path.dirname(path))
+    os.makedirs(path, mode=0o700, exist_ok=True)
+
+
 def _dump_folder(path: str) -> str:
     try:
-        os.makedirs(path, exist_ok=True)
+        _make_private_folders(os.path.abspath(path))
     except OSError as error:
         raise Error(f"cannot make the folder {path}: {error.strerror}; give --dump another") from None
     if not os.access(path, os.W_OK | os.X_OK):
