@@ -51,8 +51,8 @@ PLAIN = {
         )
         for folder in READERS
     },
-    "libmpiqueues_track.so": sources("tracker/*", "tracker/wrappers/mpi3"),
-    "libmpiqueues_track4.so": sources("tracker/*", "tracker/wrappers/mpi[34]"),
+    "libmpiqueues_track.so": sources("tracker/*", "tracker/wrappers/dlsym", "tracker/wrappers/mpi3"),
+    "libmpiqueues_track4.so": sources("tracker/*", "tracker/wrappers/dlsym", "tracker/wrappers/mpi[34]"),
     "libmpiqueues_track4c.so": sources("tracker/*", "tracker/wrappers/*"),
 }
 

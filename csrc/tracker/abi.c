@@ -149,6 +149,41 @@ bool mqt_detect_abi(void)
     return known;
 }
 
+/* A part of Open MPI's ompi_request_t. What comes before it depends on the build. */
+struct request_status {
+    int source, tag, error, cancelled;
+    size_t bytes;
+    uintptr_t completion;
+};
+
+enum { REQUEST_COMPLETED = 1 };
+
+/* The request that is complete from the start has a known status. */
+void mqt_locate_request_status(void)
+{
+    enum { PROC_NULL = -2, ANY_TAG = -1, FARTHEST = 128 };
+    for (size_t offset = 0; mqt_abi.empty_request && offset <= FARTHEST; offset += sizeof(size_t)) {
+        const struct request_status *status = mqt_pointer(mqt_abi.empty_request + offset);
+        if (status->source == PROC_NULL && status->tag == ANY_TAG &&
+            status->completion == REQUEST_COMPLETED) {
+            mqt_abi.request_status = offset;
+            return;
+        }
+    }
+}
+
+bool mqt_has_failed_request(int count, mqt_word handles)
+{
+    enum { LOWEST_ADDRESS = 4096 }; /* Below it are the standard interface's constants. */
+    for (int i = 0; i < count; i++) {
+        mqt_word handle = mqt_handle_at(handles, i);
+        const volatile struct request_status *status = mqt_pointer(handle + mqt_abi.request_status);
+        if (handle >= LOWEST_ADDRESS && status->error && status->completion == REQUEST_COMPLETED)
+            return true;
+    }
+    return false;
+}
+
 void mqt_describe_mpi(mqt_name description)
 {
     enum { LONGEST_VERSION = 8192 };

@@ -47,6 +47,7 @@ struct mqt_abi {
     int source_index, tag_index, cancelled_index; /* In a status, as an array of ints. */
     mqt_word in_place, status_ignore;
     mqt_word world, self, null_comm, null_request, null_datatype, null_group, empty_request;
+    size_t request_status; /* Where Open MPI's request holds its status, or 0. */
     mqt_word last_deleted; /* The last communicator whose attributes go before MPI_Finalize waits. */
     mqt_word reductions[MQT_REDUCTION_COUNT];
 #define QUERY(name, parameters) int(*name) parameters; /* NOLINT(bugprone-macro-parentheses) */
@@ -58,6 +59,10 @@ MQT_SHARED struct mqt_abi mqt_abi;
 
 /* Fills in `mqt_abi`, or returns false for an interface that is not known. Needs no MPI_Init. */
 bool mqt_detect_abi(void);
+/* Fills in `request_status`, after MPI_Init. */
+void mqt_locate_request_status(void);
+/* Whether any of these requests is seen to have ended in an error already. It makes no call. */
+bool mqt_has_failed_request(int count, mqt_word handles);
 /* Such as "MPICH 4.0.2". */
 void mqt_describe_mpi(mqt_name description);
 

@@ -22,5 +22,8 @@ enum {
 
 /* Whether it runs the callbacks of attributes. */
 bool mqt_runs_callbacks(enum mqt_function function);
+bool mqt_is_file_call(enum mqt_function function);
+/* Whether it is a form of a collective whose ranks may pass different sizes. */
+bool mqt_is_uneven(enum mqt_function function);
 
 #endif

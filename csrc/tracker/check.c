@@ -1,5 +1,6 @@
 #include "check.h"
 #include "functions.h"
+#include "history.h"
 #include "journal.h"
 #include "memory.h"
 #include "modules.h"
@@ -25,6 +26,7 @@ struct instant_site {
 bool mqt_checking;
 
 static size_t tally_count;
+static int64_t left_out; /* Freed communicators for which the journal had no room. */
 static struct mqt_table instant_sites, instant_variables; /* Both lead to an instant_site. */
 static int64_t settled_elsewhere;                         /* Through a copy of the handle. */
 
@@ -53,10 +55,7 @@ void mqt_start_check(void)
             break;
         }
     }
-    for (int i = 1; i < MQT_NAME_COUNT; i++) {
-        MQT_LINE("name", i);
-        mqt_journal_text(mqt_names[i]);
-    }
+    mqt_prepare_history();
     mqt_flush_journal();
 }
 
@@ -116,27 +115,6 @@ static uint32_t slot_count(const struct mqt_table *table)
     return table->slots ? table->mask + 1 : 0;
 }
 
-static void put_history(const struct mqt_communicator *comm)
-{
-    const struct mqt_collective *history = mqt_pointer(comm->history);
-    if (!history || comm->collective_count <= comm->journaled)
-        return;
-    MQT_LINE("calls", comm->id, comm->journaled + 1);
-    for (uint64_t sequence = comm->journaled + 1; sequence <= comm->collective_count; sequence++)
-        MQT_NUMBERS(history[sequence % MQT_HISTORY].site);
-    mqt_journal_text("");
-    for (uint64_t sequence = comm->journaled + 1; sequence <= comm->collective_count; sequence++) {
-        const struct mqt_collective *call = &history[sequence % MQT_HISTORY];
-        MQT_NUMBERS(call->function, call->reduction, call->root, call->bytes);
-    }
-}
-
-void mqt_journal_history(struct mqt_communicator *comm)
-{
-    put_history(comm);
-    comm->journaled = comm->collective_count;
-}
-
 static void put_group(const struct mqt_communicator *comm, const struct mqt_group *group)
 {
     if (!group)
@@ -156,11 +134,11 @@ static void put_communicator(void *record, void *context)
     mqt_journal_text(comm->name);
     put_group(comm, mqt_pointer(comm->group));
     put_group(comm, mqt_pointer(comm->remote_group));
-    put_history(comm);
+    mqt_journal_last_history(comm);
     for (const struct mqt_peer *peer = mqt_pointer(comm->peers); peer; peer = mqt_pointer(peer->next))
         MQT_LINE("peer", comm->id, peer->rank, peer->sent, peer->received, peer->sent_digest,
                  peer->received_digest);
-    for (uint32_t i = 0; i < slot_count(&comm->tally_table); i++) {
+    for (uint32_t i = 0; i < slot_count(&comm->tally_table) && mqt_journal_has_room(MQT_SUMMARIES); i++) {
         const struct mqt_slot *slot = &comm->tally_table.slots[i];
         const struct tally *tally = slot->value;
         if (tally)
@@ -174,7 +152,10 @@ static void put_communicator(void *record, void *context)
 
 void mqt_journal_farewell(struct mqt_communicator *comm)
 {
-    put_communicator(comm, NULL);
+    if (mqt_journal_has_room(MQT_SUMMARIES))
+        put_communicator(comm, NULL);
+    else
+        left_out++;
     for (uint32_t i = 0; i < slot_count(&comm->tally_table); i++)
         mqt_release(comm->tally_table.slots[i].value, sizeof(struct tally));
     tally_count -= comm->tally_table.count;
@@ -185,13 +166,16 @@ static void put_operation(const char *word, const struct mqt_operation *operatio
 {
     const struct mqt_communicator *comm = mqt_pointer(operation->communicator);
     bool is_collective = operation->kind == MQT_COLLECTIVE;
-    MQT_LINE(word, comm->id, operation->kind, is_collective ? operation->function : 0, operation->peer,
-             operation->tag, operation->site);
+    uint32_t function = is_collective ? operation->function : MQT_NO_NAME;
+    mqt_journal_name(function);
+    MQT_LINE(word, comm->id, operation->kind, function, operation->peer, operation->tag, operation->site,
+             operation->state != MQT_PENDING);
 }
 
 void mqt_journal_freed_receive(const struct mqt_operation *receive)
 {
-    put_operation("freed", receive);
+    if (mqt_journal_has_room(MQT_SINGLE_CALLS))
+        put_operation("freed", receive);
 }
 
 static void put_if_unfinished(void *record, void *context)
@@ -200,7 +184,8 @@ static void put_if_unfinished(void *record, void *context)
     (void)context;
     if (!operation->kind || operation->kind == MQT_NOTHING)
         return;
-    bool is_active = operation->state == MQT_PENDING || operation->state == MQT_MATCHED;
+    /* One that MPI_Request_get_status has found complete is still to be waited for. */
+    bool is_active = operation->state != MQT_INACTIVE;
     bool has_failed = operation->doubtful && !operation->cancelling;
     if (operation->kind == MQT_MESSAGE || (operation->request && is_active && !has_failed))
         put_operation("unfinished", operation);
@@ -209,20 +194,23 @@ static void put_if_unfinished(void *record, void *context)
 static void put_last_state(void)
 {
     const struct mqt_process *process = mqt_process;
-    MQT_LINE("last", settled_elsewhere);
+    MQT_LINE("last", settled_elsewhere, left_out);
     mqt_scan(MQT_COMMUNICATORS, sizeof(struct mqt_communicator), put_communicator, NULL);
     mqt_scan(MQT_OPERATIONS, sizeof(struct mqt_operation), put_if_unfinished, NULL);
     for (uint32_t i = 0; i < slot_count(&instant_sites); i++) {
         const struct instant_site *site = instant_sites.slots[i].value;
-        if (site && site->unsettled)
-            MQT_LINE("instant", site->function, site->unsettled, instant_sites.slots[i].key);
+        if (!site || !site->unsettled)
+            continue;
+        mqt_journal_name(site->function);
+        MQT_LINE("instant", site->function, site->unsettled, instant_sites.slots[i].key);
     }
     for (const struct mqt_module *module = mqt_modules(); module; module = module->next) {
         MQT_LINE("module", module->start, module->size, module->bias);
         mqt_journal_text(module->path);
     }
     MQT_LINE("end", now(), process->phase != MQT_RUNNING, process->bypassed, process->exhausted,
-             process->strangers, process->phase >= MQT_FINALIZING && mqt_has_sessions());
+             process->strangers, process->phase >= MQT_FINALIZING && mqt_has_sessions(),
+             process->unseen_calls);
     mqt_journal_line("");
     mqt_flush_journal();
 }

@@ -12,8 +12,6 @@ void mqt_start_check(void);
 /* At the end of MPI_Finalize. It is also called when the process exits without that. */
 void mqt_finish_check(void);
 
-/* Its ring of collectives is full. */
-void mqt_journal_history(struct mqt_communicator *comm);
 /* Its record is about to be used again. */
 void mqt_journal_farewell(struct mqt_communicator *comm);
 void mqt_journal_freed_receive(const struct mqt_operation *receive);

@@ -5,6 +5,7 @@
 
 #include "calls.h"
 #include "handles.h"
+#include "history.h"
 #include "operations.h"
 
 /* What a collective is given. Members that do not apply are left zero. */

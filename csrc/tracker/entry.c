@@ -1,5 +1,6 @@
 #include "entry.h"
 #include "behaviour.h"
+#include "layers.h"
 #include "lifecycle.h"
 #include "memory.h"
 #include "modules.h"
@@ -57,15 +58,26 @@ static struct mqt_thread *adopt_thread(void)
     return mqt_self = thread;
 }
 
-static bool is_the_programs(const struct mqt_call *outer, enum mqt_door door, enum mqt_owner owner)
+static bool is_the_programs(const struct mqt_call *outer, enum mqt_function function, enum mqt_door door,
+                            enum mqt_owner owner)
 {
-    /* A callback that ends in `return MPI_X(...)` seems to call from the MPI, which itself says PMPI_X. */
+    /* A callback that ends in `return MPI_X(...)` seems to call from the MPI. It is the callback for certain
+     * if the MPI never calls that name. Otherwise, the MPI says PMPI_X in the calls that run callbacks. */
     if (owner == MQT_LIBRARY)
-        return outer && door == MQT_MPI && mqt_runs_callbacks(outer->function);
-    /* Within a call, PMPI_X is another tool passing that call on, perhaps in a different form. */
+        return !mqt_mpi_may_call(function, door) ||
+               (outer && door == MQT_MPI && mqt_runs_callbacks(outer->function));
+    /* The MPI's code for files may say MPI_X, which a layer ahead of the tracker passes on as PMPI_X. */
     if (owner == MQT_USER)
-        return !outer || door == MQT_MPI;
+        return !outer || door == MQT_MPI || !mqt_is_file_call(outer->function);
     return owner == MQT_BINDING;
+}
+
+struct mqt_call *mqt_enclosing_call(uintptr_t frame)
+{
+    struct mqt_thread *thread = mqt_self;
+    if (thread && thread->inside)
+        abandon_below(thread, frame);
+    return thread ? thread->inside : NULL;
 }
 
 struct mqt_call *mqt_enter_slowly(enum mqt_function function, enum mqt_door door, uintptr_t caller,
@@ -73,12 +85,18 @@ struct mqt_call *mqt_enter_slowly(enum mqt_function function, enum mqt_door door
 {
     if (!mqt_active && !mqt_prepare(function))
         return NULL;
-    const struct mqt_module *module = mqt_module_of(caller);
     struct mqt_thread *thread = mqt_self;
-    if (thread && thread->inside)
-        abandon_below(thread, frame);
-    struct mqt_call *outer = thread ? thread->inside : NULL;
-    if (!module || !is_the_programs(outer, door, module->owner))
+    struct mqt_call *outer = mqt_enclosing_call(frame);
+    const struct mqt_layer_call *layer = mqt_follow_layer(outer, frame);
+    enum mqt_function called = function;
+    if (layer) {
+        called = layer->function;
+        door = MQT_MPI;
+        caller = layer->caller;
+        frame = layer->frame;
+    }
+    const struct mqt_module *module = mqt_module_of(caller);
+    if (!module || !is_the_programs(outer, called, door, module->owner))
         return NULL;
     thread = thread ? thread : adopt_thread();
     if (!thread)
@@ -87,11 +105,11 @@ struct mqt_call *mqt_enter_slowly(enum mqt_function function, enum mqt_door door
         mqt_process->exhausted = true;
         return NULL;
     }
-    if (module->owner == MQT_USER) {
+    if (module->owner != MQT_USER) {
+        caller = mqt_user_site(thread, caller, frame);
+    } else if (!mqt_is_in_layer()) {
         thread->user_start = module->start;
         thread->user_size = module->size;
-    } else {
-        caller = mqt_user_site(thread, caller, frame);
     }
     struct mqt_call *call = !outer ? mqt_outermost(thread) : outer->outer ? outer + 1 : &thread->calls[2];
     return mqt_open_call(thread, call, function, caller, floor);

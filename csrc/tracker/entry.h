@@ -4,6 +4,8 @@
 
 #include "calls.h"
 
+/* The call that this thread is still in, as it makes another from `frame`. Null if there is none. */
+struct mqt_call *mqt_enclosing_call(uintptr_t frame);
 struct mqt_call *mqt_enter_slowly(enum mqt_function function, enum mqt_door door, uintptr_t caller,
                                   uintptr_t frame, uintptr_t floor);
 

@@ -33,12 +33,20 @@ typedef void (*mqt_code)(void);
 MQT_SHARED const char *const mqt_names[MQT_NAME_COUNT];
 MQT_SHARED mqt_code mqt_resolved[MQT_FUNCTION_COUNT][2];
 
-mqt_code mqt_resolve(enum mqt_function function, enum mqt_door door);
-
 /* The next definition of the same name. If there is none, a function that says so and returns an error. */
+mqt_code mqt_resolve(enum mqt_function function, enum mqt_door door);
+/* Whether that, once resolved, is a PMPI layer's and not the MPI's. */
+bool mqt_is_layered(enum mqt_function function, enum mqt_door door);
+
+/* The next definition if it is known to be the MPI's own, and otherwise null. */
+MQT_INLINE mqt_code mqt_direct(enum mqt_function function, enum mqt_door door)
+{
+    return __atomic_load_n(&mqt_resolved[function][door], __ATOMIC_RELAXED);
+}
+
 MQT_INLINE mqt_code mqt_next(enum mqt_function function, enum mqt_door door)
 {
-    mqt_code code = __atomic_load_n(&mqt_resolved[function][door], __ATOMIC_RELAXED);
+    mqt_code code = mqt_direct(function, door);
     return MQT_RARELY(!code) ? mqt_resolve(function, door) : code;
 }
 

@@ -11,6 +11,14 @@ bool mqt_open_journal(void);
 bool mqt_owns_journal(void);
 void mqt_flush_journal(void);
 
+/* The journal's size is limited. As it fills, what matters least is left out first, so that there is room for
+ * the last state. Each value is the number of quarters of the limit up to which such lines are written. */
+enum mqt_detail { MQT_SINGLE_CALLS = 2, MQT_SUMMARIES = 3 };
+bool mqt_journal_has_room(enum mqt_detail detail);
+
+/* Before a line that uses the number of a function or a reduction. Each is named once. */
+void mqt_journal_name(uint32_t number);
+
 /* Starts a line with a word and some numbers. */
 #define MQT_LINE(word, ...) (mqt_journal_line(word), MQT_NUMBERS(__VA_ARGS__))
 #define MQT_NUMBERS(...)                                                                                     \

@@ -65,6 +65,7 @@ enum mqt_lock_type { MQT_UNLOCKED, MQT_SHARED_LOCK, MQT_EXCLUSIVE_LOCK };
     X(R, uint32_t, bypassed)  /* The program uses calls that this variant of the library lacks. */ \
     X(R, uint32_t, sessions) \
     OPTIONAL(R, uint32_t, hooks) /* The program's code may communicate while a call waits. */ \
+    OPTIONAL(R, uint32_t, unseen_calls) /* Calls may reach the MPI by a way that passes the tracker. */ \
     OPTIONAL(R, uint32_t, keeps_partners) /* So a window that lists none has had none. */ \
     X(R, int32_t, thread_level) \
     X(R, int32_t, world_rank) \

@@ -13,12 +13,16 @@
 
 bool mqt_synchronous;
 
+bool mqt_starts_mpi(enum mqt_function function)
+{
+    return function == MQT_Init || function == MQT_Init_thread || function == MQT_Session_init;
+}
+
 bool mqt_prepare(enum mqt_function function)
 {
     if (function == MQT_Session_init)
         mqt_note_session();
-    bool starts_mpi = function == MQT_Init || function == MQT_Init_thread || function == MQT_Session_init;
-    if (!starts_mpi || !mqt_create_state() || mqt_process->phase != MQT_NOT_INITIALIZED ||
+    if (!mqt_starts_mpi(function) || !mqt_create_state() || mqt_process->phase != MQT_NOT_INITIALIZED ||
         mqt_process->unknown_abi)
         return false;
     const char *synchronous = getenv("MPIQUEUES_SYNCHRONOUS");
@@ -70,7 +74,18 @@ static void activate(void)
     MQT_PUBLISH(mqt_process->phase, MQT_RUNNING);
 }
 
-void mqt_initialized(int result)
+/* The level on record is the highest that the MPI has named, since the program may act on any of them.
+ * In Open MPI, MPI_T_init_thread changes what MPI_Query_thread says afterwards, both up and down. */
+void mqt_note_thread_level(int result, mqt_word provided)
+{
+    for (int i = 0; result == 0 && provided && i < MQT_THREAD_LEVELS; i++)
+        if (mqt_abi.thread_levels[i] == mqt_int_at(provided, 0) && i > mqt_process->thread_level) {
+            mqt_threaded |= i == MQT_THREAD_MULTIPLE;
+            MQT_PUBLISH(mqt_process->thread_level, i);
+        }
+}
+
+void mqt_initialized(int result, mqt_word provided)
 {
     int level = 0, key = 0;
     if (result != 0 && !mqt_active)
@@ -78,11 +93,10 @@ void mqt_initialized(int result)
     if (result != 0 || mqt_has_world)
         return;
     mqt_has_world = true;
-    if (mqt_abi.Query_thread(&level) == 0)
-        for (int i = 0; i < MQT_THREAD_LEVELS; i++)
-            if (mqt_abi.thread_levels[i] == level)
-                mqt_process->thread_level = i;
-    mqt_threaded |= mqt_process->thread_level == MQT_THREAD_MULTIPLE || mqt_process->thread_level == MQT_NONE;
+    mqt_note_thread_level(result, provided);
+    mqt_note_thread_level(mqt_abi.Query_thread(&level), (mqt_word)&level);
+    mqt_threaded |= mqt_process->thread_level == MQT_NONE;
+    mqt_locate_request_status();
     mqt_add_predefined();
     if (mqt_abi.Comm_create_keyval((mqt_code)copy_nothing, (mqt_code)on_finalize, &key, NULL) == 0) {
         mqt_abi.Comm_set_attr(mqt_abi.last_deleted, key, NULL);

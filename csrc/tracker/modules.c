@@ -20,6 +20,7 @@ static const char *const bindings[] = {"libmpi_mpifh*",      "libmpi_usempi*",
 static const char *const internals[] = {"mca_*.so",     "libmca_*",     "libopen-pal*",
                                         "libopen-rte*", "libopen_mpi*", NULL};
 static const char *const mpi4_calls[] = {"mpi_isendrecv*", NULL};
+static const char *const session_calls[] = {"mpi_session_init*", NULL};
 static const char *const large_calls[] = {
     "mpi_*send*_c",     "mpi_*recv*_c",   "mpi_*bcast*_c",     "mpi_*gather*_c", "mpi_*scatter*_c",
     "mpi_*alltoall*_c", "mpi_*reduce*_c", "mpi_*scan*_c",      "mpi_file_*_c",   "mpi_win_*_c",
@@ -35,6 +36,7 @@ static const char *const peek_calls[] = {"mpi_request_get_status_a*", "mpi_reque
 bool mqt_peeks_unseen;
 
 static const struct mqt_module *modules;
+static bool called_by_mpi[MQT_FUNCTION_COUNT][2];
 
 struct search {
     uintptr_t address, mpi;
@@ -88,18 +90,25 @@ static int find_segment(struct dl_phdr_info *info, size_t size, void *context)
     return 1;
 }
 
-/* Null if the module has no such entry. Most loaders relocate these in place, but not all. */
-static const void *dynamic_entry(const struct dl_phdr_info *info, long tag)
+static const ElfW(Dyn) * find_entry(const struct dl_phdr_info *info, long tag)
 {
     for (const ElfW(Phdr) *segment = info->dlpi_phdr; segment < info->dlpi_phdr + info->dlpi_phnum;
          segment++) {
         const ElfW(Dyn) *entry = mqt_pointer(info->dlpi_addr + segment->p_vaddr);
         for (; segment->p_type == PT_DYNAMIC && entry->d_tag != DT_NULL; entry++)
             if (entry->d_tag == tag)
-                return mqt_pointer(entry->d_un.d_ptr +
-                                   (segment_of(info, entry->d_un.d_ptr) ? 0 : info->dlpi_addr));
+                return entry;
     }
     return NULL;
+}
+
+/* Null if the module has no such entry. Most loaders relocate these in place, but not all. */
+static const void *dynamic_entry(const struct dl_phdr_info *info, long tag)
+{
+    const ElfW(Dyn) *entry = find_entry(info, tag);
+    if (!entry)
+        return NULL;
+    return mqt_pointer(entry->d_un.d_ptr + (segment_of(info, entry->d_un.d_ptr) ? 0 : info->dlpi_addr));
 }
 
 static int check_module(struct dl_phdr_info *info, size_t size, void *context)
@@ -120,12 +129,63 @@ static int check_module(struct dl_phdr_info *info, size_t size, void *context)
             continue;
         if ((gaps->mpi4 && matches(name, mpi4_calls)) || (gaps->large && matches(name, large_calls)))
             mqt_process->bypassed = true;
+        if (gaps->mpi4 && matches(name, session_calls)) /* Its thread level would go unseen. */
+            mqt_process->sessions = mqt_threaded = true;
         if (matches(name, peek_calls))
             mqt_peeks_unseen = true;
         if (matches(name, hook_calls))
             mqt_process->hooks = mqt_threaded = true;
     }
     return 0;
+}
+
+/* A size or a type, which no loader relocates. 0 if the module has no such entry. */
+static size_t dynamic_number(const struct dl_phdr_info *info, long tag)
+{
+    const ElfW(Dyn) *entry = find_entry(info, tag);
+    return entry ? entry->d_un.d_val : 0;
+}
+
+static void note_reference(const char *name)
+{
+    enum mqt_door door = *name == 'P' ? MQT_PMPI : MQT_MPI;
+    name += door == MQT_PMPI;
+    if (strncmp(name, "MPI_", strlen("MPI_")) != 0)
+        return;
+    for (int function = 1; function < MQT_FUNCTION_COUNT; function++)
+        if (strcmp(name, mqt_names[function]) == 0)
+            __atomic_store_n(&called_by_mpi[function][door], true, __ATOMIC_RELAXED);
+}
+
+/* `table` and `size` are tags. Both kinds of relocation start alike. */
+static void note_relocations(const struct dl_phdr_info *info, long table, long size, bool has_addends)
+{
+    const ElfW(Sym) *symbols = dynamic_entry(info, DT_SYMTAB);
+    const char *strings = dynamic_entry(info, DT_STRTAB), *start = dynamic_entry(info, table);
+    size_t step = has_addends ? sizeof(ElfW(Rela)) : sizeof(ElfW(Rel)), end = dynamic_number(info, size);
+    for (size_t offset = 0; symbols && strings && start && offset + step <= end; offset += step) {
+        uint64_t target = ((const ElfW(Rel) *)(start + offset))->r_info;
+        size_t symbol = sizeof(void *) == sizeof(uint64_t) ? ELF64_R_SYM(target) : ELF32_R_SYM(target);
+        if (symbol)
+            note_reference(strings + symbols[symbol].st_name);
+    }
+}
+
+/* A module can reach the tracker's definition of a name only through a relocation. */
+static int note_references(struct dl_phdr_info *info, size_t size, void *mpi)
+{
+    (void)size;
+    if (owner_of(info, (uintptr_t)mpi) != MQT_LIBRARY)
+        return 0;
+    note_relocations(info, DT_RELA, DT_RELASZ, true);
+    note_relocations(info, DT_REL, DT_RELSZ, false);
+    note_relocations(info, DT_JMPREL, DT_PLTRELSZ, dynamic_number(info, DT_PLTREL) == DT_RELA);
+    return 0;
+}
+
+bool mqt_mpi_may_call(enum mqt_function function, enum mqt_door door)
+{
+    return __atomic_load_n(&called_by_mpi[function][door], __ATOMIC_RELAXED);
 }
 
 void mqt_check_imports(void)
@@ -157,6 +217,8 @@ static const struct mqt_module *add_module(uintptr_t address)
         search.module = (struct mqt_module){.start = address - address % PAGE, .size = PAGE, .path = ""};
     else if (search.module.owner == MQT_USER)
         mqt_check_imports(); /* It may have been loaded since MPI_Init. */
+    else if (search.module.owner == MQT_LIBRARY)
+        dl_iterate_phdr(note_references, mqt_pointer(search.mpi));
     char *real = realpath(search.module.path, NULL);
     const char *path = real ? real : search.module.path;
     size_t length = strlen(path) + 1;

@@ -2,6 +2,7 @@
 #ifndef MPIQUEUES_TRACKER_MODULES_H
 #define MPIQUEUES_TRACKER_MODULES_H
 
+#include "functions.h"
 #include "state.h"
 
 enum mqt_owner { MQT_USER, MQT_BINDING, MQT_LIBRARY, MQT_TRACKER };
@@ -26,5 +27,7 @@ const struct mqt_module *mqt_module_of(uintptr_t address);
 /* Notes in the state if any of the user's modules imports a call that passes the tracker by, or sets a hook.
  */
 void mqt_check_imports(void);
+/* Whether any of the MPI's own modules refers to that name of the function. */
+bool mqt_mpi_may_call(enum mqt_function function, enum mqt_door door);
 
 #endif

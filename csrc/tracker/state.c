@@ -1,5 +1,6 @@
 #include "state.h"
 #include "functions.h"
+#include "layers.h"
 #include "memory.h"
 #include <sched.h>
 #include <stdio.h>
@@ -49,7 +50,9 @@ bool mqt_create_state(void)
     gethostname(process->host, sizeof process->host - 1);
     mpiqueues_tracker.fields = mqt_address(memcpy(table, fields, sizeof fields));
     mpiqueues_tracker.field_count = sizeof fields / sizeof *fields;
-    mqt_process = process;
+    __atomic_store_n(&mqt_process, process, __ATOMIC_SEQ_CST);
+    if (mqt_has_unseen_calls())
+        process->unseen_calls = true;
     MQT_PUBLISH(mpiqueues_tracker.process, mqt_address(process));
     return true;
 }

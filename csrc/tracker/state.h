@@ -41,7 +41,7 @@ struct mqt_communicator {
     int32_t peer_count; /* The size of the group that messages go to. */
     bool remembered;    /* Freed, and still listed as one of the latest. */
     uint64_t order;
-    uint64_t journaled; /* How many of its collectives are in the journal. */
+    uint64_t journaled, digest; /* How many of its collectives the check has taken, and a hash of them. */
     struct mqt_table peer_table, partner_table, tally_table;
     struct mqt_group *access, *exposure; /* A window's latest epochs. */
     struct mqt_communicator *spare;

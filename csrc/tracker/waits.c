@@ -30,6 +30,8 @@ void mqt_waited_some(struct mqt_call *call, int result, mqt_word handles, mqt_wo
 mqt_word mqt_peek(struct mqt_call *call, bool polling, mqt_word request, mqt_word status)
 {
     mqt_result handle = {.pointer = request};
+    if (mqt_is_born_complete(mqt_handle(request))) /* It is still to be waited for. */
+        return status;
     if (mqt_abi.integer_handles)
         handle.integer = (uint32_t)request;
     return mqt_wait(call, polling, 1, (mqt_word)&handle, 1, status);

@@ -32,6 +32,13 @@ static inline bool mqt_has_failed(int result, mqt_word flag)
     return result == 0 && flag && !mqt_int_at(flag, 0);
 }
 
+/* If a request has failed before the call, Open MPI's MPI_Waitall reports it with statuses and not without,
+ * or the other way round. Then the program's choice must stand, and the counts of messages are lost. */
+MQT_INLINE bool mqt_status_would_matter(const struct mqt_call *call, int count, mqt_word handles)
+{
+    return call->function == MQT_Waitall && mqt_abi.request_status && mqt_has_failed_request(count, handles);
+}
+
 /* Before a Wait or Test that fills in `status_count` statuses. Returns the statuses to pass on. */
 static inline mqt_word mqt_wait(struct mqt_call *call, bool polling, int count, mqt_word handles,
                                 int status_count, mqt_word statuses)
@@ -40,7 +47,8 @@ static inline mqt_word mqt_wait(struct mqt_call *call, bool polling, int count, 
     /* A poll in a callback would leave its marks to the call that it is within. */
     bool needs_status = mqt_claim(call, count, handles, !polling || !call->outer);
     /* Another thread may yet cancel one of them. */
-    if ((needs_status || mqt_threaded) && statuses == mqt_abi.status_ignore && call->claim_count) {
+    if ((needs_status || mqt_threaded) && statuses == mqt_abi.status_ignore && call->claim_count &&
+        !mqt_status_would_matter(call, count, handles)) {
         call->statuses =
             mqt_make_room(call->statuses, &call->status_capacity, (size_t)status_count, mqt_abi.status_size);
         statuses = call->statuses ? (mqt_word)call->statuses : statuses;

@@ -7,6 +7,7 @@
 #include "communicators.h"
 #include "entry.h"
 #include "handles.h"
+#include "layers.h"
 #include "lifecycle.h"
 #include "messages.h"
 #include "vectors.h"
@@ -47,9 +48,18 @@
 #define HERE(door) door, (uintptr_t)__builtin_return_address(0), (uintptr_t)__builtin_dwarf_cfa()
 
 #define TRACK(name, declared, passed, before, after) \
-    mqt_code next = mqt_next(MQT_##name, door); \
-    uint64_t margin[8]; \
-    struct mqt_call *call = mqt_enter(MQT_##name, door, caller, frame, (uintptr_t)margin); \
+    union { uint64_t words[8]; struct mqt_layer_call saved; } margin; \
+    mqt_code next = mqt_direct(MQT_##name, door); \
+    if (MQT_RARELY(!next)) { \
+        next = mqt_resolve(MQT_##name, door); \
+        if (door == MQT_MPI && mqt_is_layered(MQT_##name, door)) { \
+            mqt_enter_layer(&margin.saved, MQT_##name, caller, frame); \
+            int result = FORWARD(declared, passed); \
+            mqt_leave_layer(&margin.saved, MQT_##name, result); \
+            return result; \
+        } \
+    } \
+    struct mqt_call *call = mqt_enter(MQT_##name, door, caller, frame, (uintptr_t)&margin); \
     if (MQT_RARELY(!call)) \
         return FORWARD(declared, passed); \
     bool polling = false; \
@@ -63,8 +73,17 @@
     return result;
 
 #define WATCH(name, declared, passed, before, after) \
-    mqt_code next = mqt_next(MQT_##name, door); \
-    (void)caller, (void)frame; \
+    mqt_code next = mqt_direct(MQT_##name, door); \
+    if (MQT_RARELY(!next)) { \
+        next = mqt_resolve(MQT_##name, door); \
+        if (mqt_is_layered(MQT_##name, door)) { \
+            struct mqt_layer_call saved; \
+            mqt_enter_layer(&saved, MQT_##name, caller, frame); \
+            int result = FORWARD(declared, passed); \
+            mqt_leave_layer(&saved, MQT_NO_NAME, result); \
+            return result; \
+        } \
+    } \
     if (mqt_active) \
         before; \
     int result = FORWARD(declared, passed); \

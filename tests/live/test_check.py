@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import shlex
+import stat
 
 import pytest
 
@@ -49,7 +51,8 @@ def test_each_error_is_told_once_with_its_line(mpi, tmp_path):
         ("unreceived-message", f"rank 1 never received 1 message with tag 8 that rank 0 sent {at('once unrec')}"),
         ("unreceived-message", f"tag 12 from rank 2, which it matched with a probe {at('only probed')}"),
         ("unfinished-request", f"the receive of tag 11 from rank 2 that it started {at('never completed')}"),
-        ("unfinished-request", f"rank 1 freed the receive of tag 13 from rank 2 that it started {at('freed while')}"),
+        ("unfinished-request", at("receive only peeked at")),
+        ("unfinished-request", at("send only peeked at")),
         ("unfinished-request", at("never waited for")),
     ]
     found = findings(tmp_path)
@@ -57,9 +60,10 @@ def test_each_error_is_told_once_with_its_line(mpi, tmp_path):
     for kind, text in expected:
         assert [finding["kind"] for finding in found if text in finding["message"]] == [kind], result.stderr
         assert text in result.stderr
+    assert f"note: rank 1 freed the receive of tag 13 from rank 2 that it started {at('freed while')}" in result.stderr
     assert sorted(os.listdir(tmp_path)) == ["report.html", "report.json"]
     again = jobs.run(*MPIQUEUES, "show", tmp_path / "report.json")
-    assert again.returncode == 6 and again.stdout.startswith("Check: 8 errors") and again.stdout in result.stderr
+    assert again.returncode == 6 and again.stdout.startswith("Check: 9 errors") and again.stdout in result.stderr
 
 
 @each_mpi
@@ -68,6 +72,82 @@ def test_correct_programs_in_turn_get_no_word(mpi, tmp_path):
     result = watch(mpi, tmp_path, "--check", "--", "sh", "-c", script)
     assert (result.returncode, os.listdir(tmp_path)) == (0, []), result.stderr
     assert "mpiqueues" not in result.stderr
+
+
+@each_mpi
+def test_a_freed_receive_is_a_note_and_its_messages_are_said_to_be_uncounted(mpi, tmp_path):
+    result = watch(mpi, tmp_path, "--check", "--", *launch(mpi, "freed"))
+    assert (result.returncode, os.listdir(tmp_path)) == (0, []), result.stderr
+    assert f"note: rank 0 freed the receive of tag 1 from rank 0 that it started {at('as MPI allows')}" in result.stderr
+    assert "the messages of ranks 0-2 on MPI_COMM_SELF could not be counted" in result.stderr
+
+
+def test_calls_through_dlsym_leave_a_rank_unchecked(tmp_path):
+    result = watch(OPENMPI, tmp_path, "--check", "--", *launch(OPENMPI, "dlsym"))
+    assert result.returncode == 0 and re.search("ranks 0-2 were not checked, .* dlsym", result.stderr), result.stderr
+
+
+def test_a_correct_program_under_a_layer_gets_no_word(tmp_path):
+    layer = jobs.build(MPICH, "track_layer.c", "-DLAYER", "-shared", "-fPIC", "-O2")
+    result = watch(MPICH, tmp_path, "--check", "--", *MPICH.launcher(2), jobs.build(MPICH, "track_layer.c", layer), "1")
+    assert result.returncode == 0 and "mpiqueues" not in result.stderr, result.stderr
+
+
+def with_free_space(free, folder, *arguments):
+    """The check of two ranks whose file system says that it has `free` bytes left."""
+    small_disk = jobs.build(MPICH, "small_disk.c", "-shared", "-fPIC", f"-DFREE={free}")
+    program = [jobs.build(MPICH, PROGRAM), *map(str, arguments)]
+    variables = tracking.environment(program, check=str(folder))
+    variables["LD_PRELOAD"] += f":{small_disk}"
+    jobs.run(*MPICH.launcher(2), *program, env={**MPICH.env, **variables}, check=True, umask=0)
+    journals = [path.stat() for path in folder.iterdir()]
+    assert sum(journal.st_size for journal in journals) <= free / 16
+    assert {stat.S_IMODE(journal.st_mode) for journal in journals} == {0o600}
+    return check.report(str(folder)).diagnosis
+
+
+def test_a_loop_takes_little_room_so_a_late_mismatch_has_its_line(tmp_path):
+    (finding,) = with_free_space(1 << 20, tmp_path, "loop").findings
+    assert "number 29001 on MPI_COMM_WORLD" in finding.message and at("late in a loop") in finding.message
+
+
+@pytest.mark.parametrize("odd", [0, 100])
+def test_full_journals_still_show_a_mismatch_and_say_what_is_left_out(odd, tmp_path):
+    diagnosis = with_free_space(1 << 20, tmp_path, "long", odd)
+    assert [finding.kind for finding in diagnosis.findings] == ["collective-mismatch"] * bool(odd)
+    assert all("between collectives number 1 and 201" in finding.message for finding in diagnosis.findings)
+    (limit,) = diagnosis.limits
+    assert "freed communicators of ranks 0-1 went unchecked" in limit
+
+
+def test_ranks_with_no_room_at_all_are_not_checked(tmp_path):
+    diagnosis = with_free_space(1 << 13, tmp_path, "long", 100)
+    assert not diagnosis.findings and "ranks 0-1 were not checked, since each had no room" in diagnosis.limits[0]
+
+
+def test_the_counts_that_a_journal_claims_drive_no_loop(tmp_path):
+    many = 2_000_000_000
+    lines = [
+        "mpiqueues journal 2",
+        "process 1 {rank} {many} 1|host",
+        "last 0 0",
+        "communicator 0 1 1 0 0|MPI_COMM_WORLD",
+        "group 0 {many} 0 0 1 2 -1 0",
+        "collectives 0 {many}{many} {rank}",
+        "peer 0 1 {many}{many} 0 0 0",
+        "end 2 1 0 0 0 0 0\n",
+    ]
+    for rank in (0, 1):
+        (tmp_path / f"rank-{rank}.0").write_text("\n".join(lines).format(rank=rank, many=many))
+    diagnosis = check.report(str(tmp_path)).diagnosis
+    assert diagnosis.limits[0].startswith(f"ranks 2-{many - 1} were not checked")
+    assert {finding.kind for finding in diagnosis.findings} == {"collective-mismatch", "unreceived-message"}
+
+
+def test_the_folders_for_journals_and_dumps_are_private(tmp_path):
+    tracking.environment(["true"], dump=str(tmp_path / "new" / "dumps"))
+    check.make_folder(str(tmp_path / "report.json"))
+    assert [stat.S_IMODE(path.stat().st_mode) for path in tmp_path.rglob("*")] == [0o700] * 3
 
 
 def test_a_held_lock_and_a_missing_finalize(tmp_path):
@@ -96,7 +176,7 @@ def test_a_rank_that_keeps_a_session_past_finalize_is_not_checked(tmp_path):
 
 def test_a_job_that_fails_keeps_its_status(tmp_path):
     result = watch(MPICH, tmp_path, "--check", "--", "sh", "-c", shlex.join(launch(MPICH, "errors")) + "; exit 9")
-    assert result.returncode == 9 and len(findings(tmp_path)) == 8
+    assert result.returncode == 9 and len(findings(tmp_path)) == 9
 
 
 def test_a_command_with_no_ranks_is_not_called_clean(tmp_path):

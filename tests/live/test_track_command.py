@@ -74,7 +74,22 @@ def test_parameters_agree_with_the_header():
 def test_it_exports_no_call_that_the_mpi_lacks(mpi):
     program = jobs.build(mpi, STATES)
     libraries = re.findall(r"=> (\S*/libmpi\S*)", jobs.run("ldd", program).stdout)
-    assert exports(paths.built(chosen(program))) - set().union(*map(exports, libraries)) == {"mpiqueues_tracker"}
+    others = exports(paths.built(chosen(program))) - set().union(*map(exports, libraries))
+    assert others == {"mpiqueues_tracker", "dlsym"}
+
+
+def test_dlsym_still_answers_for_its_own_caller(tmp_path):
+    """If the tracker seemed to be the one that asks, RTLD_NEXT would give this library its own function."""
+    (tmp_path / "next.c").write_text(
+        "#include <dlfcn.h>\n"
+        "int getuid(void) { return 0; }\n"
+        'int own(void) __attribute__((alias("getuid"), visibility("hidden")));\n'
+        '__attribute__((constructor)) static void ask(void) { _exit(dlsym(RTLD_NEXT, "getuid") == own ? 1 : 42); }\n'
+    )
+    library = jobs.build(MPICH, tmp_path / "next.c", "-D_GNU_SOURCE", "-shared", "-fPIC")
+    assert (
+        jobs.run("true", env={**os.environ, "LD_PRELOAD": f"{paths.built(variants.MPI3)}:{library}"}).returncode == 42
+    )
 
 
 def test_it_finds_the_mpi(tmp_path):

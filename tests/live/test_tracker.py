@@ -10,6 +10,9 @@ from collections import Counter
 
 import pytest
 
+from mpiqueues import codec
+from mpiqueues.readers.options import Options
+
 import jobs
 import random_programs
 from jobs import MPICH, OPENMPI, UCX, communicator, eventually, rows
@@ -18,7 +21,7 @@ OTHERS = [jobs.Mpi(prefix) for prefix in os.environ.get("MPIQUEUES_TEST_TRACKED"
 MPIS = OTHERS or [OPENMPI, MPICH]
 each_mpi = pytest.mark.parametrize("mpi", MPIS, ids=str)
 each_transport = pytest.mark.parametrize("mpi", OTHERS or [*MPIS, UCX], ids=str)
-STATES = "track_states.c"
+STATES, LAYER = "track_states.c", "track_layer.c"
 ASK = """python
 import json
 from mpiqueues.gdbext import target
@@ -133,14 +136,17 @@ def test_what_cannot_be_known_is_left_out(mpi):
 
 @each_mpi
 def test_a_type_error_may_use_up_the_message(mpi, tmp_path):
-    """As in MPICH 5, for a message that ends within an element. A library over the MPI gives that error here."""
+    """As in MPICH 5, for a message that ends within an element. A library poses as such an MPI here."""
     (tmp_path / "misfit.c").write_text(
-        "#include <mpi.h>\n"
-        "int MPI_Wait(MPI_Request *r, MPI_Status *s) { PMPI_Wait(r, s); return MPI_ERR_TYPE; }\n"
-        "int MPI_Recv(void *b, int n, MPI_Datatype d, int p, int t, MPI_Comm c, MPI_Status *s)\n"
-        "{ PMPI_Recv(b, n, d, p, t, c, s); return MPI_ERR_TYPE; }\n"
+        "#include <dlfcn.h>\n#include <mpi.h>\n"
+        'static int (*real(char *name))() { void *(*plain)() = dlsym(dlopen("libc.so.6", RTLD_LAZY), "dlsym");\n'
+        "  int (*volatile found)() = plain(RTLD_NEXT, name); return found; }\n"
+        'int PMPI_Wait(MPI_Request *r, MPI_Status *s) { real("PMPI_Wait")(r, s); return MPI_ERR_TYPE; }\n'
+        "int PMPI_Recv(void *b, int n, MPI_Datatype d, int p, int t, MPI_Comm c, MPI_Status *s)\n"
+        '{ real("PMPI_Recv")(b, n, d, p, t, c, s); return MPI_ERR_TYPE; }\n'
+        "#pragma weak MPI_Wait = PMPI_Wait\n#pragma weak MPI_Recv = PMPI_Recv\n"
     )
-    library = jobs.build(mpi, tmp_path / "misfit.c", "-shared", "-fPIC")
+    library = jobs.build(mpi, tmp_path / "misfit.c", "-D_GNU_SOURCE", "-shared", "-fPIC")
     with state(mpi, 1, "misfits", flags=(library,)) as job:
         process = look(job)
     for name in ("blocking", "immediate"):
@@ -351,6 +357,62 @@ def test_beside_another_tool(mpi, place):
         assert "the tool saw tag 30" in job.output
 
 
+def under_layer(mpi, place, *flags):
+    library = jobs.build(mpi, LAYER, "-DLAYER", "-shared", "-fPIC", *flags)
+    if place == "linked":
+        return jobs.running(mpi, 2, [jobs.build(mpi, LAYER, library)], track=True)
+    return jobs.running(mpi, 2, ["env", f"LD_PRELOAD={library}", *jobs.MPIQUEUES, "track", jobs.build(mpi, LAYER)])
+
+
+def shown(job):
+    result = jobs.run(*jobs.MPIQUEUES, "show", job.settle().launcher.pid, "--json")
+    return codec.loads(result.stdout, "the report")
+
+
+@each_mpi
+@pytest.mark.parametrize(("place", "optimisation"), [("linked", "-O0"), ("preloaded", "-O2")])
+def test_what_a_layer_passes_on_is_recorded_at_the_programs_line(mpi, place, optimisation):
+    with under_layer(mpi, place, optimisation) as job:
+        snapshot = shown(job)
+        process = jobs.look_directly(job.pids[0], Options(source="tracker"))
+    world, layers = communicator(process), communicator(process, "reversed")
+    assert (world.receives, counts(world)) == ((), [])
+    assert [c.function for c in world.collectives] == ["MPI_Comm_split", "MPI_Barrier"]
+    assert rows(layers.receives, "peer", "world_peer", "tag", "waited_on") == [(0, 1, 103, True)]
+    assert counts(layers) == [(0, 2, 2)]
+    line = jobs.line_of(LAYER, "the sends")
+    assert [(sent.tag, sent.site.line) for sent in layers.traffic[0].recent] == [(101, line), (102, line)]
+    assert layers.receives[0].site.line == process.call.line == jobs.line_of(LAYER, "in vain")
+    assert (snapshot.diagnosis.verdict, snapshot.diagnosis.stuck) == ("deadlock", (0, 1))
+
+
+@pytest.mark.parametrize(("mpi", "way"), [(MPIS[0], "-DDLSYM"), (MPIS[-1], "-DSILENT")], ids=str)
+def test_nothing_is_believed_under_a_layer_that_cannot_be_followed(mpi, way):
+    with under_layer(mpi, "linked", way) as job:
+        process = jobs.look_directly(job.pids[0], Options(source="tracker"))
+    assert (process.communicators, process.activities, process.tracked) == (None, (), False)
+    assert "dlsym" in process.unknown["communicators"]
+
+
+@each_transport
+def test_the_finished_send_of_an_exchange_is_not_pending(mpi):
+    with jobs.running(mpi, 2, [jobs.build(mpi, "track_exchange.c")], track=True) as job:
+        snapshot = shown(job)
+    small, large = (communicator(process) for process in snapshot.processes)
+    assert [send.tag for send in small.sends if send.outstanding] == []
+    assert [send.tag for send in large.sends if send.outstanding] == [1]
+    assert rows(small.receives, "tag", "state", "waited_on") == [(2, "pending", True)]
+    assert snapshot.diagnosis.verdict == "deadlock"
+
+
+@each_mpi
+@pytest.mark.parametrize("calls", ["Tiq", "tItq", "iTq"])
+def test_the_thread_level_is_the_highest_that_the_program_was_given(mpi, calls):
+    with jobs.running(mpi, 1, [jobs.build(mpi, "track_levels.c"), calls], track=True) as job:
+        process = jobs.look_directly(job.pids[0], Options(source="tracker"))
+        assert process.thread_level == re.search(r"level (\w+)", job.output)[1]
+
+
 def check_bindings(mpi, command, source):
     with jobs.running(mpi, 2, command, track=True) as job:
         process = look(job, within="MPI_Waitall")
@@ -389,6 +451,18 @@ def test_results_are_unchanged(mpi, tmp_path):
         assert result.returncode == 7, result.stdout + result.stderr
         outcomes.append([(tmp_path / f"{name}.{rank}").read_text().split("\n") for rank in range(2)])
     assert outcomes[0] == outcomes[1]
+
+
+@each_transport
+def test_errors_are_reported_as_without_the_tracker(mpi):
+    outcomes = []
+    for tracker in ([], [*jobs.MPIQUEUES, "track"]):
+        result = jobs.run(*mpi.launcher(2), *tracker, jobs.build(mpi, "track_errors.c"), env=mpi.env)
+        assert result.returncode == 0, result.stdout + result.stderr
+        outcomes.append([line for line in result.stdout.split("\n") if "class" in line])
+    if "mpich" in mpi.name and mpi.major >= 5:  # Given statuses, it leaves the requests after a failed one unfreed.
+        outcomes = [[line.rpartition(" ")[0] for line in lines] for lines in outcomes]
+    assert outcomes[0] == outcomes[1] and any("handled 1" in line for line in outcomes[0])
 
 
 def check_random_rank(program, rank, process):

@@ -1,5 +1,7 @@
 /* Three ranks make errors that MPI lets pass, and then so many correct calls that no ring remembers them.
  * With "correct" they make only legal calls that look alike. With "exit", they leave out MPI_Finalize. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -65,6 +67,14 @@ static void errors(void)
         MPI_Irecv(in + 1, 1, MPI_INT, 2, 13, receives, &request); /* freed while active */
         MPI_Request_free(&request);
     }
+    if (rank == 0) {
+        int done = 0;
+        MPI_Irecv(in, 1, MPI_INT, 0, 14, MPI_COMM_SELF, &forgotten); /* receive only peeked at */
+        MPI_Isend(out, 1, MPI_INT, 0, 14, MPI_COMM_SELF, &request);  /* send only peeked at */
+        while (!done)
+            MPI_Request_get_status(forgotten, &done, MPI_STATUS_IGNORE);
+        MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE);
+    }
     carry_on(WORLD);
 }
 
@@ -102,6 +112,82 @@ static void legal_requests(void)
 __attribute__((optimize("O2"))) static int wait_on_delete(MPI_Comm comm, int key, void *request, void *extra)
 {
     return MPI_Wait(request, MPI_STATUS_IGNORE); /* A tail call, where the compiler optimises. */
+}
+
+__attribute__((optimize("O2"))) static int free_on_delete(MPI_Datatype type, int key, void *request,
+                                                          void *extra)
+{
+    return MPI_Request_free(request);
+}
+
+__attribute__((optimize("O2"))) static int wait_on_free(void *request)
+{
+    return MPI_Wait(request, MPI_STATUS_IGNORE);
+}
+
+static int succeed(void)
+{
+    return MPI_SUCCESS;
+}
+
+/* The tracker does not wrap the calls that run these callbacks, or does not expect callbacks in them. */
+static void legal_other_callbacks(void)
+{
+    int key;
+    MPI_Request request, general;
+    MPI_Datatype type;
+    MPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, free_on_delete, &key, NULL);
+    MPI_Type_contiguous(2, MPI_INT, &type);
+    MPI_Type_set_attr(type, key, &request);
+    MPI_Issend(out, 1, MPI_INT, 0, 2, MPI_COMM_SELF, &request);
+    MPI_Recv(in, 1, MPI_INT, 0, 2, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    MPI_Type_free(&type);
+
+    MPI_Irecv(in, 1, MPI_INT, 0, 3, MPI_COMM_SELF, &request);
+    MPI_Send(out, 1, MPI_INT, 0, 3, MPI_COMM_SELF);
+    MPI_Grequest_start((void *)succeed, wait_on_free, (void *)succeed, &request, &general);
+    MPI_Grequest_complete(general);
+    MPI_Wait(&general, MPI_STATUS_IGNORE);
+}
+
+static void freed_receive(void)
+{
+    MPI_Request request;
+    MPI_Irecv(in, 1, MPI_INT, 0, 1, MPI_COMM_SELF, &request); /* freed, as MPI allows */
+    MPI_Request_free(&request);
+    MPI_Send(out, 1, MPI_INT, 0, 1, MPI_COMM_SELF);
+}
+
+static void wait_through_dlsym(void)
+{
+    Dl_info library;
+    MPI_Request request;
+    dladdr(dlsym(RTLD_NEXT, "PMPI_Comm_rank"), &library);
+    __typeof__(&MPI_Wait) wait = dlsym(dlopen(library.dli_fname, RTLD_LAZY), "MPI_Wait");
+    MPI_Irecv(in, 1, MPI_INT, 0, 1, MPI_COMM_SELF, &request);
+    MPI_Send(out, 1, MPI_INT, 0, 1, MPI_COMM_SELF);
+    wait(&request, MPI_STATUS_IGNORE);
+}
+
+/* No two blocks of these collectives are alike. Rank 1's differs at number `odd`. */
+static void long_run(int odd)
+{
+    static char data[5000];
+    for (int i = 1; i <= 5000; i++)
+        MPI_Bcast(data, i, MPI_CHAR, 0, MPI_COMM_SELF);
+    for (int i = 1; i <= 200; i++)
+        MPI_Bcast(data, 0, MPI_CHAR, rank == 1 && i == odd, WORLD);
+    for (int i = 0; i < 1000; i++) {
+        MPI_Comm comm;
+        MPI_Comm_dup(MPI_COMM_SELF, &comm);
+        MPI_Comm_free(&comm);
+    }
+}
+
+static void long_loop(void)
+{
+    for (int i = 0; i < 30000; i++)
+        MPI_Bcast(in, 0, MPI_INT, rank == 1 && i == 29000, WORLD); /* late in a loop */
 }
 
 static void legal_callback(void)
@@ -142,10 +228,19 @@ int main(int argc, char **argv)
     } else if (strcmp(argv[1], "correct") == 0) {
         legal_requests();
         legal_callback();
+        legal_other_callbacks();
         legal_collectives();
         if (fork() == 0)
             exit(0);
         wait(NULL);
+    } else if (strcmp(argv[1], "freed") == 0) {
+        freed_receive();
+    } else if (strcmp(argv[1], "dlsym") == 0) {
+        wait_through_dlsym();
+    } else if (strcmp(argv[1], "long") == 0) {
+        long_run(atoi(argv[2]));
+    } else if (strcmp(argv[1], "loop") == 0) {
+        long_loop();
 #if MPI_VERSION >= 4
     } else if (strcmp(argv[1], "session") == 0 && rank == 0) {
         MPI_Session session;

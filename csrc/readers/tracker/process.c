@@ -26,6 +26,11 @@ int provider_open(struct mq_provider *provider)
         return mq_refuse(provider, MQSX_UNSUPPORTED,
                          "the tracker does not know this MPI's binary interface, so it lets every call pass; "
                          "link the program with the libmpi of Open MPI or of the MPICH family");
+    if (process->unseen_calls)
+        return mq_refuse(
+            provider, MQSX_UNSUPPORTED,
+            "the program or a PMPI library calls the MPI in a way that the tracker cannot follow, "
+            "such as through dlsym; have it call the MPI_ or PMPI_ functions by name");
     if (process->phase == MQT_NOT_INITIALIZED && process->sessions)
         return mq_refuse(
             provider, MQSX_PHASE,
@@ -89,7 +94,7 @@ void tracker_put_process(struct tracker *tracker)
     uint32_t phase = process->phase;
     /* Sessions may be at work before MPI_Init and after MPI_Finalize. */
     bool in_session = process->sessions && (phase == MQT_NOT_INITIALIZED || phase == MQT_FINALIZED);
-    if (!tracker->readable || process->unknown_abi || in_session)
+    if (!tracker->readable || process->unknown_abi || process->unseen_calls || in_session)
         return;
     mq_put_flag(facts, MQ_FIELD(process, tracked), true);
     if (process->hooks)

@@ -4,23 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from ... import codec
-from ...model import Collective, Wild, calls, ranks
-from ...model.calls import Kind, Trait
+from ...model import Wild, ranks
 from ...proof import digests
-from .faults import Fault, HeldLock, Mismatch, NotFinalized, Uncounted, Unfinished, Unreceived, Unwaited
-from .journal import ANY, LOST_EPOCH, MISCOUNTED, Journal, Record, Request, Tally, Totals
+from . import collectives
+from .faults import Fault, FreedReceive, HeldLock, NotFinalized, Unchecked, Unfinished, Unreceived, Unwaited
+from .journal import ANY, LOST_EPOCH, MISCOUNTED, End, Journal, Request, Tally, Totals
 from .runs import Run
-
-
-class End(NamedTuple):
-    """One rank's end of a communicator."""
-
-    journal: Journal
-    id: int
-    record: Record
 
 
 def _communicators(run: Run) -> list[dict[int, End]]:
@@ -44,7 +34,8 @@ def _unreceived_tags(sent: Totals, taken: Totals, out: dict[int, Tally], into: d
 def _take_by_unfinished_receives(tags: Counter[int], receiver: End, source: int) -> None:
     """A message that such a receive may have taken is the same error as that receive."""
     for request in receiver.journal.unfinished:
-        if (request.communicator, request.kind) == (receiver.id, "receive") and request.peer in (source, ANY):
+        is_open = (request.communicator, request.kind) == (receiver.id, "receive") and not request.is_counted
+        if is_open and request.peer in (source, ANY):
             tag = next(iter(+tags), ANY) if request.tag == ANY else request.tag
             tags[tag] -= 1
 
@@ -52,7 +43,7 @@ def _take_by_unfinished_receives(tags: Counter[int], receiver: End, source: int)
 def _messages(ends: dict[int, End]) -> Iterator[Fault]:
     countable = {rank: end for rank, end in ends.items() if not end.record.flaws & MISCOUNTED}
     for rank in ends.keys() - countable.keys():
-        yield Uncounted(rank, ends[rank].journal.communicator(ends[rank].record))
+        yield Unchecked(rank, ends[rank].journal.communicator(ends[rank].record), "miscounted")
     for rank, (journal, _, record) in countable.items():
         source = ranks.index_of(record.groups[0], rank)
         for peer, sent in record.totals.items():
@@ -73,59 +64,17 @@ def _messages(ends: dict[int, End]) -> Iterator[Fault]:
                 yield Unreceived(rank, journal.place(tallies.get(tag, Tally()).site), comm, destination, tag, number)
 
 
-def _signature(call: Collective | None, is_inter: bool) -> tuple[object, ...]:
-    """The two sides of an intercommunicator spell the root differently, and may pass different sizes."""
-    if call is None:
-        return ()
-    if is_inter:
-        return (call.function,)
-    plain = calls.blocking_form(call.function.removesuffix("_init"))
-    is_even = calls.kind(plain) is Kind.COLLECTIVE and not calls.has(plain, Trait.UNEVEN)
-    return call.function, call.root, call.operation, call.bytes if is_even else None
-
-
-def _mismatch_in_block(ends: dict[int, End], first: int) -> Mismatch | None:
-    blocks = {rank: end.journal.collectives(end.record, first) for rank, end in ends.items()}
-    sample = next(iter(ends.values()))
-    for index in range(max(map(len, blocks.values()))):
-        made: dict[int, Collective | None] = {}
-        sides: dict[object, list[int]] = {}
-        for rank, block in blocks.items():
-            call = block[index] if index < len(block) else None
-            if call or ends[rank].journal.finalized:  # Otherwise its early end is the error.
-                made[rank] = call
-                sides.setdefault(_signature(call, len(sample.record.groups) > 1), []).append(rank)
-        if len(sides) > 1:
-            for rank, call in made.items():
-                if call and call.site:
-                    made[rank] = codec.replace(call, site=ends[rank].journal.place(call.site.address))
-            return Mismatch(sample.journal.communicator(sample.record), first + index, made, list(sides.values()))
-    return None
-
-
-def _collectives(ends: dict[int, End]) -> Iterator[Fault]:
-    """After one difference the numbers no longer pair the calls, so only the first is told."""
-    for first in sorted({first for end in ends.values() for first in end.record.blocks}):
-        blocks = (end.record.blocks.get(first) for end in ends.values())
-        is_alike = len({block.fingerprint if block else None for block in blocks}) == 1
-        if not is_alike and (mismatch := _mismatch_in_block(ends, first)):
-            yield mismatch
-            return
-
-
-def _unfinished(journal: Journal, request: Request, was_freed: bool) -> Unfinished:
+def _unfinished(journal: Journal, request: Request) -> Unfinished:
     record = journal.records[request.communicator]
     what = journal.names.get(request.function, request.kind)
     peer: Wild | None = "any" if request.peer == ANY else ranks.member(record.groups[-1], request.peer)
     tag: Wild = "any" if request.tag == ANY else request.tag
-    return Unfinished(
-        journal.rank, journal.place(request.site), journal.communicator(record), what, peer, tag, was_freed
-    )
+    return Unfinished(journal.rank, journal.place(request.site), journal.communicator(record), what, peer, tag)
 
 
 def _own_faults(journal: Journal) -> Iterator[Fault]:
-    yield from (_unfinished(journal, request, True) for request in journal.freed)
-    yield from (_unfinished(journal, request, False) for request in journal.unfinished)
+    yield from (FreedReceive(_unfinished(journal, request)) for request in journal.freed)
+    yield from (_unfinished(journal, request) for request in journal.unfinished)
     unwaited = sum(number for _, number, _ in journal.instant) - journal.settled_elsewhere
     made = [((journal.names[function], journal.place(site)), number) for function, number, site in journal.instant]
     if unwaited > 0 and journal.settled_elsewhere:
@@ -133,6 +82,8 @@ def _own_faults(journal: Journal) -> Iterator[Fault]:
     elif unwaited > 0:
         yield from (Unwaited(journal.rank, (call,), number) for call, number in made)
     for record in journal.records.values():
+        if not record.context and (record.totals or record.collective_count):
+            yield Unchecked(journal.rank, journal.communicator(record), "unpaired")
         locks = {ANY: record.locks[ANY]} if ANY in record.locks else record.locks
         for peer, site in locks.items() if not record.flaws & LOST_EPOCH else ():
             target = None if peer == ANY else ranks.member(record.groups[0], peer)
@@ -144,7 +95,7 @@ def _own_faults(journal: Journal) -> Iterator[Fault]:
 def faults(run: Run) -> Iterator[Fault]:
     communicators = _communicators(run)
     for ends in communicators:
-        yield from _collectives(ends)
+        yield from collectives.mismatches(ends)
     for ends in communicators:
         yield from _messages(ends)
     for _, journal in sorted(run.journals.items()):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Union
+from typing import Literal, NamedTuple, Union
 
 from ...model import Collective, Communicator, Frame, Wild
 
@@ -23,7 +23,12 @@ class Unfinished(NamedTuple):
     what: str  # "send", "receive", "message" for one that a matched probe took, or a collective's function.
     peer: Wild | None
     tag: Wild
-    was_freed: bool
+
+
+class FreedReceive(NamedTuple):
+    """No error, since MPI allows it: the request of an active receive was freed."""
+
+    receive: Unfinished
 
 
 class Unwaited(NamedTuple):
@@ -43,6 +48,15 @@ class Mismatch(NamedTuple):
     sides: list[list[int]]
 
 
+class LateMismatch(NamedTuple):
+    """The ranks' collectives differed somewhere among those that their journals had no room to list."""
+
+    comm: Communicator
+    first: int
+    last: int
+    sides: list[list[int]]
+
+
 class HeldLock(NamedTuple):
     rank: int
     site: Frame | None
@@ -54,11 +68,13 @@ class NotFinalized(NamedTuple):
     rank: int
 
 
-class Uncounted(NamedTuple):
-    """No error, but a rank of whose messages on a communicator nothing can be said."""
+class Unchecked(NamedTuple):
+    """No error, but a rank's end of a communicator that could not be compared with the others, or not in full."""
 
     rank: int
     comm: Communicator
+    reason: Literal["miscounted", "unpaired"]
 
 
-Fault = Union[Unreceived, Unfinished, Unwaited, Mismatch, HeldLock, NotFinalized, Uncounted]
+Mistake = Union[Unreceived, Unfinished, Unwaited, Mismatch, LateMismatch, HeldLock, NotFinalized]
+Fault = Union[Mistake, FreedReceive, Unchecked]

@@ -1,38 +1,49 @@
 """The file that a rank writes for a check, from MPI_Init to its end.
 
-It is the line "mpiqueues journal 1", then lines of a word, decimal numbers, and perhaps "|" and a text. ID is the
+It is the line "mpiqueues journal 2", then lines of a word, decimal numbers, and perhaps "|" and a text. ID is the
 tracker's number for a communicator, a window or a file, and SITE a return address. A peer is one of its ranks.
 
     process       pid, world rank, world size, time                 | host
     job                                                             | the launcher's name for it
     name          number                                            | a function or a reduction
     calls         ID, first sequence number, each collective's SITE | each one's function, reduction, root and bytes
-    freed         ID, kind, function, peer, tag, SITE                 an active receive whose request was freed
+    again         ID, first sequence number, N                        the same calls as in the Nth line of calls
+    collectives   ID, how many there were, their digest
+    freed         ID, kind, function, peer, tag, SITE, is counted     an active receive whose request was freed
     communicator  ID, space, context, flaws, SITE                   | its name
     group         ID, size, and start, first and stride of each run   a second one is the remote group
     peer          ID, peer, messages sent and received, and the digest of each
     tag           ID, peer, tag, sent, received, the last send's SITE
     lock          ID, peer or -1 for all, SITE
-    last          requests settled through a copy                     starts the last state, or starts it again
+    last          requests settled through a copy, IDs left out       starts the last state, or starts it again
     unfinished    as for freed
     instant       function, how many, SITE                            requests that were complete from the start
     module        start and size of its code, its load bias         | its path
-    end           time, and whether finalized, bypassed, exhausted, met unknown communicators, and kept a session
+    end           time, and whether finalized, bypassed, exhausted, met unknown communicators, kept a session,
+                  and made calls that passed the tracker
+    full                                                              the rest was given up for want of room
+
+Its size is limited, so the later lines of calls, of tags and of freed communicators may be missing.
+Nothing that reads it loops or allocates by a number that it claims.
 """
 
 from __future__ import annotations
 
+import contextlib
+import functools
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from ...model import Collective, Communicator, Frame, Ranges
 
-HEADER = b"mpiqueues journal 1\n"
+HEADER = b"mpiqueues journal 2\n"
 ANY = -1
 KINDS: dict[int, Literal["communicator", "window", "file"]] = {1: "communicator", 2: "window", 3: "file"}
 OPERATIONS = {1: "send", 2: "receive", 3: "collective", 4: "message"}
 MISCOUNTED, LOST_EPOCH = 1, 8  # Flaws, as in csrc/tracker/layout.h.
 MASK = (1 << 64) - 1
+BLOCK_LENGTH = 64  # MQT_HISTORY in csrc/tracker/state.h.
+MOST_RANKS = (1 << 31) - 1
 
 
 class Totals(NamedTuple):
@@ -53,6 +64,7 @@ class Block(NamedTuple):
 
     fingerprint: int
     offset: int
+    length: int
 
 
 class Request(NamedTuple):
@@ -62,6 +74,7 @@ class Request(NamedTuple):
     peer: int
     tag: int
     site: int
+    is_counted: bool  # A receive's message is among those received.
 
 
 @dataclass
@@ -74,7 +87,8 @@ class Record:
     flaws: int = 0
     site: int = 0
     groups: list[Ranges] = field(default_factory=list)
-    blocks: dict[int, Block] = field(default_factory=dict)  # By their first sequence number.
+    collective_count: int = 0
+    digest: int = 0  # Of its collectives.
     totals: dict[int, Totals] = field(default_factory=dict)
     tallies: dict[int, dict[int, Tally]] = field(default_factory=dict)  # By peer, then by tag.
     locks: dict[int, int] = field(default_factory=dict)  # Each peer's site.
@@ -84,8 +98,12 @@ def _ranges(size: int, runs: list[int]) -> Ranges:
     found: list[tuple[int, int, int]] = []
     starts = runs[0::3]
     for start, end, first, stride in zip(starts, [*starts[1:], size], runs[1::3], runs[2::3]):
-        if first < 0:
-            found += [(-1, -1, 1)] * (end - start)
+        if not 0 <= start < end <= MOST_RANKS or max(abs(first), abs(stride)) > MOST_RANKS:
+            raise ValueError("a group is out of range")
+        if first < 0:  # Another job's ranks, which only need to be negative.
+            found.append((start - end, -1, 1))
+        elif not stride and end - start > 1:
+            raise ValueError("a group repeats a rank")
         else:
             found.append((first, first + (end - start - 1) * stride, stride if end - start > 1 else 1))
     return tuple(found)
@@ -103,27 +121,37 @@ class Journal:
         self.freed: list[Request] = []
         self.unfinished: list[Request] = []
         self.instant: list[tuple[int, int, int]] = []
-        self.settled_elsewhere = 0
+        self.settled_elsewhere = self.left_out = 0
         self.finalized = self.bypassed = self.exhausted = self.has_strangers = self.kept_session = False
+        self.has_unseen_calls = self.is_full = False
         self._modules: list[tuple[int, int, int, str]] = []
         self._read()
-        if not 0 <= self.rank < self.size:
+        if not 0 <= self.rank < self.size <= MOST_RANKS:
             raise ValueError("it names no rank")
+        if self.ended:
+            self._check_references()
+
+    def _check_references(self) -> None:
+        described = {id_ for id_, record in self.records.items() if record.groups}
+        self.freed = [request for request in self.freed if request.communicator in described]
+        if any(request.communicator not in described for request in self.unfinished):
+            raise ValueError("a request has no communicator")
+        if any(record.locks and not record.groups for record in self.records.values()):
+            raise ValueError("a lock has no window")
+        if any(function not in self.names for function, _, _ in self.instant):
+            raise ValueError("a function has no name")
 
     def _read(self) -> None:
         with open(self.path, "rb") as file:
             if file.readline() != HEADER:
                 raise ValueError("it is not a journal")
-            offset = len(HEADER)
             for line in file:
+                if line.startswith((b"calls ", b"again ")):  # These are needed only if ranks differ.
+                    continue
                 head, _, text = line.removesuffix(b"\n").partition(b"|")
-                if head.startswith(b"calls ") and line.endswith(b"\n"):
-                    _, id_, first, _ = head.split(b" ", 3)
-                    self._record(int(id_)).blocks[int(first)] = Block(hash(text), offset)
-                elif head.startswith(b"process ") or (head and line.endswith(b"\n")):
+                if head.startswith(b"process ") or (head and line.endswith(b"\n")):
                     word, *numbers = head.split()
                     self._take(word.decode(), list(map(int, numbers)), text.decode(errors="surrogateescape"))
-                offset += len(line)
 
     def _record(self, id_: int) -> Record:
         if id_ not in self.records:
@@ -131,7 +159,7 @@ class Journal:
         return self.records[id_]
 
     def _take(self, word: str, numbers: list[int], text: str) -> None:
-        if word in ("communicator", "group", "peer", "tag", "lock"):
+        if word in ("communicator", "group", "collectives", "peer", "tag", "lock"):
             self._describe(self._record(numbers[0]), word, numbers[1:], text)
         elif word == "name":
             self.names[numbers[0]] = text
@@ -140,11 +168,11 @@ class Journal:
         elif word == "job":
             self.job = text
         elif word in ("freed", "unfinished"):
-            id_, kind, function, peer, tag, site = numbers
+            id_, kind, function, peer, tag, site, is_counted = numbers
             requests = self.freed if word == "freed" else self.unfinished
-            requests.append(Request(id_, OPERATIONS[kind], function, peer, tag, site))
+            requests.append(Request(id_, OPERATIONS[kind], function, peer, tag, site, bool(is_counted)))
         elif word == "last":
-            (self.settled_elsewhere,) = numbers
+            self.settled_elsewhere, self.left_out = numbers
             self.unfinished, self.instant, self.ended = [], [], 0
         elif word == "instant":
             function, count, site = numbers
@@ -153,10 +181,11 @@ class Journal:
             start, size, bias = numbers
             self._modules.append((start, size, bias, text))
         elif word == "end":
-            self.ended = numbers[0]
-            self.finalized, self.bypassed, self.exhausted, self.has_strangers, self.kept_session = map(
-                bool, numbers[1:]
-            )
+            self.ended, *flags, has_unseen_calls = numbers
+            self.finalized, self.bypassed, self.exhausted, self.has_strangers, self.kept_session = map(bool, flags)
+            self.has_unseen_calls = bool(has_unseen_calls)
+        elif word == "full":
+            self.is_full = True
 
     @staticmethod
     def _describe(record: Record, word: str, numbers: list[int], text: str) -> None:
@@ -165,6 +194,8 @@ class Journal:
             record.name, record.kind, record.groups, record.locks = text, KINDS[space], [], {}
         elif word == "group":
             record.groups.append(_ranges(numbers[0], numbers[1:]))
+        elif word == "collectives":
+            record.collective_count, record.digest = numbers
         elif word == "peer":
             peer, sent, received, sent_digest, received_digest = numbers
             record.totals[peer] = Totals(sent, received, sent_digest & MASK, received_digest & MASK)
@@ -175,19 +206,44 @@ class Journal:
             peer, site = numbers
             record.locks[peer] = site
 
-    def collectives(self, record: Record, first: int) -> list[Collective]:
+    @functools.cached_property
+    def _blocks(self) -> dict[tuple[int, int], Block]:
+        """By communicator and first sequence number. They end where a line is damaged."""
+        blocks: dict[tuple[int, int], Block] = {}
+        written: list[Block] = []
+        offset = 0
+        with open(self.path, "rb") as file, contextlib.suppress(ValueError, LookupError):
+            for line in file:
+                if line.startswith(b"calls "):
+                    head, _, text = line.partition(b"|")
+                    id_, first, *sites = map(int, head.split()[1:])
+                    if len(list(map(int, text.split()))) != 4 * len(sites):
+                        break
+                    written.append(Block(hash(text), offset, len(sites)))
+                    blocks[id_, first] = written[-1]
+                elif line.startswith(b"again "):
+                    id_, first, number = map(int, line.split()[1:])
+                    blocks[id_, first] = written[number - 1]
+                offset += len(line)
+        return blocks
+
+    def block(self, id_: int, first: int) -> Block | None:
+        return self._blocks.get((id_, first))
+
+    def collectives(self, id_: int, first: int) -> list[Collective]:
         """Those of one block. Each one's site is a bare address, for `place`."""
-        if first not in record.blocks:
+        block = self.block(id_, first)
+        if block is None:
             return []
         with open(self.path, "rb") as file:
-            file.seek(record.blocks[first].offset)
+            file.seek(block.offset)
             head, _, text = file.readline().partition(b"|")
         found, numbers = [], list(map(int, text.split()))
         for index, site in enumerate(head.split()[3:]):
             function, reduction, root, size = numbers[4 * index : 4 * index + 4]
             found.append(
                 Collective(
-                    self.names[function].removesuffix("_c"),
+                    self.names.get(function, "an unknown call").removesuffix("_c"),
                     first + index,
                     None if root < 0 else root,
                     self.names.get(reduction),
@@ -211,3 +267,11 @@ class Journal:
         return Communicator(
             record.name, kind=record.kind, group=group, inter=bool(remote), remote_group=remote, site=site
         )
+
+
+class End(NamedTuple):
+    """One rank's end of a communicator."""
+
+    journal: Journal
+    id: int
+    record: Record

@@ -8,23 +8,26 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ...base import log
+from ...model import Ranges, ranks
 from .journal import Journal
 
-Gap = Literal["missing", "unended", "bypassed", "exhausted", "strangers", "session", "ambiguous"]
+Gap = Literal["missing", "full", "unended", "unseen", "bypassed", "exhausted", "strangers", "session", "ambiguous"]
 
 
 @dataclass
 class Run:
     size: int
     journals: dict[int, Journal] = field(default_factory=dict)  # Only those that can be relied on.
-    gaps: dict[Gap, list[int]] = field(default_factory=dict)  # The other ranks, by why they are unknown.
+    gaps: dict[Gap, Ranges] = field(default_factory=dict)  # The other ranks, by why they are unknown.
 
 
-def _gap(journal: Journal | None) -> Gap | None:
-    if journal is None:
-        return "missing"
+def _gap(journal: Journal) -> Gap | None:
+    if journal.is_full:
+        return "full"
     if not journal.ended:
         return "unended"
+    if journal.has_unseen_calls:
+        return "unseen"
     if journal.bypassed:
         return "bypassed"
     if journal.exhausted:
@@ -34,13 +37,23 @@ def _gap(journal: Journal | None) -> Gap | None:
     return "strangers" if journal.has_strangers else None
 
 
+def _missing(size: int, present: list[int]) -> Ranges:
+    """`size` is only what the journals claim, so the work must not grow with it."""
+    bounds = [-1, *sorted(present), size]
+    return tuple((low + 1, high - 1, 1) for low, high in zip(bounds, bounds[1:]) if high - low > 1)
+
+
 def _run(size: int, journals: dict[int, Journal]) -> Run:
     run = Run(size)
-    for rank in range(size):
-        if gap := _gap(journals.get(rank)):
-            run.gaps.setdefault(gap, []).append(rank)
+    if missing := _missing(size, list(journals)):
+        run.gaps["missing"] = missing
+    by_gap: dict[Gap, list[int]] = {}
+    for rank, journal in sorted(journals.items()):
+        if gap := _gap(journal):
+            by_gap.setdefault(gap, []).append(rank)
         else:
-            run.journals[rank] = journals[rank]
+            run.journals[rank] = journal
+    run.gaps.update((gap, ranks.as_set(members)) for gap, members in by_gap.items())
     return run
 
 
@@ -53,7 +66,7 @@ def _in_turn(size: int, journals: list[Journal]) -> list[Run]:
     pairs = itertools.chain.from_iterable(zip(own, own[1:]) for own in by_rank.values())
     overlap = size > 1 and any(earlier.ended > later.began for earlier, later in pairs)
     if len(counts) > 1 or overlap:
-        return [Run(size, gaps={"ambiguous": list(range(size))})]
+        return [Run(size, gaps={"ambiguous": ((0, size - 1, 1),)})]
     return [_run(size, {rank: own[turn] for rank, own in by_rank.items()}) for turn in range(counts.pop())]
 
 

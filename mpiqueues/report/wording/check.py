@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Optional
 
@@ -12,19 +13,27 @@ from ...explain.check.runs import Gap, Run
 from ...explain.knots import minority
 from ...model import Collective, Communicator, Diagnosis, Finding, Frame, ranks
 from . import phrases
-from .phrases import with_verb
 
 MAX_FINDINGS = 100
 MAX_LISTED = 4
+MAX_UNSEEN = 1 << 20  # For the list in the report. The sentences name them all.
+MORE_ROOM = "give --output a file on a file system with more free space, or check a shorter run"
 # Each completes "rank N ...".
 GAPS: dict[Gap, str] = {
     "missing": "left no journal; every node must be able to write to the folder of --output, and load the tracker",
+    "full": f"had no room for its journal; {MORE_ROOM}",
+    "unseen": "called the MPI in a way that the tracker cannot follow, such as through dlsym",
     "unended": "left no last state: it was killed, aborted or could not write",
     "bypassed": "made MPI 4 calls that this variant of the tracker does not see; name its MPI with --mpicc",
     "exhausted": "had no room to record everything; raise its memory limits",
     "strangers": "used a communicator that was made by a call that the tracker does not follow",
     "session": "had a session open at MPI_Finalize, after which the tracker sees nothing; end the session first",
     "ambiguous": "ran in several jobs that cannot be told apart; put `watch` before each launcher",
+}
+UNCHECKED = {
+    "miscounted": "the messages of {ranks} on {comm} could not be counted after an error, or a request that was freed "
+    "while active",
+    "unpaired": "the calls of {ranks} on {comm} were not compared, since its ends on other ranks could not be told",
 }
 NO_RANKS = (
     "nothing was checked, since no rank left a journal; the program must call MPI_Init and be linked dynamically, "
@@ -57,18 +66,22 @@ class Teller:
         message = f"rank {fault.destination} never received {plural(fault.number, 'message')}{tag} that {sent}"
         return "unreceived-message", message, [fault.site]
 
-    def _unfinished(self, fault: faults.Unfinished) -> Told:
+    def _request(self, fault: faults.Unfinished) -> str:
         tag = "any tag" if fault.tag == "any" else f"tag {fault.tag}"
         peer = "any rank" if fault.peer == "any" else "another job" if fault.peer == -1 else f"rank {fault.peer}"
         where = f"{self._at(fault.site)} on {self.communicator(fault.comm)}"
         if fault.what == "message":
-            message = f"rank {fault.rank} never received {tag} from {peer}, which it matched with a probe{where}"
-            return "unreceived-message", message, [fault.site]
+            return f"{tag} from {peer}, which it matched with a probe{where}"
         what = {"send": f"send of {tag} to {peer}", "receive": f"receive of {tag} from {peer}"}.get(fault.what)
-        request = f"the {what or fault.what} that it started{where}"
-        if fault.was_freed:
-            return "unfinished-request", f"rank {fault.rank} freed {request}, while it was active", [fault.site]
-        return "unfinished-request", f"rank {fault.rank} never completed {request}", [fault.site]
+        return f"the {what or fault.what} that it started{where}"
+
+    def _unfinished(self, fault: faults.Unfinished) -> Told:
+        if fault.what == "message":
+            return "unreceived-message", f"rank {fault.rank} never received {self._request(fault)}", [fault.site]
+        return "unfinished-request", f"rank {fault.rank} never completed {self._request(fault)}", [fault.site]
+
+    def freed(self, receive: faults.Unfinished) -> str:
+        return f"rank {receive.rank} freed {self._request(receive)}, while it was active"
 
     def _unwaited(self, fault: faults.Unwaited) -> Told:
         calls = " or ".join(f"{function}{self._at(site)}" for function, site in fault.calls[:MAX_LISTED])
@@ -101,12 +114,21 @@ class Teller:
         lead = f"ranks first diverged at collective number {fault.sequence} on {self.communicator(fault.comm)}"
         return "collective-mismatch", f"{lead}: {', but '.join(parts)}", [call.site for call in calls]
 
+    def _late_mismatch(self, fault: faults.LateMismatch) -> Told:
+        odd, *others = sorted(fault.sides, key=len)
+        message = (
+            f"ranks diverged between collectives number {fault.first} and {fault.last} on "
+            f"{self.communicator(fault.comm)}: the calls of {ranks.phrase(odd)} differ from those of "
+            f"{ranks.phrase(itertools.chain(*others))}. The journals had no room to list these calls; {MORE_ROOM}"
+        )
+        return "collective-mismatch", message, []
+
     def _held_lock(self, fault: faults.HeldLock) -> Told:
         part = "all" if fault.target is None else f"rank {fault.target}'s part"
         lock = f"the lock that it took{self._at(fault.site)} on {part} of {self.communicator(fault.comm)}"
         return "window-lock", f"rank {fault.rank} never gave back {lock}", [fault.site]
 
-    def tell(self, fault: faults.Fault) -> Told:
+    def tell(self, fault: faults.Mistake) -> Told:
         if isinstance(fault, faults.Unreceived):
             return self._unreceived(fault)
         if isinstance(fault, faults.Unfinished):
@@ -115,30 +137,34 @@ class Teller:
             return self._unwaited(fault)
         if isinstance(fault, faults.Mismatch):
             return self._mismatch(fault)
+        if isinstance(fault, faults.LateMismatch):
+            return self._late_mismatch(fault)
         if isinstance(fault, faults.HeldLock):
             return self._held_lock(fault)
         return "missing-finalize", f"rank {fault.rank} exited without calling MPI_Finalize", []
 
 
-def _likeness(fault: faults.Fault) -> object:
+def _likeness(fault: faults.Mistake) -> object:
     if isinstance(fault, faults.Mismatch):
         return frozenset(call and (call.function, call.site) for call in fault.calls.values())
     if isinstance(fault, faults.Unwaited):
         return fault.calls
-    return None if isinstance(fault, (faults.NotFinalized, faults.Uncounted)) else fault.site
+    return None if isinstance(fault, (faults.NotFinalized, faults.LateMismatch)) else fault.site
 
 
-def _involved(fault: faults.Fault) -> list[int]:
+def _involved(fault: faults.Mistake) -> list[int]:
+    if isinstance(fault, faults.LateMismatch):
+        return list(itertools.chain(*fault.sides))
     if isinstance(fault, faults.Mismatch):
         return list(fault.calls)
     return [fault.rank, fault.destination] if isinstance(fault, faults.Unreceived) else [fault.rank]
 
 
-def _culprits(fault: faults.Fault) -> list[int]:
-    return minority(fault.sides) if isinstance(fault, faults.Mismatch) else _involved(fault)
+def _culprits(fault: faults.Mistake) -> list[int]:
+    return minority(fault.sides) if isinstance(fault, (faults.Mismatch, faults.LateMismatch)) else _involved(fault)
 
 
-def _likewise(alike: Sequence[faults.Fault]) -> str:
+def _likewise(alike: Sequence[faults.Mistake]) -> str:
     if len(alike) == 1:
         return ""
     others = {rank for fault in alike[1:] for rank in _involved(fault)}.difference(_involved(alike[0]))
@@ -151,20 +177,49 @@ def _gaps(runs: Sequence[Run]) -> list[str]:
     sentences = []
     for run in runs:
         for gap, members in run.gaps.items():
-            subject = "it" if len(members) == 1 else "each"
-            sentences.append(f"{with_verb(members, 'was', 'were')} not checked, since {subject} {GAPS[gap]}")
+            were, each = ("was", "it") if ranks.count(members) == 1 else ("were", "each")
+            sentences.append(f"{ranks.phrase_ranges(members)} {were} not checked, since {each} {GAPS[gap]}")
+        if left_out := {rank: journal.left_out for rank, journal in run.journals.items() if journal.left_out}:
+            sentences.append(
+                f"up to {plural(max(left_out.values()), 'freed communicator')} of {ranks.phrase(left_out)} went "
+                f"unchecked, since the journals had no room for more; {MORE_ROOM}"
+            )
     return list(dict.fromkeys(sentences))
+
+
+def _unseen(runs: Sequence[Run]) -> tuple[int, ...]:
+    members = itertools.chain.from_iterable(ranks.members(each) for run in runs for each in run.gaps.values())
+    return tuple(sorted(set(itertools.islice(members, MAX_UNSEEN))))
+
+
+def _unchecked(found: Sequence[faults.Fault], teller: Teller) -> list[str]:
+    members: dict[tuple[str, str], set[int]] = {}
+    for fault in found:
+        if isinstance(fault, faults.Unchecked):
+            members.setdefault((fault.reason, teller.communicator(fault.comm)), set()).add(fault.rank)
+    sentences = [UNCHECKED[why].format(ranks=ranks.phrase(who), comm=comm) for (why, comm), who in members.items()]
+    if len(sentences) > MAX_LISTED:
+        rest = plural(len(sentences) - MAX_LISTED, "more communicator")
+        return [*sentences[:MAX_LISTED], f"{rest} could not be checked in full"]
+    return sentences
+
+
+def _notes(found: Sequence[faults.Fault], teller: Teller) -> list[str]:
+    by_site: dict[Frame | None, list[faults.Unfinished]] = {}
+    for fault in found:
+        if isinstance(fault, faults.FreedReceive):
+            by_site.setdefault(fault.receive.site, []).append(fault.receive)
+    advice = "MPI allows that, but nothing then tells the program that the data has come"
+    listed = list(by_site.values())[:MAX_FINDINGS]
+    return [f"note: {teller.freed(alike[0])}{_likewise(alike)}. {advice}" for alike in listed]
 
 
 def explain(runs: Sequence[Run], found: Sequence[faults.Fault], lines: Lines) -> Diagnosis:
     """The job has ended, so there is no verdict on it."""
     teller = Teller(lines)
-    folded: dict[object, list[faults.Fault]] = {}
-    uncounted: dict[str, set[int]] = {}
+    folded: dict[object, list[faults.Mistake]] = {}
     for fault in found:
-        if isinstance(fault, faults.Uncounted):
-            uncounted.setdefault(teller.communicator(fault.comm), set()).add(fault.rank)
-        else:
+        if not isinstance(fault, (faults.Unchecked, faults.FreedReceive)):
             folded.setdefault((type(fault), _likeness(fault)), []).append(fault)
 
     findings = []
@@ -177,17 +232,13 @@ def explain(runs: Sequence[Run], found: Sequence[faults.Fault], lines: Lines) ->
             if frame and frame.file and frame.line:
                 places[frame.file, frame.line] = Frame(frame.function, frame.file, frame.line)
 
-    limits = _gaps(runs)
-    for where, members in list(uncounted.items())[:MAX_LISTED] if findings else ():
-        cause = "an error, or a request that was freed while active"
-        limits.append(f"the messages of {ranks.phrase(members)} on {where} could not be counted after {cause}")
-    first: Sequence[faults.Fault] = next(iter(folded.values()), [])
+    first: Sequence[faults.Mistake] = next(iter(folded.values()), [])
     return Diagnosis(
         "unknown",
         findings=tuple(findings),
-        unseen=tuple(sorted({rank for run in runs for members in run.gaps.values() for rank in members})),
+        unseen=_unseen(runs),
         summary=f"Check: {plural(len(folded), 'error')} that MPI let pass.",
-        limits=tuple(limits),
+        limits=(*_notes(found, teller), *_gaps(runs), *_unchecked(found, teller)),
         culprits=tuple(sorted({rank for fault in first for rank in _culprits(fault)})),
         places=tuple(places.values()),
     )
