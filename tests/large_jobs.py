@@ -126,7 +126,6 @@ def process(size, sort, peers, numbers):
         *SPINNING[sort.spinning], *opal("opal_progress"), *WITHIN[sort.function], *libmpi("P" + sort.function),
         Frame("step", SOURCE, call.line, PROGRAM, returns_to, "program"), *OUTERMOST,
     )  # fmt: skip
-    is_deep = sort.spinning == len(SPINNING) - 1 and sort.function == "MPI_Allreduce"
     threads = [Thread(ids[0], stack, call, "R", clocks[0][0], turns=clocks[0][1])]
     for thread, (run_time, turns), (stack, sleep) in zip(ids[1:], clocks[1:], HELPERS):
         threads.append(Thread(thread, stack, None, "S", run_time, sleep=sleep, turns=turns))

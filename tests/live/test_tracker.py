@@ -35,15 +35,10 @@ def state(mpi, size, name, *options, flags=(), env=None):
 
 
 def look(job, rank=0, within=None):
-    """A rank, once it is in the call `within`."""
-
-    def attempt():
-        process = jobs.look(job.pids[rank], "--source tracker")
-        is_there = within is None or [activity.function for activity in process.activities] == [within]
-        is_torn = any("middle of an update" in str((c.incomplete, c.unknown)) for c in process.communicators or ())
-        return is_there and not is_torn and process
-
-    return eventually(attempt)
+    """A rank, which must be in the call `within`."""
+    process = jobs.look(job.settle().pids[rank], "--source tracker")
+    assert within is None or [activity.function for activity in process.activities] == [within]
+    return process
 
 
 def digest(tags):

@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import time
 
 import pytest
 
@@ -20,17 +19,10 @@ each_transport = pytest.mark.parametrize("env", [SHARED_MEMORY, TCP], ids=["shar
 
 
 def settled(job, is_ready):
-    """Every rank, once the job is ready and two rounds of looks find that nothing has moved."""
-    readers = [jobs.direct_reader(pid) for _, pid in sorted(job.pids.items())]
-
-    def rounds():
-        first = [read() for read in readers]
-        time.sleep(0.05)
-        second = [read() for read in readers]
-        is_still = all((a.progress, a.transit) == (b.progress, b.transit) for a, b in zip(first, second))
-        return is_still and is_ready(first) and is_ready(second) and second
-
-    return jobs.eventually(rounds, 30)
+    """Every rank, read once after all have had time to take their messages in."""
+    processes = [jobs.look_directly(pid) for _, pid in sorted(job.settle().pids.items())]
+    assert is_ready(processes)
+    return processes
 
 
 def waits(process):
