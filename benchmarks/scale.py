@@ -15,16 +15,20 @@ import resource
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from mpiqueues import codec
 from mpiqueues.cli import options, show
-from mpiqueues.collect.cluster import gather, packing, reply
+from mpiqueues.collect import collectors
+from mpiqueues.collect.cluster import packing, protocol, reach
+from mpiqueues.collect.discover import Wanted
 from mpiqueues.diagnosis import report_on, require_ranks
 from mpiqueues.proof.folding import Folded, fingerprints
+from mpiqueues.readers.options import Options
 from mpiqueues.report.style import PLAIN
 from mpiqueues.report.views import html, report
 
@@ -69,9 +73,16 @@ class Collector:
 
 def check(quick: list[packing.Entry], real: list[packing.Entry]) -> None:
     same_forms = [(each.traits, each.pattern) for each in quick] == [(each.traits, each.pattern) for each in real]
-    ours, theirs = (reply.unpack(reply.pack(JOBS, entries), packing.Unpacker()).ranks for entries in (quick, real))
+    ours, theirs = (
+        protocol.unpack(protocol.pack(JOBS, entries), packing.Unpacker()).ranks for entries in (quick, real)
+    )
     if not same_forms or list(Folded(ours)) != list(Folded(theirs)):
         raise SystemExit("the simulated replies are not what the collector makes")
+
+
+def output(node: str, entries: list[packing.Entry]) -> bytes:
+    with mock.patch("mpiqueues.base.procfs.machine", lambda: node):
+        return b"".join(protocol.lines(node, 1, protocol.pack(JOBS, entries)))
 
 
 def make_replies(shape: str, nodes: int, folder: Path) -> None:
@@ -87,34 +98,38 @@ def make_replies(shape: str, nodes: int, folder: Path) -> None:
                     entries = real
                 if file is first:
                     entries = [each._replace(pattern=None, row=()) for each in entries]
-                pickle.dump(b"".join(reply.lines(f"node{node}", reply.pack(JOBS, entries))), file)
+                pickle.dump(output(f"node{node}", entries), file)
 
 
 class Wire:
-    """An engine that reads each node's output from a file, as the others do from a connection."""
+    """Stands in for the engine and its links. It reads each node's output from a file, as they do from a pipe."""
 
     def __init__(self, nodes: int, folder: Path) -> None:
-        self.nodes, self.seconds = [f"node{node}" for node in range(nodes)], 30.0
-        self.new_inbox: Callable[[str], reply.Inbox]
-        self._rounds = [folder / "0", folder / "1"]
+        self.nodes = [f"node{node}" for node in range(nodes)]
+        self.awaited: list[str] = []
+        self.replies: list[tuple[str, bytes]] = []
+        self.troubles: dict[str, str] = {}
+        self._files = {"first look": folder / "0", "look": folder / "1"}
 
-    def run(self, nodes: Sequence[str], command: Sequence[str], progress: Callable[[], None]) -> dict[str, reply.Inbox]:
-        inboxes = {node: self.new_inbox(node) for node in nodes}
-        with open(self._rounds.pop(0), "rb") as file:
-            for inbox in inboxes.values():
-                output = pickle.load(file)
-                inbox.count(len(output))
-                for found in filter(None, map(reply.split, reply.Lines().feed(output))):
-                    inbox.take(found[1])
-        return inboxes
+    def send(self, request: protocol.Request, is_urgent: bool) -> None:
+        if request.kind in self._files:
+            with open(self._files.pop(request.kind), "rb") as file:
+                for node in self.nodes:
+                    lines = filter(None, map(protocol.split, protocol.Lines().feed(pickle.load(file))))
+                    self.replies.append((node, protocol.joined([piece for _, _, piece in lines][:-1])))
+
+    def poll(self, seconds: float) -> None:
+        pass
 
 
 def read_replies(shape: str, nodes: int, folder: Path) -> tuple[float, float, str]:
     """Seconds of CPU, the peak in megabytes, and the summary."""
     start = time.process_time()
     with codec.bulk():  # As `show` does.
-        gatherer = gather.Gatherer(Wire(nodes, folder), gather.Settings(), None)
-        looked, analysis, _ = show.gathered(gatherer, interval=0.5)
+        wire: Any = Wire(nodes, folder)
+        with mock.patch.object(collectors, "Links", lambda *arguments: wire):
+            asking = collectors.Collectors(None, reach.Elsewhere(wire, Wanted()), reach.Settings(), Options())
+        looked, analysis, _ = show.look_live(asking, interval=0.5)
         snapshot = options.with_variables(report_on(require_ranks(looked), analysis), lambda processes: {})
         (folder / "report.txt").write_text("\n".join(report.render(snapshot, PLAIN)))
         (folder / "report.html").write_text(html.page(snapshot))

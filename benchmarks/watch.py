@@ -20,9 +20,10 @@ from measure import jobs, verdict
 
 RANKS = 2
 SECONDS, TIMEOUT, DEFAULT_TIMEOUT = 22, 20, 60
-# The real command, with its looks counted.
+# The real command, with its looks counted. The CPU time of a look includes that of the workers, which live on.
 ACCOUNTED = """
 import json, os, sys, time
+from mpiqueues.base import procfs
 from mpiqueues.cli import main
 from mpiqueues.launch.watchdog.subject import Subject
 
@@ -30,7 +31,10 @@ looks, real = [], Subject.look
 
 def look(self):
     snapshot = real(self)
-    looks.append((time.process_time(), sum(process.pause or 0 for process in snapshot.processes)))
+    children = map(int, procfs.read(f"self/task/{os.getpid()}/children").split())
+    workers = [pid for pid in children if procfs.command(pid) == procfs.command(os.getpid())]
+    cpu = time.process_time() + sum(procfs.run_time(pid, pid) for pid in workers) / 1e9
+    looks.append((cpu, sum(process.pause or 0 for process in snapshot.processes)))
     return snapshot
 
 Subject.look = look

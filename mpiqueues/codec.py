@@ -264,13 +264,13 @@ def loads(text: str | bytes, origin: str) -> model.Snapshot:
         raise BadFile(f"{origin} does not fit in memory; raise `ulimit -v`, or use a larger machine") from None
 
 
-def _may_be_json(start: bytes) -> bool:
+def may_be_json(start: bytes) -> bool:
     """In any of the encodings that JSON allows. /dev/zero is in none."""
-    return bytes(4) not in start[:8] and start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1] in (b"{", b"")
+    return start[:256].decode(json.detect_encoding(start), "ignore").lstrip()[:1] in ("{", "")
 
 
 def load(path: str) -> model.Snapshot:
-    data = files.read(path, MAX_SNAPSHOT_BYTES, _may_be_json)
-    if not _may_be_json(data[: files.CHUNK]):
+    data = files.read(path, MAX_SNAPSHOT_BYTES, may_be_json)
+    if not may_be_json(data[:256]):
         raise BadFile(f"{path} is not an mpiqueues snapshot; give a file that --json wrote")
     return loads(data, path)

@@ -4,6 +4,7 @@ As a rank's parent it is started by Open MPI's mpirun, whose variables it hides 
 Intel's are as seen on a run of 2021.17. Flux's, and its commands, follow its manual.
 """
 
+import json
 import os
 import socket
 import subprocess
@@ -43,10 +44,15 @@ def serve_flux_exec(rank):
     server.bind(f"{FOLDER}/shell{rank}")
     server.listen()
 
+    def run(client):
+        with client:
+            words = json.loads(client.recv(1 << 16, socket.MSG_PEEK).partition(b"\n")[0])
+            client.recv(len(json.dumps(words)) + 1)
+            subprocess.run(words, stdin=client, stdout=client, stderr=client, check=False)
+
     def answer():
         while True:
-            with server.accept()[0] as client:
-                subprocess.run(client.recv(1 << 16).split(b"\0"), stdout=client, stderr=client, check=False)
+            threading.Thread(target=run, args=server.accept()[:1], daemon=True).start()
 
     threading.Thread(target=answer, daemon=True).start()
 
@@ -67,9 +73,19 @@ def flux_exec(places, command):
         for place in range(int(first), int(last or first) + 1):
             clients.append(socket.socket(socket.AF_UNIX))
             clients[-1].connect(f"{FOLDER}/shell{place}")
-            clients[-1].sendall("\0".join(command).encode())
-    for client in clients:
-        sys.stdout.buffer.writelines(client.makefile("rb"))
+            clients[-1].sendall(json.dumps(command).encode() + b"\n")
+    # As the real one does through stdio: a line at a time to a terminal, and never before the end to a pipe.
+    output = open(1, "w", buffering=1 if os.isatty(1) else 1 << 20)  # noqa: SIM115
+    readers = [threading.Thread(target=output.writelines, args=[client.makefile()]) for client in clients]
+    for reader in readers:
+        reader.start()
+    while data := os.read(0, 1 << 16):
+        for client in clients:
+            client.sendall(data)
+    for client, reader in zip(clients, readers):
+        client.shutdown(socket.SHUT_WR)
+        reader.join()
+    output.close()
 
 
 def be_flux(words):
@@ -77,8 +93,10 @@ def be_flux(words):
         print("RUN")
     elif words == ["hostlist", "--expand", FLUX_JOB]:
         print(*FLUX_NODES)
-    elif words[:2] == ["exec", f"--jobid={FLUX_JOB}"] and words[3:5] == ["--noinput", "--dir=/"]:
-        flux_exec(words[2].removeprefix("--rank="), words[5:])
+    elif words[0] == "exec" and "REFUSE_GUESTS" in os.environ:  # As before 0.84.
+        sys.exit("flux-exec: Error: rank 0: /bin/sh: Operation not permitted")
+    elif words[:2] == ["exec", f"--jobid={FLUX_JOB}"] and words[3] == "--dir=/":
+        flux_exec(words[2].removeprefix("--rank="), words[4:])
     else:
         sys.exit(f"flux-{words[0]}: ERROR: JobID {words[-1]} unknown")
 

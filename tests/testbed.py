@@ -30,6 +30,7 @@ OTHER_VERSION = (
     f"exec {shlex.quote(sys.executable)} -c \"import mpiqueues; mpiqueues.__version__ = '0.0.0'; "
     'from mpiqueues.cli.main import main; main()" "$@"'
 )
+GARBLED = r"""real "$@" | sed -u 's/ eJ/ AJ/'"""
 BOOT = """
 hostname "$1"
 mount -t tmpfs tmpfs /run

@@ -14,18 +14,20 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 enum { KEPT = 2, ATTEMPTS = 3 };
+#define FIRST_PID_NAMESPACE 0xEFFFFFFCU /* Its inode, on every Linux. */
 
 struct text {
     size_t length;
     char bytes[PATH_MAX + 256];
 };
 
-static struct text stem; /* FOLDER/HOST.PID. */
+static struct text stem; /* FOLDER/HOST.PID. or FOLDER/HOST.PID-NAMESPACE. */
 static struct sigaction previous;
 static int signal_number, busy;
 static uint64_t written;
@@ -186,6 +188,11 @@ void mqt_arm_dump(void)
     add_text(&stem, mqt_process->host);
     add_text(&stem, ".");
     add_number(&stem, (uint64_t)getpid());
+    struct stat pids; /* Ranks in containers may all have the same pid. */
+    if (stat("/proc/self/ns/pid", &pids) == 0 && pids.st_ino != FIRST_PID_NAMESPACE) {
+        add_text(&stem, "-");
+        add_number(&stem, pids.st_ino);
+    }
     add_text(&stem, ".");
     struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
     if (sigaction(signal_number, &action, &previous) == 0)

@@ -84,7 +84,12 @@ def _flux_key(environment: Environment, parent: Sequence[str]) -> str | None:
         return None
     path = environment.get("FLUX_JOB_ID_PATH")  # Since Flux 0.76.
     path = path or f"{environment.get('FLUX_ENCLOSING_ID', '')}/{environment['FLUX_JOB_ID']}"
-    return "flux-" + re.sub(r"[^ -~]+", "f", path.lstrip("/"))  # Flux takes a plain f for its hooked one.
+    return "flux-" + plain_flux_id(path.lstrip("/"))
+
+
+def plain_flux_id(text: str) -> str:
+    """Flux takes a plain f for its hooked one."""
+    return re.sub(r"[^ -~]+", "f", text)
 
 
 def _pals_key(environment: Environment, parent: Sequence[str]) -> str | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from typing import NamedTuple
 
 
@@ -54,6 +55,21 @@ def stat(pid: int, thread: int | None = None) -> Stat | None:
 def is_alive(pid: int, started: int) -> bool:
     now = stat(pid)
     return now is not None and now.started == started and now.state not in "ZX"
+
+
+def ancestors(pid: int) -> Iterator[int]:
+    while (now := stat(pid)) and (pid := now.parent):
+        yield pid
+
+
+def machine() -> str:
+    """The same for all who see the same processes, by whatever name they have reached the node."""
+    return f"{read('sys/kernel/random/boot_id').decode().strip()} {link('self/ns/pid')} {os.uname().nodename}"
+
+
+def ptrace_scope() -> int:
+    """Yama's: at 1, only an ancestor may read a process."""
+    return int(read("sys/kernel/yama/ptrace_scope") or 0)
 
 
 def run_time(pid: int, thread: int) -> int | None:
@@ -117,13 +133,13 @@ def why_forbidden(pid: int) -> str:
     if (uid := owner(pid)) is not None and os.geteuid() not in (0, uid):
         return f"process {pid} belongs to another user (uid {uid}); run mpiqueues as that user, or as root"
     dump = "start the job under `mpiqueues track --dump DIR`, which needs no ptrace"
-    scope = read("sys/kernel/yama/ptrace_scope").strip()
-    if scope == b"3":
+    scope = ptrace_scope()
+    if scope == 3:
         return f"this machine forbids ptrace altogether (kernel.yama.ptrace_scope is 3); {dump}"
-    if scope in (b"1", b"2"):
-        watch = "start the job under `mpiqueues watch`, " if scope == b"1" else ""
+    if scope:
+        watch = "start the job under `mpiqueues watch`, " if scope == 1 else ""
         return (
-            f"Yama forbids attaching (kernel.yama.ptrace_scope is {scope.decode()}); run "
+            f"Yama forbids attaching (kernel.yama.ptrace_scope is {scope}); run "
             f"`sudo sysctl kernel.yama.ptrace_scope=0`, {watch}or {dump}"
         )
     return (

@@ -17,12 +17,11 @@ import os
 import shutil
 import signal
 import sys
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 from ..base import paths
 from ..base.text import safe
-from ..collect import discover, saved
-from ..collect.collector import Collector, with_python
+from ..collect import saved
 from ..errors import Error, NoProcess
 from ..model import Frame, Process, ranks, stacks
 from ..proof import folding
@@ -31,9 +30,6 @@ from ..report.style import PLAIN
 from ..report.wording import phrases
 from ..targets import cores
 from . import nodes, show
-
-if TYPE_CHECKING:
-    from ..collect.cluster.gather import Gatherer
 
 
 def _rank(text: str) -> int:
@@ -102,38 +98,20 @@ def _open_core(arguments: argparse.Namespace) -> NoReturn:
     _open(found[0], [f"--se={os.path.abspath(program)}", f"--core={path}"])
 
 
-def _open_here(job: discover.Job, rank: int) -> NoReturn:
-    part = job.only([rank])
-    if not part.ranks:
-        raise _no_such_rank(rank, [each.world_rank for each in job.ranks])
-    with Collector(part, Options()) as collector:
-        process = with_python(collector.look()).processes[0]
-    _open(process, ["-p", str(process.pid)])
-
-
-def _open_elsewhere(gatherer: Gatherer, rank: int) -> NoReturn:
-    snapshot = gatherer.look()
-    node = gatherer.node_of(rank)
-    if node is None:
-        raise _no_such_rank(rank, list(folding.world_ranks(snapshot.processes)), snapshot.problems)
-    _become(*gatherer.debugger(node, rank))
-
-
 def _open_live(arguments: argparse.Namespace) -> NoReturn:
-    if arguments.job and not arguments.targets:  # This is how the command is called on the rank's own node.
-        for own in discover.own_jobs(discover.Table()):
-            if own.key == arguments.job:
-                _open_here(own, arguments.rank)
-        raise NoProcess(f"you have no job {arguments.job} on this machine; name its nodes with --hosts or --slurm")
-    job, launcher = show.find_job([int(target) for target in arguments.targets])
-    if job and (job.is_whole or job.only([arguments.rank]).ranks):
-        _open_here(job, arguments.rank)
-    from ..collect.cluster import gather
-
-    gatherer = gather.for_launcher(launcher, job, nodes.settings(arguments))
-    if gatherer is None:
-        raise NoProcess(f"rank {arguments.rank} is not on this machine; name the job's nodes with --hosts or --slurm")
-    _open_elsewhere(gatherer, arguments.rank)
+    rank = arguments.rank
+    with nodes.collectors(arguments, list(map(int, arguments.targets)), rank) as collectors:
+        snapshot = collectors.look(only=[rank])
+        if not snapshot.processes:  # Its launcher may not have numbered it, and if it is absent the others are named.
+            snapshot = collectors.look()
+        world_ranks = list(folding.world_ranks(snapshot.processes))
+        if rank not in world_ranks:
+            raise _no_such_rank(rank, world_ranks, snapshot.problems)
+        on_its_node = collectors.debugger(rank)
+    if on_its_node:
+        _become(*on_its_node)
+    process = snapshot.processes[world_ranks.index(rank)]
+    _open(process, ["-p", str(process.pid)])
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -141,8 +119,6 @@ def run(arguments: argparse.Namespace) -> int:
     named_nodes = nodes.are_named(arguments)
     if (named_nodes and arguments.targets) or 0 < len(pids) < len(arguments.targets):
         arguments.parser.error("give pids, files, or nodes (--slurm, --hosts, --hostfile), but not a mixture")
-    if named_nodes:
-        _open_elsewhere(nodes.named(arguments), arguments.rank)
     if arguments.targets and not pids:
         _open_core(arguments)
     _open_live(arguments)

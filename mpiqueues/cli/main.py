@@ -24,7 +24,7 @@ COMMANDS = {
     "gdbinit": "print the path of the file that loads the gdb commands",
     "provider": "print the path of one of our MQS libraries, for other debuggers",
     "completion": "print a completion script for bash or zsh",
-    "collect": "look once at this node's ranks, on behalf of `show` on another node",
+    "collect": "read this node's ranks, on behalf of a command on another node",
 }
 EXAMPLES = """examples:
   mpiqueues show                           why is my job hung?

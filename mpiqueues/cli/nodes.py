@@ -1,15 +1,22 @@
-"""The arguments for jobs on many nodes."""
+"""The arguments that name a live job, on one node or on many, and its collectors."""
 
 from __future__ import annotations
 
 import argparse
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
+from ..base import procfs
+from ..collect import discover
+from ..collect.cluster import batch, hosts, reach
+from ..collect.collectors import Collectors
+from ..errors import Error, NoProcess
+from ..readers.options import Options
 from . import options
 
-if TYPE_CHECKING:
-    from ..collect.cluster.gather import Gatherer, Settings
-
+NOT_SHOWN = (
+    "the launcher does not show where its other ranks are; name the job with --slurm, --flux, --pbs or --lsf, "
+    "or its nodes with --hosts"
+)
 WAYS_TO_NAME = ("slurm", "flux", "pbs", "lsf", "hosts", "hostfile")
 
 
@@ -36,10 +43,9 @@ def add_choices(group: argparse._ArgumentGroup) -> None:
     group.add_argument("--job", metavar="KEY", help="which job, where the nodes have several")
 
 
-def add_settings(group: argparse._ArgumentGroup, has_fanout: bool = True) -> None:
+def add_settings(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
-    if has_fanout:
-        add("--fanout", type=_fanout, default=64, metavar="N", help="connections at a time (default 64)")
+    add("--fanout", type=_fanout, default=64, metavar="N", help="connections opened at a time (default 64)")
     add(
         "--node-timeout",
         type=_patience,
@@ -50,16 +56,8 @@ def add_settings(group: argparse._ArgumentGroup, has_fanout: bool = True) -> Non
     add("--remote-command", metavar="PATH", help="mpiqueues on the nodes (default: the same path as here)")
 
 
-def settings(arguments: argparse.Namespace) -> Settings:
-    # The cluster code is slow to import, and one node needs none of it.
-    from ..collect.cluster.gather import Settings
-
-    return Settings(
-        arguments.fanout,
-        arguments.node_timeout,
-        arguments.remote_command,
-        getattr(arguments, "source", "auto"),
-    )
+def settings(arguments: argparse.Namespace) -> reach.Settings:
+    return reach.Settings(arguments.fanout, arguments.node_timeout, arguments.remote_command)
 
 
 def words(arguments: argparse.Namespace) -> list[str]:
@@ -72,18 +70,53 @@ def are_named(arguments: argparse.Namespace) -> bool:
     return any(getattr(arguments, flag) for flag in WAYS_TO_NAME)
 
 
-def named(arguments: argparse.Namespace) -> Gatherer:
-    from ..collect.cluster import batch, gather, hosts
-
+def _named(arguments: argparse.Namespace) -> reach.Elsewhere:
     if arguments.slurm:
-        return gather.through_slurm(arguments.slurm, settings(arguments), arguments.job)
+        return reach.through_slurm(arguments.slurm, arguments.job)
     if arguments.flux:
-        return gather.through_flux(arguments.flux, settings(arguments), arguments.job)
+        return reach.through_flux(arguments.flux, arguments.job)
     if arguments.pbs or arguments.lsf:
         allocation = batch.of_pbs(arguments.pbs) if arguments.pbs else batch.of_lsf(arguments.lsf)
-        return gather.through_allocation(allocation, settings(arguments), arguments.job)
+        return reach.through_allocation(allocation, arguments.job)
     if arguments.hostfile:
-        return gather.through_ssh(hosts.from_file(arguments.hostfile), settings(arguments), arguments.job)
-    from ..collect.cluster import ssh
+        return reach.through_ssh(hosts.from_file(arguments.hostfile), arguments.job)
+    from ..collect.cluster import nodesets  # It takes ClusterShell, which is optional.
 
-    return gather.through_ssh(ssh.expand(arguments.hosts), settings(arguments), arguments.job)
+    return reach.through_ssh(nodesets.expand(arguments.hosts), arguments.job)
+
+
+def _find_job(pids: Sequence[int], key: str | None) -> tuple[discover.Job | None, int]:
+    """The job's part on this machine, if it has one, and its launcher."""
+    table = discover.Table()
+    jobs = {job.key: job for pid in pids for job in discover.under(table, pid)}
+    if found := list(jobs.values()) if pids else discover.Wanted(key).among(table):
+        job = discover.only(found)
+        return job, job.launcher
+    if pids and (launcher := discover.launcher_under(table, pids[0])):
+        if not procfs.is_ours_to_read(launcher):
+            raise NoProcess(procfs.why_forbidden(launcher))
+        if any(launcher in table.lineage(pid) for pid in table.stuck):
+            raise NoProcess(f"no rank could be read: {''.join(table.problems())}")
+        return None, launcher
+    if pids:
+        raise discover.why_none(table, pids[0])
+    none = f"you have no {f'job {key}' if key else 'MPI job'} on this machine"
+    raise NoProcess("; ".join([none, *table.problems(), "run this where the ranks are, or use --slurm or --hosts"]))
+
+
+def collectors(arguments: argparse.Namespace, pids: Sequence[int], rank: int | None = None) -> Collectors:
+    """For the job that the pids or the arguments name. If `rank` is given and is here, no other node is asked."""
+    options = Options(getattr(arguments, "source", "auto"))
+    if are_named(arguments):
+        return Collectors(None, _named(arguments), settings(arguments), options)
+    job, launcher = _find_job(pids, arguments.job)
+    elsewhere = why_not = None
+    if job is None or not (job.is_whole or (rank is not None and job.only([rank]).ranks)):
+        try:
+            elsewhere = reach.for_launcher(launcher, job)
+            why_not = None if elsewhere else NOT_SHOWN
+        except Error as error:
+            why_not = f"the job's other nodes could not be reached: {error}"
+    if job is None and why_not:
+        raise NoProcess(f"process {launcher} has no ranks on this machine (yet), and {why_not}")
+    return Collectors(job, elsewhere, settings(arguments), options, why_not)

@@ -20,33 +20,25 @@ import contextlib
 import itertools
 import os
 import sys
-from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import Optional
 
 from .. import codec
-from ..base import files, procfs
-from ..collect import discover
-from ..collect.collector import with_python
+from ..base import files
+from ..collect import saved
+from ..collect.collectors import Collectors
 from ..collect.sampler import Sampler
-from ..collect.team import team_for
 from ..diagnosis import report_on, require_ranks, without_values
-from ..errors import Error, NoProcess
+from ..errors import Error
+from ..explain.analysis import Analysis
 from ..model import Snapshot
 from ..readers.options import SOURCES, Options
 from ..report.views import report
 from . import nodes, options, terminal
 
-if TYPE_CHECKING:
-    from ..collect.cluster.gather import Gatherer
-    from ..explain.analysis import Analysis
-
-    Looked = tuple[Snapshot, Analysis | None, options.ScopeReader]
-
-T = TypeVar("T")
+Looked = tuple[Snapshot, Optional[Analysis], options.ScopeReader]
 
 STATUS = {"running": 0, "waiting": 0, "deadlock": 3, "unknown": 4}
 INTERRUPTED = "the look was interrupted, and this is what had arrived"
-FURTHER_REMOTE_ROUNDS = 2  # Each takes a connection to every node, or a step of the Slurm job.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -75,83 +67,21 @@ def is_pid(target: str) -> bool:
     return target.isascii() and target.isdigit() and not os.path.isfile(target)
 
 
-def find_job(pids: list[int]) -> tuple[discover.Job | None, int]:
-    """The job's part on this machine, if it has one, and its launcher."""
-    table = discover.Table()
-    jobs = {job.key: job for pid in pids for job in discover.under(table, pid)} if pids else {}
-    found = list(jobs.values()) if pids else discover.own_jobs(table)
-    if found:
-        job = discover.only(found)
-        return job, job.launcher
-    if not pids:
-        raise NoProcess("you have no MPI job on this machine; run this where the ranks are, or use --slurm or --hosts")
-    launcher = discover.launcher_under(table, pids[0])
-    if launcher is None:
-        raise discover.why_none(table, pids[0])
-    return None, launcher
-
-
-def gathered(gatherer: Gatherer, interval: float) -> Looked:
-    sampler = Sampler(gatherer.look, gatherer.first_look)
+def look_live(collectors: Collectors, interval: float) -> Looked:
+    sampler = Sampler(collectors.look, collectors.first_look)
     try:
-        with terminal.Progress("nodes", 2 * len(gatherer.engine.nodes), interval) as progress:
-            gatherer.progress = progress
-            snapshot, analysis = sampler.settle(interval, FURTHER_REMOTE_ROUNDS)
+        with terminal.Progress("looking", 2 * collectors.steps, interval) as collectors.progress:
+            snapshot, analysis = sampler.settle(interval)
     except KeyboardInterrupt:
-        snapshot = sampler.series.latest if sampler.series.latest.processes else gatherer.arrived()
+        collectors.progress = lambda: None
+        if not collectors.node_count:  # Looking again costs next to nothing.
+            raise
+        snapshot = sampler.series.latest if sampler.series.latest.processes else collectors.arrived()
         if not snapshot.processes:
             raise
         return codec.replace(snapshot, problems=(INTERRUPTED, *snapshot.problems)), None, lambda processes: {}
-    gatherer.progress = lambda: None
-    return snapshot, analysis, gatherer.scopes
-
-
-def look_at_job(
-    pids: list[int],
-    arguments: argparse.Namespace,
-    on_nodes: Callable[[Gatherer], T],
-    here: Callable[[discover.Job, list[str]], T],
-) -> T:
-    """Find a live job. If it has other nodes that cannot be reached, `here` gets its ranks here, and the reason."""
-    job, launcher = find_job(pids)
-    problems: list[str] = []
-    if job is None and not procfs.is_ours_to_read(launcher):
-        raise NoProcess(procfs.why_forbidden(launcher))
-    if job is None or not job.is_whole:
-        from ..collect.cluster import gather
-
-        try:
-            if gatherer := gather.for_launcher(launcher, job, nodes.settings(arguments)):
-                return on_nodes(gatherer)
-            problems.append(
-                "the launcher does not show where its other ranks are; name the job with --slurm, --flux, --pbs "
-                "or --lsf, or its nodes with --hosts"
-            )
-        except Error as error:
-            problems.append(f"the job's other nodes could not be reached: {error}")
-    if job is None:
-        raise NoProcess(f"process {launcher} has no ranks on this machine (yet), and {problems[0]}")
-    return here(job, problems)
-
-
-def _look_here(job: discover.Job, problems: list[str], arguments: argparse.Namespace) -> Looked:
-    progress = terminal.Progress("looking", 2 * len(job.ranks), arguments.interval)
-    team = arguments.until_reported.enter_context(team_for(job, Options(arguments.source), progress))
-    with progress:
-        native, analysis = Sampler(team.look).settle(arguments.interval)
-    snapshot = with_python(native)
-    if job.is_whole_by(snapshot.processes):
-        problems = []
-    return codec.replace(snapshot, problems=tuple(problems)), analysis if snapshot is native else None, team.scopes
-
-
-def _look_live(pids: list[int], arguments: argparse.Namespace) -> Looked:
-    return look_at_job(
-        pids,
-        arguments,
-        lambda gatherer: gathered(gatherer, arguments.interval),
-        lambda job, problems: _look_here(job, problems, arguments),
-    )
+    collectors.progress = lambda: None
+    return snapshot, analysis, collectors.scopes
 
 
 def _spare(inputs: list[str], arguments: argparse.Namespace) -> None:
@@ -161,7 +91,7 @@ def _spare(inputs: list[str], arguments: argparse.Namespace) -> None:
         arguments.parser.error(str(error))
 
 
-def _look(arguments: argparse.Namespace) -> Looked:
+def _look(arguments: argparse.Namespace, until_reported: contextlib.ExitStack) -> Looked:
     targets: list[str] = arguments.targets
     pids = [int(target) for target in targets if is_pid(target)]
     named_nodes = nodes.are_named(arguments)
@@ -169,9 +99,7 @@ def _look(arguments: argparse.Namespace) -> Looked:
         arguments.parser.error("give pids, files, or nodes (--slurm, --hosts and the like), but not a mixture")
     if pids or not targets:
         _spare([arguments.hostfile], arguments)
-        return gathered(nodes.named(arguments), arguments.interval) if named_nodes else _look_live(pids, arguments)
-    from ..collect import saved
-
+        return look_live(until_reported.enter_context(nodes.collectors(arguments, pids)), arguments.interval)
     paths = saved.expand(targets)
     _spare(paths, arguments)
     with terminal.Progress("reading", len(paths)) as progress:
@@ -189,8 +117,8 @@ def _reach(arguments: argparse.Namespace) -> report.Reach:
 
 
 def _show(arguments: argparse.Namespace) -> int:
-    with contextlib.ExitStack() as arguments.until_reported:  # What has looked at the ranks also reads their variables.
-        looked, analysis, read_scopes = _look(arguments)
+    with contextlib.ExitStack() as until_reported:  # What has looked at the ranks also reads their variables.
+        looked, analysis, read_scopes = _look(arguments, until_reported)
         snapshot = looked if looked.checked else report_on(require_ranks(looked), analysis)
         if not arguments.no_values:
             snapshot = options.with_variables(snapshot, read_scopes)

@@ -12,7 +12,7 @@ from typing import Any, TextIO
 from ..report.style import DEFAULT_COLOURS, PLAIN, Style
 from . import streams
 
-QUIET_SECONDS = 1.0
+QUIET_SECONDS, DRAW_SECONDS = 1.0, 0.1
 
 
 def style_for(stream: TextIO) -> Style:
@@ -51,14 +51,18 @@ class Progress:
 
     def __call__(self) -> None:
         self._done += 1
-        if self._bar is not None:
-            self._bar.update()
-        elif time.monotonic() > self._due and sys.stderr.isatty():
-            from tqdm import tqdm
+        if time.monotonic() < self._due or not sys.stderr.isatty():
+            return
+        self._due = time.monotonic() + DRAW_SECONDS
+        if self._bar is None:
+            from rich import console, progress
 
-            tqdm.monitor_interval = 0  # Its thread would take a Ctrl-Z that must wait while a rank is paused.
-            self._bar = tqdm(desc=self._what, total=self._total, initial=self._done, unit="", leave=False)
+            # No thread to refresh it, which would take a Ctrl-Z that must wait while a rank is paused.
+            self._bar = progress.Progress(console=console.Console(stderr=True), auto_refresh=False, transient=True)
+            self._bar.add_task(self._what, total=self._total)
+            self._bar.start()
+        self._bar.update(self._bar.task_ids[0], completed=self._done, refresh=True)
 
     def __exit__(self, *details: object) -> None:
         if self._bar is not None:
-            self._bar.close()
+            self._bar.stop()

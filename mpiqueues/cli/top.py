@@ -20,24 +20,18 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 from .. import codec
 from ..base import files
-from ..collect.discover import Job
-from ..collect.profile.run import Run
+from ..collect.profiling import Run
 from ..errors import Error, NoProcess
 from ..explain.profile.summary import Summary, summarise
-from ..readers.options import SOURCES, Options
-from ..report.profile import as_json, text
-from . import nodes, options, show, terminal
-
-if TYPE_CHECKING:
-    from ..collect.cluster.gather import Gatherer
+from ..readers.options import SOURCES
+from ..report.profile import as_json, page, text
+from . import nodes, options, terminal
 
 DEFAULT_SECONDS = 10.0
 MAX_RATE = 1000
-EVERY_NODE = 1 << 20  # A collector keeps its connection, so all must be open at once.
 
 
 def _duration(word: str) -> float:
@@ -63,8 +57,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--source", choices=SOURCES, default="auto", help="where queues come from (default auto)")
     group = parser.add_argument_group("jobs on many nodes")
     nodes.add_choices(group)
-    nodes.add_settings(group, has_fanout=False)
-    parser.set_defaults(fanout=EVERY_NODE)
+    nodes.add_settings(group)
 
 
 @contextlib.contextmanager
@@ -98,36 +91,26 @@ def _check(arguments: argparse.Namespace) -> None:
             raise Error(f"cannot write {arguments.html}; choose a file in a writable folder")
 
 
-def _sample(job: Job | None, gatherer: Gatherer | None, problems: list[str], arguments: argparse.Namespace) -> Summary:
+def _sample(arguments: argparse.Namespace) -> Summary:
     has_screen = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
     is_live = has_screen and not arguments.duration and not arguments.json
     duration = None if is_live else arguments.duration or DEFAULT_SECONDS
-    reading = Options(arguments.source)
-    with _interruptions() as is_interrupted, Run(job, gatherer, reading, duration, arguments.rate) as sampling:
+    pids = [int(arguments.target)] if arguments.target else []
+    with nodes.collectors(arguments, pids) as collectors, _interruptions() as is_interrupted:
+        sampling = Run(collectors, duration, arguments.rate)
         if is_live:
-            from ..report.profile import live
+            from ..report.profile import live  # rich is slow to import.
 
             live.show(sampling, is_interrupted)
         else:
             while not sampling.is_over and not is_interrupted():
                 sampling.advance(is_interrupted)
-    sampling.totals.problems += problems
     return summarise(sampling.totals)
-
-
-def _find_and_sample(arguments: argparse.Namespace) -> Summary:
-    def on_nodes(gatherer: Gatherer) -> Summary:
-        return _sample(gatherer.local, gatherer, [], arguments)
-
-    if nodes.are_named(arguments):
-        return on_nodes(nodes.named(arguments))
-    pids = [int(arguments.target)] if arguments.target else []
-    return show.look_at_job(pids, arguments, on_nodes, lambda job, problems: _sample(job, None, problems, arguments))
 
 
 def run(arguments: argparse.Namespace) -> int:
     _check(arguments)
-    summary = _find_and_sample(arguments)
+    summary = _sample(arguments)
     if not summary.groups:
         reason = summary.notes[0] if summary.notes else "no rank was found; check that the job is running, and is yours"
         raise NoProcess(f"no sample was taken: {reason}")
@@ -136,7 +119,5 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         terminal.write(sys.stdout, text.render(summary, terminal.style_for(sys.stdout)))
     if arguments.html:
-        from ..report.profile.page import page
-
-        files.write(arguments.html, page(summary))
+        files.write(arguments.html, page.page(summary))
     return 0

@@ -24,13 +24,14 @@ import time
 
 from ..base import procfs
 from ..base.text import safe
-from ..collect.cluster import gather
+from ..collect.cluster.reach import marked
 from ..errors import Error
 from ..launch.watchdog import child
 from ..launch.watchdog.judge import Judge
 from ..launch.watchdog.subject import Subject
 from ..model import Process, Snapshot, ranks
 from ..proof import folding
+from ..readers.options import Options
 from ..report.views import report
 from . import nodes, options, terminal
 
@@ -94,7 +95,7 @@ def _is_unreadable(process: Process) -> bool:
 class Watch:
     def __init__(self, arguments: argparse.Namespace, launcher: child.Child, output: str) -> None:
         self._arguments, self._launcher, self._output = arguments, launcher, output
-        self._subject = Subject(launcher.pid, nodes.settings(arguments))
+        self._subject = Subject(launcher.pid, nodes.settings(arguments), Options(spare_progress=True))
         self._judge = Judge()
         self._said: set[str] = set()
         self._troubles: set[str] = set()
@@ -230,14 +231,15 @@ class Watch:
 
     def run(self, journals: str | None) -> int:
         """The status is negative if the launcher died of a signal."""
-        while (event := self._launcher.wait(self._pause())) != child.ENDED:
-            self._look()
-            if event == child.ASKED_ALONE:
-                self._launcher.pass_on(folding.samples(self._judge.report.processes))
-            if event:
-                self._snapshot()
-            if self._launcher.status is None and (status := self._act()) is not None:
-                return status
+        with contextlib.closing(self._subject):
+            while (event := self._launcher.wait(self._pause())) != child.ENDED:
+                self._look()
+                if event == child.ASKED_ALONE:
+                    self._launcher.pass_on(folding.samples(self._judge.report.processes))
+                if event:
+                    self._snapshot()
+                if self._launcher.status is None and (status := self._act()) is not None:
+                    return status
         has_errors = journals is not None and self._check(journals)
         return self._launcher.status or (options.FOUND_ERRORS if has_errors else 0)
 
@@ -264,7 +266,5 @@ def run(arguments: argparse.Namespace) -> int:
             command, environment = tracking.prepare(
                 command, environment, arguments.mpicc, arguments.synchronous, journals
             )
-        status = Watch(arguments, child.Child(command, gather.marked(environment), arguments.signal), output).run(
-            journals
-        )
+        status = Watch(arguments, child.Child(command, marked(environment), arguments.signal), output).run(journals)
     return child.exit_status(status)

@@ -6,9 +6,8 @@ import contextlib
 import errno
 import importlib.util
 import os
-import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from .. import codec
@@ -16,7 +15,6 @@ from ..base import procfs
 from ..errors import Error
 from ..model import Process, Scope, Snapshot, stacks
 from ..proof.counters import Counters
-from ..proof.folding import fingerprints
 from ..readers.options import Options
 from ..targets import activity, kernel, python_frames
 from ..targets.target import Rank
@@ -26,8 +24,6 @@ from .discover import Job
 if TYPE_CHECKING:
     from ..targets.direct import DirectTarget
 
-Progress = Callable[[], None]
-MAX_GDBS = 16  # At a time. Each may take hundreds of megabytes.
 
 
 def why_no_direct_reader() -> str | None:
@@ -89,14 +85,12 @@ def _look_through_gdb(rank: Rank, options: Options, reason: str) -> Process:
 class Collector:
     """Serves a series of looks at one job, until `close`. It reads the list of a rank's libraries once."""
 
-    def __init__(self, job: Job, options: Options, progress: Progress = lambda: None, isolate: bool = False) -> None:
+    def __init__(self, job: Job, options: Options, isolate: bool = False) -> None:
         """With `isolate`, even our own readers run in a process of their own, where a crash ends nothing else."""
-        self._job, self._progress = job, progress
+        self._job = job
         self._options = options._replace(hosting=options.hosting._replace(isolate_ours=isolate))
         self._targets: dict[int, DirectTarget] = {}
         self._counters = Counters()
-        self._marks: object = None  # Of the last look that spared a thread.
-        self._lock = threading.Lock()  # For the progress, while several gdbs run.
         self._fallback = why_no_direct_reader()
 
     def __enter__(self) -> Collector:
@@ -126,7 +120,7 @@ class Collector:
         self._targets[rank.pid].may_pause = may_pause
         return look_at_rank(self._targets[rank.pid], self._options)
 
-    def _look(self, rank: Rank, may_pause: bool = True) -> Process:
+    def _look(self, rank: Rank, may_pause: bool) -> Process:
         try:
             if not procfs.is_alive(rank.pid, rank.started):
                 raise ProcessLookupError
@@ -135,43 +129,22 @@ class Collector:
             return explain(rank, error)
         except Error as error:
             return _unread(rank, None, str(error))
-        finally:
-            with self._lock:
-                self._progress()
 
-    def _look_side_by_side(self) -> list[Process]:
-        """gdb takes a second or more for a rank. After Ctrl-C no more start, and those that run let their ranks go."""
-        from concurrent.futures import ThreadPoolExecutor
-
-        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_GDBS))
-        try:
-            return list(pool.map(self._look, self._job.ranks))
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-    def _look_sparingly(self) -> list[Process]:
-        """Where perf is forbidden, threads are paused only once no rank has communicated or moved data."""
-        processes = [self._look(rank, may_pause=False) for rank in self._job.ranks]
-        if not any(target.was_spared for target in self._targets.values()):
-            return processes
-        before, self._marks = self._marks, [(fingerprints.communication(p), p.io_bytes) for p in processes]
-        if before != self._marks or any(process.moving for process in processes):
-            return processes
-        return [self._look(rank) for rank in self._job.ranks]
+    @property
+    def has_spared(self) -> bool:
+        """Whether the latest look left a thread without a stack, since it was not to be paused."""
+        return any(target.was_spared for target in self._targets.values())
 
     def _with_counters(self, process: Process) -> Process:
         target = self._targets.get(process.pid or 0)
         return self._counters.add_to(process, target.symbol if target else lambda name: None)
 
-    def look(self) -> Snapshot:
-        """One round. Python's frames cost a process for each rank, so they are left to `with_python`."""
-        if self._fallback:
-            processes = self._look_side_by_side()
-        elif self._options.spare_progress:
-            processes = self._look_sparingly()
-        else:
-            processes = [self._look(rank) for rank in self._job.ranks]
-        return Snapshot(processes=tuple(with_the_dead(self._job, list(map(self._with_counters, processes)))))
+    def look(self, may_pause: bool = True) -> Snapshot:
+        """One round, without Python's frames. A thread need be paused only where perf is forbidden."""
+        processes = [self._look(rank, may_pause) for rank in self._job.ranks]
+        if not self.has_spared:  # Such a look may be thrown away, and with it whatever the counters had seen.
+            processes = list(map(self._with_counters, processes))
+        return Snapshot(processes=tuple(with_the_dead(self._job, processes)))
 
     def scopes(self, processes: Sequence[Process]) -> dict[int, tuple[Scope, ...]]:
         """The variables of some ranks that a look has found. They are left out where they cannot be read."""
@@ -185,19 +158,5 @@ class Collector:
                     found[process.world_rank] = (*native, *python_frames.scopes(process, thread))
         return found
 
-    def with_scopes(self) -> list[Process]:
-        """A round in which each rank's variables are read too."""
-        processes = with_python(self.look()).processes if self._job.ranks else ()
-        found = self.scopes(processes)
-        return [codec.replace(process, scopes=found.get(process.world_rank or 0, ())) for process in processes]
-
     def once(self) -> list[Process]:
-        """A whole round, with Python's frames."""
-        return list(with_python(self.look()).processes)
-
-
-def with_python(snapshot: Snapshot) -> Snapshot:
-    """The same snapshot if no rank runs Python."""
-    processes = tuple(map(python_frames.add, snapshot.processes))
-    is_unchanged = all(new is old for new, old in zip(processes, snapshot.processes))
-    return snapshot if is_unchanged else codec.replace(snapshot, processes=processes)
+        return list(self.look().processes)

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import os
+import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
 
-from ..base import launchers, procfs
+from ..base import blocking, launchers, procfs
 from ..base.launchers import Launcher, rank_and_size
 from ..errors import NoProcess
 from ..targets.target import Rank
 from .has_mpi import has_mpi
 
-if TYPE_CHECKING:
-    from ..model import Process
+# The variables that processes had in the latest table, by pid and start, for when they can no longer be read.
+_last_environments: dict[tuple[int, int], dict[str, str]] = {}
 
 
 class Job(NamedTuple):
@@ -24,6 +26,7 @@ class Job(NamedTuple):
     slurm_step: str | None = None
     all_local: bool = False  # Then a rank that has no process here has ended.
     kind: Launcher = launchers.OTHER
+    stuck: frozenset[int] = frozenset()  # The pids of ranks whose memory cannot be read without blocking.
 
     @property
     def size(self) -> int:
@@ -38,10 +41,9 @@ class Job(NamedTuple):
     def states_size(self) -> bool:
         return any(rank.world_size for rank in self.ranks)
 
-    def is_whole_by(self, processes: Sequence[Process]) -> bool:
+    def is_whole_by(self, world_size: int | None) -> bool:
         """Likewise, once the ranks are read: where the launcher gives no size, their MPI may."""
-        sizes = [process.world_size for process in processes if process.world_size]
-        return self.is_whole or (bool(sizes) and len(self.ranks) >= max(sizes))
+        return self.is_whole or 0 < (world_size or 0) <= len(self.ranks)
 
     def only(self, world_ranks: Collection[int | None]) -> Job:
         """The part of it that has these ranks."""
@@ -49,7 +51,20 @@ class Job(NamedTuple):
 
     def describe(self, pid: int | None = None) -> str:
         size = f"{self.size} rank{'s' * (self.size != 1)}{'' if self.states_size else ' or more'}"
-        return f"{pid or self.launcher:>8}  {size} of {' '.join(procfs.command(self.ranks[0].pid))[:80]}"
+        first = self.ranks[0].pid
+        command = blocking.each(procfs.command, [first]).get(first, ["?"])
+        return f"{pid or self.launcher:>8}  {size} of {' '.join(command)[:80]}"
+
+
+def environment(pid: int) -> dict[str, str]:
+    """Empty if it cannot be read without blocking."""
+    return blocking.each(procfs.environment, [pid]).get(pid, {})
+
+
+def why_stuck(pid: int) -> str:
+    place = procfs.read(f"{pid}/wchan").decode(errors="replace").strip("0")
+    waits = f", and it waits in {place}" if place else ""
+    return f"the kernel holds its memory locked{waits}; check the file systems and devices that it uses"
 
 
 class Table:
@@ -57,13 +72,35 @@ class Table:
 
     def __init__(self) -> None:
         self.stats = {pid: stat for pid in procfs.pids() if (stat := procfs.stat(pid))}
-        self._environments: dict[int, dict[str, str]] = {}
         self._worlds: dict[int, dict[int, int]] = {}
 
+    @functools.cached_property
+    def _environments(self) -> dict[int, dict[str, str]]:
+        """They are in a process's memory, so reading them blocks while it has a page fault on a stuck file system."""
+        return blocking.each(procfs.environment, self.stats)
+
+    @functools.cached_property
+    def stuck(self) -> frozenset[int]:
+        return frozenset(self.stats.keys() - self._environments.keys())
+
     def environment(self, pid: int) -> dict[str, str]:
-        if pid not in self._environments:
-            self._environments[pid] = procfs.environment(pid)
-        return self._environments[pid]
+        if pid in self.stuck:
+            return _last_environments.get((pid, self.stats[pid].started), {})
+        return self._environments.get(pid, {})
+
+    def remember_environments(self, pids: Collection[int]) -> None:
+        kept = {(pid, self.stats[pid].started): self.environment(pid) for pid in pids}
+        _last_environments.clear()
+        _last_environments.update(kept)
+
+    def nearest_launcher(self, pid: int) -> int | None:
+        return next(filter(self.is_launcher, self.lineage(self.stats[pid].parent)), None)
+
+    def problems(self) -> list[str]:
+        """Why a job may not have been found."""
+        hidden = sorted(pid for pid in self.stuck if self.nearest_launcher(pid))
+        count = f"{len(hidden)} processes that may be ranks are stuck" if hidden[1:] else "a process is stuck"
+        return [f"{count}, such as {pid} ({self.stats[pid].name}): {why_stuck(pid)}" for pid in hidden[:1]]
 
     def lineage(self, pid: int) -> Iterator[int]:
         """The process, then its ancestors."""
@@ -112,18 +149,27 @@ def _under_hydra(table: Table, pid: int, proxy: int) -> Membership:
     return Membership(key, launcher, launchers.HYDRA)
 
 
+def _starter_of(table: Table, pid: int, rank: int) -> int:
+    """The launcher's process above a rank. Wrapper scripts between the two have the rank's variables too."""
+    above = [(each, rank_and_size(table.environment(each))[0]) for each in table.lineage(table.stats[pid].parent)]
+    # A container's runtime, such as Apptainer's starter, stays between them with none of those variables.
+    for ancestor, its_rank in above:
+        kinds = launchers.with_parent(table.stats[ancestor].name)
+        if any(name in table.environment(pid) for kind in kinds for name in kind.rank_variables):
+            return ancestor
+        if table.is_launcher(ancestor) or its_rank not in (rank, None):
+            break
+    starters = (ancestor for ancestor, its_rank in above if table.is_launcher(ancestor) or its_rank != rank)
+    return next(starters, above[0][0] if above else pid)
+
+
 def _identify(table: Table, pid: int) -> Membership | None:
     """The job that a process belongs to."""
     environment = table.environment(pid)
     rank = rank_and_size(environment)[0]
     if rank is None or table.is_launcher(pid):
         return None
-    ancestors = list(table.lineage(pid))[1:] or [pid]
-    # Wrapper scripts have the rank's variables too; the launcher is above them.
-    parent = next(
-        (a for a in ancestors if table.is_launcher(a) or rank_and_size(table.environment(a))[0] != rank),
-        ancestors[0],
-    )
+    parent = _starter_of(table, pid, rank)
     # The parent says most, since variables may be inherited from a launcher further out.
     kinds = launchers.with_parent(table.stats[parent].name)
     if launchers.HYDRA in kinds:
@@ -136,13 +182,14 @@ def _identify(table: Table, pid: int) -> Membership | None:
     return None  # A batch script, to which Slurm gives a rank too.
 
 
-def _choose(table: Table, pids: list[int]) -> int:
+def _choose(table: Table, pids: list[int], with_mpi: Mapping[int, bool]) -> int:
     """Among a rank's wrappers, itself and its children: the outermost that has MPI, else the innermost."""
     if len(pids) == 1:
         return pids[0]
     by_depth = sorted(pids, key=lambda pid: sum(1 for _ in table.lineage(pid)))
     # A stripped program that is linked statically shows no MPI, but it has the runtime's threads.
-    return next(filter(has_mpi, by_depth), None) or max(reversed(by_depth), key=lambda pid: table.stats[pid].threads)
+    threaded = max(reversed(by_depth), key=lambda pid: table.stats[pid].threads)
+    return next(filter(with_mpi.get, by_depth), threaded)
 
 
 def jobs(table: Table) -> list[Job]:
@@ -155,21 +202,67 @@ def jobs(table: Table) -> list[Job]:
             places[pid] = rank_and_size(table.environment(pid), None if member.is_guess else member.kind)
             found.setdefault(member.key, {}).setdefault(places[pid][0] or 0, []).append(pid)
             memberships.setdefault(member.key, member)
+    table.remember_environments(places)
+    wrapped = [pid for by_rank in found.values() for pids in by_rank.values() if pids[1:] for pid in pids]
+    with_mpi = blocking.each(has_mpi, wrapped)
     result = []
     for key, by_rank in found.items():
         launcher, kind = memberships[key].launcher, memberships[key].kind
-        pids = [_choose(table, candidates) for _, candidates in sorted(by_rank.items())]
-        if kind.runs_other_programs and not any(has_mpi(pid) or table.stats[pid].threads > 1 for pid in pids):
-            continue
-        ranks = tuple(Rank(pid, table.stats[pid].started, *places[pid]) for pid in pids)
-        environment = table.environment(pids[0])
-        step = launchers.slurm_step(environment) or environment.get("SLURM_JOB_ID")
-        result.append(Job(key, ranks, launcher, step, launchers.is_on_one_node(kind, environment), kind))
+        pids = [_choose(table, candidates, with_mpi) for _, candidates in sorted(by_rank.items())]
+        if kind.runs_other_programs and all(table.stats[pid].threads == 1 for pid in pids):
+            shown = blocking.each(has_mpi, pids)
+            if not any(shown.get(pid, True) for pid in pids):
+                continue
+        ranks = [Rank(pid, table.stats[pid].started, *places[pid]) for pid in pids]
+        # A process beside them whose variables cannot be read may be any of the ranks that seem to be missing.
+        starter = table.nearest_launcher(pids[0])
+        beside = [pid for pid in sorted(table.stuck - places.keys()) if table.nearest_launcher(pid) == starter]
+        if starter and len(ranks) != ranks[0].world_size:
+            ranks += [Rank(pid, table.stats[pid].started, None, ranks[0].world_size) for pid in beside]
+        variables = table.environment(pids[0])
+        step = launchers.slurm_step(variables) or variables.get("SLURM_JOB_ID")
+        stuck = table.stuck.intersection(rank.pid for rank in ranks)
+        result.append(Job(key, tuple(ranks), launcher, step, launchers.is_on_one_node(kind, variables), kind, stuck))
     return result
 
 
 def own_jobs(table: Table) -> list[Job]:
     return [job for job in jobs(table) if procfs.owner(job.ranks[0].pid) == os.geteuid()]
+
+
+class Wanted(NamedTuple):
+    """Which of the user's jobs on a node a collector is to serve."""
+
+    key: str | None = None
+    step: str | None = None  # A Slurm job, or one of its steps.
+    flux_job: str | None = None  # That job, or one inside it.
+    having: Mapping[str, str] = {}  # Its ranks have these variables.
+    # They have no other value for these. Ranks that mpirun starts over ssh within an allocation do not know of it.
+    not_against: Mapping[str, str] = {}
+
+    def _is_in_flux_job(self, table: Table, job: Job) -> bool:
+        """A batch job's shell starts a broker, which starts the shells of the jobs inside it."""
+        shell = next((pid for pid in table.lineage(os.getpid()) if table.stats[pid].name == "flux-shell"), None)
+        if shell:
+            return shell in table.lineage(job.ranks[0].pid)
+        return launchers.plain_flux_id(self.flux_job or "") in re.split("[-/]", job.key)  # We have come by ssh.
+
+    def _fits(self, table: Table, job: Job) -> bool:
+        variables = table.environment(job.ranks[0].pid)
+        if self.key and not launchers.key_matches(self.key, job.key):
+            return False
+        if self.flux_job and not self._is_in_flux_job(table, job):
+            return False
+        if any(variables.get(name) != value for name, value in self.having.items()):
+            return False
+        if any(variables.get(name, value) != value for name, value in self.not_against.items()):
+            return False
+        if self.step and not (self.key and not job.slurm_step):
+            return f"{job.slurm_step}.".startswith(f"{self.step}.")
+        return True
+
+    def among(self, table: Table) -> list[Job]:
+        return [job for job in own_jobs(table) if self._fits(table, job)]
 
 
 def launchers_under(table: Table, pid: int) -> list[int]:
@@ -191,7 +284,7 @@ def under(table: Table, pid: int) -> list[Job]:
     found = [
         job for job in jobs(table) if any(rank.pid in lineage or pid in table.lineage(rank.pid) for rank in job.ranks)
     ]
-    if not found and pid in table.stats and has_mpi(pid):  # Started with no launcher.
+    if not found and blocking.each(has_mpi, [pid] if pid in table.stats else []).get(pid):  # Started with no launcher.
         return [Job(f"single-{pid}", (Rank(pid, table.stats[pid].started, 0, 1),), pid, None, True)]
     return found
 
@@ -207,6 +300,8 @@ def only(found: list[Job]) -> Job:
 def why_none(table: Table, pid: int) -> NoProcess:
     if pid not in table.stats or table.stats[pid].state == "Z":
         return NoProcess(f"there is no process {pid}; run `mpiqueues show` alone to find your job")
+    if pid in table.stuck:
+        return NoProcess(f"process {pid} cannot be read: {why_stuck(pid)}")
     if not procfs.is_ours_to_read(pid):
         return NoProcess(procfs.why_forbidden(pid))
     return NoProcess(

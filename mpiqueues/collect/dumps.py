@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import time
 from collections.abc import Sequence
 
@@ -42,10 +43,16 @@ class WithLines:
         return with_line(self._target.place(return_address))
 
 
+def _is_later(path: str, earlier_path: str) -> bool:
+    """In a pid namespace each run has the same pids, and only the files' numbers show that another has begun."""
+    number, earlier = (re.search(r"\.(\d+)\.mqdump$", each) for each in (path, earlier_path))
+    return not number or not earlier or int(number[1]) > int(earlier[1])
+
+
 def load(paths: Sequence[str], problems: list[str]) -> list[Process]:
     options = Options("tracker")
     options = options._replace(hosting=options.hosting._replace(isolate_ours=False))
-    by_rank: dict[int | None, list[tuple[float, Process]]] = {}
+    by_rank: dict[int | None, list[tuple[float, Process, str]]] = {}
     for path in paths:
         try:
             target = dump.load(path)
@@ -53,7 +60,7 @@ def load(paths: Sequence[str], problems: list[str]) -> list[Process]:
             problems.append(str(error))
             continue
         process = look(WithLines(target), options)
-        by_rank.setdefault(process.world_rank, []).append((target.wall_time, process))
+        by_rank.setdefault(process.world_rank, []).append((target.wall_time, process, path))
     # A folder may still hold an earlier run's files, of which the latest process's count.
     rounds = [sorted(looks, key=lambda entry: entry[0]) for looks in by_rank.values()]
     rounds = [[e for e in looks if (e[1].host, e[1].pid) == (looks[-1][1].host, looks[-1][1].pid)] for looks in rounds]
@@ -62,7 +69,7 @@ def load(paths: Sequence[str], problems: list[str]) -> list[Process]:
     note = f"these dumps are from {time.strftime('%Y-%m-%d %H:%M:%S', newest)}"
     note += f"; {plural(earlier, 'dump')} of earlier jobs went unused" if earlier else ""
     latest = [codec.replace(looks[-1][1], notes=(*looks[-1][1].notes, note)) for looks in rounds]
-    if rounds and all(len(looks) > 1 for looks in rounds):
+    if rounds and all(len(looks) > 1 and _is_later(looks[-1][2], looks[-2][2]) for looks in rounds):
         skew = CLOCK_SKEW if len({process.host for process in latest}) > 1 else 0
         first_ended = max(looks[-2][0] for looks in rounds) + skew
         second_began = min(looks[-1][0] for looks in rounds)

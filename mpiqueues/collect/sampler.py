@@ -53,13 +53,13 @@ class Sampler:
     def round(self) -> Snapshot:
         return self._round(self._look)
 
-    def settle(self, interval: float, further_rounds: int = len(FURTHER_RESTS)) -> tuple[Snapshot, Analysis]:
+    def settle(self, interval: float) -> tuple[Snapshot, Analysis]:
         """Two rounds with `interval` between them, and a few more if they could complete a proof."""
         first_problems = self._round(self._first_look).problems
         time.sleep(interval)
         snapshot = self.round()
         analysis = analyse(snapshot.processes)
-        for rounds, rest in enumerate(FURTHER_RESTS[:further_rounds], 2):
+        for rounds, rest in enumerate(FURTHER_RESTS, 2):
             if not _may_learn_more(analysis, rounds):
                 break
             if isinstance(snapshot.processes, folding.Folded):  # Its analysis may hold a gigabyte, in cycles.

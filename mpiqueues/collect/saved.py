@@ -12,6 +12,8 @@ from ..errors import BadFile, Error
 from ..model import Process, Scope, Snapshot, stacks
 from ..readers.options import Options
 from ..targets import cores, python_frames, recording
+from . import dumps, through_gdb
+from .collector import why_no_direct_reader
 from .look import look
 
 DUMP_SUFFIX = ".mqdump"
@@ -30,9 +32,7 @@ def _kind(path: str) -> str | None:
         return "dump"
     if head.startswith(recording.MAGIC):
         return "recording"
-    if head.startswith(files.GZIP_MAGIC):
-        return "json"
-    if head.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{"):
+    if head.startswith(files.GZIP_MAGIC) or (b"{" in head and codec.may_be_json(head)):
         return "json"
     return "core" if cores.is_core(path) else None
 
@@ -61,8 +61,6 @@ def expand(targets: Sequence[str]) -> list[str]:
 
 
 def _look_at_core(path: str, program: str | None, options: Options) -> Process:
-    from .collector import why_no_direct_reader
-
     core = cores.load(path)
     if core is None:
         raise Error("it changed while it was read; wait until it is written whole")
@@ -73,15 +71,13 @@ def _look_at_core(path: str, program: str | None, options: Options) -> Process:
         missing = f"the program that made it, {program or 'unnamed'}, is not here; name it with --program"
         raise Error(core.truncation or missing)
     if not why_no_direct_reader():
-        from ..targets import native
+        from ..targets import native  # These take libdw, which is optional.
         from ..targets.core import CoreTarget
 
         # Without the list of mapped files, gdb can still find the libraries from the dynamic loader's.
         if native.can_read(core.file) and core.program:
             process = look(CoreTarget(core, os.path.abspath(program)), options)
             return python_frames.add(codec.replace(process, core=path), program)
-    from . import through_gdb
-
     return python_frames.add(codec.replace(through_gdb.look_at_core(path, program, options), core=path), program)
 
 
@@ -104,11 +100,7 @@ def load(paths: Sequence[str], program: str | None, options: Options, progress: 
     """A file that cannot be read is named among the problems, and the rest still are read."""
     processes: list[Process] = []
     problems: list[str] = []
-    dumps = [path for path in paths if path.endswith(DUMP_SUFFIX)]
-    if dumps:
-        from . import dumps as dump_reader
-
-        processes += dump_reader.load(dumps, problems)
+    processes += dumps.load([path for path in paths if path.endswith(DUMP_SUFFIX)], problems)
     for path in paths:
         try:
             if not path.endswith(DUMP_SUFFIX):
@@ -129,14 +121,12 @@ def load(paths: Sequence[str], program: str | None, options: Options, progress: 
 
 def scopes(processes: Sequence[Process], program: str | None) -> dict[int, tuple[Scope, ...]]:
     """The variables of those ranks that `load` read from cores."""
-    from .collector import why_no_direct_reader
-
     found: dict[int, tuple[Scope, ...]] = {}
     for process in processes:
         core = cores.load(process.core) if process.core and process.threads and not why_no_direct_reader() else None
         if core is None or not core.program:
             continue
-        from ..targets import native
+        from ..targets import native  # These take libdw, which is optional.
         from ..targets.core import CoreTarget
 
         with contextlib.suppress(Error, OSError):

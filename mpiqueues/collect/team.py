@@ -1,151 +1,180 @@
-"""Look at a job through worker processes, each with a share of its ranks.
+"""Work on a node's ranks through workers, each with a share of them, within one time budget.
 
-Most of a look is Python's work, which threads would not speed up. A worker that crashes also ends nothing else.
+Most of a look is Python's work, which threads would not speed up, so a worker is a process. One that crashes then
+ends nothing else, and one that is caught behind a stuck file system can be left there.
 """
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import importlib
 import os
-import pickle
 import signal
-from collections.abc import Iterator, Sequence
-from typing import Any, BinaryIO, NoReturn
+import stat
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from multiprocessing import connection
+from typing import Any
 
-from .. import codec
-from ..base import log
-from ..model import Process, Scope, Snapshot
+from ..base import log, procfs
+from ..errors import Error
 from ..readers.options import Options
-from .collector import Collector, Progress, why_no_direct_reader, with_the_dead
+from ..targets.target import Rank
+from .collector import Collector, why_no_direct_reader
 from .discover import Job
+from .through_gdb import GRACE_SECONDS
 
 RANKS_FOR_A_WORKER = 8  # With fewer, loading the libraries' symbols once more costs more than it saves.
 MAX_WORKERS = 8
+MAX_GDBS = 16  # Each takes a second or more for a rank, and may take hundreds of megabytes.
+TERMINAL_STOPS = (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
+CRASHED = "the reader crashed on it; please report this, with the output under MPIQUEUES_DEBUG=1"
+
+Progress = Callable[[], None]
+Task = Callable[[Collector, Any], Any]  # On the collector of one rank. It is pickled, so it needs a global name.
 
 
-def _serve(share: Job, options: Options, requests: BinaryIO, answers: BinaryIO) -> NoReturn:
-    """However this ends, it is silent: the asking side then reads the share itself, and meets any error again."""
-    try:
-        gc.freeze()  # Otherwise its passes would copy every page that is shared with the parent.
-        collector = Collector(share, options)
+def _serve(channel: connection.Connection, job: Job, options: Options, isolate: bool) -> None:
+    """Until the channel closes. Each result goes at once, so that a rank that blocks hides none before it."""
+    with channel, contextlib.suppress(EOFError, OSError), contextlib.ExitStack() as collectors:
+
+        @functools.cache
+        def collector_of(rank: Rank) -> Collector:
+            alone = job._replace(ranks=(rank,), all_local=False)
+            return collectors.enter_context(Collector(alone, options, isolate=isolate))
+
         while True:
-            method, arguments = pickle.load(requests)
-            pickle.dump(getattr(collector, method)(*arguments), answers, pickle.HIGHEST_PROTOCOL)
-            answers.flush()
-    finally:
-        os._exit(0)
+            task, work = channel.recv()
+            for rank, argument in work:
+                try:
+                    result = task(collector_of(rank), argument)
+                except Exception as error:
+                    result = error
+                channel.send(result)
 
 
-def _pipe() -> tuple[BinaryIO, BinaryIO]:
-    reading, writing = os.pipe()
-    return open(reading, "rb"), open(writing, "wb")
+def _let_go_of_pipes(kept: int) -> None:
+    """Whoever reads one of our parent's pipes must not have to wait for us."""
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for number in set(map(int, os.listdir("/proc/self/fd"))) - {kept, 2 if log.is_on() else kept}:
+        with contextlib.suppress(OSError):
+            if stat.S_IFMT(os.fstat(number).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK):
+                os.dup2(nothing, number)
 
 
 class _Worker:
-    """A `Collector` in a process of its own. It ends when its pipes close."""
-
-    def __init__(self, share: Job, options: Options, others: Sequence[_Worker]) -> None:
-        self.share = share
-        self._is_busy = False
-        their_requests, self._requests = _pipe()
-        self._answers, their_answers = _pipe()
-        with their_requests, their_answers:
-            try:
-                self._pid = os.fork()
-            except OSError as error:  # The user's limit on processes.
-                log.debug("no worker could be started: %s", error)
-                self._pid = -1
-            if self._pid == 0:
-                for worker in (self, *others):
-                    worker.hang_up()
-                _serve(share, options, their_requests, their_answers)
-        # Where no worker could be started, no process for a reader could be either.
-        self._stand_in = Collector(share, options, isolate=self._pid > 0)
-
-    def hang_up(self) -> None:
-        self._answers.close()
-        with contextlib.suppress(BrokenPipeError):
-            self._requests.close()
-
-    def close(self) -> None:
-        self._stand_in.close()
-        if self._pid > 0:
-            with contextlib.suppress(ProcessLookupError, ChildProcessError):  # SIGCHLD may be ignored.
-                if self._is_busy:  # After Ctrl-C. The kernel lets go of any rank that it holds.
-                    os.kill(self._pid, signal.SIGKILL)
-                os.waitpid(self._pid, 0)
-
-    def ask(self, method: str, arguments: tuple[Any, ...]) -> None:
-        self._asked, self._is_busy = (method, arguments), True
-        with contextlib.suppress(BrokenPipeError):
-            pickle.dump(self._asked, self._requests, pickle.HIGHEST_PROTOCOL)
-            self._requests.flush()
-
-    def answer(self) -> Any:
+    def __init__(self, job: Job, options: Options, in_thread: bool, isolate: bool) -> None:
+        """With `isolate`, each reader runs in a further process, which is slower."""
+        self.channel, theirs = connection.Pipe()
+        self.isolates, self._pid = isolate or in_thread, 0
+        self.work: list[tuple[Rank, Any]] = []  # What it has yet to answer for.
         try:
-            with codec.bulk():
-                answer = pickle.load(self._answers)
-            self._is_busy = False
-            return answer
-        except (EOFError, pickle.UnpicklingError):
-            self._is_busy = False
-            log.debug("a worker has ended, so its ranks are read with each reader in a process of its own")
-            method, arguments = self._asked
-            return getattr(self._stand_in, method)(*arguments)
+            if in_thread:
+                threading.Thread(target=_serve, args=(theirs, job, options, True), daemon=True).start()
+                return
+            self._pid = os.fork()
+        except (OSError, RuntimeError) as error:
+            raise Error(f"nothing could be started to read the ranks ({error}); raise `ulimit -u`") from None
+        if self._pid == 0:
+            try:
+                gc.freeze()  # Otherwise its passes would copy every page that is shared with the parent.
+                _let_go_of_pipes(theirs.fileno())
+                _serve(theirs, job, options, isolate)
+            finally:
+                os._exit(0)
+        theirs.close()
+
+    def start(self, task: Task, work: list[tuple[Rank, Any]]) -> None:
+        self.work = work
+        with contextlib.suppress(OSError):  # If it has ended, the wait for its answer shows that.
+            self.channel.send((task, work))
+
+    def end(self, seconds: float) -> None:
+        """It has so long to finish with its rank. The kernel lets go of any that it holds when it is killed."""
+        self.channel.close()
+        deadline = time.monotonic() + seconds
+        with contextlib.suppress(ProcessLookupError, ChildProcessError):  # SIGCHLD may be ignored.
+            while self._pid and not os.waitpid(self._pid, os.WNOHANG)[0] and time.monotonic() < deadline + 0.2:
+                if time.monotonic() >= deadline:
+                    os.kill(self._pid, signal.SIGKILL)
+                time.sleep(0.002)
+
+
+def _yama_wants_us(ranks: Sequence[Rank]) -> bool:
+    """Whether only an ancestor may read the ranks, and we are one, as `watch` is. A forked worker would be none."""
+    return procfs.ptrace_scope() == 1 and any(os.getpid() in procfs.ancestors(rank.pid) for rank in ranks)
 
 
 class Team:
-    """Does what a `Collector` does. Workers are not the ranks' ancestors, which Yama may ask of whoever reads them."""
+    """A rank keeps its worker, and so its counters, from one task to the next."""
 
-    def __init__(self, job: Job, workers: Sequence[_Worker], progress: Progress) -> None:
-        self._job, self._workers, self._progress = job, workers, progress
+    def __init__(self, job: Job, options: Options) -> None:
+        self.job, self._options = job, options
+        self._uses_gdb, self._in_thread = bool(why_no_direct_reader()), _yama_wants_us(job.ranks)
+        size, cpus = len(job.ranks), len(os.sched_getaffinity(0))
+        if self._uses_gdb:
+            count = min(size, cpus, MAX_GDBS)
+        else:
+            importlib.import_module("mpiqueues.targets.direct")  # Once for all the workers.
+            count = 1 if self._in_thread else max(min(size // RANKS_FOR_A_WORKER, cpus, MAX_WORKERS), 1)
+        self._shares = [list(job.ranks[size * n // count : size * (n + 1) // count]) for n in range(count)]
+        self._workers: dict[int, _Worker] = {}  # By share.
 
-    def _from_each(self, method: str) -> Iterator[Any]:
-        for worker in self._workers:
-            worker.ask(method, ())
-        for worker in self._workers:
-            yield worker.answer()
-            for _ in worker.share.ranks:
-                self._progress()
+    def _start(self, share: int, task: Task, work: list[tuple[Rank, Any]], isolate: bool = False) -> None:
+        if share not in self._workers:
+            self._workers[share] = _Worker(self.job, self._options, self._in_thread, isolate)
+        self._workers[share].start(task, work)
 
-    def look(self) -> Snapshot:
-        processes = [process for snapshot in self._from_each("look") for process in snapshot.processes]
-        return Snapshot(processes=tuple(with_the_dead(self._job, processes)))
+    def _results(self, task: Task, seconds: float) -> Iterator[tuple[Rank, Any]]:
+        while seconds > 0 and (busy := {w.channel: share for share, w in self._workers.items() if w.work}):
+            began = time.monotonic()
+            ready = connection.wait(busy, min(seconds, 0.5))
+            seconds -= min(time.monotonic() - began, 1)  # No more, since we may have been stopped, as by Ctrl-Z.
+            for share in [share for channel, share in busy.items() if channel in ready]:
+                worker = self._workers[share]
+                try:
+                    result = worker.channel.recv()
+                except (EOFError, OSError):
+                    log.debug("a worker has ended, so its ranks are read with each reader in a process of its own")
+                    self._workers.pop(share).end(0)
+                    if worker.isolates:
+                        yield worker.work.pop(0)[0], Error(CRASHED)
+                    self._start(share, task, worker.work, isolate=True)
+                else:
+                    yield worker.work.pop(0)[0], result
 
-    def once(self) -> list[Process]:
-        return with_the_dead(self._job, [process for share in self._from_each("once") for process in share])
+    def run(self, task: Task, work: Mapping[Rank, Any], seconds: float, progress: Progress) -> dict[Rank, Any]:
+        """For each rank of `work`, the task's result on its argument, or an `Error` that says why there is none."""
+        self.close(only_busy=True)  # After Ctrl-C.
+        for number, share in enumerate(self._shares):
+            self._start(number, task, [(rank, work[rank]) for rank in share if rank in work])
+        results: dict[Rank, Any] = {}
+        # Ctrl-Z must not stop us while a thread of ours holds a rank.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, TERMINAL_STOPS if self._in_thread else ())
+        try:
+            for rank, result in self._results(task, seconds):
+                if isinstance(result, Exception) and not isinstance(result, Error):
+                    raise result
+                results[rank] = result
+                progress()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        out_of_time = f"its node's {seconds:.3g} s ran out"
+        remedy = "check the file systems that the job uses, or raise --node-timeout"
+        for number, worker in self._workers.items():
+            if worker.work:
+                slow, *rest = (rank for rank, _ in worker.work)
+                results[slow] = Error(f"{out_of_time} while it was being read; {remedy}")
+                results.update(dict.fromkeys(rest, Error(f"{out_of_time} before its turn; {remedy}")))
+                self._shares[number].sort(key=slow.__eq__)  # Next time it is last, and hides no other.
+        self.close(only_busy=True, is_patient=False)
+        return results
 
-    def scopes(self, processes: Sequence[Process]) -> dict[int, tuple[Scope, ...]]:
-        for worker in self._workers:
-            pids = {rank.pid for rank in worker.share.ranks}
-            worker.ask("scopes", ([codec.replace(p, communicators=None) for p in processes if p.pid in pids],))
-        return {rank: scopes for worker in self._workers for rank, scopes in worker.answer().items()}
-
-
-def _shares(job: Job) -> list[Job]:
-    size = len(job.ranks)
-    count = max(min(size // RANKS_FOR_A_WORKER, len(os.sched_getaffinity(0)), MAX_WORKERS), 1)
-    bounds = [size * number // count for number in range(count + 1)]
-    return [job._replace(ranks=job.ranks[start:end], all_local=False) for start, end in zip(bounds, bounds[1:])]
-
-
-@contextlib.contextmanager
-def team_for(job: Job, options: Options, progress: Progress = lambda: None) -> Iterator[Team | Collector]:
-    """Where ranks are read through gdb, a collector runs several gdbs itself."""
-    if why_no_direct_reader():
-        with Collector(job, options, progress) as collector:
-            yield collector
-        return
-    importlib.import_module("mpiqueues.targets.direct")  # Once for all the workers.
-    workers: list[_Worker] = []
-    try:
-        for share in _shares(job):
-            workers.append(_Worker(share, options, workers))
-        yield Team(job, workers, progress)
-    finally:
-        for worker in workers:
-            worker.hang_up()
-        for worker in workers:
-            worker.close()
+    def close(self, only_busy: bool = False, is_patient: bool = True) -> None:
+        """A gdb is given time to let its rank go, though it would do so without us."""
+        for share, worker in list(self._workers.items()):
+            if worker.work or not only_busy:
+                self._workers.pop(share).end(GRACE_SECONDS if self._uses_gdb and is_patient else 0)

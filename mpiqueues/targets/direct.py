@@ -10,7 +10,7 @@ import re
 from typing import NamedTuple
 
 from .. import _direct, codec
-from ..base import elf, procfs
+from ..base import containers, elf, procfs
 from ..errors import Error
 from ..model import Scope, Thread, stacks
 from . import cores, images, kernel, native, variables
@@ -49,8 +49,8 @@ def _open_mapped(pid: int, span: bytes, file: bytes, name: bytes, is_program: bo
     start, end = (int(number, 16) for number in span.split(b"-"))
     if os.fsdecode(name) == images.VDSO:
         return images.load_vdso(_direct.read(_direct.open_process(pid, ()), start, end - start) or b"")
-    locations = [f"/proc/{pid}/exe"] if is_program else []
-    locations += [f"/proc/{pid}/root{os.fsdecode(name)}", f"/proc/{pid}/map_files/{start:x}-{end:x}"]
+    locations = [containers.readable(pid, "exe")] if is_program else []
+    locations += [containers.readable(pid, f"root{os.fsdecode(name)}"), f"/proc/{pid}/map_files/{start:x}-{end:x}"]
     return images.load((file, name, is_program), os.fsdecode(name.removesuffix(DELETED)), locations, is_program)
 
 
@@ -84,7 +84,7 @@ class DirectTarget(native.NativeTarget):
         self.pause_seconds = 0.0  # Of all the pauses since the latest look began.
         self._states: dict[int, kernel.ThreadState] = {}
         self.samples: list[Sample] = []
-        program = elf.load(f"/proc/{self.pid}/exe")
+        program = elf.load(containers.readable(self.pid, "exe"))
         if program and not native.can_read(program):
             raise OtherProcessor(f"the program is not built for {os.uname().machine}")
         modules, missing = _modules(self.pid)

@@ -6,16 +6,24 @@ import importlib.util
 import json
 import os
 import re
+import shutil
+import subprocess
 import sys
+import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from .. import codec
-from ..base import log, paths
+from ..base import paths
+from ..errors import Error
 from ..model import Frame, Process, Scope, Thread, Variable, stacks
+from . import variables
 
 ADVICE = "to see Python files and lines, install {0}: pip install {0}"
 SECONDS = 20
+SIDE_BY_SIDE = 16
+UPGRADE = "Python 3.12 takes py-spy 0.4.0, and 3.14 takes 0.4.2: pip install --upgrade py-spy"
 # `-m` would take modules from the current folder, which holds a job's files.
 CORE_READER = "import sys; sys.path[0] = sys.argv[1]; import mpiqueues.targets.core_python as c; c.main(*sys.argv[2:])"
 PARENT = os.path.dirname(paths.PACKAGE)
@@ -33,8 +41,6 @@ def _runs_python(thread: Thread) -> bool:
 
 def _command(process: Process, program: str | None) -> list[str] | None:
     """What prints the rank's Python stacks, if that is installed. `program` is that of its core."""
-    import shutil
-
     if process.core:
         if not program or importlib.util.find_spec("pystack") is None:
             return None
@@ -51,19 +57,28 @@ def _scope(described: Any) -> Scope:
         (str(each["name"]), NUMPY_SCALAR.sub(r"\1", str(each["repr"]))) for each in described.get("locals") or ()
     )
     scalars = tuple(Variable(name, value) for name, value in spelled if SCALAR.fullmatch(value))
-    return Scope(Frame(*place, inline=not described.get("is_entry", True)), scalars)
+    is_entry = described.get("is_entry", True) or described.get("is_shim_entry")  # The second is from Python 3.12.
+    return Scope(Frame(*place, inline=not is_entry), scalars)
 
 
-def _dump(command: Sequence[str], process: Process) -> dict[int | None, list[Scope]]:
-    """By thread id."""
-    import subprocess
+def _failure(errors: bytes) -> str:
+    """py-spy starts with its message, and a traceback of pystack's ends with it."""
+    lines = [line.strip() for line in errors.decode(errors="replace").splitlines() if line.strip()] or ["no message"]
+    said = lines[-1] if lines[0].startswith("Traceback") else lines[0].removeprefix("Error: ")
+    return f"{said[:200].rstrip('.')}; {UPGRADE}" if "version" in said.lower() else said[:200]
 
+
+def _dump(command: Sequence[str], process: Process, seconds: float = SECONDS) -> dict[int | None, list[Scope]]:
+    """By thread id. Raises `Error` with the reason for a failure."""
     try:
-        output = subprocess.run(command, capture_output=True, timeout=SECONDS, check=True).stdout
-        by_thread = {thread["os_thread_id"]: list(map(_scope, thread["frames"])) for thread in json.loads(output)}
-    except (OSError, ValueError, TypeError, LookupError, subprocess.SubprocessError) as error:
-        log.debug("no Python stacks of rank %s: %s", process.world_rank, error)
-        return {}
+        output = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds, check=True)
+        by_thread = {each["os_thread_id"]: list(map(_scope, each["frames"])) for each in json.loads(output.stdout)}
+    except subprocess.CalledProcessError as error:
+        raise Error(_failure(error.stderr)) from None
+    except subprocess.TimeoutExpired:
+        raise Error("it ran out of time") from None
+    except (OSError, ValueError, TypeError, LookupError) as error:
+        raise Error(f"it could not be run, or its output was not understood ({error})") from None
     pythonic = [thread for thread in process.threads if _runs_python(thread)]
     if len(pythonic) == len(by_thread) == 1:  # Without pausing, py-spy cannot always tell a thread's id.
         return {pythonic[0].id: next(iter(by_thread.values()))}
@@ -84,16 +99,32 @@ def _with_frames(thread: Thread, frames: list[Frame]) -> Thread:
     )
 
 
-def add(process: Process, program: str | None = None) -> Process:
-    if process.pid is None or not any(map(_runs_python, process.threads)):
+def _has_python(process: Process) -> bool:
+    return process.pid is not None and any(map(_runs_python, process.threads))
+
+
+def add(process: Process, program: str | None = None, seconds: float = SECONDS) -> Process:
+    if not _has_python(process):
         return process
+    tool = "pystack" if process.core else "py-spy"
     command = _command(process, program)
     if not command:
-        return codec.replace(process, notes=(*process.notes, ADVICE.format("pystack" if process.core else "py-spy")))
-    by_thread = _dump(command, process)
+        return codec.replace(process, notes=(*process.notes, ADVICE.format(tool)))
+    try:
+        by_thread = _dump(command, process, seconds)
+    except Error as error:
+        return codec.replace(process, notes=(*process.notes, f"no Python frames, since {tool} failed: {error}"))
     threads = tuple(_with_frames(t, [scope.frame for scope in by_thread.get(t.id, [])]) for t in process.threads)
     call = next((new.call for old, new in zip(process.threads, threads) if old.call == process.call), process.call)
     return codec.replace(process, threads=threads, call=call)
+
+
+def add_to_all(processes: Sequence[Process], deadline: float) -> list[Process]:
+    """For live ranks, side by side. The deadline is on the monotonic clock."""
+    if not any(map(_has_python, processes)):
+        return list(processes)
+    with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
+        return list(pool.map(lambda each: add(each, None, min(deadline - time.monotonic(), SECONDS)), processes))
 
 
 def scopes(process: Process, thread: Thread, program: str | None = None) -> tuple[Scope, ...]:
@@ -101,8 +132,9 @@ def scopes(process: Process, thread: Thread, program: str | None = None) -> tupl
     command = _command(process, program) if thread.python else None
     if not command:
         return ()
-    from . import variables
-
-    found = _dump([*command, "--locals"], process).get(thread.id, [])
+    try:
+        found = _dump([*command, "--locals"], process).get(thread.id, [])
+    except Error:
+        return ()
     own = [scope for scope in found if stacks.is_users_python(scope.frame)][: variables.MAX_FRAMES]
     return tuple(variables.scope_of(scope.frame, map(variables.Found, scope.variables)) for scope in own)

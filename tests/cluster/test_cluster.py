@@ -4,6 +4,7 @@ import base64
 import json
 import shlex
 import signal
+import time
 import zlib
 
 import pytest
@@ -107,17 +108,10 @@ class TestRing:
         assert "MPIQUEUES_SSH" in result.stderr
 
 
-def packed(body):
-    text = base64.b64encode(zlib.compress(json.dumps(body).encode())).decode()
-    return f"echo @mpiqueues node3 {text}; echo @mpiqueues node3 ."
-
-
 def misshapen(jobs, ranks):
-    return packed({"version": mpiqueues.__version__, "jobs": jobs, "ranks": ranks})
-
-
-def children(pid):
-    return jobs.proc(pid, f"task/{pid}/children").split()
+    heading = {"version": mpiqueues.__version__, "machine": "m", "problems": [], "value": None}
+    text = base64.b64encode(zlib.compress(json.dumps({**heading, "jobs": jobs, "ranks": ranks}).encode())).decode()
+    return f"while read x; do n=$((n + 1)); echo @mpiqueues node3 $n {text}; echo @mpiqueues node3 $n .; done"
 
 
 class TestOneBadNode:
@@ -132,11 +126,10 @@ class TestOneBadNode:
         [
             pytest.param("exec sleep 600", "did not answer in 5 s", id="slow"),
             pytest.param(testbed.OTHER_VERSION, "runs mpiqueues 0.0.0", id="other version"),
-            pytest.param('real "$@" --of-a-later-release', "runs an older mpiqueues", id="older version"),
             pytest.param("exec cat /dev/zero", "over the limit", id="one endless line"),
             pytest.param(f"exec yes {'x' * 200} >&2", "over the limit", id="endless errors"),
-            pytest.param('real "$@" | sed "1s/ e/ A/"', "damaged", id="garbled"),
-            pytest.param("real \"$@\" | sed '$d'", "cut short", id="cut short"),
+            pytest.param(testbed.GARBLED, "damaged", id="garbled"),
+            pytest.param("echo @mpiqueues node3 1 eJyr", "cut short", id="cut short"),
             pytest.param(misshapen({}, [{"world_rank": "two"}]), "damaged", id="wrong type"),
             pytest.param(misshapen({"a\0b": ""}, []), "damaged", id="impossible key"),
         ],
@@ -151,12 +144,13 @@ class TestOneBadNode:
 
     def test_an_interrupted_look_shows_what_has_arrived(self, cluster, job):
         hangs_on_node3 = cluster.collector_that("node3", "exec sleep 600")
-        collector = testbed.script(cluster.folder / "noting", f'{hangs_on_node3} "$@"; touch answered-$(hostname)')
+        noting = f'{hangs_on_node3} "$@" | tee answer-$(hostname)'
+        collector = testbed.script(cluster.folder / "noting", noting)
         show = [*MPIQUEUES, "show", "--json", *EVERY_NODE, "--node-timeout=600", "--remote-command", collector]
         with cluster.started(cluster.login, ["env", "--default-signal=INT", *show], 0) as looking:
-            jobs.eventually(lambda: len(list(cluster.folder.glob("answered-*"))) == 2)
-            (tool,) = children(looking.launcher.pid)
-            jobs.eventually(lambda: len(children(tool)) == 1)  # It has read the other two ssh to their end.
+            answers = [cluster.folder / f"answer-{name}" for name in NAMES[:2]]
+            jobs.eventually(lambda: all(path.exists() and path.read_text().endswith(" 1 .\n") for path in answers))
+            time.sleep(0.5)  # For them to travel.
             cluster.login.must("sh", "-c", f"kill -INT {looking.pid}")
             assert looking.launcher.wait(60) == 130, looking.output
         report = json.loads(looking.output.partition("\n")[2])
@@ -170,6 +164,22 @@ def test_by_the_launcher(cluster, mpi, home):
     node = cluster.login if home == "login" else cluster.nodes[0]
     with launch(cluster, mpi, RING, node, track=mpi == MPICH) as job:
         testbed.check_ring(cluster.show(job.pid, on=node, verdict="deadlock"), job)
+
+
+def test_one_collector_serves_a_node_and_the_verdict_is_that_of_one_node(cluster):
+    """Untracked MPICH has no counters of its own, so the proof rests on hardware ones that last between looks."""
+    with jobs.scripted(MPICH, 3, RING) as job:
+        alone = json.loads(jobs.run(*MPIQUEUES, "show", "--json", job.settle().launcher.pid).stdout)
+    log = cluster.folder / "starts"
+    noting = testbed.script(cluster.folder / "counting", f'hostname >> {log}; exec {shlex.join(MPIQUEUES)} "$@"')
+    with launch(cluster, MPICH, RING):
+        before = set(cluster.ranks(None))
+        spread = cluster.show(*EVERY_NODE, "--remote-command", noting, verdict=alone["diagnosis"]["verdict"])
+        jobs.eventually(lambda: set(cluster.ranks(None)) <= before)
+    assert sorted(log.read_text().split()) == list(NAMES)
+    assert [p["change"].get("same_call") for p in spread["processes"]] == [
+        p["change"].get("same_call") for p in alone["processes"]
+    ]
 
 
 def test_two_jobs_on_the_same_nodes(cluster):

@@ -1,9 +1,9 @@
 """One job on three nodes under real Slurm, read through srun."""
 
 import json
+import re
 import shlex
 import signal
-from collections import Counter
 
 import pytest
 
@@ -73,7 +73,7 @@ class TestOneBadNode:
             pytest.param("exec sleep 600", "did not answer in 4 s", id="slow"),
             pytest.param(testbed.OTHER_VERSION, "runs mpiqueues 0.0.0", id="other version"),
             pytest.param("exec cat /dev/zero", "over the limit", id="flood"),
-            pytest.param('real "$@" | sed "1s/ e/ A/"', "damaged", id="garbled"),
+            pytest.param(testbed.GARBLED, "damaged", id="garbled"),
             pytest.param("echo out of luck >&2; exit 1", "out of luck", id="fails"),
         ],
     )
@@ -176,18 +176,38 @@ def test_the_sbatch_example(cluster):
     assert json.loads(output.read_text())["diagnosis"]["stuck"] == [0, 1, 2]
 
 
-def test_watch_leaves_the_job_its_steps(cluster):
-    log = cluster.folder / "steps"
-    only_on_node1 = f'[ "$(hostname)" = node1 ] && exec {shlex.join(MPIQUEUES)} "$@"; echo $SLURM_STEP_ID >> {log}'
-    collector = testbed.script(cluster.folder / "counted", only_on_node1)
+def test_watch_spends_one_step_and_one_more_on_a_collector_that_dies(cluster):
+    log = cluster.folder / "requests"
+    noting = f'echo $$ > {cluster.folder}/$(hostname).pid; exec {shlex.join(MPIQUEUES)} "$@" > >(tee -a {log})'
+    collector = testbed.script(cluster.folder / "counted", f'exec bash -c {shlex.quote(noting)} bash "$@"')
     watch = [*MPIQUEUES, "watch", "--timeout=1", "--remote-command", collector, *SRUN, *hung("* ready; * compute")]
-    with cluster.configured("MaxStepCount=14"), cluster.started(cluster.login, watch) as job:
+
+    def replies_of_node3():
+        return len(re.findall(r"node3 \d+ \.\n", log.read_text())) if log.exists() else 0
+
+    def steps():
+        return cluster.login.must("squeue", "--steps", "--noheader", "--format=%i %j").split("\n")[1:-1]
+
+    with cluster.started(cluster.login, watch) as job:
+        name = job_id(cluster)
+        jobs.eventually(lambda: replies_of_node3() >= 4)
+        assert steps() == [f"{name}.1 mpiqueues"]
+        cluster.nodes[2].must("sh", "-c", f"kill -KILL $(cat {cluster.folder}/node3.pid)")
+        before = replies_of_node3()
+        jobs.eventually(lambda: replies_of_node3() >= before + 3)
+        assert steps() == [f"{name}.1 mpiqueues", f"{name}.2 mpiqueues"]
+        assert job.launcher.poll() is None and "mpiqueues:" not in job.output
+
+
+def test_nodes_that_keep_failing_leave_the_job_its_steps(cluster):
+    collector = testbed.script(cluster.folder / "failing", "exit 1")
+    options = ["--timeout=1", "--node-timeout=2", "--remote-command", collector]
+    watch = [*MPIQUEUES, "watch", *options, *SRUN, *hung("* ready; * compute")]
+    with cluster.configured("MaxStepCount=8"), cluster.started(cluster.login, watch) as job:
         jobs.eventually(lambda: "MaxStepCount is left to the job" in job.output)
         step = cluster.login.must("srun", "--overlap", f"--jobid={job_id(cluster)}", "printenv", "SLURM_STEP_ID")
-        assert int(step.split()[0]) <= 1 + 7
+        assert int(step.split()[0]) == 1 + 4
         assert job.launcher.poll() is None and len(cluster.ranks()) == 3
-    # The two bad nodes: in the step of all, in one each, and from then on together.
-    assert list(Counter(sorted(map(int, log.read_text().split()))).values()) == [2, 1, 1, 2, 2]
 
 
 def test_variables_and_gdb(cluster):

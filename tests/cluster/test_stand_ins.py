@@ -40,6 +40,8 @@ def test_flux(cluster):
     with cluster.started(cluster.login, command(cluster, "flux-shell")) as job:
         testbed.check_ring(cluster.show("--flux", stand_in.FLUX_JOB, env=no_ssh, verdict="deadlock"), job)
         testbed.check_ring(cluster.show(job.pids[1], on=cluster.nodes[1], env=no_ssh, verdict="deadlock"), job)
+        refused = {"REFUSE_GUESTS": "1"}
+        testbed.check_ring(cluster.show("--flux", stand_in.FLUX_JOB, env=refused, verdict="deadlock"), job)
         result = cluster.login.run(*MPIQUEUES, "show", "--flux", "f99")
         assert (result.returncode, result.stderr.count("\n")) == (1, 1) and "f99 unknown" in result.stderr
 

@@ -50,10 +50,13 @@ def test_what_runs_in_gdb_uses_only_the_standard_library():
     outside = {
         path.relative_to(jobs.ROOT).parts[1]
         for path, name in imports("**/*.py")
-        if name.split(".")[0] in ("tqdm", "ClusterShell")
+        if name.split(".")[0] in ("shtab", "ClusterShell")
     }
     assert outside == {"cli", "collect"}
-    assert {path.name for path, name in imports("**/*.py") if name.split(".")[0] == "rich"} == {"live.py"}
+    assert {path.name for path, name in imports("**/*.py") if name.split(".")[0] == "rich"} == {
+        "live.py",
+        "terminal.py",
+    }
     assert not [
         name for _, name in imports("gdbext/*.py") if name.startswith(("mpiqueues.cli", "mpiqueues.collect.cluster"))
     ]
@@ -113,7 +116,8 @@ def test_each_command_has_help(name):
 )
 def test_shell_completion(typed, offered):
     script = jobs.run(*jobs.MPIQUEUES, "completion", "bash").stdout
-    script += f'COMP_WORDS=(mpiqueues {typed}); COMP_CWORD={len(typed.split())}; _mpiqueues; echo "${{COMPREPLY[@]}}"'
+    script += f"COMP_WORDS=(mpiqueues {typed}); COMP_CWORD={len(typed.split())}; "
+    script += '_shtab_mpiqueues; echo "${COMPREPLY[@]}"'
     assert jobs.run("bash", "-c", script).stdout == offered + "\n"
 
 

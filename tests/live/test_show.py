@@ -8,13 +8,17 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 
 import jsonschema
 import pytest
 
 from mpiqueues import codec
-from mpiqueues.collect import discover, team
+from mpiqueues.base import procfs
+from mpiqueues.collect import discover, server, team
+from mpiqueues.collect.cluster.reach import Settings
 from mpiqueues.collect.collector import Collector
+from mpiqueues.collect.collectors import Collectors
 from mpiqueues.collect.sampler import Sampler
 from mpiqueues.diagnosis import diagnose
 from mpiqueues.readers.options import Options
@@ -409,6 +413,34 @@ def test_a_dead_rank():
             os.kill(proxy, signal.SIGCONT)
 
 
+def collectors_of(job, seconds=30):
+    (found,) = discover.under(discover.Table(), job.settle().launcher.pid)
+    return Collectors(found, None, Settings(seconds=seconds), Options())
+
+
+def test_a_node_answers_with_the_ranks_that_it_has_when_its_time_runs_out(monkeypatch):
+    def blocking_on_rank_1(collector, may_pause):
+        snapshot = look(collector, may_pause)
+        time.sleep(600 if snapshot.processes[0].world_rank == 1 else 0)
+        return snapshot
+
+    def reasons():
+        return [p.unknown.get("communicators", "").partition(";")[0][-18:] for p in looking.look().processes]
+
+    look = Collector.look
+    monkeypatch.setattr(Collector, "look", blocking_on_rank_1)
+    with jobs.scripted(OPENMPI, 3, "* ready; * compute") as job, collectors_of(job, 2 / server.BUDGET) as looking:
+        assert reasons() == ["", " it was being read", "ut before its turn"]
+        assert reasons() == ["", " it was being read", ""]
+
+
+def test_under_yama_the_ranks_ancestor_reads_them_itself(wrong_tag, monkeypatch):
+    monkeypatch.setattr(procfs, "ptrace_scope", lambda: 1)
+    monkeypatch.delattr(os, "fork")
+    with collectors_of(wrong_tag) as looking:
+        assert Sampler(looking.look, looking.first_look).settle(0.2)[1].verdict == "deadlock"
+
+
 def test_workers_share_the_ranks_and_one_that_crashes_is_not_missed(monkeypatch):
     def workers():
         children = jobs.proc(os.getpid(), f"task/{os.getpid()}/children").split()
@@ -422,7 +454,7 @@ def test_workers_share_the_ranks_and_one_that_crashes_is_not_missed(monkeypatch)
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 1})
     posted = [(0, [(1, 10)]), (1, [(2, 11)]), (2, [(0, 12)])]
     with jobs.scripted(OPENMPI, 3, "* ready; 0 recv 0 1 10 4; 1 recv 0 2 11 4; 2 recv 0 0 12 4") as job:
-        with team.team_for(discover.under(discover.Table(), job.settle().launcher.pid)[0], Options()) as looking:
+        with collectors_of(job) as looking:
             assert receives() == posted
             _, second = workers()
             os.kill(second, signal.SIGKILL)

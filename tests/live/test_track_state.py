@@ -50,9 +50,8 @@ def on_stub(*flags):
 
 
 def take_dump(pid, folder, number, sent=signal.SIGUSR2):
-    path = Path(folder) / f"{os.uname().nodename}.{pid}.{number}.mqdump"
     os.kill(pid, sent)
-    eventually(path.exists)
+    (path,) = eventually(lambda: list(Path(folder).glob(f"{os.uname().nodename}.{pid}*.{number}.mqdump")))
     return path
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from mpiqueues import codec
 from mpiqueues.codec import replace
-from mpiqueues.collect.cluster import packing, reply
+from mpiqueues.collect.cluster import packing, protocol
 from mpiqueues.diagnosis import report_on
 from mpiqueues.errors import Error
 from mpiqueues.explain.analysis import analyse
@@ -39,14 +39,14 @@ import simulation
 
 
 def packed(processes, only_fingerprints=False):
-    return reply.pack({}, [packing.entry(process, only_fingerprints) for process in processes])
+    return protocol.pack({}, [packing.entry(process, only_fingerprints) for process in processes])
 
 
 def over_the_wire(processes, only_fingerprints=False):
     unpacker, by_host = packing.Unpacker(), {}
     for process in processes:
         by_host.setdefault(process.host, []).append(process)
-    replies = [reply.unpack(packed(here, only_fingerprints), unpacker) for here in by_host.values()]
+    replies = [protocol.unpack(packed(here, only_fingerprints), unpacker) for here in by_host.values()]
     ranks = [rank for each in replies for rank in each.ranks]
     return folding.Fingerprints(ranks) if only_fingerprints else folding.Folded(ranks)
 
@@ -219,10 +219,7 @@ def streams(data):
 
 
 def opened(*parts):
-    inbox = reply.Inbox()
-    for line in reply.lines("node", b"".join(map(zlib.compress, parts))):
-        inbox.take(reply.split(line)[1])
-    return inbox.reply()
+    return protocol.unpack(b"".join(map(zlib.compress, parts)), packing.Unpacker())
 
 
 def spoilt(value, generator):
@@ -264,7 +261,7 @@ def test_a_node_cannot_put_its_pattern_under_the_name_of_another():
 def test_a_small_reply_cannot_stand_for_endless_text():
     entry = packing.entry(replace(simulation.receiving(0)[0], notes=("x" * 100_000,)), only_fingerprint=False)
     with pytest.raises(Error, match="too large"):
-        opened(*streams(reply.pack({}, [entry] * 6000)))
+        opened(*streams(protocol.pack({}, [entry] * 6000)))
 
 
 def test_a_small_reply_cannot_stand_for_endless_groups():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mpiqueues.collect.cluster import hosts, ssh
+from mpiqueues.collect.cluster import hosts, nodesets
 from mpiqueues.errors import Error
 
 BOTH = ["node01", "node02"]
@@ -68,6 +68,6 @@ def test_a_file_that_is_not_there(tmp_path):
 
 
 def test_node_sets():
-    assert sorted(ssh.expand("node[01-03,09],login!node02")) == ["login", "node01", "node03", "node09"]
+    assert sorted(nodesets.expand("node[01-03,09],login!node02")) == ["login", "node01", "node03", "node09"]
     with pytest.raises(Error, match="too many hosts"):
-        ssh.expand("rack[1-9999]node[1-9999]")
+        nodesets.expand("rack[1-9999]node[1-9999]")

@@ -1,12 +1,13 @@
 """What the launchers' variables and the batch systems' answers are taken to mean."""
 
+import threading
+
 import pytest
 
 from mpiqueues.base import launchers, procfs
 from mpiqueues.collect import discover
-from mpiqueues.collect.cluster import batch
+from mpiqueues.collect.cluster import batch, slurm
 from mpiqueues.errors import Error
-from mpiqueues.model import Process
 from mpiqueues.targets.target import Rank
 
 import testbed
@@ -28,7 +29,7 @@ def test_flux_jobs_of_two_instances_may_have_one_id():
 def test_a_job_of_no_stated_size_is_whole_only_if_its_mpi_says_so():
     job = discover.Job("pals-1", tuple(Rank(100 + rank, 0, rank, None) for rank in range(2)), 1)
     assert not job.is_whole
-    assert [job.is_whole_by([Process(world_size=size)]) for size in (None, 4, 2)] == [False, False, True]
+    assert [job.is_whole_by(size) for size in (None, 4, 2)] == [False, False, True]
 
 
 @pytest.mark.parametrize(
@@ -57,10 +58,39 @@ def test_ranks_are_numbered_by_the_nearest_launcher(monkeypatch, parent, rank_va
     assert [(rank.pid, rank.world_rank, rank.world_size) for rank in job.ranks] == [(first, 0, 2), (second, 1, 2)]
 
 
+def test_a_rank_whose_variables_block_is_unread_and_not_missing(monkeypatch):
+    proxy, *pids = range(1 << 23, (1 << 23) + 129)
+    stats = {pid: procfs.Stat("solver", "D", proxy, 2, 1, 0) for pid in pids}
+    stats[proxy] = procfs.Stat("hydra_pmi_proxy", "S", 0, 1, 0, 0)
+    released = threading.Event()
+
+    def environment(pid):
+        if pid in pids[:-1]:
+            released.wait()
+        return {"PMI_RANK": "127", "PMI_SIZE": "128", "MPI_LOCALNRANKS": "128"} if pid == pids[-1] else {}
+
+    monkeypatch.setattr(procfs, "pids", lambda: list(stats))
+    monkeypatch.setattr(procfs, "stat", stats.get)
+    monkeypatch.setattr(procfs, "environment", environment)
+    try:
+        (job,) = discover.jobs(discover.Table())
+    finally:
+        released.set()
+    assert {rank.pid: rank.world_rank for rank in job.ranks} == {**dict.fromkeys(pids), pids[-1]: 127}
+    assert job.stuck == set(pids[:-1])
+
+
 @pytest.fixture
 def answer(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     return lambda program, text: testbed.script(tmp_path / program, f"printf '{text}'")
+
+
+def test_a_slurm_job_by_its_sluid(answer):
+    answer("squeue", r"81234 RUNNING a 81234\n")
+    answer("scontrol", r"a\n")
+    found = slurm.Slurm("s4SNKN57XZTE00.2")
+    assert (found.step, found.nodes) == ("81234.2", ["a"])
 
 
 def test_torque(answer):

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ...errors import Error
-from . import commands, hosts
+from . import engine, hosts
 
 PBS_JOB = re.compile(r"\d+(\[\d+\])?(\.[\w.-]+)?(@[\w.:-]+)?", re.ASCII)
 LSF_JOB = re.compile(r"\d+(\[\d+\])?", re.ASCII)
@@ -21,7 +21,7 @@ class Allocation(NamedTuple):
 def of_pbs(name: str) -> Allocation:
     if not PBS_JOB.fullmatch(name):
         raise Error(f"{name!r} is not a PBS job; write it as qstat shows it, such as 4321 or 4321[7].server")
-    text = commands.ask(["qstat", "-f", name], "PBS", "qstat").replace("\n\t", "")  # It folds long values.
+    text = engine.ask(["qstat", "-f", name], "PBS", "qstat").replace("\n\t", "")  # It folds long values.
     fields = dict(re.findall(r"^ +(\S+) = (.*)$", text, re.MULTILINE))
     full_name = re.search(r"^Job Id: *(\S+)", text, re.MULTILINE)
     state = fields.get("job_state", "unknown")
@@ -34,7 +34,7 @@ def of_pbs(name: str) -> Allocation:
 def of_lsf(name: str) -> Allocation:
     if not LSF_JOB.fullmatch(name):
         raise Error(f"{name!r} is not an LSF job; write it as bjobs shows it, such as 4321 or 4321[7]")
-    text = commands.ask(["bjobs", "-X", "-noheader", "-o", "jobid jobindex stat exec_host", name], "LSF", "bjobs")
+    text = engine.ask(["bjobs", "-X", "-noheader", "-o", "jobid jobindex stat exec_host", name], "LSF", "bjobs")
     rows = [row for row in map(str.split, text.splitlines()) if len(row) == 4 and row[0].isdigit()]
     if not rows:
         raise Error(f"LSF has no job {name}; check it with bjobs")

@@ -6,20 +6,19 @@ import contextlib
 import functools
 import os
 import re
-import tempfile
 from collections import Counter
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...errors import Error
 from ..discover import Table
-from . import commands, hosts
-from .reply import Inbox
+from . import engine, hosts
+from .engine import Route
 
-JOB = re.compile(r"(\d+(?:_\d+|\+\d+)?)(?:\.(\d+))?", re.ASCII)
-# What srun adds after the line that gives the cause.
-AFTERMATH = re.compile(rb"srun: .*(task \d+: |Application launch failed|step aborted|Timed out waiting for job step)")
+SLUID = r"[sS][0-9A-Za-z]{13}"  # From Slurm 26.05, a job may be named by this too.
+JOB = re.compile(rf"(\d+(?:_\d+|\+\d+)?|{SLUID})(?:\.(\d+))?", re.ASCII)
+STEP = re.compile(rf"StepId=((?:[\d_+]+|{SLUID})\.\d+)(?:\+\d+)? .*SrunHost:Pid=([^:\s]+):(\d+)")
+MOST_LISTED = 1000  # Nodes, in one argument.
 # One task a node that claims nothing of the job's, and whose failure or slowness does not end the others.
 BESIDE_THE_JOB = (
     "--overlap", "--ntasks-per-node=1", "--mpi=none", "--cpu-bind=none", "--mem=0", "--gres=none", "--wait=0",
@@ -36,7 +35,7 @@ def _environment() -> dict[str, str]:
 
 
 def _ask(*command: str) -> str:
-    return commands.ask(command, "Slurm", "squeue", _environment())
+    return engine.ask(command, "Slurm", "squeue", _environment())
 
 
 @functools.cache
@@ -56,7 +55,7 @@ def step_under(table: Table, pid: int) -> str | None:
     for scope in scopes if sruns else ():
         with contextlib.suppress(Error) if scope else contextlib.nullcontext():
             for line in _ask("scontrol", "--oneliner", "show", "steps", *scope).splitlines():
-                found = re.search(r"StepId=([\d_+]+\.\d+)(?:\+\d+)? .*SrunHost:Pid=([^:\s]+):(\d+)", line)
+                found = STEP.search(line)
                 if found and found[3] in sruns and found[2].partition(".")[0] == here:
                     return re.sub(r"\+\d+", "", found[1])  # A heterogeneous step is listed once for each component.
     return None
@@ -87,7 +86,7 @@ def _running_parts(name: str, known_id: bool) -> list[Part]:
 
 
 class Slurm:
-    def __init__(self, name: str, fanout: int, seconds: float, known_id: bool = False) -> None:
+    def __init__(self, name: str, known_id: bool = False) -> None:
         """`known_id` says that the name is the id that a rank was given, and so never that of a whole array."""
         match = JOB.fullmatch(name)
         if not match:
@@ -95,59 +94,35 @@ class Slurm:
         parts = _running_parts(match[1], known_id)
         # The ranks of every component of a heterogeneous job know the id of the first.
         self._job = parts[0].name.partition("+")[0] if "+" in parts[0].name else parts[0].id
-        self._fanout, self.seconds = max(fanout, 1), seconds
         self.step = f"{self._job}.{match[2]}" if match[2] else self._job
         self._parts: dict[str, Part] = {}  # For each node, the component whose steps can reach it.
         for part in parts:
             for node in _ask("scontrol", "show", "hostnames", part.nodes).split():
                 self._parts.setdefault(node, part)
         self.nodes = hosts.checked(self._parts)
-        self.new_inbox: Callable[[str], Inbox] = lambda node: Inbox()
-        self._failed: set[str] = set()  # Kept apart in later looks, so that they cost one step between them.
 
-    def _within(self, node: str) -> list[str]:
-        """The options of srun for the job, or its component, that has this node."""
-        component = self._parts[node].name.partition("+")[2]
-        return [f"--jobid={self._job}", *([f"--het-group={component}"] if component else [])]
-
-    def _srun(self, command: Sequence[str], inboxes: dict[str, Inbox], progress: Callable[[], None]) -> None:
-        nodes = list(inboxes)
-        with tempfile.NamedTemporaryFile("w", prefix="mpiqueues-") as node_file:  # A long list outgrows an argument.
-            print(*nodes, sep="\n", file=node_file, flush=True)
-            where = [*self._within(nodes[0]), f"--nodelist={node_file.name}", f"--nodes={len(nodes)}"]
-            words = ["srun", *where, f"--ntasks={len(nodes)}", *BESIDE_THE_JOB, *command]
-            commands.collect(words, _environment(), inboxes, self.seconds, progress, AFTERMATH)
-
-    def _steps(self, groups: list[list[str]], command: Sequence[str], progress: Callable[[], None]) -> dict[str, Inbox]:
-        """A step for each group of nodes."""
-        _steps_taken[self._job] += len(groups)
-        steps = [{node: self.new_inbox(node) for node in group} for group in groups]
-        if len(steps) == 1:  # In this thread, Ctrl-C ends it at once.
-            self._srun(command, steps[0], progress)
+    def _srun(self, nodes: Sequence[str], part: Part) -> list[str]:
+        """One task on each of some nodes of the job, or of one of its components."""
+        component = part.name.partition("+")[2]
+        within = [f"--jobid={self._job}", *([f"--het-group={component}"] if component else [])]
+        if len(nodes) > MOST_LISTED:  # In ranges, since a long list outgrows an argument.
+            pieces = (",".join(nodes[start : start + MOST_LISTED]) for start in range(0, len(nodes), MOST_LISTED))
+            listed = ",".join(_ask("scontrol", "show", "hostlistsorted", piece).strip() for piece in pieces)
         else:
-            with ThreadPoolExecutor(self._fanout) as pool:
-                list(pool.map(lambda inboxes: self._srun(command, inboxes, progress), steps))
-        return {node: inbox for inboxes in steps for node, inbox in inboxes.items()}
+            listed = ",".join(nodes)
+        return ["srun", *within, f"--nodelist={listed}", f"--nodes={len(nodes)}", f"--ntasks={len(nodes)}"]
+
+    def routes(self, nodes: Sequence[str], command: Sequence[str], attempt: int) -> list[Route]:
+        """One step for all. A node that is down can fail or hold up that one, so then each gets its own."""
+        groups: dict[tuple[Part, str], list[str]] = {}
+        for node in nodes if attempt < 2 else ():
+            groups.setdefault((self._parts[node], node if attempt else ""), []).append(node)
+        if groups and _steps_taken[self._job] + len(groups) > _most_steps():
+            raise Error("collectors have taken their half of the steps; the rest of MaxStepCount is left to the job")
+        _steps_taken[self._job] += len(groups)
+        tail = [*BESIDE_THE_JOB, *engine.announcing_its_end(command)]
+        return [Route(group, [*self._srun(group, part), *tail], _environment()) for (part, _), group in groups.items()]
 
     def interactive(self, node: str, command: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-        where = [*self._within(node), f"--nodelist={node}", "--nodes=1", "--ntasks=1"]
-        return ["srun", *where, *BESIDE_THE_JOB, "--pty" if os.isatty(0) else "--unbuffered", *command], _environment()
-
-    def run(self, nodes: Sequence[str], command: Sequence[str], progress: Callable[[], None]) -> dict[str, Inbox]:
-        sound = [node for node in nodes if node not in self._failed]
-        sorted_out: dict[tuple[bool, Part], list[str]] = {}
-        for node in nodes:
-            sorted_out.setdefault((node in self._failed, self._parts[node]), []).append(node)
-        groups = list(sorted_out.values())
-        spare = _most_steps() - _steps_taken[self._job] - len(groups)
-        if spare < 0:
-            raise Error(
-                f"looks have taken {_steps_taken[self._job]:,} of the job's steps, and the other half of Slurm's "
-                "MaxStepCount is left to the job; a longer --timeout makes fewer looks"
-            )
-        inboxes = self._steps(groups, command, progress)
-        # One node that is down can fail or hold up the whole step. The others then get a step each.
-        again = [[node] for node in sound if not inboxes[node].complete] if len(sound) > 1 else []
-        inboxes.update(self._steps(again[: spare // 2], command, progress))
-        self._failed = self._failed.difference(nodes) | {node for node in nodes if not inboxes[node].complete}
-        return inboxes
+        terminal = "--pty" if os.isatty(0) else "--unbuffered"
+        return [*self._srun([node], self._parts[node]), *BESIDE_THE_JOB, terminal, *command], _environment()

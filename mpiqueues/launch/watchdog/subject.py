@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import signal
 from collections.abc import Sequence
 
 from ...collect import discover, ending
-from ...collect.cluster import gather
-from ...collect.collector import Collector
+from ...collect.cluster import reach
+from ...collect.collectors import Collectors
 from ...errors import Error
 from ...model import Process, Scope, Snapshot
 from ...readers.options import Options
@@ -23,61 +22,56 @@ OUT_OF_SIGHT = (
 class Subject:
     """The command may be a script that starts one job after another, so each look finds the job anew."""
 
-    def __init__(self, pid: int, settings: gather.Settings) -> None:
-        self._pid, self._settings = pid, settings
-        self._job: discover.Job | None = None
-        self._gatherer: gather.Gatherer | None = None
-        self._collector: Collector | None = None
+    def __init__(self, pid: int, settings: reach.Settings, options: Options) -> None:
+        self._pid, self._settings, self._options = pid, settings, options
+        self._collectors: Collectors | None = None
+        self._served: object = None  # What they were made for. They last while its ranks come and go.
         self._launcher = pid
-        self._out_of_sight = False
         self.key: object = None  # Changes when the job does.
 
-    def _find(self) -> None:
+    def close(self) -> None:
+        if self._collectors:
+            self._collectors.close()
+        self._collectors = self._served = None
+
+    def _find(self) -> Collectors:
         table = discover.Table()
         # Only what the command started: `watch` may itself be running inside another job's rank.
         jobs = [job for job in discover.under(table, self._pid) if self._pid in table.lineage(job.ranks[0].pid)]
         launchers = discover.launchers_under(table, self._pid)
         if len(jobs) > 1 or len(launchers) > 1:  # Ending the command for one would end the others.
             raise Error("the command runs several MPI jobs at once; put `mpiqueues watch` before each launcher")
-        self._job = job = jobs[0] if jobs else None
+        job = jobs[0] if jobs else None
         launcher = job.launcher if job else next(iter(launchers), None)
-        key = (launcher, job)
-        if launcher is None or (job and job.is_whole):
-            self._gatherer = None
-        elif key != self.key or not self._gatherer:
-            self._gatherer = gather.for_launcher(launcher, job, self._settings)
-            if self._gatherer:
-                self._gatherer.isolate = True
-        if self._collector and key != self.key:
-            self._collector.close()
-            self._collector = None
-        # An srun without ranks is only waiting in the queue.
-        expected = launcher is not None and table.stats[launcher].name != "srun"
-        self._out_of_sight = not job.is_whole if job else expected
-        self.key, self._launcher = key, launcher or self._pid
+        self.key, self._launcher = (launcher, job and job.ranks), launcher or self._pid
+        served = (launcher, job and job.key)
+        if served != self._served:
+            self.close()
+        if launcher and not (job and job.is_whole) and not (self._collectors and self._collectors.node_count):
+            elsewhere = reach.for_launcher(launcher, job)
+        else:
+            elsewhere = None
+        if elsewhere or self._collectors is None:
+            self.close()
+            # An srun without ranks is only waiting in the queue.
+            is_unseen = launcher and not elsewhere and (job or table.stats[launcher].name != "srun")
+            why_not = "; ".join([OUT_OF_SIGHT, *table.problems()]) if is_unseen else None
+            self._collectors = Collectors(job, elsewhere, self._settings, self._options, why_not)
+        if self._collectors.here:
+            self._collectors.here.job = job
+        self._served = served
+        return self._collectors
 
     def look(self) -> Snapshot:
-        self._find()
-        if self._gatherer:
-            return self._gatherer.once()
-        if self._job and not self._collector:
-            self._collector = Collector(self._job, Options(), isolate=True)
-        if self._collector:
-            self._collector.forget_libraries()
-        processes = tuple(self._collector.once()) if self._collector else ()
-        is_missing_ranks = self._out_of_sight and not (self._job and self._job.is_whole_by(processes))
-        return Snapshot(processes=processes, problems=(OUT_OF_SIGHT,) if is_missing_ranks else ())
+        return self._find().look(afresh=True)
 
     def scopes(self, processes: Sequence[Process]) -> dict[int, tuple[Scope, ...]]:
         """The variables of some ranks of the latest look."""
-        reader = self._gatherer or self._collector
-        return reader.scopes(processes) if reader else {}
+        return self._collectors.scopes(processes) if self._collectors else {}
 
     def save_cores(self, folder: str) -> None:
-        if self._gatherer:
-            self._gatherer.save_cores(os.path.abspath(folder))
-        elif self._job:
-            ending.save_cores(self._job, folder)
+        if self._collectors:
+            self._collectors.save_cores(folder)
 
     def end(self) -> list[str]:
         """Ask the launcher first, since it can clean up; then see to the rest. Returns what went wrong."""
@@ -88,7 +82,7 @@ class Subject:
         ending.wait(tops, GRACE_SECONDS)
         # Before the launcher is killed, since a rank whose daemon has gone may no longer show whose it is.
         try:
-            problems = self._gatherer.end() if self._gatherer else []
+            problems = self._collectors.end() if self._collectors else []
         except (Error, OSError) as error:
             problems = [f"ranks may be left on other nodes: {error}"]
         alive = [pid for pid, _ in ending.wait(everything, 0)]

@@ -19,7 +19,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ...base.text import safe
-from ...collect.profile.run import Run
+from ...collect.profiling import Run
 from ...explain.profile.summary import Group, Summary, summarise
 from ...explain.profile.totals import Totals
 from . import text

@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
-import html
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ...base.text import safe
 from ...explain.profile.summary import Group, Summary
 from ...explain.profile.totals import Totals
 from ...model import ranks
+from ..views import markup
 from . import text
 
 MAX_ROWS = 64  # In a larger job, a row stands for several ranks.
 MAX_FLAME_GRAPHS = 6
 NARROWEST_FLAME = 0.002
 OWN_COLOUR, MPI_COLOUR = (0x3F, 0x83, 0xC4), (0xF0, 0xA0, 0x3C)  # As in page.css.
-POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 KEY = '<span class="key own"></span>own code<span class="key mpi"></span>in MPI'
-
-
-def _escaped(content: str) -> str:
-    return html.escape(safe(content))
 
 
 def _table(summary: Summary) -> Iterator[str]:
@@ -30,7 +24,7 @@ def _table(summary: Summary) -> Iterator[str]:
     for group in summary.groups:
         yield "<tbody>"
         for row in text.rows(group):
-            yield "<tr>" + "".join(f'<td class="{name}">{_escaped(content)}</td>' for content, name in row) + "</tr>"
+            yield "<tr>" + "".join(f'<td class="{name}">{markup.text(content)}</td>' for content, name in row) + "</tr>"
         yield "</tbody>"
     yield "</table></div>"
 
@@ -71,7 +65,7 @@ def _map(summary: Summary) -> Iterator[str]:
     yield f'<h2>Ranks over time</h2><p class="faint">A blank has no sample.{KEY}</p><div class="map">'
     for members in _rows_of_map(summary):
         name = "highlight" if members[0] in culprits else ""
-        host = _escaped(totals.ranks[members[0]].latest.host)
+        host = markup.text(totals.ranks[members[0]].latest.host)
         yield f'<span class="{name}" title="{host}">{ranks.phrase(members)}</span>'
         yield from _row(totals, members)
     end = totals.columns * totals.column_seconds
@@ -96,7 +90,7 @@ def _flames(caller: _Flame, total: int) -> Iterator[str]:
     for name, flame in sorted(caller.callees.items()):
         if flame.count >= NARROWEST_FLAME * total:
             kind = "mpi" if name.startswith(("MPI_", "an MPI")) and not flame.callees else "own"
-            label = f"{_escaped(name)} {flame.count / total:.0%}"
+            label = f"{markup.text(name)} {flame.count / total:.0%}"
             yield f'<div class="flame" style="width:{flame.count / caller.count:.3%}">'
             yield f'<span class="{kind}" title="{label}, {flame.count:,} samples">{label}</span>'
             yield from _flames(flame, total)
@@ -113,15 +107,10 @@ def _flame_graph(totals: Totals, group: Group) -> Iterator[str]:
     yield from _flames(root, root.count)
 
 
-def page(summary: Summary) -> Iterator[str]:
-    style = Path(__file__).with_name("page.css").read_text()
-    yield '<!doctype html><html lang="en"><meta charset="utf-8">'
-    yield f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">'
-    yield '<meta name="viewport" content="width=device-width, initial-scale=1">'
-    yield f"<title>mpiqueues top</title><style>{style}</style>"
-    yield f'<h1>{_escaped(summary.headline)}</h1><p class="faint">{text.overview(summary)}</p>'
+def _body(summary: Summary) -> Iterator[str]:
+    yield f'<h1>{markup.text(summary.headline)}</h1><p class="faint">{text.overview(summary)}</p>'
     for warning in summary.warnings:
-        yield f'<p><span class="highlight">{warning.kind}</span>: {_escaped(warning.message)}</p>'
+        yield f'<p><span class="highlight">{warning.kind}</span>: {markup.text(warning.message)}</p>'
     yield from _table(summary)
     yield from _map(summary)
     yield f'<h2>Flame graphs</h2><p class="faint">Callers are on top, and width is time.{KEY}</p>'
@@ -129,5 +118,8 @@ def page(summary: Summary) -> Iterator[str]:
         yield from _flame_graph(summary.totals, group)
     if summary.notes:
         yield "<h2>Notes</h2>"
-        yield from (f"<p>{_escaped(note)}</p>" for note in summary.notes)
-    yield "</html>\n"
+        yield from (f"<p>{markup.text(note)}</p>" for note in summary.notes)
+
+
+def page(summary: Summary) -> Iterator[str]:
+    return markup.document("mpiqueues top", Path(__file__).with_name("page.css").read_text(), _body(summary))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import base64
-import hashlib
 import itertools
 import math
 import os
@@ -14,7 +12,7 @@ from ...base.text import plural, safe
 from ...model import Diagnosis, Process, Snapshot
 from ..style import PLAIN
 from . import html_story, merged, queues, report, waitgraph
-from .markup import bullets, folded, preformatted, section, text
+from .markup import bullets, document, folded, preformatted, section, text
 
 BOX_WIDTH, BOX_HEIGHT, COLUMNS = 290, 84, 38
 MOST_LINES = 200_000  # Of queues, past which long queues are folded so that a browser can still open it.
@@ -115,27 +113,18 @@ def _findings(diagnosis: Diagnosis) -> str:
 def page(snapshot: Snapshot) -> str:
     diagnosis = snapshot.diagnosis or Diagnosis("unknown")
     shown = html_story.shown_nodes(snapshot, diagnosis)
-    script = _asset("page.js")
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
-    return "\n".join(
-        [
-            '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">',
-            f'<meta http-equiv="Content-Security-Policy" content="{policy}">',
-            '<meta name="viewport" content="width=device-width, initial-scale=1">',
-            f"<title>mpiqueues: {text(diagnosis.summary)}</title><style>{_asset('page.css')}</style></head><body>",
-            html_story.header(diagnosis),
-            f'<p class="quiet">{text(report.overview(snapshot))}</p>',
-            html_story.source(snapshot, diagnosis),
-            html_story.variables(diagnosis),
-            html_story.last_calls(snapshot),
-            html_story.rank_map(snapshot, diagnosis, shown),
-            section("Findings, root cause first", _findings(diagnosis)),
-            section("What limits the verdict", bullets(map(text, diagnosis.limits))),
-            section("Who waits for whom", _graph(snapshot)),
-            section("Stacks", preformatted(line[2:] for line in merged.render(snapshot.processes, PLAIN, True))),
-            section("Notes", bullets(map(text, report.remarks(snapshot)))),
-            section("Queues", "\n".join(_ranks(snapshot, shown))),
-            f"<script>{script}</script></body></html>\n",
-        ]
-    )
+    body = [
+        html_story.header(diagnosis),
+        f'<p class="quiet">{text(report.overview(snapshot))}</p>',
+        html_story.source(snapshot, diagnosis),
+        html_story.variables(diagnosis),
+        html_story.last_calls(snapshot),
+        html_story.rank_map(snapshot, diagnosis, shown),
+        section("Findings, root cause first", _findings(diagnosis)),
+        section("What limits the verdict", bullets(map(text, diagnosis.limits))),
+        section("Who waits for whom", _graph(snapshot)),
+        section("Stacks", preformatted(line[2:] for line in merged.render(snapshot.processes, PLAIN, True))),
+        section("Notes", bullets(map(text, report.remarks(snapshot)))),
+        section("Queues", "\n".join(_ranks(snapshot, shown))),
+    ]
+    return "\n".join(document(f"mpiqueues: {diagnosis.summary}", _asset("page.css"), body, _asset("page.js")))

@@ -1,0 +1,218 @@
+"""The collector of one node. It answers requests for as long as the command lasts, so counters and symbols last too.
+
+To add a request, write a handler, list it in `HANDLERS`, and send it with `Collectors.ask`. A handler is given the
+job and the request's arguments, and yields a single answer, or a series in which all but the last say `more`.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import select
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from .. import __version__, codec
+from ..errors import Error
+from ..model import Process, Scope
+from ..proof.folding import fingerprints
+from ..targets import python_frames
+from ..targets.target import Rank
+from . import discover, ending
+from .cluster import packing, protocol
+from .cluster.protocol import Request
+from .collector import Collector, with_the_dead
+from .discover import Job
+from .profile.node import Node
+from .team import Progress, Task, Team
+
+BUDGET = 0.75  # Of the time for which the asker waits. The rest is for the reply to be packed and to travel.
+
+
+class Answer(NamedTuple):
+    processes: Sequence[Process] = ()
+    value: Any = None  # Anything that the codec can write.
+    problems: Sequence[str] = ()
+    more: bool = False
+    only_fingerprints: bool = False  # Nothing else of the processes need be sent.
+    jobs: Mapping[str, str] = {}
+
+    def packed(self) -> bytes:
+        entries = [packing.entry(process, self.only_fingerprints) for process in self.processes]
+        return protocol.pack(self.jobs, entries, self.problems, self.value)
+
+
+class _Looked(NamedTuple):
+    process: Process
+    was_spared: bool = False
+
+
+def _look(collector: Collector, choices: tuple[bool, bool]) -> _Looked:
+    afresh, may_pause = choices
+    if afresh:
+        collector.forget_libraries()
+    return _Looked(collector.look(may_pause).processes[0], collector.has_spared)
+
+
+def _scopes(collector: Collector, process: Process) -> tuple[Scope, ...]:
+    return next(iter(collector.scopes([process]).values()), ())
+
+
+def _unread(job: Job, rank: Rank, reason: Error) -> Process:
+    return Process(
+        rank.world_rank,
+        rank.pid,
+        os.uname().nodename,
+        unknown={"communicators": str(reason)},
+        world_size=rank.world_size,
+        condition="uninterruptible" if rank.pid in job.stuck else None,
+    )
+
+
+class Server:
+    def __init__(self, job: Job | None = None) -> None:
+        """Without a job, it seeks the one that each request wants."""
+        self.job = job
+        self.progress: Progress = lambda: None  # Called for each rank that is read.
+        self.is_interrupted: Callable[[], bool] = lambda: False  # Cuts a batch of samples short.
+        self._request, self._deadline = Request(), 0.0
+        self._team: Team | None = None
+        self._latest: dict[Rank, Process] = {}
+        self._marks: object = None  # Of the last look that spared a thread.
+
+    def answer(self, request: Request) -> Iterator[Answer]:
+        self._request, self._deadline = request, time.monotonic() + BUDGET * request.seconds
+        table = None if self.job else discover.Table()
+        jobs = request.wanted.among(table) if table else [self.job] if self.job else []
+        described = {job.key: job.describe() for job in jobs}
+        if len(jobs) != 1:
+            yield Answer(jobs=described, problems=table.problems() if table else ())
+            return
+        try:
+            for answer in HANDLERS[request.kind](self, jobs[0], **request.arguments):
+                yield answer._replace(jobs=described)
+        except (Error, OSError) as error:
+            yield Answer(jobs=described, problems=[str(error)])
+
+    def close(self) -> None:
+        if self._team:
+            self._team.close()
+        self._team, self._latest = None, {}
+
+    def _on_ranks(self, job: Job, task: Task, work: Mapping[Rank, Any]) -> dict[Rank, Any]:
+        """As `Team.run`, in what is left of the budget."""
+        if self._team is None or self._team.job.ranks != job.ranks:
+            self.close()
+            self._team = Team(job, self._request.options)
+        stuck = {rank: Error(discover.why_stuck(rank.pid)) for rank in work if rank.pid in job.stuck}
+        work = {rank: argument for rank, argument in work.items() if rank not in stuck}
+        return {**self._team.run(task, work, self._deadline - time.monotonic(), self.progress), **stuck}
+
+    def _looks(self, job: Job, ranks: Sequence[Rank], afresh: bool, may_pause: bool) -> dict[Rank, _Looked]:
+        results = self._on_ranks(job, _look, dict.fromkeys(ranks, (afresh, may_pause)))
+        return {r: _Looked(_unread(job, r, results[r])) if isinstance(results[r], Error) else results[r] for r in ranks}
+
+    def _processes(self, job: Job, ranks: Sequence[Rank], afresh: bool, with_python: bool) -> list[Process]:
+        looks = self._looks(job, ranks, afresh, may_pause=not self._request.options.spare_progress)
+        # Where perf is forbidden, threads are paused only once no rank of the node has communicated or moved data.
+        if spared := [rank for rank, look in looks.items() if look.was_spared]:
+            seen = [look.process for look in looks.values()]
+            before, self._marks = self._marks, [(fingerprints.communication(p), p.io_bytes) for p in seen]
+            if before == self._marks and not any(process.moving for process in seen):
+                looks.update(self._looks(job, spared, afresh=False, may_pause=True))
+        processes = [look.process for look in looks.values()]
+        if with_python:
+            processes = python_frames.add_to_all(processes, self._deadline)
+        self._latest.update((rank, codec.replace(p, communicators=None)) for rank, p in zip(ranks, processes))
+        return processes
+
+    def find(self, job: Job) -> Iterator[Answer]:
+        yield Answer()
+
+    def first_look(self, job: Job) -> Iterator[Answer]:
+        """Only what the next look is compared with."""
+        yield Answer(with_the_dead(job, self._processes(job, job.ranks, False, False)), only_fingerprints=True)
+
+    def look(self, job: Job, afresh: bool = False, only: Sequence[int] = ()) -> Iterator[Answer]:
+        """`afresh` is for a look that comes so long after the last that the ranks may have loaded more libraries."""
+        part = job.only(only) if only else job
+        yield Answer(with_the_dead(part, self._processes(job, part.ranks, afresh, True)))
+
+    def variables(self, job: Job, ranks: Sequence[int]) -> Iterator[Answer]:
+        """Of the threads that the latest look found stuck. Another look would take what the counters have seen."""
+        if unseen := [rank for rank in job.only(ranks).ranks if rank not in self._latest]:
+            self._processes(job, unseen, False, True)
+        work = {rank: process for rank, process in self._latest.items() if process.world_rank in ranks}
+        found = {rank: each for rank, each in self._on_ranks(job, _scopes, work).items() if not isinstance(each, Error)}
+        yield Answer(value=[Process(work[rank].world_rank, scopes=scopes) for rank, scopes in found.items()])
+
+    def sample(self, job: Job, batch_seconds: float, duration: float | None, rate: float | None) -> Iterator[Answer]:
+        """A batch at regular times, until the duration is over or the ranks have ended."""
+        yield Answer(more=True)
+        node, began, duration = Node(job, self._request.options, rate), time.monotonic(), duration or math.inf
+        while (elapsed := time.monotonic() - began) < duration and not node.has_ended:
+            # A batch ends with a column of the timeline, or they would drift and leave columns empty.
+            seconds = min(batch_seconds - elapsed % batch_seconds, duration - elapsed)
+            yield Answer(value=node.sample(seconds, lambda: self.is_interrupted()), more=True)
+        yield Answer()
+
+    def cores(self, job: Job, folder: str) -> Iterator[Answer]:
+        ending.save_cores(job, folder)
+        yield Answer()
+
+    def end(self, job: Job) -> Iterator[Answer]:
+        left = ending.kill(ending.descendants(discover.Table(), (rank.pid for rank in job.ranks)))
+        yield Answer(problems=[f"process {pid} would not end" for pid, _ in left])
+
+
+HANDLERS: dict[str, Callable[..., Iterator[Answer]]] = {
+    "find": Server.find,
+    "first look": Server.first_look,
+    "look": Server.look,
+    "variables": Server.variables,
+    "sample": Server.sample,
+    "cores": Server.cores,
+    "end": Server.end,
+}
+
+
+class _Input:
+    """Of several requests that have piled up, only the newest is still awaited."""
+
+    def __init__(self, node: str) -> None:
+        self._name, self._lines = protocol.short_name(node), protocol.Lines()
+        self.newest: Any = None
+        self.has_ended = False
+
+    def has_news(self, wait: bool = False) -> bool:
+        while not self.has_ended and select.select([0], [], [], None if wait and not self.newest else 0)[0]:
+            data = os.read(0, protocol.LONGEST_LINE)
+            self.has_ended = not data
+            for message in map(json.loads, self._lines.feed(data) if data else ()):
+                self.has_ended |= self._name in message.get("dismissed", ())
+                self.newest = message if "request" in message else self.newest
+        return self.has_ended or bool(self.newest)
+
+
+def serve() -> None:
+    """Answer the requests on standard input, until it ends."""
+    node = os.environ.get("SLURMD_NODENAME") or os.uname().nodename
+    requests, server = _Input(node), Server()
+    server.is_interrupted = requests.has_news
+    try:
+        while requests.has_news(wait=True) and not requests.has_ended:
+            message, requests.newest = requests.newest, None
+            if message["version"] == __version__:
+                answers = server.answer(protocol.rebuilt(Request(), message["request"]))
+            else:  # The reply bears our version.
+                answers = iter([Answer()])
+            for answer in answers:
+                ending_piece = protocol.MORE if answer.more else protocol.LAST
+                for line in protocol.lines(node, message["number"], answer.packed(), ending_piece):
+                    os.write(1, line)  # A line at a time, so that no other output can come in the middle of one.
+                if requests.has_news():
+                    break
+    finally:
+        server.close()
