@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from ..targets.direct import DirectTarget
 
 
-
 def why_no_direct_reader() -> str | None:
     if os.environ.get("MPIQUEUES_USE_GDB"):
         return "MPIQUEUES_USE_GDB is set"

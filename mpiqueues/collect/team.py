@@ -11,6 +11,7 @@ import functools
 import gc
 import importlib
 import os
+import resource
 import signal
 import stat
 import threading
@@ -114,6 +115,8 @@ class Team:
     def __init__(self, job: Job, options: Options) -> None:
         self.job, self._options = job, options
         self._uses_gdb, self._in_thread = bool(why_no_direct_reader()), _yama_wants_us(job.ranks)
+        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # Each counter is an open file.
         size, cpus = len(job.ranks), len(os.sched_getaffinity(0))
         if self._uses_gdb:
             count = min(size, cpus, MAX_GDBS)

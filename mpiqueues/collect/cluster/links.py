@@ -13,6 +13,7 @@ import time
 import tty
 from collections import deque
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from ...errors import Error
 from . import protocol
@@ -101,7 +102,7 @@ class Links:
         self._clock, self._ticked = 0.0, time.monotonic()
         most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-        self._most_kept = min(MOST_KEPT, most_files // 4 - fanout)
+        self._most_kept = min(MOST_KEPT, most_files // 4 - fanout)  # Each takes three.
 
     def send(self, request: Request, is_urgent: bool = False) -> None:
         """Replies to earlier requests no longer count. Unless it is urgent, a node that has just failed is left out."""
@@ -229,8 +230,7 @@ class Links:
             if len(self._links) > self._most_kept and len(link.route.nodes) == 1:
                 self._detach(node)
 
-    def _read(self, link: _Link, stream: object) -> None:
-        file = next(each for each in link.streams if each is stream)
+    def _read(self, link: _Link, file: Any) -> None:
         data = b""
         with contextlib.suppress(OSError):  # A terminal ends with an error.
             data = file.read(protocol.LONGEST_LINE)
