@@ -30,7 +30,7 @@ class Job(NamedTuple):
 
     @property
     def size(self) -> int:
-        return max(rank.world_size or len(self.ranks) for rank in self.ranks)
+        return max((rank.world_size or len(self.ranks) for rank in self.ranks), default=0)
 
     @property
     def is_whole(self) -> bool:
