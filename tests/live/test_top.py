@@ -6,6 +6,7 @@ import pty
 import select
 import signal
 import subprocess
+import time
 
 import pytest
 
@@ -23,10 +24,6 @@ def top(job, *arguments):
     result = jobs.run(*MPIQUEUES, "top", job.launcher.pid, *arguments)
     assert (result.returncode, result.stderr) == (0, "")
     return result.stdout
-
-
-def turns(pid):
-    return int(jobs.proc(pid, "schedstat").split()[2])
 
 
 def warning(report, kind):
@@ -108,9 +105,9 @@ def test_a_job_that_ends_gives_what_was_gathered():
         job.settle()
         command = [*MPIQUEUES, "top", str(job.launcher.pid), "--duration=1000", "--rate=100", "--json"]
         process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-        # Each sample gives these sleeping ranks a few turns on a CPU.
-        before = {pid: turns(pid) for pid in job.pids.values()}
-        jobs.eventually(lambda: all(turns(pid) > before[pid] + 60 for pid in before))
+        for _ in range(20):  # It naps between samples, and at no other time.
+            jobs.eventually(lambda: "nanosleep" in jobs.proc(process.pid, "wchan"))
+            time.sleep(0.02)
     try:
         report = json.loads(process.communicate(timeout=60)[0])
     finally:
@@ -124,7 +121,7 @@ def test_top_and_show_point_to_each_other_and_cut_no_write_short():
         headline = top(job.settle(), "--duration=1.2").split("\n")[0]
         shown = jobs.run(*MPIQUEUES, "show", job.launcher.pid, "--interval=0.1").stdout
         assert jobs.state(job.pids[1]) == "S"
-    assert "which is mostly in the system call write" in headline
+    assert "which is mostly in write_for_ever" in headline
     assert headline.startswith(
         "nothing has been seen to move for 1 s: rank 0 spends 100% of its time waiting for rank 1"
     )
