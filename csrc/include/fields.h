@@ -1,7 +1,8 @@
 /* The one definition of the records that cross from a reader to Python.
  *
- * Records and fields are named as in mpiqueues/model/__init__.py, which says what each means. Readers take their
- * types from here, the extension hands the same lists to Python, and a test compares them with the model. */
+ * Records and fields are named as in mpiqueues/model/__init__.py, which says what each means. Readers take
+ * their types from here, the extension hands the same lists to Python, and a test compares them with the
+ * model. */
 #ifndef MPIQUEUES_FIELDS_H
 #define MPIQUEUES_FIELDS_H
 
@@ -45,7 +46,8 @@
     F(text, name) F(number, rank) F(number, size) F(number, id) F(unsigned, handle) F(text, context) \
     F(number, context_id) F(ranks, group) F(flag, inter) F(ranks, remote_group) F(object, topology) \
     F(flag, freed) F(unsigned, posted) F(list, traffic) F(unsigned, collective_count) F(list, collectives) \
-    C(kind, MQ_COMMUNICATOR_KINDS) F(site, site) F(list, null_sends) F(list, partners) F(unsigned, owner)
+    C(kind, MQ_COMMUNICATOR_KINDS) F(site, site) F(list, null_sends) F(list, partners) F(unsigned, owner) \
+    F(list, wildcard_matches) F(object, counts)
 #define MQ_PARTNER(F, C) \
     F(number, world_peer) F(object, lock) F(number, unflushed) F(unsigned, starts) F(unsigned, completes) \
     F(unsigned, posts)
@@ -56,7 +58,8 @@
 #define MQ_TRAFFIC(F, C) \
     F(number, peer) F(unsigned, sent) F(unsigned, received) F(unsigned, sent_digest) \
     F(unsigned, received_digest) F(number, lowest_tag) F(number, highest_tag) F(list, recent)
-#define MQ_ENVELOPE(F, C) F(number, tag) F(number, bytes) F(site, site)
+#define MQ_ENVELOPE(F, C) F(number, tag) F(number, bytes) F(site, site) F(number, world_peer)
+#define MQ_COUNTS(F, C) F(unsigned, sequence) F(list, sent) F(list, received)
 #define MQ_COLLECTIVE(F, C) \
     F(text, function) F(unsigned, sequence) F(number, root) F(text, operation) F(number, bytes) \
     F(flag, active) F(flag, waited_on) F(unsigned, request) F(site, site)
@@ -79,7 +82,7 @@
 #define MQ_RECORDS(X) \
     X(process, MQ_PROCESS) X(communicator, MQ_COMMUNICATOR) X(topology, MQ_TOPOLOGY) X(traffic, MQ_TRAFFIC) \
     X(envelope, MQ_ENVELOPE) X(collective, MQ_COLLECTIVE) X(activity, MQ_ACTIVITY) X(transport, MQ_TRANSPORT) \
-    X(partner, MQ_PARTNER) X(lock, MQ_LOCK) \
+    X(partner, MQ_PARTNER) X(lock, MQ_LOCK) X(counts, MQ_COUNTS) \
     X(transit, MQ_TRANSIT) X(handle, MQ_HANDLE) X(install, MQ_INSTALL) X(tcp, MQ_TCP)
 
 /* An operation is a structure of fixed size. Its kinds of field, and how each says "unknown":

@@ -2,6 +2,7 @@
 #include "check.h"
 #include "groups.h"
 #include "memory.h"
+#include "vectors.h"
 #include <stdio.h>
 #include <string.h>
 
@@ -37,6 +38,8 @@ void mqt_collect(struct mqt_communicator *comm)
     mqt_clear(&comm->peer_table);
     mqt_clear(&comm->partner_table);
     mqt_release(mqt_pointer(comm->null_sends), MQT_NULL_SENDS * sizeof(struct mqt_envelope));
+    mqt_release(mqt_pointer(comm->matches), MQT_WILDCARD_MATCHES * sizeof(struct mqt_match));
+    mqt_release_counts(comm);
     mqt_release(mqt_pointer(comm->history), MQT_HISTORY * sizeof(struct mqt_collective));
     mqt_drop_group(mqt_pointer(comm->group));
     mqt_drop_group(mqt_pointer(comm->remote_group));

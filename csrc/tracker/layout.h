@@ -35,6 +35,7 @@ typedef char mqt_name[64];
 typedef char mqt_long_name[128];
 
 enum { MQT_ANY = -1, MQT_NONE = -1, MQT_CHUNK_HEADER = 64, MQT_NULL_SENDS = 8 };
+enum { MQT_WILDCARD_MATCHES = 8, MQT_MOST_COUNTED_RANKS = 4096 };
 enum mqt_phase { MQT_NOT_INITIALIZED, MQT_INITIALIZING, MQT_RUNNING, MQT_FINALIZING, MQT_FINALIZED };
 enum mqt_pool { MQT_MIXED, MQT_THREADS, MQT_COMMUNICATORS, MQT_OPERATIONS, MQT_HANDLES, MQT_POOLS };
 enum mqt_space { MQT_COMM = 1, MQT_WINDOW, MQT_FILE, MQT_SPACES };
@@ -123,6 +124,10 @@ enum mqt_lock_type { MQT_UNLOCKED, MQT_SHARED_LOCK, MQT_EXCLUSIVE_LOCK };
     OPTIONAL(R, uint64_t, null_count) /* Sends to MPI_PROC_NULL so far. */ \
     OPTIONAL(R, uint64_t, null_sends) /* A ring of MQT_NULL_SENDS envelopes. */ \
     OPTIONAL(R, uint64_t, partners) \
+    OPTIONAL(R, uint64_t, match_count) /* Messages taken with MPI_ANY_SOURCE so far. */ \
+    OPTIONAL(R, uint64_t, matches)     /* A ring of MQT_WILDCARD_MATCHES. */ \
+    OPTIONAL(R, uint64_t, counted)     /* The sequence of the collective that `counts` is of, or 0. */ \
+    OPTIONAL(R, uint64_t, counts)      /* Two: what it sends, and what it receives. */ \
     X(R, mqt_long_name, name)
 
 #define MQT_GROUP_RECORD(X, OPTIONAL, R) \
@@ -167,6 +172,23 @@ enum mqt_lock_type { MQT_UNLOCKED, MQT_SHARED_LOCK, MQT_EXCLUSIVE_LOCK };
     X(R, int32_t, tag) /* MQT_NONE if withdrawn. */ \
     X(R, int64_t, bytes) \
     X(R, uint64_t, site)
+
+/* A message that a receive or a matched probe with MPI_ANY_SOURCE took. */
+#define MQT_MATCH(X, OPTIONAL, R) \
+    OPTIONAL(R, int32_t, peer) \
+    OPTIONAL(R, int32_t, tag) \
+    OPTIONAL(R, uint64_t, site)
+
+/* One direction of a vector collective. The peers from `first` up to `end` have `bytes` each, and the others
+ * have none, unless `amounts` gives an amount for every peer. */
+#define MQT_COUNTS(X, OPTIONAL, R) \
+    OPTIONAL(R, uint64_t, amounts) \
+    OPTIONAL(R, int64_t, bytes) \
+    OPTIONAL(R, int32_t, first) \
+    OPTIONAL(R, int32_t, end)
+
+#define MQT_AMOUNT(X, OPTIONAL, R) \
+    OPTIONAL(R, int64_t, bytes)
 
 #define MQT_COLLECTIVE_RECORD(X, OPTIONAL, R) \
     X(R, uint64_t, sequence) \
@@ -218,6 +240,9 @@ enum mqt_lock_type { MQT_UNLOCKED, MQT_SHARED_LOCK, MQT_EXCLUSIVE_LOCK };
     X(peer, MQT_PEER) \
     X(partner, MQT_PARTNER) \
     X(envelope, MQT_ENVELOPE) \
+    X(match, MQT_MATCH) \
+    X(counts, MQT_COUNTS) \
+    X(amount, MQT_AMOUNT) \
     X(collective, MQT_COLLECTIVE_RECORD) \
     X(operation, MQT_OPERATION) \
     X(handle, MQT_HANDLE)

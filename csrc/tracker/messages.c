@@ -37,10 +37,11 @@ void mqt_probed(struct mqt_call *call, int result, mqt_word handle, mqt_word fla
     struct mqt_communicator *comm = mqt_find(MQT_COMM, handle);
     struct mqt_operation *operation = comm ? mqt_new_operation(comm, call->site) : NULL;
     if (operation) {
+        operation->peer = call->peer;
+        mqt_begin(comm);
+        mqt_count_status(operation, status);
         operation->peer = mqt_int_at(status, mqt_abi.source_index);
         operation->tag = mqt_int_at(status, mqt_abi.tag_index);
-        mqt_begin(comm);
-        mqt_count_status(comm, status);
         operation->kind = MQT_MESSAGE;
         mqt_end(comm);
         mqt_put(&matched, mqt_handle_at(message, 0), operation);

@@ -13,13 +13,26 @@ struct mqt_peer *mqt_add_peer(struct mqt_communicator *comm, int rank)
     return peer;
 }
 
-void mqt_count_status(struct mqt_communicator *comm, mqt_word status)
+static void note_match(struct mqt_communicator *comm, struct mqt_match match)
 {
+    if (!comm->matches)
+        comm->matches = mqt_address(mqt_allocate(MQT_WILDCARD_MATCHES, sizeof match));
+    struct mqt_match *ring = mqt_pointer(comm->matches);
+    if (ring)
+        ring[comm->match_count++ % MQT_WILDCARD_MATCHES] = match;
+}
+
+void mqt_count_status(const struct mqt_operation *receive, mqt_word status)
+{
+    struct mqt_communicator *comm = mqt_communicator_of(receive);
     int source = mqt_int_at(status, mqt_abi.source_index), tag = mqt_int_at(status, mqt_abi.tag_index);
-    if (source >= 0 && source < comm->peer_count && tag >= 0)
-        mqt_count_received(comm, source, tag);
-    else
+    if (source < 0 || source >= comm->peer_count || tag < 0) {
         comm->flaws |= MQT_MISCOUNTED;
+        return;
+    }
+    mqt_count_received(comm, source, tag);
+    if (receive->peer == MQT_ANY)
+        note_match(comm, (struct mqt_match){source, tag, receive->site});
 }
 
 static void renumber(void *record, void *context)
@@ -58,6 +71,8 @@ void mqt_undo(struct mqt_operation *operation)
         comm->posted -= comm->posted == operation->sequence + 1;
     else
         comm->collective_count -= comm->collective_count == operation->sequence;
+    if (comm->counted > comm->collective_count) /* The next collective will have its number. */
+        comm->counted = 0;
     operation->state = MQT_INACTIVE;
     mqt_end(comm);
 }
@@ -73,7 +88,7 @@ static enum mqt_state read_outcome(struct mqt_operation *operation, mqt_word sta
             withdraw(operation);
         return MQT_CANCELLED;
     } else if (operation->kind == MQT_RECEIVE) {
-        mqt_count_status(comm, status);
+        mqt_count_status(operation, status);
     }
     return MQT_COMPLETE;
 }

@@ -16,8 +16,8 @@ MQT_INLINE struct mqt_communicator *mqt_communicator_of(const struct mqt_operati
 }
 
 struct mqt_peer *mqt_add_peer(struct mqt_communicator *comm, int rank);
-/* `mqt_count_received` for the message that a status describes. */
-void mqt_count_status(struct mqt_communicator *comm, mqt_word status);
+/* `mqt_count_received` for the message that a status describes. `receive` asked for that message. */
+void mqt_count_status(const struct mqt_operation *receive, mqt_word status);
 /* Takes back a start, or a collective, that came to nothing. */
 void mqt_undo(struct mqt_operation *operation);
 /* The MPI has reported it complete. `status` is 0 if there is none. It may be reported again. */

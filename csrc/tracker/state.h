@@ -24,6 +24,18 @@ struct mqt_envelope {
     MQT_MEMBERS(MQT_ENVELOPE)
 };
 
+struct mqt_match {
+    MQT_MEMBERS(MQT_MATCH)
+};
+
+struct mqt_counts {
+    MQT_MEMBERS(MQT_COUNTS)
+};
+
+struct mqt_amount {
+    MQT_MEMBERS(MQT_AMOUNT)
+};
+
 struct mqt_peer {
     MQT_MEMBERS(MQT_PEER)
 };
@@ -44,6 +56,7 @@ struct mqt_communicator {
     uint64_t journaled, digest; /* How many of its collectives the check has taken, and a hash of them. */
     struct mqt_table peer_table, partner_table, tally_table;
     struct mqt_group *access, *exposure; /* A window's latest epochs. */
+    struct mqt_amount *amounts;          /* Room for both directions of `counts`. */
     struct mqt_communicator *spare;
 };
 

@@ -141,11 +141,12 @@ class Operation:
 
 @dataclass(frozen=True)
 class Envelope:
-    """A message that was sent."""
+    """A message that was sent, or one that a wildcard took. `site` is this process's call."""
 
     tag: int
     bytes: Optional[int] = None
     site: Optional[Frame] = None
+    world_peer: Optional[int] = None  # The sender of one that a wildcard took.
 
 
 @dataclass(frozen=True)
@@ -176,6 +177,18 @@ class Collective:
     waited_on: bool = False
     request: Optional[int] = None
     site: Optional[Frame] = None
+
+
+@dataclass(frozen=True)
+class Counts:
+    """The bytes that a process sends to and expects from each rank, in its `sequence`-th collective.
+
+    Across an intercommunicator, the ranks are those of the remote group.
+    """
+
+    sequence: int
+    sent: tuple[int, ...] = ()
+    received: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -264,6 +277,8 @@ class Communicator:
     null_sends: tuple[Envelope, ...] = ()  # The last sends to MPI_PROC_NULL, oldest first.
     partners: Optional[tuple[Partner, ...]] = None  # Of a window. Ranks that are not listed have had no dealings.
     owner: Optional[int] = None  # The `handle` of the communicator for whose collectives the MPI made this one.
+    wildcard_matches: tuple[Envelope, ...] = ()  # The last messages that MPI_ANY_SOURCE took, oldest first.
+    counts: Optional[Counts] = None  # Of the latest vector collective.
 
     def queue(self, name: QueueName) -> Optional[tuple[Operation, ...]]:
         return self.sends if name == "sends" else self.receives if name == "receives" else self.unexpected

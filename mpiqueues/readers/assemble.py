@@ -110,6 +110,7 @@ def with_places(process: Process, target: Target) -> Process:
             collectives=placed(comm.collectives),
             traffic=traffic,
             null_sends=placed(comm.null_sends),
+            wildcard_matches=placed(comm.wildcard_matches),
             partners=comm.partners and tuple(map(placed_partner, comm.partners)),
             **queues,
         )

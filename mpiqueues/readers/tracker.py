@@ -58,6 +58,8 @@ def _merge_communicator(comm: Communicator, twin: Communicator | None) -> Commun
         aliases=aliases,
         site=twin.site,
         null_sends=twin.null_sends,
+        wildcard_matches=twin.wildcard_matches,
+        counts=twin.counts,
         **queues,
     )
 

@@ -11,6 +11,7 @@ from collections import Counter
 import pytest
 
 from mpiqueues import codec
+from mpiqueues.model import Counts
 from mpiqueues.readers.options import Options
 
 import jobs
@@ -220,6 +221,37 @@ def test_vector_sizes_and_sends_to_nobody(mpi):
     assert [c.bytes for c in second.collectives] == [20, 32, 64, 40, 40, 16]
     assert [(sent.tag, sent.bytes) for sent in first.null_sends] == [(tag, 4 * tag) for tag in range(2, 10)]
     assert first.null_sends[0].site.line == jobs.line_of(STATES, "/* to nobody */")
+
+
+@each_mpi
+def test_counts_for_each_peer_and_wildcard_matches(mpi):
+    source = "track_counts.c"
+    with jobs.running(mpi, 3, [jobs.build(mpi, source)], track=True) as job:
+        processes = [jobs.look_directly(job.pids[rank]) for rank in range(3)]
+    rising, nothing = (4, 8, 12), (0, 0, 0)
+    for rank, process in enumerate(processes):
+        to, back = [3 * rank + peer for peer in range(3)], [3 * peer + rank for peer in range(3)]
+        both = tuple(4 * (rank + peer) for peer in range(3))
+        own, at_root = rising[rank], rising if rank == 1 else nothing
+        expected = {
+            "alltoallv": Counts(2, tuple(4 * n for n in to), tuple(4 * n for n in back)),
+            "alltoallv in place": Counts(1, both, both),
+            "alltoallw": Counts(1, (to[0], 2 * to[1], 4 * to[2]), tuple(n * 2**rank for n in back)),
+            "allgatherv": Counts(1, (own,) * 3, rising),
+            "allgatherv in place": Counts(1, (own,) * 3, rising),
+            "gatherv": Counts(1, (0, own, 0), at_root),
+            "scatterv in place": Counts(1, at_root, (0, own, 0)),
+            "bridge": Counts(1, (0, 0), (4, 8)) if rank == 2 else Counts(1, (own,), (0,)),
+            "refused": None,
+        }
+        assert {name: communicator(process, name).counts for name in expected} == expected
+    blocking, probe, request = (jobs.line_of(source, f"/* {name} */") for name in ("blocking", "probe", "request"))
+    matches = communicator(processes[0], "wildcards").wildcard_matches
+    assert [(match.tag, match.world_peer, match.site.line) for match in matches] == [
+        *((tag, 1 + tag % 2, blocking) for tag in range(2, 8)),
+        (8, 1, probe),
+        (11, 2, request),
+    ]
 
 
 @each_mpi

@@ -19,6 +19,7 @@ from mpiqueues.model import (
     Call,
     Collective,
     Communicator,
+    Counts,
     Envelope,
     Evidence,
     Operation,
@@ -30,6 +31,7 @@ from mpiqueues.model import (
     Transport,
 )
 from mpiqueues.proof import digests, folding
+from mpiqueues.proof.folding import patterns
 from mpiqueues.proof.series import Series
 from mpiqueues.report.style import PLAIN
 from mpiqueues.report.views import html, report, waitgraph
@@ -276,3 +278,18 @@ def test_a_wild_argument_of_one_rank_does_not_cost_its_node():
     call = Call("MPI_Send", arguments=Arguments(destination=1 << 30, on_world=True))
     processes = [replace(waiter(0, 2), call=call), waiter(1, 2)]
     assert list(over_the_wire(processes)) == processes
+
+
+def test_counts_and_wildcard_matches_do_not_part_ranks():
+    def in_a_ring(rank, size=64):
+        neighbours = ((rank - 1) % size, (rank + 1) % size)
+        amounts = tuple(8 * (rank + peer) if peer in neighbours else 0 for peer in range(size))
+        matches = tuple(Envelope(peer % 3, world_peer=peer) for peer in sorted(neighbours))
+        counts = Counts(5, amounts, (rank,) * size)
+        comm = Communicator(rank=rank, group=((0, size - 1, 1),), counts=counts, wildcard_matches=matches)
+        return Process(world_rank=rank, communicators=(comm,))
+
+    processes = [in_a_ring(rank) for rank in range(64)]
+    splits = list(map(patterns.split, processes))
+    assert all(split.pattern.process == splits[0].pattern.process for split in splits)
+    assert [patterns.fill(*split) for split in splits] == processes

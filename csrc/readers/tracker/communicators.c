@@ -70,6 +70,76 @@ bool tracker_put_null_sends(const struct tracker *tracker, const struct communic
     return sound;
 }
 
+static bool put_match(const struct tracker *tracker, const struct communicator *comm, uint64_t number)
+{
+    struct mq_facts *facts = tracker->facts;
+    struct match match;
+    if (!LOAD(tracker, match, comm->matches, number % MQT_WILDCARD_MATCHES, &match) || match.tag < 0)
+        return false;
+    int32_t world = tracker_world_rank(tracker, peer_group(comm), match.peer);
+    mq_put_item_object(facts);
+    mq_put_number(facts, MQ_FIELD(envelope, tag), match.tag);
+    if (world >= 0)
+        mq_put_number(facts, MQ_FIELD(envelope, world_peer), world);
+    mq_put_site(facts, MQ_FIELD(envelope, site), match.site);
+    mq_put_end(facts);
+    return true;
+}
+
+bool tracker_put_wildcard_matches(const struct tracker *tracker, const struct communicator *comm)
+{
+    size_t first = tracker->facts->count;
+    uint64_t count = comm->match_count;
+    bool sound = true;
+    mq_put_list(tracker->facts, MQ_FIELD(communicator, wildcard_matches));
+    for (uint64_t i = count > MQT_WILDCARD_MATCHES ? count - MQT_WILDCARD_MATCHES : 0; sound && i < count;
+         i++)
+        sound = put_match(tracker, comm, i);
+    mq_put_end(tracker->facts);
+    if (!sound || !count)
+        tracker->facts->count = first;
+    return sound;
+}
+
+static bool put_amounts(const struct tracker *tracker, mq_list_field field, const struct counts *counts,
+                        int32_t size)
+{
+    mq_put_list(tracker->facts, field);
+    for (int32_t rank = 0; rank < size; rank++) {
+        struct amount amount = {rank >= counts->first && rank < counts->end ? counts->bytes : 0};
+        if ((counts->amounts && !LOAD(tracker, amount, counts->amounts, rank, &amount)) || amount.bytes < 0)
+            return false;
+        mq_put_item_number(tracker->facts, amount.bytes);
+    }
+    mq_put_end(tracker->facts);
+    return true;
+}
+
+bool tracker_put_counts(const struct tracker *tracker, const struct communicator *comm, int32_t *allowance)
+{
+    /* A rank notes the counts just before it numbers their collective. */
+    if (!comm->counted || comm->counted > comm->collective_count)
+        return true;
+    int32_t size = tracker_group_size(tracker, peer_group(comm));
+    if (size < 0 || size > MQT_MOST_COUNTED_RANKS)
+        return false;
+    if (size > *allowance)
+        return true;
+    *allowance -= size;
+    size_t first = tracker->facts->count;
+    struct counts sent, received;
+    mq_put_object(tracker->facts, MQ_FIELD(communicator, counts));
+    mq_put_unsigned(tracker->facts, MQ_FIELD(counts, sequence), comm->counted);
+    bool sound = LOAD(tracker, counts, comm->counts, 0, &sent) &&
+                 LOAD(tracker, counts, comm->counts, 1, &received) &&
+                 put_amounts(tracker, MQ_FIELD(counts, sent), &sent, size) &&
+                 put_amounts(tracker, MQ_FIELD(counts, received), &received, size);
+    mq_put_end(tracker->facts);
+    if (!sound)
+        tracker->facts->count = first;
+    return sound;
+}
+
 static bool put_peer(const struct tracker *tracker, const struct peer *peer)
 {
     struct mq_facts *facts = tracker->facts;

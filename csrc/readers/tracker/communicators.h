@@ -9,6 +9,9 @@ bool tracker_put_communicator(const struct tracker *tracker, const struct commun
 /* Each puts nothing unless all of it is sound. */
 bool tracker_put_traffic(const struct tracker *tracker, const struct communicator *comm);
 bool tracker_put_null_sends(const struct tracker *tracker, const struct communicator *comm);
+bool tracker_put_wildcard_matches(const struct tracker *tracker, const struct communicator *comm);
+/* Leaves the counts out if they are of more than `*allowance` ranks, and otherwise takes those from it. */
+bool tracker_put_counts(const struct tracker *tracker, const struct communicator *comm, int32_t *allowance);
 bool tracker_put_collectives(const struct tracker *tracker, const struct seen_communicator *seen);
 
 bool tracker_read_envelope(const struct tracker *tracker, const struct communicator *comm, int32_t peer,

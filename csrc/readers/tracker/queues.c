@@ -2,6 +2,8 @@
 #include "communicators.h"
 #include "windows.h"
 
+enum { MOST_COUNTED_IN_A_LOOK = 16 * MQT_MOST_COUNTED_RANKS };
+
 static const char corrupt[] = "the tracker's state is corrupt, or too large to read";
 static const char torn[] = "the rank stopped in the middle of an update; let it run and look again";
 
@@ -67,7 +69,8 @@ static void add_operations(const struct tracker *tracker, const struct seen_comm
     }
 }
 
-static bool add_communicator(const struct tracker *tracker, const struct seen_communicator *seen)
+static bool add_communicator(const struct tracker *tracker, const struct seen_communicator *seen,
+                             int32_t *counted_ranks_left)
 {
     struct mq_provider *provider = tracker->provider;
     const struct communicator *comm = &seen->comm;
@@ -78,6 +81,8 @@ static bool add_communicator(const struct tracker *tracker, const struct seen_co
         mq_put_unsigned(tracker->facts, MQ_FIELD(communicator, posted), comm->posted);
         sound &= comm->flaws & MQT_MISCOUNTED || tracker_put_traffic(tracker, comm);
         sound &= tracker_put_collectives(tracker, seen);
+        sound &= comm->flaws & MQT_MISCOUNTED || tracker_put_wildcard_matches(tracker, comm);
+        sound &= tracker_put_counts(tracker, comm, counted_ranks_left);
         sound &= tracker_put_null_sends(tracker, comm);
         sound &= tracker_put_partners(tracker, comm);
     }
@@ -102,11 +107,13 @@ static bool add_communicator(const struct tracker *tracker, const struct seen_co
 void provider_read(struct mq_provider *provider)
 {
     struct tracker *tracker = provider->state;
+    int32_t counted_ranks_left = MOST_COUNTED_IN_A_LOOK;
     tracker_forget(tracker);
     const struct snapshot *snapshot = tracker_snapshot(tracker);
     provider->incomplete = snapshot ? list_gap(tracker) : "out of memory";
     for (size_t i = 0; snapshot && i < snapshot->communicator_count; i++)
-        if (mq_exhausted(tracker->reader) || !add_communicator(tracker, &snapshot->communicators[i]))
+        if (mq_exhausted(tracker->reader) ||
+            !add_communicator(tracker, &snapshot->communicators[i], &counted_ranks_left))
             break;
     if (!provider->incomplete && !provider->communicator_count)
         provider->incomplete = tracker->process.sessions

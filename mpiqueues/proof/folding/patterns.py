@@ -10,6 +10,7 @@ what two ranks with one pattern have in common:
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -18,6 +19,8 @@ from ...model import QUEUES, Call, Communicator, Operation, Process, Ranges, Thr
 from .forms import Pattern
 
 MAX_OPERATIONS = 256  # A rank with more is unlikely to be like another.
+MAX_AMOUNTS = 4096  # The tracker counts bytes for no more peers than this.
+MIN_RUNS = 8
 NUMBERS = range(1 << 64)
 ONLY_ITSELF: Ranges = ((-1, -1, 1),)  # In a pattern, the group of MPI_COMM_SELF. Others are ((place, place, 1),).
 
@@ -46,6 +49,12 @@ class _Numbers(Protocol):
 
     def count(self, value: Any) -> Any:
         """Likewise, but equal ones do not share a place."""
+
+    def number(self, value: int | None) -> int | None:
+        """Like `count`, but zero has a place too."""
+
+    def amounts(self, values: tuple[int, ...]) -> tuple[int, ...]:
+        """Bytes for each peer. Each run of equal ones has a place, so it does not matter which peers have any."""
 
     def group(self, value: Ranges | None) -> tuple[Ranges | None, Ranges | None]:
         """What it turns into, and its real ranks."""
@@ -85,6 +94,18 @@ class _Taker:
             self._names[value] = self.count(value)
         return self._names[value]
 
+    def number(self, value: int | None) -> int | None:
+        return None if value is None else self.count(value + 1)
+
+    def amounts(self, values: tuple[int, ...]) -> tuple[int, ...]:
+        if len(values) > MAX_AMOUNTS:
+            raise _Unfoldable
+        runs = [amount * (MAX_AMOUNTS + 1) + len(list(equal)) for amount, equal in itertools.groupby(values)]
+        # Empty runs fill it up to a power of two, so that ranks with about as many runs have one pattern.
+        length = max(MIN_RUNS, 1 << (len(runs) - 1).bit_length())
+        runs += [0] * (length - len(runs))
+        return tuple(self.count(run + 1) for run in runs)
+
     def group(self, value: Ranges | None) -> tuple[Ranges | None, Ranges | None]:
         if not value:
             return value, value
@@ -111,6 +132,16 @@ class _Filler:
         return value if value is None or value <= 0 else self._numbers[value - 1]
 
     name = count
+
+    def number(self, value: int | None) -> int | None:
+        return None if value is None else self.count(value) - 1
+
+    def amounts(self, values: tuple[int, ...]) -> tuple[int, ...]:
+        result: list[int] = []
+        for place in values:
+            amount, length = divmod(self.count(place) - 1, MAX_AMOUNTS + 1)
+            result += [amount] * min(length, MAX_AMOUNTS - len(result))
+        return tuple(result)
 
     def group(self, value: Ranges | None) -> tuple[Ranges | None, Ranges | None]:
         real = group_of(value, self._peers[0], self._groups)
@@ -207,6 +238,13 @@ def _communicator(comm: Communicator, numbers: _Numbers) -> Communicator:
     changes["collectives"] = _each(
         comm.collectives, lambda call: codec.replace(call, request=numbers.name(call.request)) if call.request else call
     )
+    changes["wildcard_matches"] = _each(
+        comm.wildcard_matches,
+        lambda match: codec.replace(match, tag=numbers.number(match.tag), world_peer=numbers.number(match.world_peer)),
+    )
+    if counts := comm.counts:
+        sent, received = numbers.amounts(counts.sent), numbers.amounts(counts.received)
+        changes["counts"] = codec.replace(counts, sent=sent, received=received)
     if topology := comm.topology:
         lists = ("coordinates", "neighbours", "sources", "destinations")
         changes["topology"] = codec.replace(topology, **{name: _each(getattr(topology, name), count) for name in lists})
