@@ -1,6 +1,6 @@
 """What the tracker costs, beside the same calls untracked in the same process. Needs two idle cores.
 
-python benchmarks/tracker.py [--mpi openmpi mpich PREFIX...] [--messages 100000000]
+python benchmarks/tracker.py [--mpi openmpi mpich PREFIX...] [--messages 100000000] [--python /usr/bin/python3]
 """
 
 from __future__ import annotations
@@ -20,6 +20,16 @@ ENVIRONMENT = {**jobs.OPENMPI.env, "OMPI_MCA_mpi_yield_when_idle": "0", "OMPI_MC
 MOST_NANOSECONDS = 30
 MOST_PERCENT = {"ping-pong": 10, "halo": 1}
 MOST_KILOBYTES = 256
+PYTHON_CALLS = """
+import array, threading, timeit
+from mpi4py import MPI
+def measure():
+    data = array.array("d", [0])
+    calls = timeit.repeat(lambda: MPI.COMM_WORLD.Allreduce(MPI.IN_PLACE, data), number=1000, repeat=200)
+    print(min(calls) * 1e6)
+measure()
+threading.Thread(target=measure).start()
+"""
 
 
 def measure(mpi: str, ranks: int, *command: str) -> list[tuple[str, float, float]]:
@@ -63,13 +73,30 @@ def benchmark(mpi: str, folder: str, messages: int) -> bool:
     return met
 
 
+def benchmark_python(python: str) -> None:
+    """The calls cannot pass the tracker by, so the baseline is another process."""
+    launch = [jobs.OPENMPI.tool("mpirun"), "-n", "1"]
+
+    def times(*tracker: str) -> list[float]:
+        command = [*launch, *tracker, python, "-c", PYTHON_CALLS]
+        output = subprocess.run(command, env=ENVIRONMENT, check=True, stdout=subprocess.PIPE, text=True).stdout
+        return list(map(float, output.split()))
+
+    print("mpi4py")
+    for thread, plain, tracked in zip(("main", "another"), times(), times(*TRACK)):
+        report(f"Allreduce, {thread} thread", f"{plain:9.1f} ns {tracked - plain:+7.1f} ns a call", True)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--mpi", nargs="+", default=["openmpi", "mpich"], help="Debian's names, or prefixes")
     parser.add_argument("--messages", type=int, default=100_000_000)
+    parser.add_argument("--python", help="an interpreter that has mpi4py for the system's Open MPI")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         results = [benchmark(mpi, folder, arguments.messages) for mpi in arguments.mpi]
+    if arguments.python:
+        benchmark_python(arguments.python)
     return 0 if all(results) else 1
 
 

@@ -78,12 +78,14 @@
 #define MQ_INSTALL(F, C) F(text, version) F(text, pml) F(text, bindir) F(text, includedir)
 /* File descriptors, beside a process's fields and a transport's. Python asks the kernel about them. */
 #define MQ_TCP(F, C) F(list, sockets) F(number, socket)
+/* Beside a process's fields: the lines of Python for which some addresses of call sites stand. */
+#define MQ_PYTHON(F, C) F(list, python_sites) F(unsigned, address) F(text, function) F(text, file) F(number, line)
 
 #define MQ_RECORDS(X) \
     X(process, MQ_PROCESS) X(communicator, MQ_COMMUNICATOR) X(topology, MQ_TOPOLOGY) X(traffic, MQ_TRAFFIC) \
     X(envelope, MQ_ENVELOPE) X(collective, MQ_COLLECTIVE) X(activity, MQ_ACTIVITY) X(transport, MQ_TRANSPORT) \
     X(partner, MQ_PARTNER) X(lock, MQ_LOCK) X(counts, MQ_COUNTS) \
-    X(transit, MQ_TRANSIT) X(handle, MQ_HANDLE) X(install, MQ_INSTALL) X(tcp, MQ_TCP)
+    X(transit, MQ_TRANSIT) X(handle, MQ_HANDLE) X(install, MQ_INSTALL) X(tcp, MQ_TCP) X(python, MQ_PYTHON)
 
 /* An operation is a structure of fixed size. Its kinds of field, and how each says "unknown":
  *   wide    an address, a size or a count              MQ_UNKNOWN_WIDE

@@ -191,6 +191,16 @@ static void put_if_unfinished(void *record, void *context)
         put_operation("unfinished", operation);
 }
 
+static void put_python_sites(void)
+{
+    const struct mqt_python_site *site = mqt_pointer(mqt_process->python_sites);
+    for (; site && mqt_journal_has_room(MQT_SUMMARIES); site = mqt_pointer(site->next)) {
+        MQT_LINE("python", mqt_address(site), site->line);
+        mqt_journal_text(mqt_pointer(site->function));
+        mqt_journal_text(mqt_pointer(site->file));
+    }
+}
+
 static void put_last_state(void)
 {
     const struct mqt_process *process = mqt_process;
@@ -208,6 +218,7 @@ static void put_last_state(void)
         MQT_LINE("module", module->start, module->size, module->bias);
         mqt_journal_text(module->path);
     }
+    put_python_sites();
     MQT_LINE("end", now(), process->phase != MQT_RUNNING, process->bypassed, process->exhausted,
              process->strangers, process->phase >= MQT_FINALIZING && mqt_has_sessions(),
              process->unseen_calls);

@@ -4,6 +4,7 @@
 #include "lifecycle.h"
 #include "memory.h"
 #include "modules.h"
+#include "python_sites.h"
 #include "requests.h"
 #include "sites.h"
 #include "windows.h"
@@ -107,6 +108,8 @@ struct mqt_call *mqt_enter_slowly(enum mqt_function function, enum mqt_door door
     }
     if (module->owner != MQT_USER) {
         caller = mqt_user_site(thread, caller, frame);
+    } else if (module->has_python_sites) {
+        caller = mqt_python_site(thread, caller);
     } else if (!mqt_is_in_layer()) {
         thread->user_start = module->start;
         thread->user_size = module->size;

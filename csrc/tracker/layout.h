@@ -35,7 +35,7 @@ typedef char mqt_name[64];
 typedef char mqt_long_name[128];
 
 enum { MQT_ANY = -1, MQT_NONE = -1, MQT_CHUNK_HEADER = 64, MQT_NULL_SENDS = 8 };
-enum { MQT_WILDCARD_MATCHES = 8, MQT_MOST_COUNTED_RANKS = 4096 };
+enum { MQT_WILDCARD_MATCHES = 8, MQT_MOST_COUNTED_RANKS = 4096, MQT_MOST_PYTHON_SITES = 4096 };
 enum mqt_phase { MQT_NOT_INITIALIZED, MQT_INITIALIZING, MQT_RUNNING, MQT_FINALIZING, MQT_FINALIZED };
 enum mqt_pool { MQT_MIXED, MQT_THREADS, MQT_COMMUNICATORS, MQT_OPERATIONS, MQT_HANDLES, MQT_POOLS };
 enum mqt_space { MQT_COMM = 1, MQT_WINDOW, MQT_FILE, MQT_SPACES };
@@ -80,8 +80,16 @@ enum mqt_lock_type { MQT_UNLOCKED, MQT_SHARED_LOCK, MQT_EXCLUSIVE_LOCK };
     X(R, uint64_t, null_request) \
     X(R, uint64_t, null_datatype) \
     X(R, uint64_t, null_group) \
+    OPTIONAL(R, uint64_t, python_sites) /* The newest first. */ \
     X(R, mqt_long_name, host) \
     X(R, mqt_name, mpi)
+
+/* A line of Python. Any `site` may be the address of one of these, in place of a return address. */
+#define MQT_PYTHON_SITE(X, OPTIONAL, R) \
+    OPTIONAL(R, uint64_t, next) \
+    OPTIONAL(R, uint64_t, file) /* These two point to terminated text. */ \
+    OPTIONAL(R, uint64_t, function) \
+    OPTIONAL(R, int32_t, line)
 
 #define MQT_THREAD(X, OPTIONAL, R) \
     X(R, int32_t, id) \
@@ -232,6 +240,7 @@ enum mqt_lock_type { MQT_UNLOCKED, MQT_SHARED_LOCK, MQT_EXCLUSIVE_LOCK };
 #define MQT_RECORDS(X) \
     X(chunk, MQT_CHUNK) \
     X(process, MQT_PROCESS) \
+    X(python_site, MQT_PYTHON_SITE) \
     X(thread, MQT_THREAD) \
     X(call, MQT_CALL) \
     X(communicator, MQT_COMMUNICATOR) \

@@ -79,6 +79,11 @@ void *mqt_find_in_mpi(const char *name)
     return copy ? copy : address;
 }
 
+void *mqt_find_global(const char *name)
+{
+    return look_up(RTLD_DEFAULT, name);
+}
+
 const char *mqt_mpi_path(void)
 {
     Dl_info info;

@@ -7,6 +7,8 @@
 void *mqt_find_next(const char *name);
 /* A symbol that the MPI library itself defines, at the address that the program knows it by. */
 void *mqt_find_in_mpi(const char *name);
+/* A symbol of the program, or of a library that all modules see. */
+void *mqt_find_global(const char *name);
 const char *mqt_mpi_path(void);
 /* A function of the compiler's unwinder, which is loaded on first use. */
 void *mqt_find_unwinder(const char *name);

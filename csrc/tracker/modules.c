@@ -1,4 +1,5 @@
 #include "modules.h"
+#include "cpython.h"
 #include "loader.h"
 #include "memory.h"
 #include <errno.h>
@@ -219,6 +220,8 @@ static const struct mqt_module *add_module(uintptr_t address)
         mqt_check_imports(); /* It may have been loaded since MPI_Init. */
     else if (search.module.owner == MQT_LIBRARY)
         dl_iterate_phdr(note_references, mqt_pointer(search.mpi));
+    search.module.has_python_sites =
+        fnmatch("*/mpi4py/MPI.*so", search.module.path, 0) == 0 && mqt_has_python();
     char *real = realpath(search.module.path, NULL);
     const char *path = real ? real : search.module.path;
     size_t length = strlen(path) + 1;

@@ -12,6 +12,7 @@ struct mqt_module {
     const struct mqt_module *next;
     uintptr_t start, size, bias;
     enum mqt_owner owner;
+    bool has_python_sites; /* It is mpi4py's, in an interpreter that can be read. */
     const char *path;
 };
 

@@ -10,6 +10,10 @@
 
 enum { MQT_RECENT = 32, MQT_HISTORY = 64, MQT_DEPTH = 8, MQT_SMALL_TAGS = 1024 };
 
+struct mqt_python_site {
+    MQT_MEMBERS(MQT_PYTHON_SITE)
+};
+
 struct mqt_run {
     MQT_MEMBERS(MQT_RUN)
 };

@@ -85,12 +85,18 @@ def process(walk: Walk, translate: Translator | None = None) -> Process:
     return codec.replace(result, communicators=communicators, incomplete=incomplete)
 
 
-def with_places(process: Process, target: Target) -> Process:
-    """A reader gives each call site as a bare return address."""
+def with_places(process: Process, walk: Walk, target: Target) -> Process:
+    """A reader gives each call site as a bare address: a return address, or one that stands for a line of Python."""
+    python_sites = {
+        site["address"]: Frame(site["function"], site["file"], site["line"])
+        for site in walk.process.get("python_sites", ())
+    }
     place_of = functools.cache(target.place)  # For this look.
 
     def place(site: Frame | None) -> Frame | None:
-        return place_of(site.address) if site and site.address else site
+        if not site or not site.address:
+            return site
+        return python_sites.get(site.address) or place_of(site.address)
 
     def placed(records: tuple[Any, ...]) -> tuple[Any, ...]:
         return tuple(codec.replace(record, site=place(record.site)) for record in records)

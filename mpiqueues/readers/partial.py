@@ -38,7 +38,7 @@ def with_communicators(walk: Walk, target: Target) -> Partial:
     else:
         partial = Partial(process, walk.why_not if walk.code == host.PARTIAL else None)
     if partial.process.tracked:
-        return partial._replace(process=assemble.with_places(partial.process, target))
+        return partial._replace(process=assemble.with_places(partial.process, walk, target))
     return partial
 
 

@@ -66,6 +66,13 @@ def test_each_error_is_told_once_with_its_line(mpi, tmp_path):
     assert again.returncode == 6 and again.stdout.startswith("Check: 9 errors") and again.stdout in result.stderr
 
 
+def test_an_error_under_mpi4py_has_its_line_of_python(tmp_path):
+    mpi = jobs.Mpi("openmpi")  # The one that Debian's mpi4py is built for.
+    result = watch(mpi, tmp_path, "--check", "--", *mpi.launcher(2), "/usr/bin/python3", jobs.PROGRAMS / "latent.py")
+    assert result.returncode == 6, result.stderr
+    assert f"tag 7 that rank 0 sent at latent.py:{jobs.line_of('latent.py', '# unreceived')}" in result.stderr
+
+
 @each_mpi
 def test_correct_programs_in_turn_get_no_word(mpi, tmp_path):
     script = " && ".join([shlex.join(launch(mpi, "correct"))] * 2)

@@ -1,17 +1,20 @@
 """What the tracker says of real jobs, against the calls that they made.
 
 MPIQUEUES_TEST_TRACKED, a list of install prefixes separated by colons, runs these on other MPIs instead.
+MPIQUEUES_TEST_PYTHONS likewise lists interpreters that have an mpi4py for the system's Open MPI.
 """
 
 import json
 import os
 import re
+import signal
 from collections import Counter
 
 import pytest
 
 from mpiqueues import codec
-from mpiqueues.model import Counts
+from mpiqueues.collect import dumps
+from mpiqueues.model import Counts, Frame
 from mpiqueues.readers.options import Options
 
 import jobs
@@ -20,6 +23,7 @@ from jobs import MPICH, OPENMPI, UCX, communicator, eventually, rows
 
 OTHERS = [jobs.Mpi(prefix) for prefix in os.environ.get("MPIQUEUES_TEST_TRACKED", "").split(":") if prefix]
 MPIS = OTHERS or [OPENMPI, MPICH]
+PYTHONS = os.environ.get("MPIQUEUES_TEST_PYTHONS", "/usr/bin/python3").split(":")
 each_mpi = pytest.mark.parametrize("mpi", MPIS, ids=str)
 each_transport = pytest.mark.parametrize("mpi", OTHERS or [*MPIS, UCX], ids=str)
 STATES, LAYER = "track_states.c", "track_layer.c"
@@ -447,10 +451,9 @@ def check_bindings(mpi, command, source):
     assert rows(world.receives, "tag", "bytes", "waited_on") == [(11, 48, True), (12, 40, True)]
     assert counts(world) == [(1, 4, 1)] and world.traffic[0].received_digest == digest([2])
     assert [(c.function, c.operation, c.bytes) for c in world.collectives] == [("MPI_Allreduce", "MPI_SUM", 24)]
-    if source:
-        records = [*world.traffic[0].recent, *world.collectives, *world.receives, *process.activities]
-        marks = ["first send", "second send"] * 2 + ["reduction", "first receive", "second receive", "the wait"]
-        assert [record.site.line for record in records] == [jobs.line_of(source, mark) for mark in marks]
+    records = [*world.traffic[0].recent, *world.collectives, *world.receives, *process.activities]
+    marks = ["first send", "second send"] * 2 + ["reduction", "first receive", "second receive", "the wait"]
+    assert [record.site.line for record in records] == [jobs.line_of(source, mark) for mark in marks]
 
 
 @each_mpi
@@ -466,7 +469,23 @@ def test_cxx(mpi):
 
 
 def test_mpi4py():
-    check_bindings(jobs.Mpi("openmpi"), ["/usr/bin/python3", str(jobs.PROGRAMS / "track_bindings.py")], None)
+    source = "track_bindings.py"
+    check_bindings(jobs.Mpi("openmpi"), ["/usr/bin/python3", str(jobs.PROGRAMS / source)], source)
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_lines_of_python(python, tmp_path):
+    command = ["--dump", tmp_path, python, jobs.PROGRAMS / "track_lines.py"]
+    with jobs.running(jobs.Mpi("openmpi"), 1, command, track=True) as job:
+        live = jobs.look_directly(job.settle().pids[0])
+        expected = [Frame(*place) for place in json.loads(re.search(r"places (.*)", job.output)[1])]
+        os.kill(job.pids[0], signal.SIGUSR2)
+        (path,) = eventually(lambda: list(tmp_path.glob("*.mqdump")))
+    (dumped,) = dumps.load([str(path)], [])
+    for process in (live, dumped):
+        sites = [collective.site for collective in communicator(process).collectives]
+        assert sites[: len(expected)] == expected and set(sites[len(expected) :]) <= {expected[-1]}
+    assert dumped.call.line == jobs.line_of("track_lines.py", "# the wait")
 
 
 @each_transport

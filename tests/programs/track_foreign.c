@@ -140,6 +140,12 @@ const char *mqt_mpi_path(void)
 #endif
 }
 
+void *mqt_find_global(const char *name)
+{
+    (void)name;
+    return NULL;
+}
+
 void *mqt_find_unwinder(const char *name)
 {
     (void)name;

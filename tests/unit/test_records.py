@@ -8,7 +8,7 @@ import pytest
 from mpiqueues import model
 from mpiqueues.readers import records
 
-ANSWERS = ("handle", "install", "tcp")
+ANSWERS = ("handle", "install", "tcp", "python")
 TYPES = {
     **dict.fromkeys(("number", "unsigned", "wide", "small"), int),
     **dict.fromkeys(("flag", "maybe", "truth"), bool),

@@ -85,6 +85,29 @@ static bool put_activity(const struct tracker *tracker, const struct seen_thread
     return strcmp(function, "MPI_Finalize") == 0;
 }
 
+static void put_python_sites(const struct tracker *tracker)
+{
+    enum { LONGEST_NAME = 1024 };
+    struct mq_facts *facts = tracker->facts;
+    uint64_t address = tracker->process.python_sites;
+    struct python_site site;
+    char file[LONGEST_NAME], function[LONGEST_NAME];
+    mq_put_list(facts, MQ_FIELD(python, python_sites));
+    for (int i = 0; i < MQT_MOST_PYTHON_SITES && LOAD(tracker, python_site, address, 0, &site); i++) {
+        if (site.line <= 0 || !*mq_read_text(tracker->reader, site.file, file, sizeof file) ||
+            !*mq_read_text(tracker->reader, site.function, function, sizeof function))
+            break;
+        mq_put_item_object(facts);
+        mq_put_unsigned(facts, MQ_FIELD(python, address), address);
+        mq_put_text(facts, MQ_FIELD(python, function), function);
+        mq_put_text(facts, MQ_FIELD(python, file), file);
+        mq_put_number(facts, MQ_FIELD(python, line), site.line);
+        mq_put_end(facts);
+        address = site.next;
+    }
+    mq_put_end(facts);
+}
+
 void tracker_put_process(struct tracker *tracker)
 {
     static const unsigned phases[] = {MQ_PHASE_NOT_INITIALIZED, MQ_PHASE_INITIALIZING, MQ_PHASE_RUNNING,
@@ -99,6 +122,8 @@ void tracker_put_process(struct tracker *tracker)
     mq_put_flag(facts, MQ_FIELD(process, tracked), true);
     if (process->hooks)
         mq_put_flag(facts, MQ_FIELD(process, hooks), true);
+    if (process->python_sites)
+        put_python_sites(tracker);
     if (*process->host)
         mq_put_text(facts, MQ_FIELD(process, host), process->host);
     if (*process->mpi)

@@ -19,6 +19,7 @@ tracker's number for a communicator, a window or a file, and SITE a return addre
     unfinished    as for freed
     instant       function, how many, SITE                            requests that were complete from the start
     module        start and size of its code, its load bias         | its path
+    python        a SITE that stands for a line of Python, the line | its function | its file
     end           time, and whether finalized, bypassed, exhausted, met unknown communicators, kept a session,
                   and made calls that passed the tracker
     full                                                              the rest was given up for want of room
@@ -125,6 +126,7 @@ class Journal:
         self.finalized = self.bypassed = self.exhausted = self.has_strangers = self.kept_session = False
         self.has_unseen_calls = self.is_full = False
         self._modules: list[tuple[int, int, int, str]] = []
+        self._python_sites: dict[int, Frame] = {}
         self._read()
         if not 0 <= self.rank < self.size <= MOST_RANKS:
             raise ValueError("it names no rank")
@@ -180,6 +182,10 @@ class Journal:
         elif word == "module":
             start, size, bias = numbers
             self._modules.append((start, size, bias, text))
+        elif word == "python":
+            site, line = numbers
+            name, _, file = text.partition("|")
+            self._python_sites[site] = Frame(name, file, line)
         elif word == "end":
             self.ended, *flags, has_unseen_calls = numbers
             self.finalized, self.bypassed, self.exhausted, self.has_strangers, self.kept_session = map(bool, flags)
@@ -254,7 +260,9 @@ class Journal:
         return found
 
     def place(self, site: int | None) -> Frame | None:
-        """The module, and the address in its file, which is the same on every rank."""
+        """A line of Python, or else the module and the address in its file, which is the same on every rank."""
+        if site in self._python_sites:
+            return self._python_sites[site]
         for start, size, bias, path in self._modules if site else ():
             if site and path and bias <= start <= site < start + size:
                 return Frame(module=path, address=site - bias)
