@@ -83,7 +83,9 @@ def benchmark_python(python: str) -> None:
         return list(map(float, output.split()))
 
     print("mpi4py")
-    for thread, plain, tracked in zip(("main", "another"), times(), times(*TRACK)):
+    rounds = [(times(), times(*TRACK)) for _ in range(5)]
+    for index, thread in enumerate(("main", "another")):
+        plain, tracked = (min(run[index] for run in runs) for runs in zip(*rounds))
         report(f"Allreduce, {thread} thread", f"{plain:9.1f} ns {tracked - plain:+7.1f} ns a call", True)
 
 
