@@ -27,6 +27,7 @@ from mpiqueues.collect import collectors
 from mpiqueues.collect.cluster import packing, protocol, reach
 from mpiqueues.collect.discover import Wanted
 from mpiqueues.diagnosis import report_on, require_ranks
+from mpiqueues.model.ranks import count
 from mpiqueues.proof.folding import Folded, fingerprints
 from mpiqueues.readers.options import Options
 from mpiqueues.report.style import PLAIN
@@ -38,7 +39,7 @@ from measure import verdict
 import large_jobs
 from large_jobs import RANKS_ON_A_NODE
 
-NODES, SHAPES = 10_000, ("ring", "halo", "collective")
+NODES, SHAPES = 10_000, ("ring", "halo", "collective", "wildcards", "polling")
 CHECKED_NODES = 10
 CONSTANTS = (0, 1)  # The numbers that are the same on every rank.
 JOBS = {"openmpi-6bf80001": "solver"}
@@ -135,8 +136,10 @@ def read_replies(shape: str, nodes: int, folder: Path) -> tuple[float, float, st
         (folder / "report.html").write_text(html.page(snapshot))
         seconds = time.process_time() - start
     size, diagnosis = nodes * RANKS_ON_A_NODE, snapshot.diagnosis
-    if len(diagnosis.stuck) != size or snapshot.problems:
-        raise SystemExit(f"the {shape} deadlock was not proved: {diagnosis.summary} {snapshot.problems}")
+    waiting = sum(count(wait.ranks) for wait in diagnosis.waits)
+    # A rank that polls may give up, so that proves nothing.
+    if (waiting, len(diagnosis.stuck)) != (size, 0 if shape == "polling" else size) or snapshot.problems:
+        raise SystemExit(f"the {shape} job was misjudged: {diagnosis.summary} {snapshot.problems}")
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, diagnosis.summary
 
 
@@ -161,8 +164,8 @@ def main() -> None:
     for shape in sys.argv[2:] or SHAPES:
         (small, _), (large, memory) = measure(shape, nodes // 10), measure(shape, nodes)
         measured = f"{large:.1f} s and {memory:.0f} MB, {large / small:.1f} times as long as {nodes // 10:,} nodes"
-        met = large < 20 * nodes / NODES and memory < 2000 and large / small < 15
-        verdict(f"{shape}, {nodes:,} nodes", measured, f"20 s and 2 GB for {NODES:,}, linear within half", met)
+        met = large < 10 * nodes / NODES and memory < 2000 and large / small < 15
+        verdict(f"{shape}, {nodes:,} nodes", measured, f"10 s and 2 GB for {NODES:,}, linear within half", met)
 
 
 if __name__ == "__main__":

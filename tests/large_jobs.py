@@ -8,6 +8,7 @@ import functools
 import random
 from typing import NamedTuple
 
+from mpiqueues.codec import replace
 from mpiqueues.model import (
     EVIDENCE_BY_SOURCE,
     Arguments,
@@ -52,6 +53,7 @@ SPINNING = (
 )
 WITHIN = {
     "MPI_Recv": (*libmpi("ompi_request_wait_completion"), *plugin("pml_ob1", "mca_pml_ob1_recv")),
+    "MPI_Test": libmpi("ompi_request_default_test"),
     "MPI_Waitall": (*opal("ompi_sync_wait_mt"), *libmpi("ompi_request_default_wait_all")),
     "MPI_Allreduce": (
         *libmpi("ompi_request_default_wait", "ompi_coll_base_sendrecv_actual"),
@@ -59,7 +61,7 @@ WITHIN = {
         *plugin("coll_tuned", "ompi_coll_tuned_allreduce_intra_dec_fixed"),
     ),
 }
-LINES = {"MPI_Recv": 31, "MPI_Waitall": 58, "MPI_Allreduce": 74}
+LINES = {"MPI_Recv": 31, "MPI_Test": 44, "MPI_Waitall": 58, "MPI_Allreduce": 74}
 CALLERS = ("apply_operator", "iterate", "solve", "advance", "main")
 OUTERMOST = (
     *(Frame(name, SOURCE, 100 + 40 * depth, PROGRAM, role="program") for depth, name in enumerate(CALLERS)),
@@ -79,6 +81,7 @@ class Link(NamedTuple):
     receive: tuple = ()  # Its tag and state.
     send_tag: tuple = ()  # Of one that has completed.
     unexpected_tag: tuple = ()
+    is_wildcard: bool = False  # The receive is from any source.
 
 
 class Sort(NamedTuple):
@@ -110,6 +113,8 @@ def process(size, sort, peers, numbers):
             requests.append(next(numbers))
             details = {"waited_on": link.receive[1] == "pending", "sequence": sequence + len(receives)}
             receives.append(operation(*link.receive, request=requests[-1], **details, **own))
+            if link.is_wildcard:
+                receives[-1] = replace(receives[-1], peer="any", world_peer="any")
         for tag in link.send_tag:
             requests.append(next(numbers))
             sends.append(operation(tag, "complete", request=requests[-1], waited_on=False, sequence=sent, **own))
@@ -118,6 +123,7 @@ def process(size, sort, peers, numbers):
             unexpected.append(operation(tag, "pending", **details))
     arguments = {
         "MPI_Recv": Arguments(world, receives[0].peer, receives[0].tag, count=64, on_world=True),
+        "MPI_Test": Arguments(requests=tuple(requests)),
         "MPI_Waitall": Arguments(count=len(requests), requests=tuple(requests)),
         "MPI_Allreduce": Arguments(world, count=1, operation="MPI_SUM", on_world=True),
     }[sort.function]
@@ -178,6 +184,18 @@ def _earlier(sender, receiver):
 def ring(rank, size):
     """Each shape gives a rank's call, and for each peer its `Link`'s details and the messages to and from it."""
     return "MPI_Recv", [((rank + 1) % size, {"receive": (7, "pending")}, 0, 0), ((rank - 1) % size, {}, 0, 0)]
+
+
+def wildcards(rank, size):
+    """Each rank has dealt with its neighbours on a grid, and now waits for a message from anyone."""
+    peers = [peer for peer, *_ in halo(rank, size)[1]]
+    waiting = {"receive": (7, "pending"), "is_wildcard": True}
+    return "MPI_Recv", [(peer, waiting if peer == peers[0] else {}, 0, 0) for peer in peers]
+
+
+def polling(rank, size):
+    """A ring in which each rank tests its receive for ever."""
+    return "MPI_Test", ring(rank, size)[1]
 
 
 def culprit(size):

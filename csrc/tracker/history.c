@@ -33,7 +33,7 @@ static uint64_t hash_of(uint16_t function, uint16_t reduction, int32_t root, int
     return mqt_mix((uint64_t)function << 48 | (uint64_t)reduction << 32 | (uint32_t)root) + (uint64_t)bytes;
 }
 
-/* Of what must be the same on every rank, as in `_signature` of mpiqueues/explain/check/collectives.py. */
+/* Of what must be the same on every rank, as in `signature_of` of mpiqueues/proof/collectives.py. */
 static uint64_t digest_of(const struct mqt_communicator *comm)
 {
     uint64_t digest = comm->digest;

@@ -48,7 +48,7 @@ def _may_be_stuck(blockage: Blockage) -> bool:
     """Where a rank's queues were read and its wait is not among them, a guess is worth nothing."""
     if not blockage.is_guess:
         return bool(blockage.apparent)
-    is_informed = blockage.gathering is not None or blockage.leader.process.communicators is None
+    is_informed = blockage.gathering is not None or blockage.cohort.blocked.process.communicators is None
     return bool(blockage.apparent) and is_informed and not _is_open_ended(blockage)
 
 

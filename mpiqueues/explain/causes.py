@@ -115,7 +115,7 @@ def find(
     findings += lesser_slips + _symptoms(holdups.absences(hopeless, in_knot))
     findings += holdups.stalled_transfers(job, blocked)
     findings += holdups.busy_ranks(job, [rank for rank in graph.reachable(needs, free) if rank not in blocked], free)
-    if hopeless and all(blockage.leader.process.communicators is None for blockage in hopeless.values()):
+    if hopeless and all(blockage.cohort.blocked.process.communicators is None for blockage in hopeless.values()):
         guesses = [] if gone or locks else list(holdups.from_stacks_alone(hopeless))
         findings += _symptoms(guesses) if faults else guesses
     findings.sort(key=lambda finding: finding.is_symptom)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from typing import NamedTuple
 
 from ..model import Ranges, ranks
-from ..proof.blockages import Awaited, Blockage
+from ..proof.blockages import Awaited, Blockage, Cohort
+from ..proof.blocked_calls import Pending
 from ..proof.graph import Gate, Node
 from ..proof.job import Job
+from ..proof.records import Row, rank_named
 from .findings import Finding, NearMiss, SentToNobody, UnstartedRequest
 
 FOLD_FROM = 5  # Fewer ranks than this fold only if they wait for the same ranks.
@@ -47,23 +50,24 @@ def peers_of(nodes: Iterable[Node | None]) -> Ranges:
     return ranks.as_set(plain if min(plain, default=0) >= 0 else (rank for rank in plain if rank >= 0))
 
 
-def _explaining_message(
-    blockage: Blockage, slip: Finding | None, culprits: Collection[int], stuck: Collection[int]
-) -> Awaited | None:
+def _message_of_slip(slip: Finding) -> Awaited | None:
     if isinstance(slip, (NearMiss, SentToNobody)):
         return slip.receive
-    if isinstance(slip, UnstartedRequest):
-        return slip.awaited
-    if blockage.obstacles or (blockage.gathering and blockage.gathering.absent):
+    return slip.awaited if isinstance(slip, UnstartedRequest) else None
+
+
+def _explaining_message(blockage: Blockage, row: Row, culprits: Set[int], stuck: Set[int]) -> Pending | None:
+    messages = blockage.cohort.blocked.messages
+    if not messages or blockage.obstacles or (blockage.gathering and blockage.gathering.absent):
         return None
-    if len(blockage.messages) <= 1:
-        return next(iter(blockage.messages), None)
-
-    def merit(message: Awaited) -> tuple[bool, ...]:
-        peer = message.operation.world_peer
-        return bool(message.operation.waited_on), peer in culprits, peer in stuck
-
-    return max(blockage.idle_messages or blockage.messages, key=merit)
+    choices = blockage.idle or messages
+    best, best_merit = choices[0], (False, False, False)
+    for message in choices if len(choices) > 1 else ():
+        peer = rank_named(row, message.operation.world_peer)
+        merit = (bool(message.operation.waited_on), peer in culprits, peer in stuck)
+        if merit > best_merit:
+            best, best_merit = message, merit
+    return best
 
 
 class _Alike(NamedTuple):
@@ -74,19 +78,15 @@ class _Alike(NamedTuple):
     tags: set[object]
 
 
-def _likeness(
-    blockage: Blockage, message: Awaited | None, slip: Finding | None, is_for_gate: bool, is_for_culprit: bool
-) -> tuple[object, ...]:
-    call = blockage.call
-    key: list[object] = [call.function, call.file, call.line, call.caller, call.user]
-    key += [blockage.gathering, blockage.system_call, is_for_gate, type(slip)]
-    key += [(slip.difference, slip.stray.tag)] if isinstance(slip, NearMiss) else []
+def _likeness(cohort: Cohort, message: Pending | None, is_for_culprit: bool) -> tuple[object, ...]:
+    call = cohort.blocked.call
+    key: list[object] = [call.function, call.file, call.line, call.caller, call.user, cohort.gathering]
     if message:
         operation = message.operation
-        key += [message.queue, message.member.joint, bool(operation.waited_on)]
+        key += [message.queue, cohort.sides[message.place].joint, bool(operation.waited_on)]
         # A culprit's victims read as one, whatever they asked it for.
         key += [] if is_for_culprit else [operation.tag, operation.bytes, operation.site]
-    elif blockage.process.communicators is None and call.arguments:
+    elif cohort.blocked.process.communicators is None and call.arguments:
         key += [call.arguments.receive_tag, call.arguments.send_tag, call.arguments.on_world]
     return tuple(key)
 
@@ -105,43 +105,39 @@ def fold(
         in_collective = blocked[rank].gathering is not None  # Such a rank is usually where it should be.
         return rank not in slips, rank not in culprits, rank not in in_cycle, rank not in stuck, in_collective
 
-    def message_of(rank: int) -> Awaited | None:
-        return _explaining_message(blocked[rank], slips.get(rank), culprits, stuck)
+    def message_of(rank: int) -> Pending | None:
+        of_slip = _message_of_slip(slips[rank]) if rank in slips else None
+        if of_slip:
+            return next(message for message in blocked[rank].idle if blocked[rank].awaited(message) == of_slip)
+        return _explaining_message(blocked[rank], job.rows[rank], culprits, stuck)
 
     alike: dict[object, _Alike] = {}
 
-    def add(rank: int) -> tuple[_Alike, Node | None]:
-        """Returns its group, and the peer of its explaining message."""
-        blockage, message = blocked[rank], message_of(rank)
-        peer = message.operation.world_peer if message and isinstance(message.operation.world_peer, int) else None
-        need = next(iter(blockage.apparent), None) if peer is None else peer
-        key = _likeness(blockage, message, slips.get(rank), isinstance(need, Gate), need in culprits)
-        group = alike.setdefault((order(rank), key), _Alike([], [], set()))
+    @functools.cache
+    def group_for(cohort: Cohort, message: Pending | None, is_for_culprit: bool, *situation: object) -> _Alike:
+        key = (_likeness(cohort, message, is_for_culprit), situation)
+        group = alike.setdefault(key, _Alike([], [], set()))
+        group.tags.update([message.operation.tag] if message else [])
+        return group
+
+    for rank in sorted(blocked):
+        blockage, message, slip = blocked[rank], message_of(rank), slips.get(rank)
+        if message and message.peer is not None:
+            need = rank_named(job.rows[rank], message.peer)
+        else:
+            need = blockage.apparent[0] if blockage.apparent else None
+        kind_of_slip = (slip.difference, slip.stray.tag) if isinstance(slip, NearMiss) else type(slip).__name__
+        group = group_for(
+            blockage.cohort,
+            message,
+            need in culprits,
+            order(rank),
+            blockage.system_call,
+            type(need) is Gate,
+            kind_of_slip,
+        )
         group.ranks.append(rank)
         group.needs.append(need)
-        group.tags.update([message.operation.tag] if message else [])
-        return group, peer
-
-    # Twins go where the first one went that is placed as they are among the culprits and the stuck.
-    examples: dict[object, tuple[_Alike, int | None]] = {}
-    unusual = {*culprits, *itertools.filterfalse(stuck.__contains__, range(job.size))}
-    for rank in sorted(blocked):
-        named = job.named(rank) if rank not in slips else ()
-        if not named:
-            add(rank)
-            continue
-        blockage = blocked[rank]
-        first_need = blockage.apparent[0] if blockage.apparent else None
-        standings = None if unusual.isdisjoint(named) else tuple([(peer in culprits, peer in stuck) for peer in named])
-        situation = (blockage.leader.rank, rank in in_cycle, standings, type(first_need), first_need in culprits)
-        if situation in examples:
-            group, place = examples[situation]
-            group.ranks.append(rank)
-            group.needs.append(first_need if place is None else named[place])
-            continue
-        group, peer = add(rank)
-        if peer is None or peer in named:
-            examples[situation] = group, None if peer is None else named.index(peer)
     for group in sorted(alike.values(), key=lambda group: order(group.ranks[0])):
         folds = len(group.ranks) >= FOLD_FROM or len(set(group.needs)) == 1
         parts = [group] if folds else [_Alike([rank], [need], set()) for rank, need in zip(group.ranks, group.needs)]
@@ -149,4 +145,5 @@ def fold(
             first = members[0]
             peers = peers_of(itertools.chain(needs, *[blocked[rank].apparent for rank in members]))
             message, slip = message_of(first), slips.get(first)
-            yield Group(members, blocked[first], message, len(tags) > 1, needs, peers, slip, first in in_cycle)
+            awaited = blocked[first].awaited(message) if message else None
+            yield Group(members, blocked[first], awaited, len(tags) > 1, needs, peers, slip, first in in_cycle)

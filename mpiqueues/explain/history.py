@@ -43,7 +43,7 @@ def _line(site: Frame | None) -> tuple[str | None, int | None] | None:
 
 
 def _entries(comm: Communicator) -> dict[int, Entry]:
-    return {record.sequence: Entry(signature_of(comm, record), _line(record.site)) for record in comm.collectives}
+    return {record.sequence: Entry(signature_of(record, comm.inter), _line(record.site)) for record in comm.collectives}
 
 
 def _columns(joint: JointCommunicator, culprits: Collection[int]) -> list[Column]:
@@ -83,8 +83,8 @@ def _parting(columns: list[Column], sequences: list[int]) -> int | None:
 
 def histories(job: Job, culprits: Collection[int]) -> Iterator[History]:
     for joint in [joint for joint in job.communicators if len(joint.places) > 1]:
-        has_sends = any(traffic.recent for _, comm in joint.samples for traffic in comm.traffic or ())
-        if not (has_sends or any(comm.collectives for _, comm in joint.samples)):
+        has_sends = any(traffic.recent for comm in joint.samples for traffic in comm.traffic or ())
+        if not (has_sends or any(comm.collectives for comm in joint.samples)):
             continue
         columns = _columns(joint, culprits)[:MAX_COLUMNS]
         known = sorted({record.sequence for column in columns for record in column.first.comm.collectives})

@@ -90,7 +90,7 @@ def stalled_transfers(job: Job, blocked: Blocked) -> Iterator[Finding]:
 
 def from_stacks_alone(stuck: Blocked) -> Iterator[Finding]:
     """For ranks with no queues. A healthy job is often caught with all its ranks in one collective, too."""
-    functions = {blockage.leader.call.function for blockage in stuck.values()}
+    functions = {blockage.cohort.blocked.call.function for blockage in stuck.values()}
     if len(functions) > 1 or calls.kind(next(iter(functions))) not in calls.COLLECTIVE_KINDS:
         yield LikelyDeadlock(sorted(stuck))
 

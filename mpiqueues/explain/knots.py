@@ -40,11 +40,11 @@ def diverged(divergence: Divergence) -> Finding:
 
 
 def _relies_on_buffering(blockage: Blockage) -> bool:
-    if not blockage.idle_messages:
+    if not blockage.idle:
         return False
-    _, queue, send = blockage.idle_messages[0]
+    queue, send = blockage.idle[0].queue, blockage.idle[0].operation
     # `track --synchronous` makes the sends of MPI_Send synchronous.
-    is_plain_send = blockage.call.function in ("MPI_Send", "MPI_Send_c")
+    is_plain_send = blockage.cohort.blocked.call.function in ("MPI_Send", "MPI_Send_c")
     return queue == "sends" and bool(send.waited_on) and (send.mode == "standard" or is_plain_send)
 
 
@@ -137,15 +137,10 @@ class Knot:
             yield MissingFromCollective(gathering.absent, gathering, parting).blaming(culprits)
 
     def _unsafe_sends(self) -> Iterator[Finding]:
-        is_unsafe: dict[int, bool] = {}  # By leader.
-        senders = []
-        for rank in self.members:
-            blockage = self._blocked[rank]
-            leader = blockage.leader
-            if leader.rank not in is_unsafe:
-                is_unsafe[leader.rank] = _relies_on_buffering(leader)
-            if is_unsafe[leader.rank] and len(blockage.apparent) == 1:
-                senders.append(rank)
+        blocked = self._blocked
+        senders = [
+            rank for rank in self.members if _relies_on_buffering(blocked[rank]) and len(blocked[rank].apparent) == 1
+        ]
         if senders:
             yield UnsafeSend(senders, self._blocked[senders[0]].idle_messages[0].operation)
 

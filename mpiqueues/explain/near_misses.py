@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import functools
 import itertools
-from array import array
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Literal
 
-from ..model import QueueName, columns
-from ..proof.blockages import Awaited, Blockage
-from ..proof.job import Job, JointCommunicator, Member
+from ..model import Envelope, Operation, QueueName, columns
+from ..proof.blockages import Blockage
+from ..proof.blocked_calls import Pending
+from ..proof.job import Job, JointCommunicator
 from ..proof.ledger import Ledger, Stray
+from ..proof.records import Record, rank_named
 from .findings import Finding, NearMiss, SentToNobody, UnstartedRequest
 
 MAX_MESSAGES, MAX_STRAYS = 16, 256  # For each rank.
@@ -22,151 +23,125 @@ ONE_DIFFERENCE: dict[tuple[bool, bool, bool], Difference] = {
     (False, True, True): "communicator",
     (True, False, True): "source",
 }
+# A stray's communicator, the world ranks of its source and destination, and its envelope.
+Unreceived = tuple[JointCommunicator, int, int, Envelope]
 
 
-def _local_rank(joint: JointCommunicator, world_rank: int) -> int | None:
-    member = joint.seen.get(world_rank)
-    return member.comm.rank if member else None
+def _envelopes(operations: Sequence[Operation]) -> list[tuple[int, Envelope]]:
+    """Each with the name of its peer."""
+    pairs = ((op.world_peer, op.tag, op.bytes) for op in operations)
+    return [(peer, Envelope(tag, size)) for peer, tag, size in pairs if isinstance(peer, int) and isinstance(tag, int)]
 
 
-class _Sources:
-    """Those of the strays with one tag on one communicator."""
-
-    def __init__(self) -> None:
-        self.ranks: set[int] = set()
-        self._parts: list[tuple[Sequence[int], Sequence[int]]] = []
-
-    def add(self, sources: Sequence[int], shown_by: Sequence[int]) -> None:
-        self.ranks.update(sources)
-        self._parts.append((sources, shown_by))
-
-    @functools.cached_property
-    def shown_by(self) -> dict[int, int]:
-        """The lowest rank that shows a stray from each. Ask only once all have been added."""
-        pairs = itertools.chain.from_iterable(itertools.starmap(zip, self._parts))
-        return dict(sorted(pairs, reverse=True))
+def _pending(queue: tuple[Operation, ...]) -> list[tuple[int, Envelope]]:
+    """The program's own."""
+    return _envelopes(columns.take(queue, columns.where(queue, state="pending", internal=False)[:MAX_STRAYS]))
 
 
-def _awaited(blockage: Blockage) -> list[Awaited]:
-    return [message for message in blockage.idle_messages[:MAX_MESSAGES] if message.operation.waited_on]
+def _signs_of_strays(record: Record) -> list[tuple[int, str, list[tuple[int, Envelope]]]]:
+    """For each place that may show some: what shows them, and those that the record lists."""
+    found = []
+    for place, comm in enumerate(record.communicators):
+        if comm.unexpected is not None:
+            found += (
+                [(place, "unexpected", listed)] if comm.unexpected and (listed := _pending(comm.unexpected)) else []
+            )
+        elif comm.traffic is not None:
+            found += [(place, "counters", [])] if comm.size != 1 or comm.traffic else []
+        elif comm.sends:  # These stand in for the receiver's unexpected messages, which nothing else shows.
+            found.append((place, "sends", _pending(comm.sends)))
+    return found
+
+
+def _has_idle_requests(record: Record) -> bool:
+    """Whether it has one that was never started, or has sent to nobody."""
+    return any(
+        comm.null_sends or any(columns.where(queue, state="inactive") for queue in (comm.sends, comm.receives) if queue)
+        for comm in record.communicators
+    )
 
 
 class NearMisses:
     def __init__(self, job: Job, ledger: Ledger, stuck: Collection[int]) -> None:
         """Unreceived messages are normal on a rank that is still going, so only `stuck` ranks' count."""
-        self._job, self._ledger, self._stuck = job, ledger, stuck
-        self._strays: dict[int, list[Stray]] = {}  # By the rank that shows them.
-        self._senders_to: dict[int, set[int]] = {}  # The other ranks that show strays to a rank.
-        self._sources: dict[int, dict[JointCommunicator, _Sources]] = {}  # By tag and communicator.
-        self._by_numbers: dict[int, dict[tuple[int | None, int | None], list[Stray]]] = {}  # By tag.
-        self._leaders: list[int] = []  # Those whose twins' strays are just their own, from other sources.
-        self._others = [rank for rank in stuck if rank not in job.leaders]
-        for leader in job.twins:
-            self._index_twins(leader)
-        for rank in self._others:
-            for stray in self._strays_shown_by(rank):
-                self._table_for(stray).add([stray.source], [rank])
-                if stray.destination.rank != rank:
-                    self._senders_to.setdefault(stray.destination.rank, set()).add(rank)
+        self._job, self._ledger = job, ledger
+        records = set(job.records.values())
+        self._signs = {record: _signs_of_strays(record) for record in records}
+        self._with_idle_requests = set(filter(_has_idle_requests, records))
+        self._strays: list[Unreceived] = []
+        for rank in sorted(stuck) if any(self._signs.values()) else ():
+            self._add_strays_shown_by(rank)
+        self._strays_to: dict[int, list[Unreceived]] = {}
+        self._first_from: dict[int, dict[JointCommunicator, dict[int, Unreceived]]] = {}  # By tag, and by source.
+        for stray in self._strays:
+            joint, source, destination, envelope = stray
+            self._strays_to.setdefault(destination, []).append(stray)
+            self._first_from.setdefault(envelope.tag, {}).setdefault(joint, {}).setdefault(source, stray)
 
-    def _index_twins(self, leader: int) -> None:
-        twins = self._job.twins[leader]
-        are_stuck = list(map(self._stuck.__contains__, twins.ranks))
-        stuck = list(itertools.compress(twins.ranks, are_stuck))
-        tables = self._tables_for_twins(leader) if stuck else None
-        if tables is None:
-            self._others += stuck
-            return
-        self._leaders.append(leader)
-        for table, place in tables:
-            table.add(array("Q", itertools.compress(twins.column(place), are_stuck)), stuck)
+    def _add_strays_shown_by(self, rank: int) -> None:
+        job = self._job
+        record, row = job.records[rank], job.rows[rank]
+        for place, sign, listed in self._signs[record]:
+            joint = job.side(rank, place).joint
+            if sign == "counters":
+                counted = self._ledger.unreceived(joint, record.end(place), rank)
+                self._strays += [(joint, source, rank, envelope) for source, envelope in counted]
+            elif sign == "unexpected":
+                self._strays += [(joint, row[name] if name >= 0 else name, rank, envelope) for name, envelope in listed]
+            else:
+                sent = ((rank_named(row, name), envelope) for name, envelope in listed)
+                self._strays += [(joint, rank, peer, envelope) for peer, envelope in sent if peer in joint.places]
 
-    def _table_for(self, stray: Stray) -> _Sources:
-        tables = self._sources.setdefault(stray.tag, {})
-        return tables.get(stray.destination.joint) or tables.setdefault(stray.destination.joint, _Sources())
-
-    def _tables_for_twins(self, leader: int) -> list[tuple[_Sources, int]] | None:
-        """Each of its strays' table, and the place of its source. None where other ranks' counters give them."""
-        named = self._job.named(leader)
-        if any(member.comm.unexpected is None for member in self._job.members[leader]):
-            return None
-        strays = self._strays_shown_by(leader)
-        if not all(stray.source in named for stray in strays):
-            return None
-        return [(self._table_for(stray), named.index(stray.source)) for stray in strays]
-
-    def _strays_shown_by(self, rank: int) -> list[Stray]:
-        if rank not in self._strays:
-            members = self._job.members[rank]
-            found = (itertools.chain(self._ledger.strays(member), self._pending_sends(member)) for member in members)
-            self._strays[rank] = list(itertools.chain.from_iterable(found))
-        return self._strays[rank]
-
-    def _strays_to(self, rank: int) -> list[Stray]:
-        showing = sorted([*self._senders_to.get(rank, ()), *([rank] if rank in self._stuck else [])])
-        return [stray for each in showing for stray in self._strays_shown_by(each) if stray.destination.rank == rank]
-
-    def _strays_with_numbers(self, source: int, destination: int | None, tag: int) -> list[Stray]:
-        """Those are ranks in any communicator."""
-        if not self._by_numbers:
-            for rank in sorted(self._stuck):
-                for stray in self._strays_shown_by(rank):
-                    numbers = (_local_rank(stray.destination.joint, stray.source), stray.destination.comm.rank)
-                    self._by_numbers.setdefault(stray.tag, {}).setdefault(numbers, []).append(stray)
-        return self._by_numbers.get(tag, {}).get((source, destination), [])
-
-    @staticmethod
-    def _pending_sends(sender: Member) -> Iterator[Stray]:
-        """These stand in for the receiver's unexpected messages, where those can be neither read nor counted."""
-        if sender.comm.unexpected is not None or sender.comm.traffic is not None:
-            return
-        for send in itertools.islice(sender.comm.sends or (), MAX_STRAYS):
-            receiver = sender.joint.seen.get(send.world_peer) if isinstance(send.world_peer, int) else None
-            if receiver and send.state == "pending" and not send.internal and isinstance(send.tag, int):
-                yield Stray(receiver, sender.rank, send.tag, send.bytes)
+    @functools.cached_property
+    def _by_numbers(self) -> dict[tuple[int | None, int | None, int], list[Unreceived]]:
+        """By the ranks that their ends have on their communicator, and their tag."""
+        found: dict[tuple[int | None, int | None, int], list[Unreceived]] = {}
+        for stray in self._strays:
+            joint, source, destination, envelope = stray
+            found.setdefault((joint.rank_of(source), joint.rank_of(destination), envelope.tag), []).append(stray)
+        return found
 
     def has_stray(self, source: int, destination: int) -> bool:
-        return any(stray.source == source for stray in self._strays_to(destination))
+        return any(stray[1] == source for stray in self._strays_to.get(destination, ()))
 
-    def _candidates(self, receive: Awaited) -> Iterator[tuple[Difference, Stray]]:
-        member, _, op = receive
-        for stray in self._strays_to(member.rank)[:MAX_STRAYS]:
-            same = (stray.destination is member, op.world_peer in (stray.source, "any"), op.tag in (stray.tag, "any"))
-            if same in ONE_DIFFERENCE:
-                yield ONE_DIFFERENCE[same], stray
-            elif same == (False, False, True) and _local_rank(stray.destination.joint, stray.source) == op.peer:
+    def _candidates(self, blockage: Blockage, receive: Pending) -> Iterator[tuple[Difference, Unreceived]]:
+        rank, joint, tag = blockage.rank, blockage.cohort.sides[receive.place].joint, receive.operation.tag
+        peer = rank_named(self._job.rows[rank], receive.operation.world_peer)
+        for stray in self._strays_to.get(rank, [])[:MAX_STRAYS]:
+            other, source, _, envelope = stray
+            is_from_peer, has_tag = peer in (source, "any"), tag in (envelope.tag, "any")
+            if not (is_from_peer or has_tag):
+                continue
+            if difference := ONE_DIFFERENCE.get((other is joint, is_from_peer, has_tag)):
+                yield difference, stray
+            elif (
+                other is not joint
+                and has_tag
+                and isinstance(peer, int)
+                and other.rank_of(source) == joint.rank_of(peer)
+            ):
                 yield "order", stray
-        if not isinstance(op.world_peer, int) or not isinstance(op.peer, int) or not isinstance(op.tag, int):
+        tables = self._first_from.get(tag) if isinstance(tag, int) and isinstance(peer, int) else None
+        if not tables or not isinstance(tag, int) or receive.operation.peer is None:
             return
-        tables = self._sources.get(op.tag, {})
         # The program's numbers are right, but on a communicator in which they mean other processes.
-        is_on_another = bool(tables.keys() - {member.joint})
-        for stray in (
-            self._strays_with_numbers(op.peer, member.comm.rank, op.tag)[:MAX_MESSAGES] if is_on_another else ()
-        ):
-            other = stray.destination.joint
-            is_reordered = (stray.source, stray.destination.rank) != (op.world_peer, member.rank)
-            if other is not member.joint and is_reordered and member.rank in other.seen:
-                yield "order", stray
-        if member.joint in tables and op.world_peer in tables[member.joint].ranks:
-            showing = tables[member.joint].shown_by[op.world_peer]
-            wanted = (member.joint, op.world_peer, op.tag)
-            elsewhere = next(
-                s for s in self._strays_shown_by(showing) if (s.destination.joint, s.source, s.tag) == wanted
-            )
-            if elsewhere.destination is not member:
-                yield "destination", elsewhere
+        if len(tables) > (joint in tables):
+            for stray in self._by_numbers.get((joint.rank_of(peer), joint.rank_of(rank), tag), [])[:MAX_MESSAGES]:
+                other, source, destination, _ = stray
+                if other is not joint and (source, destination) != (peer, rank) and rank in other.places:
+                    yield "order", stray
+        elsewhere = tables[joint].get(peer) if joint in tables else None
+        if elsewhere and elsewhere[2] != rank:
+            yield "destination", elsewhere
 
-    @staticmethod
-    def _slip_at_peer(message: Awaited) -> Finding | None:
-        member, queue, op = message
-        if not isinstance(op.world_peer, int) or op.world_peer not in member.joint.places:
+    def _slip_at_peer(self, blockage: Blockage, pending: Pending) -> Finding | None:
+        rank = rank_named(self._job.rows[blockage.rank], pending.peer)
+        joint = blockage.cohort.sides[pending.place].joint
+        if self._job.records.get(rank) not in self._with_idle_requests or rank not in joint.places:
             return None
+        member, queue, op = message = blockage.awaited(pending)
         side: QueueName = "sends" if queue == "receives" else "receives"
-        sample = member.joint.sample_at(op.world_peer)
-        if not sample.null_sends and not columns.where(sample.queue(side) or (), state="inactive"):
-            return None
-        peer = member.joint.seen[op.world_peer]
+        peer = joint.seen[rank]
         opposite = peer.comm.queue(side) or ()
         both = sorted({member.rank, peer.rank})
         for request in columns.take(opposite, columns.where(opposite, state="inactive")[:MAX_STRAYS]):
@@ -177,43 +152,22 @@ class NearMisses:
                 return SentToNobody(both, message, peer, envelope).blaming([peer.rank])
         return None
 
-    def _tables_to_ask(self, leader: Blockage) -> list[tuple[_Sources, int]] | None:
-        """A twin has no slip unless the peer at one of these places is in that table. None if it may have anyway."""
-        named, strays, tables = self._job.named(leader.rank), self._strays_shown_by(leader.rank), []
-        for message in _awaited(leader):
-            member, queue, op = message
-            if self._slip_at_peer(message):
-                return None
-            if queue != "receives":
-                continue
-            if any(op.world_peer == stray.source or op.tag in (stray.tag, "any") for stray in strays):
-                return None
-            by_joint = self._sources.get(op.tag, {}) if isinstance(op.tag, int) else {}
-            if by_joint.keys() - {member.joint} or op.world_peer not in named:
-                return None
-            if by_joint:
-                tables.append((by_joint[member.joint], named.index(op.world_peer)))
-        return tables
-
     def find_all(self, stuck: Mapping[int, Blockage]) -> Iterator[tuple[int, Finding]]:
-        suspects = {*self._others, *self._senders_to}
-        for leader in self._leaders:
-            twins = self._job.twins[leader]
-            tables = self._tables_to_ask(next(stuck[rank] for rank in twins.ranks if rank in stuck).leader)
-            if tables is None:
-                suspects.update(twins.ranks)
-            for table, place in tables or ():
-                suspects.update(itertools.compress(twins.ranks, map(table.ranks.__contains__, twins.column(place))))
-        for rank in sorted(filter(stuck.__contains__, suspects)):
+        for rank in sorted(stuck) if self._strays or self._with_idle_requests else ():
             if slip := self._find(stuck[rank]):
                 yield rank, slip
 
     def _find(self, blockage: Blockage) -> Finding | None:
-        messages = _awaited(blockage)
-        receives = (message for message in messages if message.queue == "receives" and self._sources)
-        found = [(receive, *candidate) for receive in receives for candidate in self._candidates(receive)]
+        messages = [message for message in blockage.idle[:MAX_MESSAGES] if message.operation.waited_on]
+        receives = [message for message in messages if message.queue == "receives"] if self._strays else ()
+        found = [(receive, *candidate) for receive in receives for candidate in self._candidates(blockage, receive)]
+        if not found and not self._with_idle_requests:
+            return None
         if not found:
-            return next(filter(None, map(self._slip_at_peer, messages)), None)
+            return next(filter(None, map(self._slip_at_peer, itertools.repeat(blockage), messages)), None)
         # A message of the expected length is the likeliest to have been meant.
-        receive, difference, stray = max(found, key=lambda entry: entry[0].operation.bytes == entry[2].bytes)
-        return NearMiss(sorted({blockage.rank, stray.source}), difference, receive, stray)
+        receive, difference, (joint, source, destination, envelope) = max(
+            found, key=lambda entry: entry[0].operation.bytes == entry[2][3].bytes
+        )
+        stray = Stray(joint.seen[destination], source, envelope.tag, envelope.bytes, envelope.site)
+        return NearMiss(sorted({blockage.rank, source}), difference, blockage.awaited(receive), stray)

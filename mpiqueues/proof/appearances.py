@@ -2,92 +2,77 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ..model.calls import Kind
-from . import windows
-from .blockages import Awaited, Blockage
+from .blockages import Cohort
 from .doubts import Doubt
 from .graph import Node, any_of
-from .job import Job
-from .needs import Needs
-from .rules import CallNeeds
+from .ledger import Match
+from .needs import Need
+from .records import peer_node
 
 
-def _is_held_up_by_peer(awaited: Awaited) -> bool:
-    """Whether a message that is under way has to wait for its peer to come back to MPI, if it ever does."""
-    operation = awaited.operation
-    peer = awaited.member.joint.seen.get(operation.world_peer) if isinstance(operation.world_peer, int) else None
-    if peer is None:
-        return False
-    if peer.process.phase == "finalizing":
-        return awaited.queue == "sends" and operation.state == "pending"
-    return peer.process.call is None or peer.process.condition is not None
+def is_idle(match: Match, doubt: Doubt | None) -> bool:
+    """Whether an operation with this doubt needs more than time."""
+    return doubt is not Doubt.UNDER_WAY or match.is_peer_away
 
 
-def _is_idle(awaited: Awaited, doubt: Doubt | None) -> bool:
-    return doubt is not Doubt.UNDER_WAY or _is_held_up_by_peer(awaited)
-
-
-def _from_messages(blockage: Blockage, needs: CallNeeds) -> list[Node]:
-    pairs = list(zip(blockage.messages, needs.messages))
-    awaited = [(message, need) for message, need in pairs if message.operation.waited_on]
-    idle = [need.node for message, need in awaited if _is_idle(message, need.doubt)]
-    name = blockage.call.function or ""
-    if blockage.kind is Kind.ANY or name.endswith(("any", "some")) or len(blockage.process.activities) > 1:
+def _from_messages(cohort: Cohort, needs: Sequence[Need], are_idle: Sequence[bool]) -> list[Node]:
+    blocked = cohort.blocked
+    awaited = [index for index, message in enumerate(blocked.messages) if message.operation.waited_on]
+    idle = [needs[index].node for index in awaited if are_idle[index]]
+    name = blocked.call.function or ""
+    if blocked.kind is Kind.ANY or name.endswith(("any", "some")) or len(blocked.process.activities) > 1:
         return [any_of(idle)] if idle and len(idle) == len(awaited) else []
     return idle
 
 
-def _from_collectives(blockage: Blockage, needs: Needs) -> list[Node]:
+def _from_collectives(cohort: Cohort, steps: Sequence[Match]) -> list[Node]:
     """A collective waits for the ranks that have not entered it. The edges of its algorithm do not show."""
-    gathering = blockage.gathering
-    steps = [step for step in blockage.steps if step.operation.waited_on]
-    is_moving = bool(steps) and not any(_is_idle(step, needs.doubt_about_match(step)) for step in steps)
+    gathering = cohort.gathering
+    is_moving = bool(steps) and not any(is_idle(step, step.doubt) for step in steps)
     if gathering and gathering.absent and (gathering.round or not is_moving):
         return [gathering.all_absent]
-    return [] if is_moving else list({step.member.joint.anyone: None for step in steps})
+    places = (step.place for step in cohort.blocked.steps if step.operation.waited_on and not is_moving)
+    return list({cohort.sides[place].joint.anyone: None for place in places})
 
 
-def _from_arguments(job: Job, blockage: Blockage) -> list[Node]:
+def _from_arguments(cohort: Cohort) -> list[Node]:
     """For a rank whose queues cannot be read."""
-    arguments = blockage.call.arguments
-    if arguments is None or not arguments.on_world or blockage.process.communicators is not None:
+    blocked, peer = cohort.blocked, cohort.blocked.peer_in_arguments
+    if peer is None or blocked.is_collective or blocked.process.communicators is not None:
         return []
-    peer = arguments.destination if blockage.kind is Kind.SEND else arguments.source
-    if peer is None:
-        return []
-    return [peer if isinstance(peer, int) else job.any_of_group(job.world)]
+    if not isinstance(peer, int):
+        return [cohort.job.any_of_group(None)]
+    # The poll that an earlier look found is not part of the pattern, so it has world ranks.
+    return [peer_node(peer) if blocked.call is blocked.process.call else peer]
 
 
-def _guess(job: Job, blockage: Blockage, needs: CallNeeds) -> list[Node]:
-    for activity in blockage.process.activities:
+def _guess(cohort: Cohort, needs: Sequence[Need]) -> list[Node]:
+    for activity in cohort.blocked.process.activities:
         if activity.target is not None:
-            return [activity.target]
+            return [peer_node(activity.target)]
         if activity.targets:
-            return [job.any_of_group(activity.targets)]
-    if blockage.kind is Kind.FILE:
+            return [cohort.job.any_of_group(activity.targets)]
+    if cohort.blocked.kind is Kind.FILE:
         return []
-    if blockage.kind is Kind.POLL and needs.messages:
-        return [any_of([need.node for need in needs.messages])]
-    return [job.any_of_group(job.world)]
+    if cohort.blocked.kind is Kind.POLL and needs:
+        return [any_of([need.node for need in needs])]
+    return [cohort.job.any_of_group(None)]
 
 
-def explain(job: Job, needs: Needs, blockage: Blockage, call_needs: CallNeeds) -> None:
-    if blockage.system_call:
-        holder = job.rank_of_process(blockage.process.host, blockage.system_call.holder or 0)
-        blockage.apparent = [holder or 0]
-        return
-    if blockage.obstacles is not None:
-        blockage.apparent = [*windows.apparent_needs(job, blockage)]
-        return
-    pairs = zip(blockage.messages, call_needs.messages)
-    blockage.idle_messages = [message for message, need in pairs if _is_idle(message, need.doubt)]
-    blockage.apparent = _from_messages(blockage, call_needs) + _from_collectives(blockage, needs)
-    blockage.apparent = blockage.apparent or _from_arguments(job, blockage)
-    gathering = blockage.gathering
-    is_seen = any(item.operation.waited_on for item in (*blockage.messages, *blockage.steps))
-    if blockage.kind is Kind.ANY and any(activity.untracked for activity in blockage.process.activities):
-        blockage.apparent, blockage.is_guess = [job.any_of_group(job.world)], True
-    elif gathering and gathering.joint is None and blockage.kind is not Kind.FINALIZE:
-        blockage.is_guess = True  # Its communicator is taken to be MPI_COMM_WORLD.
-    elif not blockage.apparent and not gathering and not is_seen:
-        blockage.apparent, blockage.is_guess = _guess(job, blockage, call_needs), True
+def of_call(
+    cohort: Cohort, needs: Sequence[Need], are_idle: Sequence[bool], steps: Sequence[Match]
+) -> tuple[list[Node], bool]:
+    """Whom it needs, and whether that is a guess. `needs` and `are_idle` are of its messages."""
+    blocked, gathering = cohort.blocked, cohort.gathering
+    apparent = _from_messages(cohort, needs, are_idle) + _from_collectives(cohort, steps) or _from_arguments(cohort)
+    is_seen = any(item.operation.waited_on for item in (*blocked.messages, *blocked.steps))
+    if blocked.kind is Kind.ANY and any(activity.untracked for activity in blocked.process.activities):
+        return [cohort.job.any_of_group(None)], True
+    if gathering and gathering.joint is None and blocked.kind is not Kind.FINALIZE:
+        return apparent, True  # Its communicator is taken to be MPI_COMM_WORLD.
+    if not apparent and not gathering and not is_seen:
+        return _guess(cohort, needs), True
+    return apparent, False

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ..model import Call, Collective, Communicator, Frame, Process, calls, ranks
 from ..model.calls import Kind, Trait
 from .graph import Gate
-from .job import Job, JointCommunicator, Member, all_of
+from .job import Job, JointCommunicator, all_of
 
 COMPARED = ("root", "operation")  # Of a call's recovered arguments.
 MAX_ROUNDS = 64  # For each communicator, which keeps the work linear.
@@ -26,14 +26,14 @@ class Signature(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def _signature(function: str, root: int | None, operation: str | None, size: int | None) -> Signature:
-    plain = calls.blocking_form(function)
+    plain = calls.blocking_form(function.removesuffix("_c").removesuffix("_init"))
     is_even = calls.kind(plain) is Kind.COLLECTIVE and not calls.has(plain, Trait.UNEVEN)
     return Signature(function.removesuffix("_c"), root, operation, size if is_even else None)
 
 
-def signature_of(comm: Communicator, collective: Collective) -> Signature:
+def signature_of(collective: Collective, is_inter: bool) -> Signature:
     """The two sides of an intercommunicator spell the root differently, and may pass different sizes."""
-    if comm.inter:
+    if is_inter:
         return _signature(collective.function, None, collective.operation, None)
     return _signature(collective.function, collective.root, collective.operation, collective.bytes)
 
@@ -70,7 +70,9 @@ class Round:
                 continue
             if id(comm) not in known:
                 record = record_of(comm, sequence)
-                known[id(comm)] = (record, self.sides.setdefault(signature_of(comm, record), [])) if record else None
+                known[id(comm)] = (
+                    (record, self.sides.setdefault(signature_of(record, comm.inter), [])) if record else None
+                )
             if entry := known[id(comm)]:
                 entry[1].append((rank, entry[0]))
         self.missing_set = frozenset(self.missing)
@@ -110,7 +112,8 @@ class Gathering:
 
     def _may_be_in_it(self, rank: int) -> bool:
         """For a rank whose own messages do not place it, as in a stage of the collective that sends none."""
-        process = self._job.samples.get(rank)
+        record = self._job.records.get(rank)
+        process = record.process if record else None
         if self.function == "MPI_Finalize" and process and process.phase == "finalized":
             return True
         if process is None or process.call is None:
@@ -152,7 +155,7 @@ class Gathering:
     @functools.cached_property
     def surely_absent(self) -> Gate:
         """Without the tracker, a rank in the same function may be in this very call, whatever else it shows."""
-        seen = ((rank, self._job.samples[rank]) for rank in self.absent if rank in self._job.samples)
+        seen = ((rank, self._job.records[rank].process) for rank in self.absent if rank in self._job.records)
         return all_of([rank for rank, process in seen if not _is_in_function(process, self.function)])
 
     @functools.cached_property
@@ -181,16 +184,17 @@ class Collectives:
         current = (process.call for process in self._job.distinct if process.call)
         return {(_plain(call), name) for call in current for name in COMPARED if _trusted(call, name) is None}
 
-    def signature_of_call(self, member: Member | None, call: Call) -> Signature:
+    def signature_of_call(self, comm: Communicator | None, call: Call) -> Signature:
         """As far as the call's arguments were recovered."""
         function = _plain(call)
-        if member is None or member.comm.inter:
+        if comm is None or comm.inter:
             return Signature(function)
         known = [name for name in COMPARED if (function, name) not in self._unknown_arguments]
         return Signature(function, **{name: _trusted(call, name) for name in known})
 
-    def gathering(self, member: Member | None, signature: Signature, sequence: int | None = None) -> Gathering:
-        joint = member.joint if member else None
+    def gathering(
+        self, joint: JointCommunicator | None, signature: Signature, sequence: int | None = None
+    ) -> Gathering:
         key = (joint, signature, sequence)
         gathering = self._gatherings.get(key)
         if gathering is None:
@@ -218,9 +222,9 @@ class Divergence(NamedTuple):
 def _first_difference(joint: JointCommunicator) -> int | None:
     seen: dict[int, Signature] = {}
     first: int | None = None
-    for _, comm in joint.samples:
+    for comm in joint.samples:
         for collective in comm.collectives:
-            signature = signature_of(comm, collective)
+            signature = signature_of(collective, comm.inter)
             if seen.setdefault(collective.sequence, signature) != signature:
                 first = min(first or collective.sequence, collective.sequence)
     return first

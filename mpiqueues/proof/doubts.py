@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Iterable
 
 
 class Doubt(enum.Enum):
@@ -30,3 +31,9 @@ class Doubt(enum.Enum):
     # No other thread can act.
     THREADS = "other-threads"
     TIMER = "timer"
+
+    __hash__ = object.__hash__  # An enum's own is written in Python, and there is a doubt to look up for each wait.
+
+
+def first_doubt(doubts: Iterable[Doubt | None]) -> Doubt | None:
+    return next(filter(None, doubts), None)

@@ -3,18 +3,41 @@
 from __future__ import annotations
 
 import functools
-from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
+from .. import codec
 from ..errors import Error
-from ..model import Communicator, Process, Ranges, Traffic, ranks
+from ..model import Communicator, Process, Ranges, ranks
 from . import folding
+from .folding import Folded, patterns
 from .graph import Gate
+from .records import PLAIN_ROW, End, Record, Row
 
+T = TypeVar("T")
 # The diagnosis lists every rank that was not seen. More than any real job has mean a damaged file.
 MAX_UNSEEN = 2_000_000
+
+
+class _OnDemand(Mapping[int, T]):
+    def __init__(self, ranks: Collection[int], make: Callable[[int], T]) -> None:
+        self._ranks, self._make = ranks, make
+        self._made: dict[int, T] = {}
+
+    def __getitem__(self, rank: int) -> T:
+        if rank not in self._made:
+            self._made[rank] = self._make(rank)
+        return self._made[rank]
+
+    def __contains__(self, rank: object) -> bool:
+        return rank in self._ranks
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._ranks)
+
+    def __len__(self) -> int:
+        return len(self._ranks)
 
 
 class JointCommunicator:
@@ -24,26 +47,39 @@ class JointCommunicator:
         self.job = job
         self.groups = groups  # Two for an intercommunicator; none if they are not known.
         self.places: dict[int, int] = {}  # Where it is among the communicators of each rank that was seen.
-        self.seen: Mapping[int, Member] = {}
-
-    def sample_at(self, rank: int) -> Communicator:
-        """As the rank's sample has it."""
-        return (self.job.samples[rank].communicators or ())[self.places[rank]]
+        self.sides: dict[Ranges | None, Side] = {}
 
     @functools.cached_property
-    def samples(self) -> list[tuple[Process, Communicator]]:
-        """Those of its ranks, each once."""
-        samples = self.job.samples
-        ranks_ = dict(zip(zip(map(id, map(samples.__getitem__, self.places)), self.places.values()), self.places))
-        return [(samples[rank], self.sample_at(rank)) for rank in ranks_.values()]
+    def seen(self) -> Mapping[int, Member]:
+        return _OnDemand(self.places, lambda rank: self.job.members[rank][self.places[rank]])
 
-    def without_twins(self) -> Iterator[Member]:
-        leaders, met = self.job.leaders, set()
-        for rank, place in self.places.items():
-            key = (leaders.get(rank, rank), place)
-            if key not in met:
-                met.add(key)
-                yield self.seen[rank]
+    def rank_of(self, world_rank: int) -> int | None:
+        """Its rank here, within its own group."""
+        if not self.groups:
+            return self.seen[world_rank].comm.rank if world_rank in self.places else None
+        return next((index for group in self.groups if (index := ranks.index_of(group, world_rank)) is not None), None)
+
+    def sample_at(self, rank: int) -> Communicator:
+        """As the rank's record has it."""
+        return self.job.records[rank].communicators[self.places[rank]]
+
+    @functools.cached_property
+    def ranks_by_record(self) -> dict[tuple[Record, int], list[int]]:
+        """With its place in that record."""
+        found: dict[tuple[Record, int], list[int]] = {}
+        for rank, key in zip(self.places, zip(map(self.job.records.__getitem__, self.places), self.places.values())):
+            found.setdefault(key, []).append(rank)
+        return found
+
+    @functools.cached_property
+    def samples(self) -> list[Communicator]:
+        """As each of its ranks' records has it."""
+        return [record.communicators[place] for record, place in self.ranks_by_record]
+
+    @functools.cached_property
+    def ends(self) -> dict[int, End]:
+        records = map(self.job.records.__getitem__, self.places)
+        return dict(zip(self.places, map(Record.end, records, self.places.values())))
 
     @functools.cached_property
     def world_ranks(self) -> list[int]:
@@ -56,7 +92,7 @@ class JointCommunicator:
     @functools.cached_property
     def is_numbered(self) -> bool:
         """Whether the tracker has counted its collectives on every rank that was seen."""
-        return all(comm.collective_count is not None for _, comm in self.samples)
+        return all(comm.collective_count is not None for comm in self.samples)
 
     @functools.cached_property
     def anyone(self) -> Gate:
@@ -68,28 +104,32 @@ class JointCommunicator:
         return self.seen[next(iter(self.places))].comm
 
 
+class Side:
+    """A communicator as one of its groups sees it. Only an intercommunicator has two."""
+
+    __slots__ = ("joint", "peers")
+
+    def __init__(self, joint: JointCommunicator, peers: Ranges | None) -> None:
+        self.joint = joint
+        self.peers = peers  # The world ranks that it can send to, in the order of their ranks here; None if unknown.
+
+
 class Member:
-    """One rank's end of a communicator."""
+    """One rank on one communicator. To read its `process` or its `comm` may build the whole rank."""
 
-    __slots__ = ("comm", "joint", "peers", "place", "process", "rank")
+    __slots__ = ("joint", "peers", "place", "rank")
 
-    def __init__(self, rank: int, process: Process, place: int, joint: JointCommunicator) -> None:
+    def __init__(self, rank: int, place: int, side: Side) -> None:
         """`place` is the communicator's among those of the process."""
-        self.rank, self.process, self.place, self.joint = rank, process, place, joint
-        self.comm = comm = (process.communicators or ())[place]
-        # The world ranks that it can send to, in the order of their ranks here.
-        self.peers = (comm.remote_group if comm.inter else comm.group) if joint.groups else None
+        self.rank, self.place, self.joint, self.peers = rank, place, side.joint, side.peers
 
+    @property
+    def process(self) -> Process:
+        return self.joint.job.processes[self.rank]
 
-class Twins(NamedTuple):
-    """The ranks that the rules cannot tell from an earlier one, which is their leader."""
-
-    ranks: list[int]
-    named: array[int]  # What `Job.named` gives for each, end to end.
-
-    def column(self, place: int) -> Sequence[int]:
-        """The rank that each names at this place."""
-        return self.named[place :: len(self.named) // len(self.ranks)]
+    @property
+    def comm(self) -> Communicator:
+        return (self.process.communicators or ())[self.place]
 
 
 def _stated_size(processes: Sequence[Process]) -> int:
@@ -108,8 +148,25 @@ def _indices(processes: Sequence[Process]) -> dict[int, int]:
     return indices
 
 
+def _records(processes: Sequence[Process]) -> tuple[Sequence[Record], Sequence[Row]]:
+    if not isinstance(processes, Folded):
+        return list(map(Record, processes)), [PLAIN_ROW] * len(processes)
+    outlines = {pattern: patterns.outline(pattern) for pattern in set(processes.patterns) if pattern.peer_count}
+    records: dict[int, Record] = {}
+    ends: dict[object, End] = {}
+    for index, sample in processes.samples.items():
+        pattern, change = processes.patterns[index], processes.changes[index]
+        if outline := outlines.get(pattern):
+            outline = codec.replace(outline, change=change and folding.with_thread_ids(change, outline))
+        records[index] = Record(outline, pattern, ends) if outline else Record(sample)
+    return list(map(records.__getitem__, processes.firsts)), [rank.row or PLAIN_ROW for rank in processes.ranks]
+
+
 class Job:
-    """Code that goes through all ranks reads `samples`, since `processes` and `members` may have to be built."""
+    """The proof reads `records` and `rows`. Other code that goes through all ranks reads `samples`.
+
+    `processes` are built when they are asked for, which is slow.
+    """
 
     def __init__(self, processes: Sequence[Process]) -> None:
         self.source = processes
@@ -117,10 +174,11 @@ class Job:
         if len({process.job for process in distinct} - {None}) > 1:
             raise Error("these ranks belong to different jobs; give the ranks of one job")
         self.index_of = _indices(processes)
-        samples = folding.each(processes, lambda sample: sample)
-        self.samples: dict[int, Process] = dict(zip(self.index_of, map(samples.__getitem__, self.index_of.values())))
+        self.samples: dict[int, Process] = self._by_rank(folding.each(processes, lambda sample: sample))
+        records, rows = _records(processes)
+        self.records, self.rows = self._by_rank(records), self._by_rank(rows)
         self.distinct = [sample for sample in distinct if sample.world_rank in self.index_of]
-        self.processes: Mapping[int, Process] = self.samples
+        self.processes: Mapping[int, Process] = _OnDemand(self.index_of, self._process)
         self.size = max(_stated_size(processes), max(self.samples, default=-1) + 1)
         # Cray's launcher gives no size. The ranks that were read must then not pass for the whole job.
         self.is_size_known = any(process.world_size or process.communicators for process in distinct)
@@ -130,9 +188,11 @@ class Job:
                 "the file or the ranks' memory is damaged, so take another look at the job"
             )
         self.world: Ranges = ((0, self.size - 1, 1),)
-        self.members: Mapping[int, list[Member]] = {}
+        self.members: Mapping[int, list[Member]] = _OnDemand(self.index_of, self._members)
         self.communicators: list[JointCommunicator] = []
-        self.rejoined = 0  # How often a context has come to mean another communicator.
+        # For each rank, in the order of its communicators. One of the rank alone is None; see `side`.
+        self.sides: dict[int, tuple[Side | None, ...]] = {}
+        self._rejoined = 0  # How often a context has come to mean another communicator.
         self._joints: dict[object, JointCommunicator] = {}
         self._gates: dict[Ranges, Gate] = {}
         in_order = list(self.samples)
@@ -141,44 +201,60 @@ class Job:
             in_order.sort(key=lambda rank: -len(self.samples[rank].readers))
         self._join_all(in_order)
 
-    @functools.cached_property
-    def twins(self) -> Mapping[int, Twins]:
-        """By their leaders; see twins.py."""
-        return {}
+    def _by_rank(self, values: Sequence[T]) -> dict[int, T]:
+        return dict(zip(self.index_of, map(values.__getitem__, self.index_of.values())))
 
-    @functools.cached_property
-    def leaders(self) -> Mapping[int, int]:
-        """Each twin's."""
-        return {}
+    def _process(self, rank: int) -> Process:
+        sample = self.samples[rank]
+        return sample if sample.world_rank == rank else self.source[self.index_of[rank]]
 
-    def named(self, rank: int) -> Sequence[int]:
-        """Of a twin or its leader: itself and the ranks that it names, which correspond one by one."""
-        return ()
+    def _members(self, rank: int) -> list[Member]:
+        return [Member(rank, place, self.side(rank, place)) for place in range(len(self.sides[rank]))]
 
     def ranks_where(self, test: Callable[[Process], object]) -> list[int]:
         """Those whose samples pass the test."""
         passing = {id(sample) for sample in self.distinct if test(sample)}
         return [rank for rank, sample in self.samples.items() if id(sample) in passing] if passing else []
 
+    def side(self, rank: int, place: int) -> Side:
+        """Every rank has an MPI_COMM_SELF and few use it, so that is joined only when it is asked for."""
+        side = self.sides[rank][place]
+        if side is None:
+            side = self._side(self.records[rank].communicators[place], ((rank, rank, 1),), None)
+            side.joint.places[rank] = place
+        return side
+
+    def _sides_of(self, rank: int, groups: Sequence[Ranges]) -> tuple[Side | None, ...]:
+        record = self.records[rank]
+        if record.pattern is None:
+            return tuple(self._side(comm, comm.group, comm.remote_group) for comm in record.communicators)
+        found = []
+        for comm in record.pattern.process.communicators or ():
+            group, remote_group = (patterns.group_of(each, rank, groups) for each in (comm.group, comm.remote_group))
+            is_alone = comm.group == patterns.ONLY_ITSELF and not comm.inter
+            found.append(None if is_alone else self._side(comm, group, remote_group))
+        return tuple(found)
+
     def _join_all(self, in_order: Iterable[int]) -> None:
-        members: dict[int, list[Member]] = {}
-        seen: dict[JointCommunicator, dict[int, Member]] = {}
+        folded = self.source.ranks if isinstance(self.source, Folded) else None
+        known: dict[object, tuple[Side | None, ...]] = {}
         for rank in in_order:
-            process, members[rank] = self.processes[rank], []
-            for place, comm in enumerate(process.communicators or ()):
-                joint = self._joint(comm, comm.group, comm.remote_group)
-                member = Member(rank, process, place, joint)
-                members[rank].append(member)
-                joint.places[rank] = place
-                seen.setdefault(joint, {})[rank] = member
-        self.members = members
-        for joint, its_members in seen.items():
-            joint.seen = its_members
+            record, groups = self.records[rank], folded[self.index_of[rank]].groups if folded else ()
+            key = (record.pattern, id(groups))
+            sides = known.get(key)
+            if sides is None:
+                rejoined, sides = self._rejoined, self._sides_of(rank, groups)
+                if rejoined != self._rejoined:
+                    known.clear()
+                # An intercommunicator may have the rank alone on one side, which is not among its `groups`.
+                elif record.pattern and not any(comm.inter for comm in record.communicators):
+                    known[key] = sides
+            self.sides[rank] = sides
+            for place, side in enumerate(sides):
+                if side:
+                    side.joint.places[rank] = place
 
-    def _new_joint(self, groups: tuple[Ranges, ...]) -> JointCommunicator:
-        return JointCommunicator(self, groups)
-
-    def _joint(self, comm: Communicator, group: Ranges | None, remote_group: Ranges | None) -> JointCommunicator:
+    def _side(self, comm: Communicator, group: Ranges | None, remote_group: Ranges | None) -> Side:
         # Contexts repeat: the halves of a split have the same one. Their groups differ.
         groups: tuple[Ranges, ...] = (group,) if group else ()
         if comm.inter:
@@ -187,22 +263,14 @@ class Job:
         joint = next(filter(None, map(self._joints.get, keys)), None)
         if joint is None:
             is_plausible = all(ranks.count(group) <= self.size + MAX_UNSEEN for group in groups)
-            joint = self._new_joint(groups if is_plausible else ())
+            joint = JointCommunicator(self, groups if is_plausible else ())
             self.communicators.append(joint)
         for key in keys:
             if self._joints.setdefault(key, joint) is not joint:
                 self._joints[key] = joint
-                self.rejoined += 1
-        return joint
-
-    def traffic(self, rank: int, place: int) -> dict[int | None, Traffic]:
-        """By world rank, that of a rank's communicator at this place."""
-        member = self.members[rank][place]
-        return {ranks.member(member.peers or (), traffic.peer): traffic for traffic in member.comm.traffic or ()}
-
-    def destinations(self, rank: int, place: int) -> Iterable[int | None]:
-        """The world ranks to which it has sent there."""
-        return [peer for peer, traffic in self.traffic(rank, place).items() if traffic.sent]
+                self._rejoined += 1
+        peers = (remote_group if comm.inter else group) if joint.groups else None
+        return joint.sides.get(peers) or joint.sides.setdefault(peers, Side(joint, peers))
 
     def any_of_group(self, group: Ranges | None) -> Gate:
         """A group that is not known stands for the whole job."""
@@ -211,13 +279,10 @@ class Job:
             self._gates[group] = Gate(True, list(ranks.members(group)), group)
         return self._gates[group]
 
-    def member_with_handle(self, rank: int, handle: int | None) -> Member | None:
-        found = (m for m in self.members[rank] if m.comm.handle == handle and m.comm.kind == "communicator")
-        return None if handle is None else next(found, None)
-
     @functools.cached_property
     def _ranks_by_process(self) -> dict[tuple[str | None, int | None], int]:
-        return {(process.host, process.pid): rank for rank, process in self.processes.items()}
+        source = self.source.ranks if isinstance(self.source, Folded) else self.source
+        return {(source[index].host, source[index].pid): rank for rank, index in self.index_of.items()}
 
     def rank_of_process(self, host: str | None, pid: int) -> int | None:
         return self._ranks_by_process.get((host, pid))

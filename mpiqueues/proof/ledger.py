@@ -6,17 +6,21 @@ message that lies unmatched at its peer. `Process.meaning` says which a rank has
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
-from ..model import Envelope, Frame, Operation, Process, Traffic, columns, ranks
-from . import digests, evidence
-from .doubts import Doubt
-from .job import Job, JointCommunicator, Member
+from ..model import Envelope, Frame, Operation, QueueName, Traffic, columns, ranks
+from . import digests
+from .channels import Channel, Channels, Fields
+from .doubts import Doubt, first_doubt
+from .job import Job, JointCommunicator, Member, Side
+from .records import Counting, End
 
 NO_TRAFFIC = Traffic(-1, 0, 0, 0, 0)
-MAX_STRAYS = 256  # Of one rank on one communicator.
+Case = TypeVar("Case", bound=Hashable)
+Result = TypeVar("Result")
 
 
 class Stray(NamedTuple):
@@ -29,47 +33,72 @@ class Stray(NamedTuple):
     site: Frame | None = None
 
 
-class Channel(NamedTuple):
-    """What one rank has sent to another on one communicator."""
+class Match(NamedTuple):
+    """Whether an operation may yet be matched by what has been done so far."""
 
-    sent: Traffic
-    uncounted_tags: Counter[int] | None  # Of what has not been counted in; None if they are not known.
-
-
-def _counts_on_receipt(member: Member) -> bool:
-    return member.process.meaning.counted == "on-receipt"
+    doubt: Doubt | None  # None if it cannot.
+    is_peer_away: bool = False  # Even a message that is under way has to wait for the peer to come back to MPI.
 
 
-def _count_alike(member: Member, source: int) -> bool:
+def once_each(rule: Callable[[Case], Result], cases: Iterable[Case]) -> list[Result]:
+    """The rule's result for each case. It is applied only once to those that are equal."""
+    known: dict[Case, Result] = {}
+    return [known.get(case) or known.setdefault(case, rule(case)) for case in cases]
+
+
+def _counts_on_receipt(end: End) -> bool:
+    return end.counting.meaning.counted == "on-receipt"
+
+
+def _count_alike(ours: Counting, theirs: End | None) -> bool:
     """Whether both ends have counters, and mean the same by them."""
-    joint = member.joint
-    if source not in joint.places or not joint.groups:
+    if theirs is None or not ours.has_counters or not theirs.counting.has_counters:
         return False
-    if member.comm.traffic is None or joint.sample_at(source).traffic is None:
-        return False
-    ours, theirs = member.process.meaning, joint.job.samples[source].meaning
-    return ours.counted is not None and (ours.counted, ours.modulus) == (theirs.counted, theirs.modulus)
+    own, other = ours.meaning, theirs.counting.meaning
+    return own.counted is not None and (own.counted, own.modulus) == (other.counted, other.modulus)
 
 
-def _is_held_up_elsewhere(sender: Process, destination: int) -> bool:
-    """Whether a backlog shows on the way to other ranks, and none on the way to this one."""
-    backlogs = {
-        way.world_peer for way in sender.transports or () if way.state == "connecting" or way.queued or way.unsent_bytes
-    }
-    return bool(backlogs) and backlogs.isdisjoint((destination, None))
-
-
-def _doubt_about_outbox(joint: JointCommunicator, source: int, destination: int | None) -> Doubt | None:
+def _doubt_about_outbox(sender: End | None, destination: int | None) -> Doubt | None:
     """Whether something may still lie in a sender's transports. With no destination, for any rank."""
-    process = joint.job.samples[source] if source in joint.places else None
-    if process is None or process.transit is None or (process.change and process.change.progressed):
+    if sender is None or sender.transit is None or sender.has_progressed:
         return Doubt.UNCOUNTED
-    if not process.transit.unsent:
+    if not sender.transit.unsent:
         return None
     # Not all that is unsent can be traced to a peer, so this proves nothing. But no message is seen under way.
-    if destination is not None and _is_held_up_elsewhere(joint.job.processes[source], destination):
+    if destination is not None and sender.backlogs and sender.backlogs.isdisjoint((destination, None)):
         return Doubt.UNCOUNTED
     return Doubt.UNDER_WAY
+
+
+def _doubt_about_source(receiver: Counting, sender: End | None, destination: int | None = None) -> Doubt | None:
+    """Whether what one rank has sent to another can be accounted for at all."""
+    if sender and _count_alike(receiver, sender):
+        # Counters that wrap agree again with a whole turn of messages in the network.
+        is_behind = False in (receiver.flushed, sender.counting.flushed)
+        return Doubt.UNCOUNTED if receiver.meaning.modulus and is_behind else None
+    if not receiver.has_transit or not receiver.meaning.shows_matching:
+        return Doubt.UNCOUNTED
+    return _doubt_about_outbox(sender, destination)
+
+
+def _sent(channel: Channel) -> Traffic:
+    traffic = channel.sender.traffic_with.get(channel.destination) if channel.sender else None
+    return traffic if traffic and traffic.sent else NO_TRAFFIC
+
+
+def _uncounted_tags(channel: Channel) -> Counter[int] | None:
+    """Of the messages that have been counted out and not in. None if they are not known."""
+    sender, receiver = channel.sender, channel.receiver
+    if not sender or not receiver or not _count_alike(receiver.counting, sender):
+        return Counter()
+    sent, modulus = _sent(channel), receiver.counting.meaning.modulus
+    count = channel.balance % modulus if modulus else channel.balance
+    if count > 0 and sent.sent_digest is not None:
+        pending = [op.tag for op in sender.sends or () if op.world_peer == channel.destination and op.outstanding]
+        known = [tag for tag in pending if isinstance(tag, int)]
+        return digests.unreceived(count, channel.digest, [envelope.tag for envelope in sent.recent], known)
+    # It may also be that the two were read in the middle of an exchange.
+    return None if count or channel.digest else Counter()
 
 
 def _may_have_sent(sent: Traffic, tag: object) -> bool:
@@ -83,195 +112,150 @@ def _fits(receive: Operation, source: object, tag: object) -> bool:
     return (receive.world_peer in (source, "any") or source is None) and (receive.tag in (tag, "any") or tag is None)
 
 
+def _receives_ahead(receiver: End, receive: Operation) -> int:
+    """Receives with the same source and tag are served in the order in which they were posted."""
+    queue = receiver.receives or ()
+    alike = columns.take(queue, columns.where(queue, world_peer=receive.world_peer, tag=receive.tag, probe=False))
+    outstanding = [op for op in alike if op.outstanding]
+    if receive.sequence is None or any(op.state != "pending" or op.sequence is None for op in outstanding):
+        return 0  # One that is cancelled or already matched takes nothing from those behind it.
+    return sum((op.sequence or 0) < receive.sequence for op in outstanding)
+
+
+def _doubt_by_transports(receiver: End, receive: Operation) -> Doubt | None:
+    if receiver.transit and receiver.transit.unread:
+        return Doubt.UNDER_WAY
+    if not receive.probe:
+        return None
+    # A probe is in no queue, so the message that ends it shows only among the unexpected ones.
+    if receiver.unexpected is None:
+        return Doubt.TORN
+    envelopes = columns.distinct(receiver.unexpected, "world_peer", "tag", "internal")
+    found = any(_fits(receive, source, tag) for source, tag, internal in envelopes if not internal)
+    return Doubt.UNDER_WAY if found else None
+
+
+def _left_over(receiver: End, source: int, tag: int, tags: Counter[int]) -> int:
+    """At least how many messages with this tag the posted receives cannot take."""
+    return tags[tag] - sum(receiver.posted[peer, wanted] for peer in (source, "any") for wanted in (tag, "any"))
+
+
+def _lies_unmatched(sender: End, send: Operation, receiver: End, channel: Channel, transfer: int | None) -> bool:
+    if send.transfer is not None:
+        return (channel.source, transfer) in receiver.unmatched
+    age_there = sender.age("sends", send) - channel.balance
+    return send.sequence is not None and (channel.source, age_there, send.tag) in receiver.unmatched
+
+
+def _doubt_without_a_peer(operation: Operation) -> Doubt:
+    return Doubt.UNCOUNTED if operation.state == "pending" else Doubt.UNDER_WAY
+
+
 class Ledger:
-    """It lasts for one diagnosis, and works each thing out once."""
+    """It lasts for one diagnosis. Only `matches` and `unreceived` know which ranks they are asked about."""
 
-    def __init__(self) -> None:
-        self._senders: dict[JointCommunicator, dict[int | None, list[int]]] = {}
-        self._traffic: dict[tuple[int, int], dict[int | None, Traffic]] = {}
-        self._channels: dict[tuple[Member, int], Channel] = {}
-        self._wildcard_doubts: dict[object, Doubt | None] = {}
-        self._arrived: dict[Member, set[tuple[object, ...]]] = {}
-        self._posted: dict[Member, Counter[tuple[object, object]]] = {}
+    def __init__(self, job: Job) -> None:
+        self._channels = Channels(job)
+        self._uncounted_tags = functools.cache(_uncounted_tags)
+        self._wildcard_doubts: dict[tuple[Side, Counting], Doubt | None] = {}
+        self._unreceived: dict[Fields, list[Envelope]] = {}
 
-    def _traffic_of(self, job: Job, rank: int, place: int) -> dict[int | None, Traffic]:
-        if (rank, place) not in self._traffic:
-            self._traffic[rank, place] = job.traffic(rank, place)
-        return self._traffic[rank, place]
+    def _doubt_about_any_source(self, side: Side, receiver: Counting) -> Doubt | None:
+        if (side, receiver) not in self._wildcard_doubts:
+            senders = dict.fromkeys(map(side.joint.ends.get, ranks.members(side.peers or ())))
+            doubt = first_doubt(_doubt_about_source(receiver, sender) for sender in senders)
+            self._wildcard_doubts[side, receiver] = doubt if side.peers else Doubt.UNCOUNTED
+        return self._wildcard_doubts[side, receiver]
 
-    def _sources(self, member: Member) -> list[int]:
-        """The ranks that have counted a message to this one, or from which it has."""
-        joint = member.joint
-        if joint not in self._senders:
-            senders = self._senders[joint] = {}
-            for rank, place in joint.places.items():
-                for destination in joint.job.destinations(rank, place):
-                    senders.setdefault(destination, []).append(rank)
-        heard = (source for source in self._traffic_of(joint.job, member.rank, member.place) if source is not None)
-        return sorted({*self._senders[joint].get(member.rank, ()), *heard})
-
-    def _new_channel(self, member: Member, source: int) -> Channel:
-        if not _count_alike(member, source):
-            return Channel(NO_TRAFFIC, Counter())
-        joint = member.joint
-        sent = self._traffic_of(joint.job, source, joint.places[source]).get(member.rank, NO_TRAFFIC)
-        taken = self._traffic_of(joint.job, member.rank, member.place).get(source, NO_TRAFFIC)
-        sent, taken = sent if sent.sent else NO_TRAFFIC, taken if taken.received else NO_TRAFFIC
-        modulus = member.process.meaning.modulus
-        count = (sent.sent - taken.received) % modulus if modulus else sent.sent - taken.received
-        difference = ((sent.sent_digest or 0) - (taken.received_digest or 0)) & digests.MASK
-        if count > 0 and sent.sent_digest is not None:
-            sends = joint.seen[source].comm.sends or ()
-            pending = [op.tag for op in sends if op.world_peer == member.rank and op.outstanding]
-            known = [tag for tag in pending if isinstance(tag, int)]
-            return Channel(sent, digests.unreceived(count, difference, [e.tag for e in sent.recent], known))
-        # It may also be that the two were read in the middle of an exchange.
-        return Channel(sent, None if count or difference else Counter())
-
-    def _channel(self, member: Member, source: int) -> Channel:
-        if (member, source) not in self._channels:
-            self._channels[member, source] = self._new_channel(member, source)
-        return self._channels[member, source]
-
-    def _posted_receives(self, member: Member) -> Counter[tuple[object, object]]:
-        """How many outstanding receives there are for each source and tag."""
-        if member not in self._posted:
-            receives = (op for op in member.comm.receives or () if op.outstanding and not op.probe)
-            self._posted[member] = Counter((op.world_peer, op.tag) for op in receives)
-        return self._posted[member]
-
-    @staticmethod
-    def _receives_ahead(member: Member, receive: Operation) -> int:
-        """Receives with the same source and tag are served in the order in which they were posted."""
-        queue = member.comm.receives or ()
-        alike = columns.take(queue, columns.where(queue, world_peer=receive.world_peer, tag=receive.tag, probe=False))
-        outstanding = [op for op in alike if op.outstanding]
-        if receive.sequence is None or any(op.state != "pending" or op.sequence is None for op in outstanding):
-            return 0  # One that is cancelled or already matched takes nothing from those behind it.
-        return sum((op.sequence or 0) < receive.sequence for op in outstanding)
-
-    def _doubt_about_source(self, member: Member, source: int, destination: int | None = None) -> Doubt | None:
-        """Whether what one rank has sent to this one can be accounted for at all."""
-        if _count_alike(member, source):
-            # Counters that wrap agree again with a whole turn of messages in the network.
-            is_behind = False in (member.process.flushed, member.joint.job.samples[source].flushed)
-            return Doubt.UNCOUNTED if member.process.meaning.modulus and is_behind else None
-        if member.process.transit is None or not member.process.meaning.shows_matching or not member.joint.groups:
-            return Doubt.UNCOUNTED
-        return _doubt_about_outbox(member.joint, source, destination)
-
-    def _doubt_about_any_source(self, member: Member) -> Doubt | None:
-        if not member.peers:
-            return Doubt.UNCOUNTED
-        process = member.process
-        counters = (process.meaning, member.comm.traffic is None, process.transit is None, process.flushed)
-        key = (member.joint, member.peers, counters)
-        if key not in self._wildcard_doubts:
-            doubts = (self._doubt_about_source(member, source) for source in ranks.members(member.peers))
-            self._wildcard_doubts[key] = next(filter(None, doubts), None)
-        return self._wildcard_doubts[key]
-
-    def _doubt_by_counters(self, member: Member, receive: Operation) -> Doubt | None:
+    def _doubt_by_counters(self, receiver: End, receive: Operation, channels: Iterable[Channel]) -> Doubt | None:
         candidates = 0
-        for source in [receive.world_peer] if isinstance(receive.world_peer, int) else self._sources(member):
-            sent, tags = self._channel(member, source)
+        for channel in channels:
+            tags = self._uncounted_tags(channel)
             if tags is not None:
                 candidates += tags[receive.tag] if isinstance(receive.tag, int) else sum(tags.values())
-            elif not _counts_on_receipt(member):
+            elif not _counts_on_receipt(receiver):
                 return Doubt.UNDER_WAY
-            elif _may_have_sent(sent, receive.tag):
+            elif _may_have_sent(_sent(channel), receive.tag):
                 return Doubt.FORGOTTEN
-        return Doubt.UNDER_WAY if candidates and candidates > self._receives_ahead(member, receive) else None
+        return Doubt.UNDER_WAY if candidates and candidates > _receives_ahead(receiver, receive) else None
 
-    @staticmethod
-    def _doubt_by_transports(member: Member, receive: Operation) -> Doubt | None:
-        if member.process.transit and member.process.transit.unread:
-            return Doubt.UNDER_WAY
-        if not receive.probe:
-            return None
-        # A probe is in no queue, so the message that ends it shows only among the unexpected ones.
-        if member.comm.unexpected is None:
-            return Doubt.TORN
-        envelopes = columns.distinct(member.comm.unexpected, "world_peer", "tag", "internal")
-        found = any(_fits(receive, source, tag) for source, tag, internal in envelopes if not internal)
-        return Doubt.UNDER_WAY if found else None
-
-    def doubt_about_receive(self, member: Member, receive: Operation) -> Doubt | None:
+    def _doubt_about_receive(
+        self, receiver: End, receive: Operation, about_sources: Doubt | None, channels: Iterable[Channel]
+    ) -> Doubt | None:
         """None if nothing that has been sent so far can satisfy it."""
-        source = receive.world_peer
         if receive.state != "pending":
             return Doubt.UNDER_WAY
-        if source is None:
-            return Doubt.UNCOUNTED
-        if source == "any":
-            doubt = self._doubt_about_any_source(member)
-        else:
-            doubt = self._doubt_about_source(member, source, member.rank)
-        if doubt := doubt or self._doubt_by_counters(member, receive):
+        if doubt := about_sources or self._doubt_by_counters(receiver, receive, channels):
             return doubt
-        if _counts_on_receipt(member):
+        if _counts_on_receipt(receiver):
             return None
         # A whole turn of messages could also lie in its inbox, unless it was seen to poll that and find nothing.
-        is_unpolled = member.process.meaning.modulus and evidence.doubt_about_working(member.process)
-        return self._doubt_by_transports(member, receive) or is_unpolled or None
+        return _doubt_by_transports(receiver, receive) or receiver.doubt_about_inbox
 
-    def _lies_unmatched(self, sender: Member, send: Operation, receiver: Member) -> bool:
-        if receiver not in self._arrived:
-            arrived = self._arrived[receiver] = set()
-            for message in receiver.comm.unexpected or ():
-                if message.state != "pending" or message.out_of_order:
-                    continue
-                if message.transfer is not None:
-                    arrived.add((message.world_peer, message.transfer))
-                elif message.protocol == "rendezvous" and message.sequence is not None:
-                    arrived.add((message.world_peer, message.sequence, message.tag))
-        key = (sender.rank, send.sequence, send.tag) if send.transfer is None else (sender.rank, send.transfer)
-        return key in self._arrived[receiver]
+    def _match_of_receive(self, side: Side, receiver: End, receive: Operation, fields: Fields) -> Match:
+        channel = Channel(*fields)
+        sender = channel.sender
+        doubt = _doubt_about_source(receiver.counting, sender, channel.destination)
+        doubt = self._doubt_about_receive(receiver, receive, doubt if side.peers else Doubt.UNCOUNTED, [channel])
+        return Match(doubt, sender is not None and sender.is_away and not sender.is_finalizing)
 
-    def _left_over(self, receiver: Member, source: int, tag: int, tags: Counter[int]) -> int:
-        """At least how many messages with this tag the posted receives cannot take."""
-        posted = self._posted_receives(receiver)
-        return tags[tag] - sum(posted[peer, wanted] for peer in (source, "any") for wanted in (tag, "any"))
+    def _match_of_wildcard(self, side: Side, receiver: End, receive: Operation, channels: Iterable[Fields]) -> Match:
+        doubt = self._doubt_about_any_source(side, receiver.counting)
+        return Match(self._doubt_about_receive(receiver, receive, doubt, map(Channel._make, channels)))
 
-    def _doubt_about_counted_send(self, sender: Member, send: Operation, receiver: Member) -> Doubt | None:
+    def _doubt_about_counted_send(self, sender: End, send: Operation, receiver: End, channel: Channel) -> Doubt | None:
         if send.sequence is None or not isinstance(send.tag, int):
             return Doubt.UNDER_WAY
-        sent, tags = self._channel(receiver, sender.rank)
-        if tags is None or receiver.comm.receives is None:
+        tags = self._uncounted_tags(channel)
+        if tags is None or receiver.receives is None:
             return Doubt.FORGOTTEN
         # Messages with one tag are taken in order, so those left over are the last ones sent.
-        later = sent.sent - send.sequence
+        later = sender.age("sends", send)
         if later > 0:
-            later -= sum(envelope.tag != send.tag for envelope in sent.recent[-later:])
-        return None if 0 <= later < self._left_over(receiver, sender.rank, send.tag, tags) else Doubt.UNDER_WAY
+            later -= sum(envelope.tag != send.tag for envelope in _sent(channel).recent[-later:])
+        return None if 0 <= later < _left_over(receiver, channel.source, send.tag, tags) else Doubt.UNDER_WAY
 
-    def doubt_about_send(self, sender: Member, send: Operation) -> Doubt | None:
-        """None if no receive that has been posted so far can take it."""
-        if send.state != "pending":
-            return Doubt.UNDER_WAY
-        receiver = sender.joint.seen.get(send.world_peer) if isinstance(send.world_peer, int) else None
-        if receiver is None or not sender.joint.groups:
-            return Doubt.UNCOUNTED
-        if _counts_on_receipt(sender) and _count_alike(sender, receiver.rank):
-            return self._doubt_about_counted_send(sender, send, receiver)
-        if not (sender.process.meaning.shows_matching and receiver.process.meaning.shows_matching):
-            return Doubt.UNCOUNTED
-        if receiver.comm.unexpected is None:
-            return Doubt.UNCOUNTED
-        return None if self._lies_unmatched(sender, send, receiver) else Doubt.UNDER_WAY
+    def _match_of_send(self, side: Side, sender: End, send: Operation, case: tuple[Fields, int | None]) -> Match:
+        """It has no doubt if no receive that has been posted so far can take it."""
+        channel, transfer = Channel(*case[0]), case[1]
+        receiver = channel.receiver
+        doubt: Doubt | None
+        if receiver is None:
+            return Match(_doubt_without_a_peer(send))
+        if send.state != "pending" or not side.peers:
+            doubt = _doubt_without_a_peer(send)
+        elif _counts_on_receipt(sender) and _count_alike(sender.counting, receiver):
+            doubt = self._doubt_about_counted_send(sender, send, receiver, channel)
+        elif receiver.unexpected is None or not all(end.counting.meaning.shows_matching for end in (sender, receiver)):
+            doubt = Doubt.UNCOUNTED
+        else:
+            doubt = None if _lies_unmatched(sender, send, receiver, channel, transfer) else Doubt.UNDER_WAY
+        return Match(doubt, send.state == "pending" if receiver.is_finalizing else receiver.is_away)
 
-    def strays(self, member: Member) -> Iterator[Stray]:
-        """The program's own messages that wait unreceived at this rank."""
-        if (unexpected := member.comm.unexpected) is not None:
-            indices = columns.where(unexpected, state="pending", internal=False)[:MAX_STRAYS] if unexpected else ()
-            for op in columns.take(unexpected, indices) if indices else ():
-                if isinstance(op.world_peer, int) and isinstance(op.tag, int):
-                    yield Stray(member, op.world_peer, op.tag, op.bytes)
-        elif _counts_on_receipt(member):
-            for source in self._sources(member):
-                traffic, tags = self._channel(member, source)
-                envelopes = {envelope.tag: envelope for envelope in traffic.recent} if tags else {}
-                for tag in tags or ():
-                    if tags and self._left_over(member, source, tag, tags) > 0:
-                        sent = envelopes.get(tag) or Envelope(tag)
-                        yield Stray(member, source, tag, sent.bytes, sent.site)
+    def matches(self, side: Side, end: End, queue: QueueName, op: Operation, members: Sequence[int]) -> list[Match]:
+        """Of one operation, for each of some ranks that have this end on this side."""
+        channels, joint, peer = self._channels, side.joint, op.world_peer
+        if isinstance(peer, int) and queue == "sends":
+            cases = channels.outgoing(joint, end, members, peer, op)
+            return once_each(functools.partial(self._match_of_send, side, end, op), cases)
+        if isinstance(peer, int):
+            incoming = channels.incoming(joint, end, members, peer)
+            return once_each(functools.partial(self._match_of_receive, side, end, op), incoming)
+        if peer == "any" and queue == "receives":
+            unbalanced = (tuple(channels.unbalanced(joint, end, rank).values()) for rank in members)
+            return once_each(functools.partial(self._match_of_wildcard, side, end, op), unbalanced)
+        return [Match(_doubt_without_a_peer(op))] * len(members)
+
+    def _left_unreceived(self, receiver: End, channel: Channel) -> list[Envelope]:
+        tags = self._uncounted_tags(channel) or Counter()
+        envelopes = {envelope.tag: envelope for envelope in _sent(channel).recent}
+        left = [tag for tag in tags if _left_over(receiver, channel.source, tag, tags) > 0]
+        return [envelopes.get(tag) or Envelope(tag) for tag in left]
+
+    def unreceived(self, joint: JointCommunicator, end: End, rank: int) -> Iterator[tuple[int, Envelope]]:
+        """The messages to a rank that the tracker's counters show and no receive can take, with their sources."""
+        if _counts_on_receipt(end) and joint.groups:
+            for source, fields in self._channels.unbalanced(joint, end, rank).items():
+                if fields not in self._unreceived:
+                    self._unreceived[fields] = self._left_unreceived(end, Channel(*fields))
+                yield from ((source, envelope) for envelope in self._unreceived[fields])

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ..model import QueueName, calls, columns, ranks
+from ..model import Process, QueueName, calls, columns, ranks
 from ..model.calls import Kind, Trait
 from . import evidence
-from .blockages import Awaited, AwaitedCollective, Blockage
+from .blockages import AwaitedCollective, Cohort
+from .blocked_calls import Pending
 from .collectives import Gathering, Round
-from .doubts import Doubt
+from .doubts import Doubt, first_doubt
 from .graph import Node
-from .job import Job, JointCommunicator, Member
-from .ledger import Ledger
+from .job import Job, JointCommunicator, Side
+from .ledger import Ledger, Match
+from .records import Record, peer_node
 
 
 class Need(NamedTuple):
@@ -22,16 +23,23 @@ class Need(NamedTuple):
     is_certain: bool  # Whether the call cannot return before it completes.
 
 
-def first_doubt(doubts: Iterable[Doubt | None]) -> Doubt | None:
-    return next(filter(None, doubts), None)
+def _doubt_about_taking_part(process: Process, non_blocking: bool) -> Doubt | None:
+    """Whether a rank may be about to post a collective's next message."""
+    if doubt := evidence.doubt_about_callbacks(process):
+        return doubt
+    made = [process.call, *(thread.call for thread in process.threads)]
+    kinds = {calls.kind(call.function) for call in made if call}
+    may_take_part = not kinds.isdisjoint((*calls.COLLECTIVE_KINDS, Kind.BRIDGE, Kind.UNKNOWN))
+    # Any call that makes progress may be in the middle of a non-blocking collective's reduction.
+    if may_take_part or (non_blocking and kinds - {Kind.LOCAL, Kind.POLL, Kind.FINALIZE}):
+        return evidence.doubt_about_looks(process) or evidence.doubt_about_working(process)
+    return None
 
 
-def _outstanding_steps(member: Member) -> Iterator[Awaited]:
-    names: tuple[QueueName, ...] = ("sends", "receives")
-    for name in names:
-        if queue := member.comm.queue(name):
-            internal = columns.take(queue, columns.where(queue, internal=True))
-            yield from (Awaited(member, name, operation) for operation in internal if operation.outstanding)
+def root_of(cohort: Cohort, item: AwaitedCollective) -> int | None:
+    """Its world rank."""
+    root = item.collective.root
+    return None if root is None else ranks.member(cohort.sides[item.place].peers or (), root)
 
 
 def _synchronizes(gathering: Gathering) -> bool:
@@ -48,50 +56,59 @@ class Needs:
         self._job, self._ledger = job, ledger
         self._standstills: dict[tuple[JointCommunicator, bool], Doubt | None] = {}
 
-    def doubt_about_match(self, awaited: Awaited) -> Doubt | None:
-        check = self._ledger.doubt_about_send if awaited.queue == "sends" else self._ledger.doubt_about_receive
-        return check(awaited.member, awaited.operation)
-
-    def of_message(self, message: Awaited) -> Need:
-        member, queue, operation = message
-        peer = operation.world_peer
-        node = peer if isinstance(peer, int) else self._job.any_of_group(member.peers)
-        doubt = self.doubt_about_match(message)
-        if queue == "receives" or member.process.meaning.shows_matching or operation.mode == "synchronous":
+    def of_message(self, cohort: Cohort, message: Pending, match: Match) -> Need:
+        operation, doubt, peer = message.operation, match.doubt, message.peer
+        node = self._job.any_of_group(cohort.sides[message.place].peers) if peer is None else peer_node(peer)
+        if (
+            message.queue == "receives"
+            or cohort.blocked.process.meaning.shows_matching
+            or operation.mode == "synchronous"
+        ):
             return Need(node, doubt, message.is_certain)
         # The MPI may buffer this send, or may have done so already. No time that passes shows that it will not.
         return Need(node, Doubt.UNDER_WAY if operation.mode == "buffered" else doubt or Doubt.MAY_BUFFER, False)
 
-    def _doubt_about_steps(self, member: Member, non_blocking: bool) -> Doubt | None:
-        process = member.process
-        doubt = evidence.doubt_about_reading(process)
-        if doubt := doubt or first_doubt(map(self.doubt_about_match, _outstanding_steps(member))):
-            return doubt
-        if doubt := evidence.doubt_about_callbacks(process):
-            return doubt
-        made = [process.call, *(thread.call for thread in process.threads)]
-        kinds = {calls.kind(call.function) for call in made if call}
-        may_take_part = not kinds.isdisjoint((*calls.COLLECTIVE_KINDS, Kind.BRIDGE, Kind.UNKNOWN))
-        # Any call that makes progress may be in the middle of a non-blocking collective's reduction.
-        if may_take_part or (non_blocking and kinds - {Kind.LOCAL, Kind.POLL, Kind.FINALIZE}):
-            return evidence.doubt_about_looks(process) or evidence.doubt_about_working(process)
-        return None
+    def _doubts_about_steps(
+        self, record: Record, place: int, members: list[int], non_blocking: bool
+    ) -> dict[int, Doubt]:
+        """For those of some ranks with one record at which a message of a collective may yet move."""
+        if doubt := evidence.doubt_about_reading(record.process):
+            return {members[0]: doubt}
+        by_side: dict[Side, list[int]] = {}
+        for rank in members:
+            by_side.setdefault(self._job.side(rank, place), []).append(rank)
+        found: dict[int, Doubt] = {}
+        names: tuple[QueueName, ...] = ("sends", "receives")
+        for name in names:
+            queue = record.communicators[place].queue(name)
+            for step in columns.take(queue, columns.where(queue, internal=True)) if queue else ():
+                for side, alike in by_side.items() if step.outstanding else ():
+                    matches = self._ledger.matches(side, record.end(place), name, step, alike)
+                    found = {rank: match.doubt for rank, match in zip(alike, matches) if match.doubt} | found
+        if members[0] not in found and (doubt := _doubt_about_taking_part(record.process, non_blocking)):
+            found[members[0]] = doubt
+        return found
 
     def _doubt_about_standstill(self, joint: JointCommunicator, non_blocking: bool) -> Doubt | None:
         """None if no message of a collective can move on a communicator until one of its ranks makes a call."""
         key = (joint, non_blocking)
+        if not joint.is_wholly_seen:
+            return Doubt.UNCOUNTED
         if key not in self._standstills:
-            doubts = (self._doubt_about_steps(member, non_blocking) for member in joint.without_twins())
-            self._standstills[key] = first_doubt(doubts) if joint.is_wholly_seen else Doubt.UNCOUNTED
+            doubts: dict[int, Doubt] = {}
+            for (record, place), members in joint.ranks_by_record.items():
+                doubts.update(self._doubts_about_steps(record, place, members, non_blocking))
+            self._standstills[key] = first_doubt(map(doubts.get, joint.places))
         return self._standstills[key]
 
-    def of_steps(self, blockage: Blockage) -> list[Need]:
+    def of_steps(self, cohort: Cohort) -> list[Need]:
         """A blocked rank still passes a collective's messages on, so any member could set them going."""
-        keys = {
-            (s.member.joint, not calls.is_blocking_step(s.operation.collective), s.is_certain) for s in blockage.steps
-        }
+        keys = dict.fromkeys(
+            (cohort.sides[step.place].joint, not calls.is_blocking_step(step.operation.collective), step.is_certain)
+            for step in cohort.blocked.steps
+        )
         found = []
-        gathering = blockage.gathering
+        gathering = cohort.gathering
         for joint, non_blocking, is_certain in keys:
             doubt = self._doubt_about_standstill(joint, non_blocking)
             found.append(Need(joint.anyone, doubt, is_certain))
@@ -102,24 +119,26 @@ class Needs:
         return found
 
     @staticmethod
-    def _without_which_none_finishes(item: AwaitedCollective, round_: Round) -> Node | None:
-        member, collective = item.member, item.collective
+    def _without_which_none_finishes(
+        cohort: Cohort, item: AwaitedCollective, round_: Round, is_root: bool
+    ) -> Node | None:
+        joint, collective = cohort.sides[item.place].joint, item.collective
         function = calls.blocking_form(collective.function)
         # A rank that has freed the communicator looks the same as one that has not entered.
-        if member.comm.inter or not round_.missing or not member.joint.is_wholly_seen:
+        if cohort.blocked.record.communicators[item.place].inter or not round_.missing or not joint.is_wholly_seen:
             return None
         if calls.has(function, Trait.UNEVEN) or not (collective.bytes or calls.has(function, Trait.NO_DATA)):
             return None
-        root = None if collective.root is None else ranks.member(member.peers or (), collective.root)
-        if _synchronizes(item.gathering) or (calls.has(function, Trait.TO_ROOT) and root == member.rank):
+        root = root_of(cohort, item)
+        if _synchronizes(item.gathering) or (calls.has(function, Trait.TO_ROOT) and is_root):
             return round_.all_missing
         return root if calls.has(function, Trait.FROM_ROOT) and root in round_.missing_set else None
 
-    def of_collective(self, item: AwaitedCollective) -> Need:
-        member, round_ = item.member, item.gathering.round
+    def of_collective(self, cohort: Cohort, item: AwaitedCollective, is_root: bool) -> Need:
+        side, round_ = cohort.sides[item.place], item.gathering.round
         if round_ is None or (not round_.missing and len(round_.sides) < 2):
-            return Need(self._job.any_of_group(member.peers), Doubt.UNDER_WAY, False)
-        if (needed := self._without_which_none_finishes(item, round_)) is not None:
+            return Need(self._job.any_of_group(side.peers), Doubt.UNDER_WAY, False)
+        if (needed := self._without_which_none_finishes(cohort, item, round_, is_root)) is not None:
             return Need(needed, None, True)
         # An MPI may finish it without the missing ranks.
-        return Need(member.joint.anyone, Doubt.MAY_RETURN, False)
+        return Need(side.joint.anyone, Doubt.MAY_RETURN, False)

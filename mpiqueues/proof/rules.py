@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..base import log
 from ..model import calls
 from ..model.calls import Kind
 from . import evidence
-from .blockages import Blockage
-from .doubts import Doubt
+from .blockages import Cohort
+from .doubts import Doubt, first_doubt
 from .graph import Node, any_of
-from .needs import Need, first_doubt
+from .needs import Need
 
 
 class CallNeeds(NamedTuple):
@@ -33,23 +32,24 @@ class Proof(NamedTuple):
     doubt: Doubt | None = None
 
 
-Rule = Callable[[Blockage, CallNeeds], Proof]
+Rule = Callable[[Cohort, CallNeeds], Proof]
 
 
 def _unproved(doubt: Doubt | None) -> Proof:
     return Proof([], doubt or Doubt.UNSEEN_WAIT)
 
 
-def _are_all_requests_seen(blockage: Blockage) -> bool:
+def _are_all_requests_seen(cohort: Cohort) -> bool:
     """Whether the rank waits for nothing but the operations that were found."""
-    process, arguments = blockage.process, blockage.call.arguments
-    if blockage.message_count > len(blockage.messages) or blockage.has_unknown_part:
+    blocked = cohort.blocked
+    process, arguments = blocked.process, blocked.call.arguments
+    if blocked.message_count > len(blocked.messages) or cohort.has_unknown_part:
         return False
     if process.activities:
         followed = {activity.thread for activity in process.activities if not activity.polling}
         is_each_followed = all(thread.id in followed for thread in process.threads if thread.call)
         return is_each_followed and not any(activity.untracked for activity in process.activities)
-    found = [item.operation for item in (*blockage.messages, *blockage.steps) if item.is_certain]
+    found = [item.operation for item in (*blocked.messages, *blocked.steps) if item.is_certain]
     in_mpi = [(thread.id, calls.kind(thread.call.function)) for thread in process.threads if thread.call]
     if len(in_mpi) > 1:
         naming = {operation.thread for operation in found}
@@ -60,38 +60,40 @@ def _are_all_requests_seen(blockage: Blockage) -> bool:
     return handles.issuperset(arguments.requests)
 
 
-def _waits_for_any(blockage: Blockage, needs: CallNeeds) -> Proof:
+def _waits_for_any(cohort: Cohort, needs: CallNeeds) -> Proof:
     """The call has not returned, so at least one of its operations is unfinished."""
     # Where the tracker saw a collective, that accounts for the messages of which it is made.
     alternatives = needs.messages + (needs.collectives or needs.steps)
     doubt = first_doubt(need.doubt for need in alternatives)
-    if doubt or not alternatives or not _are_all_requests_seen(blockage):
+    if doubt or not alternatives or not _are_all_requests_seen(cohort):
         return _unproved(doubt)
     return Proof([any_of([need.node for need in alternatives])])
 
 
-def _waits_for_all(blockage: Blockage, needs: CallNeeds) -> Proof:
+def _waits_for_all(cohort: Cohort, needs: CallNeeds) -> Proof:
     everything = needs.everything
     proved = [need.node for need in everything if need.is_certain and not need.doubt]
     if all(need.is_certain for need in everything):
         return Proof(proved) if proved else _unproved(first_doubt(need.doubt for need in everything))
-    one_of = _waits_for_any(blockage, needs)
+    one_of = _waits_for_any(cohort, needs)
     return Proof(proved + one_of.needs) if proved else one_of
 
 
-def _posts_then_waits(blockage: Blockage, needs: CallNeeds) -> Proof:
+def _posts_then_waits(cohort: Cohort, needs: CallNeeds) -> Proof:
     """The call may still be packing a message that the MPI's queues do not show yet."""
-    proof = _waits_for_all(blockage, needs)
-    doubt = evidence.doubt_about_working(blockage.process) if blockage.process.meaning.shows_matching else None
+    proof = _waits_for_all(cohort, needs)
+    doubt = (
+        evidence.doubt_about_working(cohort.blocked.process) if cohort.blocked.process.meaning.shows_matching else None
+    )
     return _unproved(doubt) if proof.needs and doubt else proof
 
 
-def _waits_on_window(blockage: Blockage, needs: CallNeeds) -> Proof:
+def _waits_on_window(cohort: Cohort, needs: CallNeeds) -> Proof:
     proved = [need.node for need in needs.obstacles if not need.doubt]
     return Proof(list(dict.fromkeys(proved))) if proved else _unproved(first_doubt(n.doubt for n in needs.obstacles))
 
 
-def _polls(blockage: Blockage, needs: CallNeeds) -> Proof:
+def _polls(cohort: Cohort, needs: CallNeeds) -> Proof:
     return _unproved(Doubt.POLLING)
 
 
@@ -112,47 +114,39 @@ RULES: dict[Kind, Rule] = {
 }
 
 
-def _several_threads(blockage: Blockage, needs: CallNeeds, kinds: list[Kind]) -> Proof:
+def _several_threads(cohort: Cohort, needs: CallNeeds, kinds: list[Kind]) -> Proof:
     """Whichever thread returns first could release the others."""
-    process = blockage.process
+    process = cohort.blocked.process
     if Kind.POLL in kinds or any(activity.polling for activity in process.activities):
         return _unproved(Doubt.POLLING)
     if Kind.WINDOW in kinds or not all(kind in RULES for kind in kinds):
         return _unproved(Doubt.THREADS)
-    proof = _waits_for_any(blockage, needs)
+    proof = _waits_for_any(cohort, needs)
     may_be_posting = process.meaning.shows_matching and any(RULES[kind] is _posts_then_waits for kind in kinds)
     doubt = evidence.doubt_about_working(process) if may_be_posting else None
     return _unproved(doubt) if proof.needs and doubt else proof
 
 
-def _finalizes(blockage: Blockage) -> Proof:
+def _finalizes(cohort: Cohort) -> Proof:
     """Past its callbacks a rank never communicates again, whatever its threads do and whenever the call returns."""
-    process = blockage.process
+    process = cohort.blocked.process
     if process.phase != "finalizing":
         return _unproved(Doubt.NO_QUEUES if process.communicators is None else Doubt.CALLBACK)
     if doubt := evidence.doubt_about_looks(process):
         return _unproved(doubt)
-    return Proof([blockage.gathering.all_absent] if blockage.gathering and blockage.gathering.absent else [])
+    return Proof([cohort.gathering.all_absent] if cohort.gathering and cohort.gathering.absent else [])
 
 
-def _prove(blockage: Blockage, needs: CallNeeds) -> Proof:
-    if blockage.system_call:
-        return _unproved(Doubt.OUTSIDE_MPI)
-    if blockage.kind is Kind.FINALIZE:
-        return _finalizes(blockage)
-    if blockage.kind not in RULES:
+def prove(cohort: Cohort, needs: CallNeeds) -> Proof:
+    if cohort.blocked.kind is Kind.FINALIZE:
+        return _finalizes(cohort)
+    if cohort.blocked.kind not in RULES:
         return _unproved(Doubt.UNSEEN_WAIT)
-    kinds = [calls.kind(thread.call.function) for thread in blockage.process.threads if thread.call]
-    proof = _several_threads(blockage, needs, kinds) if len(kinds) > 1 else RULES[blockage.kind](blockage, needs)
-    doubt = evidence.doubt_about_rank(blockage.process)
+    kinds = [calls.kind(thread.call.function) for thread in cohort.blocked.process.threads if thread.call]
+    proof = _several_threads(cohort, needs, kinds) if len(kinds) > 1 else RULES[cohort.blocked.kind](cohort, needs)
+    doubt = cohort.blocked.record.doubt_about_rank
     if doubt is None or proof.doubt is Doubt.POLLING:
         return proof
     # No number of further looks makes up for messages that cannot be counted, so that is the more useful doubt.
     is_decisive = doubt is Doubt.MAY_HAVE_RETURNED and proof.doubt is Doubt.UNCOUNTED
     return proof if is_decisive else _unproved(doubt)
-
-
-def prove(blockage: Blockage, needs: CallNeeds) -> None:
-    blockage.proved, blockage.doubt = _prove(blockage, needs)
-    if blockage.doubt:
-        log.debug("rank %d in %s is not proved stuck: %s", blockage.rank, blockage.call.function, blockage.doubt.value)

@@ -10,7 +10,6 @@ from ..model import Process, Verdict
 from . import graph, transfers, waits
 from .blockages import Blockage
 from .doubts import Doubt
-from .folded_job import job_of
 from .folding import Folded
 from .job import Job
 from .ledger import Ledger
@@ -45,7 +44,8 @@ def _add_proofs_from_own_queues(job: Job, blocked: Mapping[int, Blockage]) -> No
     processes = (
         source.with_patterns(_as_if_untracked) if isinstance(source, Folded) else [*map(_as_if_untracked, source)]
     )
-    for rank, other in waits.blocked_ranks(job_of(transfers.complete_sends(processes)), Ledger()).items():
+    untracked = Job(transfers.complete_sends(processes))
+    for rank, other in waits.blocked_ranks(untracked, Ledger(untracked)).items():
         blockage = blocked.get(rank)
         if blockage is None:
             continue
@@ -87,7 +87,8 @@ def _unproved_verdict(job: Job, blocked: Mapping[int, Blockage], unseen: Sequenc
 
 def decide(processes: Sequence[Process]) -> Outcome:
     """Raises `mpiqueues.errors.Error` if they are not the ranks of one job."""
-    job, ledger = job_of(transfers.complete_sends(processes)), Ledger()
+    job = Job(transfers.complete_sends(processes))
+    ledger = Ledger(job)
     blocked = waits.blocked_ranks(job, ledger)
     _add_proofs_from_own_queues(job, blocked)
     unseen = _unseen(job)

@@ -5,11 +5,14 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 
+from .. import codec
 from ..model import Activity, Lock, Partner, Process, ranks
-from .blockages import Blockage, Obstacle
+from .blockages import Obstacle
+from .blocked_calls import BlockedCall
 from .doubts import Doubt
 from .job import Job, JointCommunicator, Member
 from .needs import Need
+from .records import rank_named
 
 MAX_HOLDERS = 16  # For each lock that is wanted. It waits for all of them, so any few are enough for a proof.
 NO_DEALINGS = Partner()
@@ -39,20 +42,25 @@ class Window:
         self.partners: dict[int, dict[int | None, Partner]] = {}
         # By target and by whether it is exclusive. A target of None stands for all.
         self._held: dict[tuple[int | None, bool], list[tuple[int, Lock]]] = {}
-        for rank, member in joint.seen.items():
-            if member.comm.partners is not None:
-                self.partners[rank] = {partner.world_peer: partner for partner in member.comm.partners}
-                self._add_locks(member)
+        for rank in joint.places:
+            if (partners := joint.sample_at(rank).partners) is not None:
+                row = joint.job.rows[rank]
+                self.partners[rank] = {rank_named(row, partner.world_peer): partner for partner in partners}
+                self._add_locks(rank)
         for holders in self._held.values():
             holders.sort(key=lambda holder: not holder[1].acquired)
 
-    def _add_locks(self, member: Member) -> None:
+    def _add_locks(self, rank: int) -> None:
         """A rank that has asked for a lock seems to hold it, unless it is still in a call that may wait for it."""
-        call = _window_call(member.process, member.comm.handle)
-        for peer, partner in self.partners[member.rank].items():
+        call = _window_call(self.joint.job.records[rank].process, self.joint.sample_at(rank).handle)
+        for peer, partner in self.partners[rank].items():
             lock = partner.lock
-            if lock and not lock.releasing and (lock.acquired or not call or not _is_aimed_at(call, peer)):
-                self._held.setdefault((peer, lock.exclusive), []).append((member.rank, lock))
+            if (
+                lock
+                and not lock.releasing
+                and (lock.acquired or not call or not _is_aimed_at(call, partner.world_peer))
+            ):
+                self._held.setdefault((peer, lock.exclusive), []).append((rank, lock))
 
     def holders(self, target: int | None, wanted: Lock) -> Iterator[tuple[int | None, int, Lock]]:
         """The target, the holder and the lock, of those that conflict with the one wanted."""
@@ -106,32 +114,35 @@ class Windows:
             self._windows[joint] = Window(joint)
         return self._windows[joint]
 
-    def obstacles(self, blockage: Blockage) -> list[Obstacle] | None:
+    def obstacles(self, blocked: BlockedCall, rank: int) -> list[Obstacle] | None:
         """None if the call's window, or its locks and epochs, are not known."""
-        call = _window_call(blockage.process)
-        if call is None or call.function.removesuffix("_c") != (blockage.call.function or "").removesuffix("_c"):
+        call = _window_call(blocked.process)
+        if call is None or call.function.removesuffix("_c") != (blocked.call.function or "").removesuffix("_c"):
             return None
-        for member in self._job.members[blockage.rank]:
-            comm = member.comm
-            if comm.handle == call.window and comm.partners is not None and not comm.freed and member.joint.groups:
+        call = codec.replace(call, target=rank_named(self._job.rows[rank], call.target))
+        for place, comm in enumerate(blocked.record.communicators):
+            if comm.handle != call.window or comm.partners is None or comm.freed:
+                continue
+            member = Member(rank, place, self._job.side(rank, place))
+            if member.joint.groups:
                 window = self._window(member.joint)
                 found = [*_locks_in_the_way(window, member, call), *_epochs_in_the_way(window, member, call)]
                 return [obstacle for obstacle in found if obstacle.is_seen] or found
         return None
 
-    def need(self, obstacle: Obstacle) -> Need:
-        if not obstacle.is_seen:
-            return Need(obstacle.rank, Doubt.LAZY_LOCK, False)
-        if obstacle.is_certain:
-            return Need(obstacle.rank, None, True)
-        # An MPI may let this call return anyway, perhaps with any rank's help.
-        return Need(obstacle.member.joint.anyone, Doubt.MAY_RETURN, False)
+    def apparent_needs(self, blocked: BlockedCall, rank: int, obstacles: list[Obstacle]) -> list[int]:
+        """With nothing in its way, a call may still need its target to enter the MPI."""
+        if obstacles:
+            return list(dict.fromkeys(obstacle.rank for obstacle in obstacles))
+        target = rank_named(self._job.rows[rank], blocked.process.activities[0].target)
+        record = self._job.records.get(target)
+        return [] if target is None or (record and record.process.call and not record.process.condition) else [target]
 
 
-def apparent_needs(job: Job, blockage: Blockage) -> list[int]:
-    """With nothing in its way, a call may still need its target to enter the MPI."""
-    if blockage.obstacles:
-        return list(dict.fromkeys(obstacle.rank for obstacle in blockage.obstacles))
-    target = blockage.process.activities[0].target
-    process = None if target is None else job.processes.get(target)
-    return [] if target is None or (process and process.call and not process.condition) else [target]
+def need(obstacle: Obstacle) -> Need:
+    if not obstacle.is_seen:
+        return Need(obstacle.rank, Doubt.LAZY_LOCK, False)
+    if obstacle.is_certain:
+        return Need(obstacle.rank, None, True)
+    # An MPI may let this call return anyway, perhaps with any rank's help.
+    return Need(obstacle.member.joint.anyone, Doubt.MAY_RETURN, False)

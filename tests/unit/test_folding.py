@@ -65,22 +65,22 @@ def views(snapshot):
 
 
 def both_ways(first, second, outcome):
-    """Returns the diagnosis, and how many ranks took another's results."""
+    """Returns the diagnosis, and how many blocked ranks shared a cohort with an earlier one."""
     plain = report_on(compared(tuple(first), tuple(second)))
     folded = compared(over_the_wire(first, only_fingerprints=True), over_the_wire(second))
     analysis = analyse(folded.processes)
     assert outcome(report_on(folded, analysis)) == outcome(plain)
-    return plain.diagnosis, len(analysis.job.leaders)
+    return plain.diagnosis, len(analysis.blocked) - len({each.cohort for each in analysis.blocked.values()})
 
 
 @pytest.mark.parametrize("source", ["openmpi", "tracker"])
 def test_random_jobs_of_nearly_alike_ranks(source):
     tally = Counter()
     for seed in range(60):
-        diagnosis, twins = both_ways(*simulation.repeated(seed, source), lambda snapshot: snapshot.diagnosis)
+        diagnosis, shared = both_ways(*simulation.repeated(seed, source), lambda snapshot: snapshot.diagnosis)
         tally.update([diagnosis.verdict, *(finding.kind for finding in diagnosis.findings)])
-        tally["twins"] += twins
-    assert tally["twins"] > 100 and min(tally["deadlock"], tally["waiting"], tally["cycle"]) > 5, tally
+        tally["shared"] += shared
+    assert tally["shared"] > 100 and min(tally["deadlock"], tally["waiting"], tally["cycle"]) > 5, tally
 
 
 def waiter(rank, size, /, function="MPI_Waitall", source="openmpi", **facts):
@@ -201,8 +201,8 @@ def test_real_looking_jobs_in_every_view(shape):
     size = 2 * large_jobs.RANKS_ON_A_NODE
     ranks = [rank for node in range(2) for rank in large_jobs.looks_at_node(shape, size, node)]
     first, second = ([large_jobs.process(*rank) for rank in look] for look in zip(*ranks))
-    diagnosis, twins = both_ways(first, second, views)
-    assert len(diagnosis.stuck) == size and twins
+    diagnosis, shared = both_ways(first, second, views)
+    assert len(diagnosis.stuck) == size and shared
 
 
 @pytest.mark.parametrize("name", ["wrong-tag.json", "send-first-tracked.json"])

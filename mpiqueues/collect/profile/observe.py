@@ -8,9 +8,8 @@ from collections import Counter
 from ...explain.profile.batch import Length, Site, Stream
 from ...model import QUEUES, Call, Frame, Process, QueueName, Ranges, Thread, calls, columns, ranks, stacks
 from ...model.calls import Kind
-from ...proof import blockages
-from ...proof.collectives import Collectives
-from ...proof.job import Job
+from ...proof import blocked_calls
+from ...proof.records import Record
 
 MAX_STREAMS = 4
 MAX_AWAITED = 32
@@ -81,36 +80,24 @@ def lengths(process: Process) -> tuple[Length, ...]:
     return tuple(length for name in QUEUES if (length := _length(process, name)))
 
 
-def _from_arguments(call: Call, world: Ranges) -> list[Ranges]:
-    arguments, kind = call.arguments, calls.kind(call.function)
-    if arguments is None or not arguments.on_world:
-        return []
-    if kind in calls.COLLECTIVE_KINDS:
-        return [world]
-    peer = arguments.destination if kind is Kind.SEND else arguments.source
-    if peer is None:
-        return []
-    return [ranks.compress([peer]) if isinstance(peer, int) else world]
-
-
 def awaited(process: Process) -> tuple[Ranges, ...]:
     """Ranks are looked at one at a time, so a collective or a wildcard gives all the ranks that it could need."""
-    job = Job([process])
-    blockage = next((blockages.of_rank(job, Collectives(job), rank) for rank in job.processes), None)
-    if blockage is None:
+    record = Record(process)
+    blocked = blocked_calls.of_record(record)
+    if blocked is None or process.world_rank is None:
         return ()
-    found: list[Ranges] = []
-    if blockage.gathering and blockage.gathering.joint:
-        found += blockage.gathering.joint.groups
-    elif blockage.kind is Kind.FINALIZE:
-        found.append(job.world)
-    else:
-        found += [step.member.peers for step in blockage.steps if step.member.peers]
-    marked = [message for message in blockage.messages if message.operation.waited_on]
-    for member, _, operation in marked or blockage.messages:
-        if isinstance(operation.world_peer, int) and operation.world_peer >= 0:
-            found.append(ranks.compress([operation.world_peer]))
-        elif operation.world_peer == "any" and member.peers:
-            found.append(member.peers)
-    found = found or _from_arguments(blockage.call, job.world)
-    return tuple(dict.fromkeys(found))[:MAX_AWAITED]
+    world: Ranges = ((0, max(process.world_size or 0, process.world_rank + 1) - 1, 1),)
+    own_place = blocked.collectives[0][0] if blocked.collectives else blocked.own_place
+    found: list[Ranges | None] = [world] if blocked.kind is Kind.FINALIZE else []
+    for place in [step.place for step in blocked.steps] if own_place is None else [own_place]:
+        found += [record.communicators[place].group, record.communicators[place].remote_group]
+    marked = [message for message in blocked.messages if message.operation.waited_on]
+    for message in marked or blocked.messages:
+        comm = record.communicators[message.place]
+        if message.operation.world_peer == "any":
+            found.append(comm.remote_group if comm.inter else comm.group)
+        elif message.peer is not None and message.peer >= 0:
+            found.append(ranks.compress([message.peer]))
+    if not any(found) and (peer := blocked.peer_in_arguments) is not None:
+        found.append(ranks.compress([peer]) if isinstance(peer, int) else world)
+    return tuple(dict.fromkeys(filter(None, found)))[:MAX_AWAITED]

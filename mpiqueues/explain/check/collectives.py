@@ -8,21 +8,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ... import codec
-from ...model import Collective, calls
-from ...model.calls import Kind, Trait
+from ...model import Collective
+from ...proof.collectives import signature_of
 from .faults import LateMismatch, Mismatch
 from .journal import BLOCK_LENGTH, End
-
-
-def _signature(call: Collective | None, is_inter: bool) -> tuple[object, ...]:
-    """The two sides of an intercommunicator spell the root differently, and may pass different sizes."""
-    if call is None:
-        return ()
-    if is_inter:
-        return (call.function,)
-    plain = calls.blocking_form(call.function.removesuffix("_init"))
-    is_even = calls.kind(plain) is Kind.COLLECTIVE and not calls.has(plain, Trait.UNEVEN)
-    return call.function, call.root, call.operation, call.bytes if is_even else None
 
 
 def _mismatch_in_block(ends: dict[int, End], first: int) -> Mismatch | None:
@@ -35,7 +24,7 @@ def _mismatch_in_block(ends: dict[int, End], first: int) -> Mismatch | None:
             call = block[index] if index < len(block) else None
             if call or ends[rank].journal.finalized:  # Otherwise its early end is the error.
                 made[rank] = call
-                sides.setdefault(_signature(call, len(sample.record.groups) > 1), []).append(rank)
+                sides.setdefault(call and signature_of(call, len(sample.record.groups) > 1), []).append(rank)
         if len(sides) > 1:
             for rank, call in made.items():
                 if call and call.site:

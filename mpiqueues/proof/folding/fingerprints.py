@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ... import codec
-from ...model import QUEUES, Communicator, Process, Thread, calls, columns, stacks
+from ...model import QUEUES, Call, Communicator, Process, Thread, calls, columns, stacks
 from .. import progress_loop
 from .forms import ThreadTraits, Traits
 
@@ -80,6 +80,12 @@ def _thread_traits(thread: Thread) -> ThreadTraits:
     )
 
 
+def _without_addresses(call: Call) -> Call:
+    """Or no two polling ranks would have the same traits."""
+    arguments = call.arguments and codec.replace(call.arguments, communicator=None, requests=None)
+    return codec.replace(call, return_address=None, arguments=arguments)
+
+
 def of(process: Process) -> Fingerprint:
     """Its marks are the values themselves."""
     is_polling = process.call is not None and calls.kind(process.call.function) is calls.Kind.POLL
@@ -89,7 +95,7 @@ def of(process: Process) -> Fingerprint:
         is_held=process.condition not in (None, "uninterruptible"),
         is_moving=process.moving,
         counts_polls=process.meaning.counts_calls or process.tracked,
-        poll=process.call if is_polling else None,
+        poll=_without_addresses(process.call) if process.call and is_polling else None,
     )
     posted = [comm.posted for comm in process.communicators or ()]
     polls = [activity.polls for activity in process.activities]

@@ -1,7 +1,7 @@
 """Split a process into a pattern, which alike ranks share, and a row of the numbers that are its own.
 
-Nothing is lost: a process that would not come back exactly is its own pattern. diagnosis/twins.py relies on
-what two ranks with one pattern have in common:
+Nothing is lost: a process that would not come back exactly is its own pattern. Two ranks with one pattern have
+this in common:
 
 - They differ only in the fields that `_renumbered` names.
 - Two ranks, or two addresses or ids, that are equal in the one are equal in the other. Zero stays zero.
@@ -31,7 +31,7 @@ class Split(NamedTuple):
     groups: tuple[Ranges, ...]
 
 
-class _Unfoldable(Exception):
+class _Unfoldable(ValueError):
     pass
 
 
@@ -148,6 +148,41 @@ class _Filler:
         return real, real
 
 
+class _Hidden:
+    """Stands for a number that is not zero, and differs from rank to rank. Nothing can be computed from it."""
+
+    def __eq__(self, other: object) -> bool:
+        raise TypeError("this number differs among the ranks of a pattern; read it from their rows")
+
+    __hash__ = object.__hash__
+
+
+HIDDEN: Any = _Hidden()
+
+
+class _Hider:
+    """Leaves the places of ranks and of addresses, which are equal where those are."""
+
+    def rank(self, value: Any) -> Any:
+        return value
+
+    name = rank
+
+    def local_rank(self, value: Any, group: Ranges | None) -> Any:
+        return HIDDEN if group and _is_rank(value) else value
+
+    def count(self, value: Any) -> Any:
+        return value if value is None or value <= 0 else HIDDEN
+
+    number = count
+
+    def amounts(self, values: tuple[int, ...]) -> Any:
+        return _Hidden()
+
+    def group(self, value: Ranges | None) -> tuple[Ranges | None, Ranges | None]:
+        return value and HIDDEN, value
+
+
 def group_of(in_pattern: Ranges | None, own: int, groups: Sequence[Ranges]) -> Ranges | None:
     if not in_pattern:
         return in_pattern
@@ -199,12 +234,16 @@ def _operation(operation: Operation, peers: Ranges | None, numbers: _Numbers) ->
         changes["actual_peer"] = numbers.local_rank(operation.actual_peer, peers)
     for name in ("request", "transfer", "thread", "part_of", "object"):
         if value := getattr(operation, name):
+            if value < 0:
+                raise _Unfoldable
             changes[name] = numbers.name(value)
     return codec.replace(operation, **changes)
 
 
 def _traffic(traffic: Traffic, peer: int, numbers: _Numbers) -> Traffic:
     count = numbers.count
+    if min(traffic.sent, traffic.received, traffic.sent_digest or 0, traffic.received_digest or 0) < 0:
+        raise _Unfoldable
     return codec.replace(
         traffic,
         peer=peer,
@@ -213,11 +252,6 @@ def _traffic(traffic: Traffic, peer: int, numbers: _Numbers) -> Traffic:
         sent_digest=count(traffic.sent_digest),
         received_digest=count(traffic.received_digest),
     )
-
-
-def with_counters(traffic: Traffic, pattern: Pattern, row: Sequence[int]) -> Traffic:
-    """One of a pattern's, filled in but for its peer."""
-    return _traffic(traffic, -1, _Filler((), row[pattern.peer_count :], ()))
 
 
 def _communicator(comm: Communicator, numbers: _Numbers) -> Communicator:
@@ -245,6 +279,9 @@ def _communicator(comm: Communicator, numbers: _Numbers) -> Communicator:
     if counts := comm.counts:
         sent, received = numbers.amounts(counts.sent), numbers.amounts(counts.received)
         changes["counts"] = codec.replace(counts, sent=sent, received=received)
+    changes["partners"] = _each(
+        comm.partners, lambda partner: codec.replace(partner, world_peer=numbers.rank(partner.world_peer))
+    )
     if topology := comm.topology:
         lists = ("coordinates", "neighbours", "sources", "destinations")
         changes["topology"] = codec.replace(topology, **{name: _each(getattr(topology, name), count) for name in lists})
@@ -339,8 +376,8 @@ def _by_peer(process: Process) -> Process:
     return codec.replace(_with_communicators(process, communicators), transports=transports)
 
 
-def named_ranks(process: Process) -> Iterator[int]:
-    """Those that its operations and its call name. In a pattern these are places, and the first ones."""
+def _named_ranks(process: Process) -> Iterator[int]:
+    """Those that its operations and its call name. They get the first places."""
     found: list[object] = [process.world_rank]
     for comm in _communicators(process):
         for name in QUEUES:
@@ -349,6 +386,7 @@ def named_ranks(process: Process) -> Iterator[int]:
     if process.call and process.call.arguments and process.call.arguments.on_world:
         found += [process.call.arguments.source, process.call.arguments.destination]
     found += [activity.target for activity in process.activities]
+    found += [partner.world_peer for comm in _communicators(process) for partner in comm.partners or ()]
     return (rank for rank in found if type(rank) is int and rank >= 0)
 
 
@@ -378,7 +416,7 @@ def _split(process: Process) -> Split:
         raise _Unfoldable
     origins = list(map(_origin, communicators))
     taker = _Taker(process.world_rank, origins)
-    for rank in named_ranks(process):
+    for rank in _named_ranks(process):
         taker.rank(rank)
     is_by_peer = _by_peer(process) == process
     ordered = _in_order_of_places(process, taker) if is_by_peer else process
@@ -409,3 +447,8 @@ def fill(pattern: Pattern, row: Sequence[int], groups: Sequence[Ranges]) -> Proc
     process = _renumbered(pattern.process, _Filler(row[: pattern.peer_count], numbers, groups))
     process = _all_shifted(process, numbers, 1)
     return _by_peer(process) if pattern.is_by_peer else process
+
+
+def outline(pattern: Pattern) -> Process:
+    """What is true of every rank with this pattern. It must have places."""
+    return _renumbered(pattern.process, _Hider())

@@ -9,7 +9,7 @@ from ...base.text import plural
 from ...explain.history import Column, History, histories
 from ...model import Diagnosis, Snapshot, ranks
 from ...proof import folding
-from ...proof.folded_job import job_of
+from ...proof.job import Job
 from ..style import Style
 from ..wording import phrases
 
@@ -77,7 +77,7 @@ def tables(snapshot: Snapshot) -> list[Table]:
     if not any(comm.collectives or p.tracked for p in samples for comm in p.communicators or ()):
         return []
     diagnosis = snapshot.diagnosis or Diagnosis("unknown")
-    found = list(histories(job_of(snapshot.processes), set(diagnosis.culprits)))
+    found = list(histories(Job(snapshot.processes), set(diagnosis.culprits)))
     found.sort(key=lambda history: (history.parted_at is None, not history.columns[0].is_culprit))
     return [_table(history, diagnosis.verdict != "running") for history in found[:MAX_TABLES]]
 

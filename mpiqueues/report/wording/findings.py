@@ -204,7 +204,7 @@ def _likeness(analysis: Analysis, finding: found.Finding) -> object:
     if isinstance(finding, (found.WindowLock, found.WindowEpoch)):
         return finding.obstacle
     blockage = analysis.blocked.get(finding.ranks[0]) if finding.ranks else None
-    call = blockage.leader.call if blockage else None
+    call = blockage.cohort.blocked.call if blockage else None
     return call and (call.function, call.file, call.line)
 
 

@@ -15,7 +15,7 @@ def _without_cause(analysis: Analysis) -> str:
         return "too little of the job could be read"
     if likely and not all(blocked[rank].is_guess for rank in likely):
         return f"{with_verb(likely, 'seems', 'seem')} stuck for good, but that is not proved"
-    functions = sorted({blockage.leader.call.function or "MPI" for blockage in blocked.values()})
+    functions = sorted({blockage.cohort.blocked.call.function or "MPI" for blockage in blocked.values()})
     where = " and ".join(functions) if len(functions) <= 2 else "MPI"
     return f"{with_verb(list(blocked), 'is', 'are')} blocked in {where}"
 

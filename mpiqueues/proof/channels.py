@@ -1,0 +1,121 @@
+"""The join: the only code that sets one rank's numbers beside another's. No rule is here.
+
+A rule about two ranks is given a `Channel` and nothing else of them, so equal channels need be judged only once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, Optional
+
+from ..model import Operation
+from .digests import MASK
+from .job import Job, JointCommunicator
+from .records import NO_SLOTS, End, Row, slot_of
+
+UNNAMED = -(1 << 62)  # In place of a name, for a rank that a record does not mention.
+NO_TRAFFIC = (NO_SLOTS, NO_SLOTS)
+
+
+class Channel(NamedTuple):
+    """The way from one rank to another on one communicator."""
+
+    sender: End | None  # None if it was not seen there.
+    receiver: End | None
+    source: int  # The receiver's name for the sender.
+    destination: int  # The sender's name for the receiver.
+    balance: int  # The messages counted out, less those counted in.
+    digest: int  # Likewise, of the sums of the hashes of their tags.
+
+
+# A channel's fields. There are millions, and a plain tuple takes a third of the time.
+Fields = tuple[Optional[End], Optional[End], int, int, int, int]
+
+
+def name_in(end: End, row: Row, rank: int) -> int:
+    try:
+        name = row.index(rank)
+    except ValueError:
+        return UNNAMED
+    return name if end.name_count is None or name < end.name_count else UNNAMED
+
+
+class Channels:
+    """It lasts for one diagnosis."""
+
+    def __init__(self, job: Job) -> None:
+        self._rows = job.rows
+        self._unbalanced: dict[JointCommunicator, dict[int, list[int]]] = {}
+
+    def between(self, sender: End | None, source: int, receiver: End | None, destination: int) -> Fields:
+        """`source` and `destination` are world ranks."""
+        balance = digest = 0
+        source_name = destination_name = UNNAMED
+        if sender:
+            row = self._rows[source]
+            destination_name = name_in(sender, row, destination)
+            count, hashes = sender.slots.get(destination_name, NO_TRAFFIC)[0]
+            balance, digest = count and row[count], hashes and row[hashes]
+        if receiver:
+            row = self._rows[destination]
+            source_name = name_in(receiver, row, source)
+            count, hashes = receiver.slots.get(source_name, NO_TRAFFIC)[1]
+            balance -= count and row[count]
+            digest -= hashes and row[hashes]
+        return sender, receiver, source_name, destination_name, balance, digest and digest & MASK
+
+    def _peers(self, ranks: Sequence[int], name: int) -> Iterable[tuple[int, int]]:
+        rows = self._rows
+        return zip(ranks, [rows[rank][name] for rank in ranks] if name >= 0 else [name] * len(ranks))
+
+    def incoming(self, joint: JointCommunicator, end: End, ranks: Sequence[int], name: int) -> Iterator[Fields]:
+        """For each of some ranks that have this end, the channel from its peer of this name."""
+        between, end_of = self.between, joint.ends.get
+        return (between(end_of(peer), peer, end, rank) for rank, peer in self._peers(ranks, name))
+
+    def outgoing(
+        self, joint: JointCommunicator, end: End, ranks: Sequence[int], name: int, send: Operation
+    ) -> Iterator[tuple[Fields, int | None]]:
+        """Likewise to that peer, with the number that the peer's record has for the send's `transfer`, if any."""
+        slot = slot_of(send.transfer, end.name_count)
+        for rank, peer in self._peers(ranks, name):
+            receiver, transfer = joint.ends.get(peer), None
+            if receiver and send.transfer is not None:
+                transfer = self._transfer_at(receiver, peer, slot and self._rows[rank][slot])
+            yield self.between(end, rank, receiver, peer), transfer
+
+    def _transfer_at(self, receiver: End, rank: int, transfer: int) -> int | None:
+        if receiver.name_count is None or not transfer:
+            return transfer
+        row, numbers = self._rows[rank], (message.transfer for message in receiver.unexpected or ())
+        return next((n for n in numbers if n and n > 0 and row[slot_of(n, receiver.name_count)] == transfer), None)
+
+    def _find_unbalanced(self, joint: JointCommunicator) -> dict[int, list[int]]:
+        """One pass, which holds a pair's counters from when it meets the first of the two until it meets the other."""
+        found: dict[int, list[int]] = {}
+        expected: dict[tuple[int, int], tuple[int, int, int, int]] = {}
+        differing = []
+        for rank, end in joint.ends.items():
+            row = self._rows[rank]
+            for name, ((a, b), (c, d)) in end.slots.items():
+                peer, sent, received = row[name], a and row[a], c and row[c]
+                theirs = expected.pop((rank, peer), None)
+                if theirs is None:
+                    expected[peer, rank] = (received, d and row[d], sent, b and row[b])
+                elif theirs != (sent, b and row[b], received, d and row[d]):
+                    differing.append((rank, peer))
+        for rank, peer in (*differing, *expected):
+            found.setdefault(rank, []).append(peer)
+            found.setdefault(peer, []).append(rank)
+        return found
+
+    def unbalanced(self, joint: JointCommunicator, end: End, rank: int) -> dict[int, Fields]:
+        """By their sources, the channels into a rank on which the two ends' counters differ."""
+        if joint not in self._unbalanced:
+            self._unbalanced[joint] = self._find_unbalanced(joint)
+        # If it has two communicators that cannot be told apart, the pass has seen only the later one.
+        sources = self._unbalanced[joint].get(rank) if joint.ends[rank] is end else joint.ends
+        if not sources:
+            return {}
+        channels = {source: self.between(joint.ends.get(source), source, end, rank) for source in sorted(sources)}
+        return {source: fields for source, fields in channels.items() if any(fields[-2:])}
