@@ -5,6 +5,7 @@ from typing_extensions import TypeAlias
 FOLLOW_JUMPS: int  # Functions that the caller ends in may be decoded too.
 USE_CACHE: int  # Without it, all the code that the result rests on is read.
 BY_REFERENCE: int  # The arguments point to integers.
+MAX_NUMBERS: int  # The most that `numbers` reads.
 
 _Read: TypeAlias = Callable[[int, int], bytes | memoryview | None]
 _Registers: TypeAlias = tuple[int | None, ...]

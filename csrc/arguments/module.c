@@ -4,7 +4,8 @@
 #include "recover.h"
 #include <string.h>
 
-enum { MAX_NUMBERS = 1 << 16 };
+/* Well above the operations that a reader lists, since an array may also hold null requests. */
+enum { MAX_NUMBERS = 1 << 22 };
 
 /* An exception raised by `read` stays pending, fails every later read, and comes out as itself. */
 static bool read_memory(void *read, uint64_t address, size_t size, void *bytes)
@@ -160,6 +161,7 @@ __attribute__((visibility("default"))) PyMODINIT_FUNC PyInit__arguments(void)
 {
     PyObject *created = PyModule_Create(&module);
     if (created && (PyModule_AddIntConstant(created, "FOLLOW_JUMPS", MQA_FOLLOW_JUMPS) != 0 ||
+                    PyModule_AddIntConstant(created, "MAX_NUMBERS", MAX_NUMBERS) != 0 ||
                     PyModule_AddIntConstant(created, "USE_CACHE", MQA_USE_CACHE) != 0 ||
                     PyModule_AddIntConstant(created, "BY_REFERENCE", MQA_BY_REFERENCE) != 0))
         Py_CLEAR(created);

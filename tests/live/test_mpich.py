@@ -7,6 +7,7 @@ import types
 
 import pytest
 
+from mpiqueues import codec
 from mpiqueues.base import paths
 from mpiqueues.proof.transfers import complete_sends
 from mpiqueues.readers import assemble, host
@@ -148,6 +149,16 @@ def test_pools_are_followed_past_their_first_blocks():
         process = settled(job)[0]
     assert (len(process.communicators), process.thread_level) == (20, "multiple")
     assert [op.tag for op in communicator(process, "last").receives] == [*range(7), *range(8, 5000), 7]
+
+
+def test_a_wait_for_very_many_requests_is_proved():
+    count = 70_000
+    script = "".join(f"{rank} irecv 0 {1 - rank} 7 1;" * count for rank in (0, 1)) + "* ready; * waitall"
+    with jobs.scripted(MPI, 2, script) as job:
+        result = jobs.run(*jobs.MPIQUEUES, "show", "--json", job.settle().pids[0])
+    snapshot = codec.loads(result.stdout, "show")
+    assert (snapshot.diagnosis.verdict, snapshot.diagnosis.stuck) == ("deadlock", (0, 1))
+    assert [len(process.call.arguments.requests) for process in snapshot.processes] == [count, count]
 
 
 @pytest.mark.parametrize("holder", ["self", "world"])

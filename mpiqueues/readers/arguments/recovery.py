@@ -13,7 +13,6 @@ from ...targets.memory_copy import MemoryCopy, Span
 from ...targets.target import Target
 from . import handles, signatures
 
-MAX_REQUESTS = 1 << 16
 STATUS_SIZE = 24
 FIELDS = ("communicator", "source", "receive_tag", "destination", "send_tag", "count", "root", "operation", "requests")
 HANDLES = ("communicator", "operation", "datatype")
@@ -223,7 +222,7 @@ class Recovery:
         """The handles that may still be pending, and all the places that they rest on."""
         length = self._values.get("length") if "length" in self._positions else Value(1, (), False)
         interface = self._interface
-        if length is None or interface is None or not 0 < handles.signed(length.number) <= MAX_REQUESTS:
+        if length is None or interface is None or not 0 < handles.signed(length.number) <= _arguments.MAX_NUMBERS:
             return None, ()
         count = handles.signed(length.number)
         listed = _arguments.numbers(self._read, array.number, interface.handle_size, count) or ()
