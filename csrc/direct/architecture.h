@@ -12,7 +12,7 @@
  * mq_dwarf_number_of_perf
  *                     that of each, by its place in a sample
  *
- * The file of the same name ending in .c defines what instructions.h declares. */
+ * instructions_NAME.c defines what instructions.h declares. */
 #ifndef MPIQUEUES_ARCHITECTURE_H
 #define MPIQUEUES_ARCHITECTURE_H
 

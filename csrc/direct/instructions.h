@@ -1,4 +1,4 @@
-/* What the direct reader takes from machine code. x86_64.c and aarch64.c each define these. */
+/* What the direct reader takes from machine code. Each instructions_NAME.c defines these. */
 #ifndef MPIQUEUES_INSTRUCTIONS_H
 #define MPIQUEUES_INSTRUCTIONS_H
 

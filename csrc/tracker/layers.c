@@ -1,10 +1,9 @@
 #include "layers.h"
-#include "entry.h"
+#include "calls.h"
 #include "lifecycle.h"
 
 static __thread __attribute__((tls_model("initial-exec"))) struct mqt_layer_call current;
 static bool was_followed[MQT_FUNCTION_COUNT];
-static bool has_unseen_calls;
 
 const struct mqt_layer_call *mqt_follow_layer(const struct mqt_call *outer, uintptr_t frame)
 {
@@ -22,9 +21,8 @@ bool mqt_is_in_layer(void)
 }
 
 void mqt_enter_layer(struct mqt_layer_call *saved, enum mqt_function function, uintptr_t caller,
-                     uintptr_t frame)
+                     uintptr_t frame, const struct mqt_call *outer)
 {
-    const struct mqt_call *outer = mqt_enclosing_call(frame);
     bool is_from_layer = mqt_follow_layer(outer, frame);
     *saved = current;
     if (!is_from_layer)
@@ -59,17 +57,4 @@ void mqt_leave_layer(const struct mqt_layer_call *saved, enum mqt_function funct
         mqt_unlock();
     }
     current = *saved;
-}
-
-void mqt_note_unseen_calls(void)
-{
-    __atomic_store_n(&has_unseen_calls, true, __ATOMIC_SEQ_CST);
-    struct mqt_process *process = __atomic_load_n(&mqt_process, __ATOMIC_SEQ_CST);
-    if (process)
-        MQT_PUBLISH(process->unseen_calls, true);
-}
-
-bool mqt_has_unseen_calls(void)
-{
-    return __atomic_load_n(&has_unseen_calls, __ATOMIC_SEQ_CST);
 }

@@ -20,15 +20,11 @@ struct mqt_layer_call {
 /* Around the call. `saved` is in the wrapper's frame, and keeps the thread's earlier record meanwhile.
  * A call that would not have been recorded anyway is left with MQT_NO_NAME for its function. */
 void mqt_enter_layer(struct mqt_layer_call *saved, enum mqt_function function, uintptr_t caller,
-                     uintptr_t frame);
+                     uintptr_t frame, const struct mqt_call *outer);
 void mqt_leave_layer(const struct mqt_layer_call *saved, enum mqt_function function, int result);
 
 /* If a call from `frame`, within `outer`, is a layer's: the program's call that led to it. Otherwise null. */
 const struct mqt_layer_call *mqt_follow_layer(const struct mqt_call *outer, uintptr_t frame);
 bool mqt_is_in_layer(void);
-
-/* Some calls may reach the MPI unseen, so nothing on record can be relied on. It works before MPI_Init. */
-void mqt_note_unseen_calls(void);
-bool mqt_has_unseen_calls(void);
 
 #endif

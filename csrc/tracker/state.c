@@ -1,6 +1,5 @@
 #include "state.h"
 #include "functions.h"
-#include "layers.h"
 #include "memory.h"
 #include <sched.h>
 #include <stdio.h>
@@ -24,6 +23,16 @@ void mqt_wait_for_lock(void)
          spins++)
         if (spins > 1000)
             sched_yield();
+}
+
+static bool has_unseen_calls;
+
+void mqt_note_unseen_calls(void)
+{
+    __atomic_store_n(&has_unseen_calls, true, __ATOMIC_SEQ_CST);
+    struct mqt_process *process = __atomic_load_n(&mqt_process, __ATOMIC_SEQ_CST);
+    if (process)
+        MQT_PUBLISH(process->unseen_calls, true);
 }
 
 /* The tables are copied because a core leaves out read-only data, and a dump holds only the chunks. */
@@ -51,7 +60,7 @@ bool mqt_create_state(void)
     mpiqueues_tracker.fields = mqt_address(memcpy(table, fields, sizeof fields));
     mpiqueues_tracker.field_count = sizeof fields / sizeof *fields;
     __atomic_store_n(&mqt_process, process, __ATOMIC_SEQ_CST);
-    if (mqt_has_unseen_calls())
+    if (__atomic_load_n(&has_unseen_calls, __ATOMIC_SEQ_CST))
         process->unseen_calls = true;
     MQT_PUBLISH(mpiqueues_tracker.process, mqt_address(process));
     return true;

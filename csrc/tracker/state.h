@@ -114,6 +114,8 @@ MQT_SHARED uint64_t mqt_small_tag_hashes[MQT_SMALL_TAGS];
 
 /* Makes the process record and the tables that describe the state, once. False if there is no memory. */
 bool mqt_create_state(void);
+/* Some calls may reach the MPI unseen, so nothing on record can be relied on. It works before MPI_Init. */
+void mqt_note_unseen_calls(void);
 void mqt_wait_for_lock(void);
 
 MQT_INLINE void mqt_lock(void)

@@ -53,7 +53,7 @@
     if (MQT_RARELY(!next)) { \
         next = mqt_resolve(MQT_##name, door); \
         if (door == MQT_MPI && mqt_is_layered(MQT_##name, door)) { \
-            mqt_enter_layer(&margin.saved, MQT_##name, caller, frame); \
+            mqt_enter_layer(&margin.saved, MQT_##name, caller, frame, mqt_enclosing_call(frame)); \
             int result = FORWARD(declared, passed); \
             mqt_leave_layer(&margin.saved, MQT_##name, result); \
             return result; \
@@ -78,7 +78,7 @@
         next = mqt_resolve(MQT_##name, door); \
         if (mqt_is_layered(MQT_##name, door)) { \
             struct mqt_layer_call saved; \
-            mqt_enter_layer(&saved, MQT_##name, caller, frame); \
+            mqt_enter_layer(&saved, MQT_##name, caller, frame, mqt_enclosing_call(frame)); \
             int result = FORWARD(declared, passed); \
             mqt_leave_layer(&saved, MQT_NO_NAME, result); \
             return result; \

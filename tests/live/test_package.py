@@ -36,13 +36,16 @@ def test_the_model_diagnosis_and_views_need_neither_gdb_nor_the_extension():
     assert not {"gdb", "mpiqueues._host", "mpiqueues._direct"} & set(loaded)
 
 
-def test_the_trackers_files_include_each_other_in_no_circle():
+def test_the_c_files_include_each_other_in_no_circle():
     """A header and its source count as one."""
-    uses = {}
-    for path in (jobs.ROOT / "csrc" / "tracker").glob("*.[ch]"):
-        included = re.findall(r'^#include "(\w+)\.h"', path.read_text(), re.M)
-        uses.setdefault(path.stem, set()).update(set(included) - {path.stem})
-    assert "state" in uses["calls"]
+    uses, root = {}, jobs.ROOT / "csrc"
+    for path in root.rglob("*.[ch]"):
+        for name in re.findall(r'^#include "([\w./]+)\.h"', path.read_text(), re.M):
+            headers = (folder / f"{name}.h" for folder in (path.parent, root / "include", root / "readers" / "common"))
+            included = {header.resolve().with_suffix("") for header in headers if header.exists()}
+            uses.setdefault(path.with_suffix(""), set()).update(included - {path.with_suffix("")})
+    assert root / "tracker" / "state" in uses[root / "tracker" / "calls"]
+    assert root / "readers" / "ucx" / "layer" / "ucx" in uses[root / "readers" / "mpich" / "netmod_ucx"]
     graphlib.TopologicalSorter(uses).prepare()
 
 

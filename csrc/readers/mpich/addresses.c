@@ -1,6 +1,5 @@
 #include "addresses.h"
 #include "../ucx/layer/ucx.h"
-#include "process.h"
 #include "search.h"
 
 /* An entry starts with an endpoint for each pair of virtual interfaces, or with libfabric's addresses if
@@ -91,6 +90,14 @@ static void show_shared_memory(struct ucx_endpoint *endpoint)
     endpoint->lane_count = 1;
 }
 
+static bool is_on_this_node(const struct mpich *mpich, int32_t world_rank)
+{
+    enum { NODE_OF_EACH_RANK = 32 }; /* In MPIR_Process. */
+    uint64_t nodes = mpich_word(mpich, mpich->process, NODE_OF_EACH_RANK), faults = mpich->reader->faults;
+    return mpich_int(mpich, nodes, 4 * world_rank) == mpich_int(mpich, nodes, 4 * mpich->world_rank) &&
+           mpich->reader->faults == faults;
+}
+
 void mpich_name_endpoints(struct mpich *mpich, const struct mpich_snapshot *snapshot)
 {
     static const struct mpich_variable pointer = {"addresses", NULL, is_table_pointer, false};
@@ -106,7 +113,7 @@ void mpich_name_endpoints(struct mpich *mpich, const struct mpich_snapshot *snap
         if (!endpoint)
             continue;
         endpoint->world_rank = rank;
-        if (mpich->has_shared_memory && mpich_is_on_this_node(mpich, rank))
+        if (mpich->has_shared_memory && is_on_this_node(mpich, rank))
             show_shared_memory(endpoint);
     }
 }

@@ -1,6 +1,7 @@
 #include "handles.h"
 #include "communicators.h"
 #include "datatypes.h"
+#include "look.h"
 #include "pools.h"
 #include "requests.h"
 

@@ -6,7 +6,7 @@
 #include "search.h"
 
 /* Offsets in MPIR_Process that all series share. */
-enum { STATE = 0, RANK = 12, SIZE = 16, NODE_COUNT = 28, NODE_OF_EACH_RANK = 32 };
+enum { STATE = 0, RANK = 12, SIZE = 16, NODE_COUNT = 28 };
 /* From its pointer to MPI_COMM_WORLD. */
 enum { PARENT = 16 };
 /* From its predefined attributes. */
@@ -187,13 +187,6 @@ int mpich_open_process(struct mpich *mpich)
     if (mpich->series == MPICH_3_4 && is_closing_connections(mpich))
         mpich->phase = MQ_PHASE_FINALIZING;
     return MQS_OK;
-}
-
-bool mpich_is_on_this_node(const struct mpich *mpich, int32_t world_rank)
-{
-    uint64_t nodes = mpich_word(mpich, mpich->process, NODE_OF_EACH_RANK), faults = mpich->reader->faults;
-    return mpich_int(mpich, nodes, 4 * world_rank) == mpich_int(mpich, nodes, 4 * mpich->world_rank) &&
-           mpich->reader->faults == faults;
 }
 
 /* The C library's record of a thread points to itself on x86-64. On aarch64 its empty list of robust mutexes

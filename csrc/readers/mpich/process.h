@@ -6,7 +6,6 @@
 
 /* Finds the pools, MPI_COMM_WORLD and the phase. Returns MQS_OK, or what `mq_refuse` returned. */
 int mpich_open_process(struct mpich *mpich);
-bool mpich_is_on_this_node(const struct mpich *mpich, int32_t world_rank);
 void mpich_put_process(struct mpich *mpich);
 
 #endif

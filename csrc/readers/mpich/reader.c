@@ -2,6 +2,7 @@
 #include "build.h"
 #include "communicators.h"
 #include "handles.h"
+#include "look.h"
 #include "process.h"
 #include <stdlib.h>
 

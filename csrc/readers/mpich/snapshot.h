@@ -53,10 +53,6 @@ struct mpich_snapshot {
     const struct ucx_worker *worker; /* MPICH's first, if it uses UCX and that was read. */
 };
 
-/* Replaces `mpich->snapshot`. It stays null if memory runs out. */
-void mpich_take_snapshot(struct mpich *mpich);
-void mpich_release_snapshot(struct mpich *mpich);
-
 #define MPICH_BLANK_ENTRY ((struct mpich_entry){.operation = MQ_BLANK_OPERATION, .context = MPICH_NO_CONTEXT})
 void mpich_add_entry(struct mpich_snapshot *snapshot, const struct mpich_entry *entry);
 struct mpich_entry *mpich_entry_of(const struct mpich_snapshot *snapshot, uint64_t request);

@@ -1,6 +1,6 @@
 /* List the workers from the tree that libucs keeps for its virtual file system, mounted or not. */
+#include "directory.h"
 #include "containers.h"
-#include "reading.h"
 #include <stdio.h>
 #include <string.h>
 

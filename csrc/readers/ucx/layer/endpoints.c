@@ -1,7 +1,8 @@
-/* A worker's interfaces, and its endpoints with their lanes. */
+#include "endpoints.h"
 #include "containers.h"
 #include "layout.h"
-#include "reading.h"
+#include "shared_memory.h"
+#include "tcp.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -63,25 +64,6 @@ static const struct ucx_interface *interface_of(const struct ucx_reading *readin
         if (reading->worker->interfaces[i].address == address)
             return &reading->worker->interfaces[i];
     return NULL;
-}
-
-void ucx_note_waiting(struct ucx_reading *reading, uint64_t endpoint, struct ucx_lane *lane, uint64_t link)
-{
-    uint64_t request = link - (uint64_t)reading->request.send_link;
-    lane->busy = true;
-    if (ucx_word(reading, request, UCX_SEND_ENDPOINT) != endpoint)
-        return; /* A transport also queues elements of its own. */
-    lane->queued++;
-    ucx_set_add(&reading->waiting, request);
-}
-
-bool ucx_note_waiting_queue(struct ucx_reading *reading, uint64_t endpoint, struct ucx_lane *lane,
-                            uint64_t queue)
-{
-    struct ucx_walk walk = ucx_walk(reading->reader, queue);
-    while (ucx_next_in_queue(&walk))
-        ucx_note_waiting(reading, endpoint, lane, walk.link);
-    return walk.whole;
 }
 
 /* Until the peer has answered, a proxy stands in for the lane and holds its sends. It points back at the
@@ -190,19 +172,4 @@ bool ucx_read_endpoints(struct ucx_reading *reading)
     if (!worker->has_all_endpoints)
         ucx_mark(reading, MQS_SENDS, ucx_torn);
     return whole && worker->has_all_endpoints;
-}
-
-struct ucx_endpoint *ucx_find_endpoint(const struct ucx_worker *worker, uint64_t address)
-{
-    size_t low = 0, high = worker->endpoint_count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (worker->endpoints[middle].address == address)
-            return &worker->endpoints[middle];
-        if (worker->endpoints[middle].address < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return NULL;
 }

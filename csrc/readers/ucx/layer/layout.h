@@ -1,7 +1,13 @@
-/* The members of a worker that keep their distance from its tag matching in every build. */
+/* Where the members of this build are. */
 #ifndef MPIQUEUES_UCX_LAYOUT_H
 #define MPIQUEUES_UCX_LAYOUT_H
 
+#include "reading.h"
+
+int ucx_find_release(struct mq_reader *reader);           /* 0 if it is older than 1.12 */
+const char *ucx_find_layout(struct ucx_reading *reading); /* Null, or what is not as expected. */
+
+/* The members of a worker that keep their distance from its tag matching in every build. */
 enum {
     UCX_ENDPOINT_COUNT = -520,
     UCX_ENDPOINTS = -512,

@@ -1,7 +1,8 @@
 /* The two sides of tag matching: posted receives, and messages that no receive has taken. */
+#include "matching.h"
 #include "containers.h"
 #include "layout.h"
-#include "reading.h"
+#include "requests.h"
 
 enum { BUCKETS = 1024, HASH_MODULUS = 1021, QUEUE_SIZE = 24, LINK_SIZE = 16, WILDCARD = -1 };
 

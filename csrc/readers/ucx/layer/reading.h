@@ -2,7 +2,8 @@
 #ifndef MPIQUEUES_UCX_READING_H
 #define MPIQUEUES_UCX_READING_H
 
-#include "ucx.h"
+#include "set.h"
+#include "workers.h"
 
 /* Where a request's members are. The others stand still; see requests.c. */
 struct ucx_request_layout {
@@ -12,16 +13,6 @@ struct ucx_request_layout {
 };
 
 enum { UCX_EAGER_FUNCTIONS = 10 };
-
-/* The addresses of requests. All are added before any is looked for. */
-struct ucx_set {
-    uint64_t *items;
-    size_t count, capacity;
-    bool is_sorted;
-};
-
-bool ucx_set_add(struct ucx_set *set, uint64_t address); /* False at the limit. */
-bool ucx_set_has(struct ucx_set *set, uint64_t address);
 
 /* The reading of one worker. */
 struct ucx_reading {
@@ -39,38 +30,12 @@ struct ucx_reading {
 
 extern const char ucx_torn[];
 
-/* layout.c */
-int ucx_find_release(struct mq_reader *reader);           /* 0 if it is older than 1.12 */
-const char *ucx_find_layout(struct ucx_reading *reading); /* Null, or what is not as expected. */
-
-/* directory.c. Returns whether every worker was listed. */
-bool ucx_list_workers(struct mq_reader *reader, uint64_t directory, struct ucx *ucx);
-
-/* In the order in which they run. The first two return whether all was read. */
-bool ucx_read_interfaces(struct ucx_reading *reading);
-bool ucx_read_endpoints(struct ucx_reading *reading);
-void ucx_read_posted(struct ucx_reading *reading);
-void ucx_read_pool(struct ucx_reading *reading);
-void ucx_read_stacks(struct ucx_reading *reading);
-void ucx_read_unexpected(struct ucx_reading *reading);
-
-/* Each adds one interface to the process's sums, and returns whether all of it was read. */
-bool ucx_read_shared_memory(struct ucx_reading *reading, const struct ucx_interface *interface);
-bool ucx_read_tcp(struct ucx_reading *reading, const struct ucx_interface *interface);
-/* Each fills in a lane of `endpoint`, likewise. */
-bool ucx_read_shared_memory_lane(struct ucx_reading *reading, uint64_t endpoint, struct ucx_lane *lane);
-bool ucx_read_tcp_lane(struct ucx_reading *reading, uint64_t endpoint, struct ucx_lane *lane);
 /* Notes the request that owns `link` as waiting on a lane, if it is one of the endpoint's. */
 void ucx_note_waiting(struct ucx_reading *reading, uint64_t endpoint, struct ucx_lane *lane, uint64_t link);
 /* Does so for each element of a queue. Returns whether it saw them all. */
 bool ucx_note_waiting_queue(struct ucx_reading *reading, uint64_t endpoint, struct ucx_lane *lane,
                             uint64_t queue);
 
-/* requests.c. Each returns false if the memory at `request` is not a request of that kind. */
-bool ucx_load_receive(const struct ucx_reading *reading, uint64_t request, struct ucx_operation *receive);
-bool ucx_load_send(const struct ucx_reading *reading, uint64_t request, struct ucx_operation *send);
-/* Says of a receive that is in no queue how far it has come. */
-void ucx_settle_unqueued(const struct ucx_reading *reading, uint64_t request, struct ucx_operation *receive);
 /* At the limit, marks the queue and returns false. */
 bool ucx_add_operation(struct ucx_reading *reading, const struct ucx_operation *operation);
 void ucx_mark(struct ucx_reading *reading, int queue, const char *reason);

@@ -1,6 +1,6 @@
 /* Decode one request. UCX has two sets of protocols for sends, and each request says which it follows. */
+#include "requests.h"
 #include "layout.h"
-#include "reading.h"
 #include <string.h>
 
 enum { MASK_AFTER_TAG = 8, SENDER_TAG_AFTER_TAG = 32, MESSAGE_LENGTH_AFTER_TAG = 40, STATUS_CANCELLED = -16 };

@@ -1,4 +1,4 @@
-#include "reading.h"
+#include "set.h"
 #include <stdlib.h>
 
 bool ucx_set_add(struct ucx_set *set, uint64_t address)

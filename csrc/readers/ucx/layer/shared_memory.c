@@ -1,6 +1,6 @@
 /* sysv, posix and xpmem. Each interface receives from all its peers through one ring of slots. */
+#include "shared_memory.h"
 #include "containers.h"
-#include "reading.h"
 
 enum { CONTROL_SIZE = 192 };
 

@@ -1,6 +1,6 @@
 /* UCX's part of TCP: a buffer each way for each socket. The kernel holds the rest. */
+#include "tcp.h"
 #include "containers.h"
-#include "reading.h"
 #include <string.h>
 
 enum {

@@ -1,33 +1,10 @@
-#include "reading.h"
+#include "ucx.h"
+#include "directory.h"
+#include "endpoints.h"
+#include "layout.h"
+#include "matching.h"
+#include "unqueued.h"
 #include <stdlib.h>
-
-const char ucx_torn[] =
-    "the rank stopped in the middle of an update, or its memory is corrupt, or its UCX is an "
-    "unusual build; let it run and look again, or start the job under `mpiqueues track`";
-
-void ucx_mark(struct ucx_reading *reading, int queue, const char *reason)
-{
-    if (!reading->worker->incomplete[queue])
-        reading->worker->incomplete[queue] = reason;
-}
-
-bool ucx_add_operation(struct ucx_reading *reading, const struct ucx_operation *operation)
-{
-    struct ucx_worker *worker = reading->worker;
-    struct ucx_operation *all = NULL;
-    if (reading->ucx->operation_count < MQSX_MAX_OPERATIONS)
-        all = mq_grow(worker->operations, worker->operation_count, &worker->operation_capacity, sizeof *all,
-                      MQSX_MAX_OPERATIONS);
-    if (!all) {
-        ucx_mark(reading, operation->queue,
-                 "there are more operations than the limit of 1,000,000, or than memory allows");
-        return false;
-    }
-    worker->operations = all;
-    all[worker->operation_count++] = *operation;
-    reading->ucx->operation_count++;
-    return true;
-}
 
 static void read_worker(struct ucx_reading *reading)
 {
@@ -83,12 +60,4 @@ void ucx_release(struct ucx *ucx)
     }
     free(ucx->sockets);
     free(ucx);
-}
-
-struct ucx_worker *ucx_find_worker(struct ucx *ucx, uint64_t address)
-{
-    for (size_t i = 0; i < ucx->worker_count; i++)
-        if (ucx->workers[i].address == address)
-            return &ucx->workers[i];
-    return NULL;
 }

@@ -1,7 +1,8 @@
 /* No list holds sends, or receives that are matched. They are found in the pool of requests, and on the
  * stacks of the threads, where an MPI may keep the request of a blocking call. */
+#include "unqueued.h"
 #include "containers.h"
-#include "reading.h"
+#include "requests.h"
 
 static void add_send(struct ucx_reading *reading, uint64_t request, struct ucx_operation *send)
 {
