@@ -58,7 +58,7 @@ class Collector:
     def entry(self, size: int, sort: large_jobs.Sort, peers: list[int], numbers: list[int]) -> packing.Entry:
         if sort not in self._known:
             markers = [10**9 + 1000 * place for place in range(len(numbers))]
-            model = packing.entry(large_jobs.process(size, sort, peers, markers), only_fingerprint=False)
+            (model,) = packing.entries([large_jobs.process(size, sort, peers, markers)])
             place_of = {value: len(peers) + place for place, value in enumerate([*markers, *CONSTANTS])}
             own_peers, own_numbers = model.row[: len(peers)], model.row[len(peers) :]
             row = [*map(peers.index, own_peers), *map(place_of.__getitem__, own_numbers)]
@@ -94,7 +94,7 @@ def make_replies(shape: str, nodes: int, folder: Path) -> None:
             for file, ranks in zip((first, second), looks):
                 entries = [collector.entry(*rank) for rank in ranks]
                 if node in checked:
-                    real = [packing.entry(large_jobs.process(*rank), only_fingerprint=False) for rank in ranks]
+                    real = packing.entries([large_jobs.process(*rank) for rank in ranks])
                     check(entries, real)
                     entries = real
                 if file is first:

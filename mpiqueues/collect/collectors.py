@@ -178,7 +178,7 @@ class Collectors:
                 processes = Fingerprints(found)
             elif found:
                 processes = Folded(_in_order([each for each in found if isinstance(each, FoldedRank)]))
-            world_size = max((sample.world_size or 0 for sample in folding.samples(processes)), default=0)
+            world_size = max(filter(None, folding.world_sizes(processes)), default=0)
         problems = self.problems(world_size)
         if self._links and processes and not world_size:
             problems.append(NO_SIZE)

@@ -40,7 +40,7 @@ class Answer(NamedTuple):
     jobs: Mapping[str, str] = {}
 
     def packed(self) -> bytes:
-        entries = [packing.entry(process, self.only_fingerprints) for process in self.processes]
+        entries = packing.entries(self.processes, self.only_fingerprints)
         return protocol.pack(self.jobs, entries, self.problems, self.value)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Literal
 
@@ -71,12 +72,15 @@ class NearMisses:
         self._strays: list[Unreceived] = []
         for rank in sorted(stuck) if any(self._signs.values()) else ():
             self._add_strays_shown_by(rank)
-        self._strays_to: dict[int, list[Unreceived]] = {}
-        self._first_from: dict[int, dict[JointCommunicator, dict[int, Unreceived]]] = {}  # By tag, and by source.
+        self._strays_to: dict[int, list[Unreceived]] = defaultdict(list)
+        # By tag, communicator and source.
+        self._first_from: dict[int, dict[JointCommunicator, dict[int, Unreceived]]] = defaultdict(
+            lambda: defaultdict(dict)
+        )
         for stray in self._strays:
             joint, source, destination, envelope = stray
-            self._strays_to.setdefault(destination, []).append(stray)
-            self._first_from.setdefault(envelope.tag, {}).setdefault(joint, {}).setdefault(source, stray)
+            self._strays_to[destination].append(stray)
+            self._first_from[envelope.tag][joint].setdefault(source, stray)
 
     def _add_strays_shown_by(self, rank: int) -> None:
         job = self._job
@@ -104,35 +108,33 @@ class NearMisses:
     def has_stray(self, source: int, destination: int) -> bool:
         return any(stray[1] == source for stray in self._strays_to.get(destination, ()))
 
-    def _candidates(self, blockage: Blockage, receive: Pending) -> Iterator[tuple[Difference, Unreceived]]:
-        rank, joint, tag = blockage.rank, blockage.cohort.sides[receive.place].joint, receive.operation.tag
-        peer = rank_named(self._job.rows[rank], receive.operation.world_peer)
-        for stray in self._strays_to.get(rank, [])[:MAX_STRAYS]:
+    def _candidates(
+        self, rank: int, joint: JointCommunicator, receive: Operation
+    ) -> list[tuple[Difference, Unreceived]]:
+        peer, tag = rank_named(self._job.rows[rank], receive.world_peer), receive.tag
+        found: list[tuple[Difference, Unreceived]] = []
+        for stray in self._strays_to.get(rank, ())[:MAX_STRAYS]:
             other, source, _, envelope = stray
             is_from_peer, has_tag = peer in (source, "any"), tag in (envelope.tag, "any")
             if not (is_from_peer or has_tag):
                 continue
             if difference := ONE_DIFFERENCE.get((other is joint, is_from_peer, has_tag)):
-                yield difference, stray
-            elif (
-                other is not joint
-                and has_tag
-                and isinstance(peer, int)
-                and other.rank_of(source) == joint.rank_of(peer)
-            ):
-                yield "order", stray
-        tables = self._first_from.get(tag) if isinstance(tag, int) and isinstance(peer, int) else None
-        if not tables or not isinstance(tag, int) or receive.operation.peer is None:
-            return
+                found.append((difference, stray))
+            elif not is_from_peer and peer is not None and other.rank_of(source) == joint.rank_of(peer):
+                found.append(("order", stray))
+        if type(tag) is not int or type(peer) is not int or receive.peer is None or tag not in self._first_from:
+            return found
+        tables = self._first_from[tag]
         # The program's numbers are right, but on a communicator in which they mean other processes.
         if len(tables) > (joint in tables):
             for stray in self._by_numbers.get((joint.rank_of(peer), joint.rank_of(rank), tag), [])[:MAX_MESSAGES]:
                 other, source, destination, _ = stray
                 if other is not joint and (source, destination) != (peer, rank) and rank in other.places:
-                    yield "order", stray
+                    found.append(("order", stray))
         elsewhere = tables[joint].get(peer) if joint in tables else None
         if elsewhere and elsewhere[2] != rank:
-            yield "destination", elsewhere
+            found.append(("destination", elsewhere))
+        return found
 
     def _slip_at_peer(self, blockage: Blockage, pending: Pending) -> Finding | None:
         rank = rank_named(self._job.rows[blockage.rank], pending.peer)
@@ -159,8 +161,12 @@ class NearMisses:
 
     def _find(self, blockage: Blockage) -> Finding | None:
         messages = [message for message in blockage.idle[:MAX_MESSAGES] if message.operation.waited_on]
-        receives = [message for message in messages if message.queue == "receives"] if self._strays else ()
-        found = [(receive, *candidate) for receive in receives for candidate in self._candidates(blockage, receive)]
+        found = []
+        for message in messages if self._strays else ():
+            if message.queue == "receives":
+                joint = blockage.cohort.sides[message.place].joint
+                for difference, unreceived in self._candidates(blockage.rank, joint, message.operation):
+                    found.append((message, difference, unreceived))
         if not found and not self._with_idle_requests:
             return None
         if not found:

@@ -5,16 +5,17 @@ A rule about two ranks is given a `Channel` and nothing else of them, so equal c
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Optional
 
 from ..model import Operation
 from .digests import MASK
 from .job import Job, JointCommunicator
-from .records import NO_SLOTS, End, Row, slot_of
+from .records import NO_SLOTS, End, rank_named, slot_of
 
 UNNAMED = -(1 << 62)  # In place of a name, for a rank that a record does not mention.
 NO_TRAFFIC = (NO_SLOTS, NO_SLOTS)
+SENT, RECEIVED = 0, 1
 
 
 class Channel(NamedTuple):
@@ -32,14 +33,6 @@ class Channel(NamedTuple):
 Fields = tuple[Optional[End], Optional[End], int, int, int, int]
 
 
-def name_in(end: End, row: Row, rank: int) -> int:
-    try:
-        name = row.index(rank)
-    except ValueError:
-        return UNNAMED
-    return name if end.name_count is None or name < end.name_count else UNNAMED
-
-
 class Channels:
     """It lasts for one diagnosis."""
 
@@ -47,38 +40,46 @@ class Channels:
         self._rows = job.rows
         self._unbalanced: dict[JointCommunicator, dict[int, list[int]]] = {}
 
+    def _counted(self, end: End | None, rank: int, peer: int, direction: int) -> tuple[int, int, int]:
+        """A rank's name for a peer, and the count and the digest of its messages in one direction."""
+        if end is None:
+            return UNNAMED, 0, 0
+        row = self._rows[rank]
+        try:
+            name = row.index(peer)
+        except ValueError:
+            return UNNAMED, 0, 0
+        if end.name_count and name >= end.name_count:  # It is some other number that happens to be equal.
+            return UNNAMED, 0, 0
+        count, hashes = end.slots.get(name, NO_TRAFFIC)[direction]
+        return name, count and row[count], hashes and row[hashes]
+
     def between(self, sender: End | None, source: int, receiver: End | None, destination: int) -> Fields:
         """`source` and `destination` are world ranks."""
-        balance = digest = 0
-        source_name = destination_name = UNNAMED
-        if sender:
-            row = self._rows[source]
-            destination_name = name_in(sender, row, destination)
-            count, hashes = sender.slots.get(destination_name, NO_TRAFFIC)[0]
-            balance, digest = count and row[count], hashes and row[hashes]
-        if receiver:
-            row = self._rows[destination]
-            source_name = name_in(receiver, row, source)
-            count, hashes = receiver.slots.get(source_name, NO_TRAFFIC)[1]
-            balance -= count and row[count]
-            digest -= hashes and row[hashes]
-        return sender, receiver, source_name, destination_name, balance, digest and digest & MASK
-
-    def _peers(self, ranks: Sequence[int], name: int) -> Iterable[tuple[int, int]]:
-        rows = self._rows
-        return zip(ranks, [rows[rank][name] for rank in ranks] if name >= 0 else [name] * len(ranks))
+        destination_name, sent, sent_digest = self._counted(sender, source, destination, SENT)
+        source_name, received, received_digest = self._counted(receiver, destination, source, RECEIVED)
+        return sender, receiver, source_name, destination_name, sent - received, (sent_digest - received_digest) & MASK
 
     def incoming(self, joint: JointCommunicator, end: End, ranks: Sequence[int], name: int) -> Iterator[Fields]:
         """For each of some ranks that have this end, the channel from its peer of this name."""
-        between, end_of = self.between, joint.ends.get
-        return (between(end_of(peer), peer, end, rank) for rank, peer in self._peers(ranks, name))
+        rows, ends = self._rows, joint.ends
+        count_in, hashes_in = end.slots.get(name, NO_TRAFFIC)[RECEIVED]
+        for rank in ranks:
+            row = rows[rank]
+            peer = row[name] if name >= 0 else name
+            sender = ends.get(peer)
+            destination, balance, digest = self._counted(sender, peer, rank, SENT)
+            balance -= count_in and row[count_in]
+            digest -= hashes_in and row[hashes_in]
+            yield sender, end, name, destination, balance, digest and digest & MASK
 
     def outgoing(
         self, joint: JointCommunicator, end: End, ranks: Sequence[int], name: int, send: Operation
     ) -> Iterator[tuple[Fields, int | None]]:
         """Likewise to that peer, with the number that the peer's record has for the send's `transfer`, if any."""
         slot = slot_of(send.transfer, end.name_count)
-        for rank, peer in self._peers(ranks, name):
+        for rank in ranks:
+            peer = rank_named(self._rows[rank], name)
             receiver, transfer = joint.ends.get(peer), None
             if receiver and send.transfer is not None:
                 transfer = self._transfer_at(receiver, peer, slot and self._rows[rank][slot])

@@ -153,7 +153,7 @@ def _records(processes: Sequence[Process]) -> tuple[Sequence[Record], Sequence[R
         return list(map(Record, processes)), [PLAIN_ROW] * len(processes)
     outlines = {pattern: patterns.outline(pattern) for pattern in set(processes.patterns) if pattern.peer_count}
     records: dict[int, Record] = {}
-    ends: dict[object, End] = {}
+    ends: dict[str, End] = {}
     for index, sample in processes.samples.items():
         pattern, change = processes.patterns[index], processes.changes[index]
         if outline := outlines.get(pattern):

@@ -117,7 +117,7 @@ def slot_of(number: int | None, name_count: int | None) -> int:
 
 
 class Record:
-    def __init__(self, process: Process, pattern: Pattern | None = None, shared: dict[object, End] | None = None):
+    def __init__(self, process: Process, pattern: Pattern | None = None, shared: dict[str, End] | None = None):
         """With a `pattern`, `process` is its outline, and `shared` has the ends of the job's other records."""
         self.process, self.pattern = process, pattern
         self.communicators = process.communicators or ()
@@ -164,5 +164,6 @@ class Record:
         """Of the communicator at this place among the rank's."""
         if place not in self._ends:
             end = self._new_end(place)
-            self._ends[place] = end if self._shared is None else self._shared.setdefault((*vars(end).values(),), end)
+            # By their text, since hidden numbers cannot be compared.
+            self._ends[place] = end if self._shared is None else self._shared.setdefault(repr(end), end)
         return self._ends[place]

@@ -7,16 +7,18 @@ The unexpected message at the peer has all of that, and both ends carry the same
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Optional
 
 from .. import codec
 from ..model import Communicator, Operation, Process, columns, ranks
-from . import folding
+from .folding import Folded
+from .records import PLAIN_ROW, rank_named, slot_of
 
 TAKEN_FROM_MESSAGE = ("tag", "bytes", "mode", "protocol", "collective")
 # The sender's job and world rank, the communicator's context, and the transfer.
 Key = tuple[Optional[str], Optional[int], Optional[str], int]
+Transfer = tuple[object, int]  # With its sender; in a pattern, None is the rank itself.
 
 
 class Arrival(NamedTuple):
@@ -66,9 +68,33 @@ def _completed(send: Operation, comm: Communicator, arrivals: Sequence[Arrival])
     )
 
 
+def _transfers(folded: Folded, find: Callable[[Communicator], list[Transfer]]) -> Iterator[Transfer]:
+    """The senders and the transfers that `find` gives for each pattern's communicators, as each rank has them."""
+    found = {
+        pattern: [pair for comm in pattern.process.communicators or () for pair in find(comm)]
+        for pattern in set(folded.patterns)
+    }
+    for rank, pattern in zip(folded.ranks, folded.patterns) if any(found.values()) else ():
+        row = rank.row or PLAIN_ROW
+        for sender, transfer in found[pattern]:
+            slot = slot_of(transfer, pattern.peer_count)
+            yield rank.world_rank if sender is None else rank_named(row, sender), slot and row[slot]
+
+
+def _may_complete_any(processes: Sequence[Process]) -> bool:
+    """A node completes the sends among its own ranks before it folds them, so there is seldom more to do."""
+    if not isinstance(processes, Folded):
+        return any(_unsettled(comm) for process in processes for comm in process.communicators or ())
+    sends = set(_transfers(processes, lambda c: [(None, (c.sends or ())[i].transfer or 0) for i in _unsettled(c)]))
+    messages = _transfers(
+        processes, lambda c: [(op.world_peer, op.transfer) for op in c.unexpected or () if op.transfer is not None]
+    )
+    return bool(sends) and not sends.isdisjoint(messages)
+
+
 def complete_sends(processes: Sequence[Process]) -> Sequence[Process]:
     """A send whose message waits at its peer becomes "pending", with its peer, tag and size."""
-    if not any(_unsettled(comm) for process in folding.samples(processes) for comm in process.communicators or ()):
+    if not _may_complete_any(processes):
         return processes
     processes = list(processes)
     arrivals = _arrivals(processes)

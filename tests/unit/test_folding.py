@@ -15,6 +15,7 @@ from mpiqueues.diagnosis import report_on
 from mpiqueues.errors import Error
 from mpiqueues.explain.analysis import analyse
 from mpiqueues.model import (
+    Activity,
     Arguments,
     Call,
     Collective,
@@ -22,8 +23,11 @@ from mpiqueues.model import (
     Counts,
     Envelope,
     Evidence,
+    Lock,
     Operation,
+    Partner,
     Process,
+    Signals,
     Snapshot,
     Thread,
     Traffic,
@@ -32,6 +36,7 @@ from mpiqueues.model import (
 )
 from mpiqueues.proof import digests, folding
 from mpiqueues.proof.folding import patterns
+from mpiqueues.proof.job import Job
 from mpiqueues.proof.series import Series
 from mpiqueues.report.style import PLAIN
 from mpiqueues.report.views import html, report, waitgraph
@@ -41,7 +46,7 @@ import simulation
 
 
 def packed(processes, only_fingerprints=False):
-    return protocol.pack({}, [packing.entry(process, only_fingerprints) for process in processes])
+    return protocol.pack({}, packing.entries(processes, only_fingerprints))
 
 
 def over_the_wire(processes, only_fingerprints=False):
@@ -196,13 +201,54 @@ def test_ranks_with_one_pattern_that_the_rules_tell_apart(processes):
     both_ways(processes, processes, lambda snapshot: snapshot.diagnosis)
 
 
-@pytest.mark.parametrize("shape", [large_jobs.ring, large_jobs.halo, large_jobs.collective])
+def test_a_rule_cannot_compute_with_a_number_that_differs_among_the_ranks_of_a_record():
+    job = Job(over_the_wire([waiter(r, 3, traffic=(Traffic(2, 5 + r, 1),)) for r in (0, 1)]))
+    assert job.records[0] is job.records[1]
+    (comm,) = job.records[0].communicators
+    for read in (lambda: comm.traffic[0].sent > 5, lambda: comm.traffic[0].sent == 5, lambda: comm.rank + 1):
+        with pytest.raises(TypeError):
+            read()
+
+
+def test_a_ring_of_ranks_that_each_flush_under_the_next_ones_lock():
+    def flushing(rank):
+        following = (rank + 1) % 6
+        locks = (Partner(rank, Lock(True, acquired=True)), Partner(following, Lock(True, accessed=True)))
+        process = waiter(rank, 6, "MPI_Win_flush", "tracker", kind="window", handle=500 + rank, partners=locks)
+        activity = Activity("MPI_Win_flush", 100 + rank, target=following, window=500 + rank)
+        return replace(process, tracked=True, signals=Signals(), activities=(activity,))
+
+    processes = list(map(flushing, range(6)))
+    diagnosis, shared = both_ways(processes, processes, views)
+    assert (len(diagnosis.stuck), shared) == (6, 5)
+
+
+@pytest.mark.parametrize("ranks_on_a_node", [6, 1])
+def test_a_ring_of_sends_that_only_their_messages_describe(ranks_on_a_node):
+    """As MPICH shows them. Rank 0's message is another than the one that rank 5 is sending."""
+
+    def sending(rank):
+        before = (rank - 1) % 6
+        send = Operation(waited_on=True, transfer=9000 + rank)
+        message = pending(before, False, transfer=9000 + before + (rank == 0))
+        process = waiter(rank, 6, "MPI_Wait", "mpich", sends=(send,), unexpected=message, traffic=None)
+        facts = {"evidence": Evidence(shows_matching=True), "transit": Transit(0, 0, 1), "signals": Signals()}
+        return replace(process, host=f"node{rank // ranks_on_a_node}", **facts)
+
+    processes = list(map(sending, range(6)))
+    diagnosis, shared = both_ways(processes, processes, views)
+    known = [(wait.ranks, wait.peers) for wait in diagnosis.waits if "to receive tag 7" in wait.what]
+    assert known == [(((0, 4, 1),), ((1, 5, 1),))]
+    assert bool(shared) == (ranks_on_a_node > 1)
+
+
+@pytest.mark.parametrize("shape", ["ring", "halo", "collective", "wildcards", "polling"])
 def test_real_looking_jobs_in_every_view(shape):
     size = 2 * large_jobs.RANKS_ON_A_NODE
-    ranks = [rank for node in range(2) for rank in large_jobs.looks_at_node(shape, size, node)]
+    ranks = [rank for node in range(2) for rank in large_jobs.looks_at_node(getattr(large_jobs, shape), size, node)]
     first, second = ([large_jobs.process(*rank) for rank in look] for look in zip(*ranks))
     diagnosis, shared = both_ways(first, second, views)
-    assert len(diagnosis.stuck) == size and shared
+    assert len(diagnosis.stuck) == (0 if shape == "polling" else size) and shared
 
 
 @pytest.mark.parametrize("name", ["wrong-tag.json", "send-first-tracked.json"])
@@ -261,7 +307,7 @@ def test_a_node_cannot_put_its_pattern_under_the_name_of_another():
 
 
 def test_a_small_reply_cannot_stand_for_endless_text():
-    entry = packing.entry(replace(simulation.receiving(0)[0], notes=("x" * 100_000,)), only_fingerprint=False)
+    (entry,) = packing.entries([replace(simulation.receiving(0)[0], notes=("x" * 100_000,))])
     with pytest.raises(Error, match="too large"):
         opened(*streams(protocol.pack({}, [entry] * 6000)))
 

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from ... import codec
 from ...model import Process, Ranges
+from ...proof import transfers
 from ...proof.folding import FoldedRank, fingerprints, patterns
 from ...proof.folding.fingerprints import Fingerprint
 from ...proof.folding.forms import Pattern, Traits
@@ -46,13 +47,17 @@ class Entry(NamedTuple):
     groups: tuple[Ranges, ...] = ()
 
 
-def entry(process: Process, only_fingerprint: bool) -> Entry:
-    fingerprint = fingerprints.digested(process)
-    traits = codec.dumps(fingerprint.traits).encode()
-    if only_fingerprint:
-        return Entry(fingerprint, traits)
-    pattern, row, groups = patterns.split(process)
-    return Entry(fingerprint, traits, codec.dumps(pattern).encode(), row, groups)
+def entries(processes: Sequence[Process], only_fingerprints: bool = False) -> list[Entry]:
+    """For the ranks of one host. A fingerprint is of a rank as it was read, whatever its peers add to its sends."""
+    found = []
+    for process, completed in zip(processes, processes if only_fingerprints else transfers.complete_sends(processes)):
+        fingerprint = fingerprints.digested(process)
+        entry = Entry(fingerprint, codec.dumps(fingerprint.traits).encode())
+        if not only_fingerprints:
+            pattern, row, groups = patterns.split(completed)
+            entry = entry._replace(pattern=codec.dumps(pattern).encode(), row=row, groups=groups)
+        found.append(entry)
+    return found
 
 
 def pack(heading: Mapping[str, Any], entries: Sequence[Entry]) -> bytes:

@@ -114,6 +114,11 @@ def world_ranks(processes: Sequence[Process]) -> Sequence[int | None]:
     return processes.world_ranks if isinstance(processes, Folded) else [process.world_rank for process in processes]
 
 
+def world_sizes(processes: Sequence[Process]) -> set[int | None]:
+    alike = [pattern.process for pattern in set(processes.patterns)] if isinstance(processes, Folded) else processes
+    return {process.world_size for process in alike}
+
+
 def hosts(processes: Sequence[Process]) -> list[str | None]:
     return [each.host for each in (processes.ranks if isinstance(processes, Folded) else processes)]
 

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, cast
 
 from ... import codec
 from ...model import QUEUES, Call, Communicator, Operation, Process, Ranges, Thread, Traffic, ranks
@@ -154,10 +154,8 @@ class _Hidden:
     def __eq__(self, other: object) -> bool:
         raise TypeError("this number differs among the ranks of a pattern; read it from their rows")
 
-    __hash__ = object.__hash__
-
-
-HIDDEN: Any = _Hidden()
+    def __repr__(self) -> str:
+        return "hidden"
 
 
 class _Hider:
@@ -169,10 +167,10 @@ class _Hider:
     name = rank
 
     def local_rank(self, value: Any, group: Ranges | None) -> Any:
-        return HIDDEN if group and _is_rank(value) else value
+        return _Hidden() if group and _is_rank(value) else value
 
     def count(self, value: Any) -> Any:
-        return value if value is None or value <= 0 else HIDDEN
+        return value if value is None or value <= 0 else _Hidden()
 
     number = count
 
@@ -180,7 +178,7 @@ class _Hider:
         return _Hidden()
 
     def group(self, value: Ranges | None) -> tuple[Ranges | None, Ranges | None]:
-        return value and HIDDEN, value
+        return value and cast(Any, _Hidden()), value
 
 
 def group_of(in_pattern: Ranges | None, own: int, groups: Sequence[Ranges]) -> Ranges | None:
