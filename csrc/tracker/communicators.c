@@ -1,8 +1,8 @@
 #include "communicators.h"
+#include "amounts.h"
 #include "check.h"
 #include "groups.h"
 #include "memory.h"
-#include "vectors.h"
 #include <stdio.h>
 #include <string.h>
 

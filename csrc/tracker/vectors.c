@@ -1,34 +1,8 @@
 #include "vectors.h"
+#include "amounts.h"
 #include "communicators.h"
 #include "handles.h"
 #include "memory.h"
-
-/* The amounts of all communicators together take at most this many bytes. */
-enum { MOST_FOR_AMOUNTS = 4 << 20 };
-
-static size_t held_for_amounts;
-
-static size_t size_of_amounts(const struct mqt_communicator *comm)
-{
-    return 2 * (size_t)comm->peer_count * sizeof *comm->amounts;
-}
-
-/* Room for both directions, or null. */
-static struct mqt_amount *amounts_of(struct mqt_communicator *comm)
-{
-    if (!comm->amounts && held_for_amounts + size_of_amounts(comm) <= MOST_FOR_AMOUNTS) {
-        comm->amounts = mqt_allocate(1, size_of_amounts(comm));
-        held_for_amounts += comm->amounts ? size_of_amounts(comm) : 0;
-    }
-    return comm->amounts;
-}
-
-void mqt_release_counts(struct mqt_communicator *comm)
-{
-    held_for_amounts -= comm->amounts ? size_of_amounts(comm) : 0;
-    mqt_release(comm->amounts, size_of_amounts(comm));
-    mqt_release(mqt_pointer(comm->counts), 2 * sizeof(struct mqt_counts));
-}
 
 /* If the half has an array of counts, the bytes of each go into `amounts`, unless that is null. */
 static int64_t size_of_half(const struct mqt_half *half, int ranks, size_t width, struct mqt_amount *amounts)
@@ -81,7 +55,7 @@ static int64_t measure(struct mqt_communicator *comm, enum mqt_pattern pattern, 
         MQT_PUBLISH(comm->counted, 0);
         mqt_changes++;
     }
-    struct mqt_amount *firsts = keeps_counts && has_second ? amounts_of(comm) : NULL;
+    struct mqt_amount *firsts = keeps_counts && has_second ? mqt_amounts_of(comm) : NULL;
     struct mqt_amount *seconds = firsts ? firsts + ranks : NULL;
     int64_t first = has_first ? size_of_half(&halves[0], ranks, width, firsts) : 0;
     int64_t second = has_second ? size_of_half(&halves[1], ranks, width, seconds) : 0;

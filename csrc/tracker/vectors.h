@@ -24,7 +24,5 @@ enum mqt_pattern {
  * It takes the lock. */
 int64_t mqt_measure(mqt_word comm, enum mqt_pattern pattern, int root, size_t width,
                     const struct mqt_half halves[2]);
-/* Under the lock. */
-void mqt_release_counts(struct mqt_communicator *comm);
 
 #endif
