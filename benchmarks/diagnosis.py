@@ -23,7 +23,7 @@ def process(rank: int, size: int, function: str, source: Source = "openmpi", **w
     comm = Communicator("MPI_COMM_WORLD", rank, size, (), (), (), id=0, group=((0, size - 1, 1),), traffic=traffic)
     return Process(
         rank, rank + 1, f"node{rank // 64}", source, call, (codec.replace(comm, **world),),
-        world_size=size, thread_level="single", change=Change(1, progressed=False, ran=True),
+        world_size=size, thread_level="single", change=Change(1, False, ran=True, seen_waiting=True),
         threads=(Thread(1, (Frame(function, module="libmpi.so", role="mpi"), Frame("main", "solver.c", 31)), call),),
     )  # fmt: skip
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..model import Process, QueueName, calls, columns, ranks
@@ -89,16 +90,22 @@ class Needs:
             found[members[0]] = doubt
         return found
 
+    def _doubts_in_order(self, joint: JointCommunicator, non_blocking: bool) -> Iterator[Doubt | None]:
+        """One for each rank. Those with one record are worked out when the first is reached."""
+        groups = {members[0]: (*key, members) for key, members in joint.ranks_by_record.items()}
+        doubts: dict[int, Doubt] = {}
+        for rank in joint.places:
+            if rank in groups:
+                doubts.update(self._doubts_about_steps(*groups[rank], non_blocking))
+            yield doubts.get(rank)
+
     def _doubt_about_standstill(self, joint: JointCommunicator, non_blocking: bool) -> Doubt | None:
         """None if no message of a collective can move on a communicator until one of its ranks makes a call."""
-        key = (joint, non_blocking)
         if not joint.is_wholly_seen:
             return Doubt.UNCOUNTED
+        key = (joint, non_blocking)
         if key not in self._standstills:
-            doubts: dict[int, Doubt] = {}
-            for (record, place), members in joint.ranks_by_record.items():
-                doubts.update(self._doubts_about_steps(record, place, members, non_blocking))
-            self._standstills[key] = first_doubt(map(doubts.get, joint.places))
+            self._standstills[key] = first_doubt(self._doubts_in_order(joint, non_blocking))
         return self._standstills[key]
 
     def of_steps(self, cohort: Cohort) -> list[Need]:
