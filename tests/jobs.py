@@ -268,7 +268,7 @@ def look(target, flags="", *before):
 def direct_reader(pid, options=None):
     """A function that looks at one rank without gdb, which is a hundred times faster."""
     rank = Rank(pid, procfs.stat(pid).started, None, None)
-    collector = Collector(discover.Job("test", (rank,), pid), options or Options())
+    collector = Collector(discover.LocalJob("test", (rank,), pid), options or Options())
     return lambda: collector.once()[0]
 
 

@@ -85,7 +85,7 @@ def _named(arguments: argparse.Namespace) -> reach.Elsewhere:
     return reach.through_ssh(nodesets.expand(arguments.hosts), arguments.job)
 
 
-def _find_job(pids: Sequence[int], key: str | None) -> tuple[discover.Job | None, int]:
+def _find_job(pids: Sequence[int], key: str | None) -> tuple[discover.LocalJob | None, int]:
     """The job's part on this machine, if it has one, and its launcher."""
     table = discover.Table()
     jobs = {job.key: job for pid in pids for job in discover.under(table, pid)}

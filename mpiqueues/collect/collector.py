@@ -19,7 +19,7 @@ from ..readers.options import Options
 from ..targets import activity, kernel, python_frames
 from ..targets.target import Rank
 from . import through_gdb
-from .discover import Job
+from .discover import LocalJob
 
 if TYPE_CHECKING:
     from ..targets.direct import DirectTarget
@@ -61,7 +61,7 @@ def explain(rank: Rank, error: OSError) -> Process:
     return _unread(rank, "forbidden", procfs.why_forbidden(rank.pid))
 
 
-def with_the_dead(job: Job, processes: list[Process]) -> list[Process]:
+def with_the_dead(job: LocalJob, processes: list[Process]) -> list[Process]:
     size, seen = job.size, {process.world_rank for process in processes}
     gone = [rank for rank in range(size) if rank not in seen] if job.all_local and None not in seen else []
     return processes + [_unread(Rank(0, 0, rank, size), "dead", "it has no process") for rank in gone]
@@ -84,7 +84,7 @@ def _look_through_gdb(rank: Rank, options: Options, reason: str) -> Process:
 class Collector:
     """Serves a series of looks at one job, until `close`. It reads the list of a rank's libraries once."""
 
-    def __init__(self, job: Job, options: Options, isolate: bool = False) -> None:
+    def __init__(self, job: LocalJob, options: Options, isolate: bool = False) -> None:
         """With `isolate`, even our own readers run in a process of their own, where a crash ends nothing else."""
         self._job = job
         self._options = options._replace(hosting=options.hosting._replace(isolate_ours=isolate))

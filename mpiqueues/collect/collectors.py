@@ -22,7 +22,7 @@ from .cluster.links import TICK, Links
 from .cluster.packing import Unpacker
 from .cluster.protocol import Reply, Request
 from .cluster.reach import Elsewhere, Settings
-from .discover import Job, Wanted
+from .discover import LocalJob, Wanted
 from .server import Answer, Server
 
 R = TypeVar("R", bound=Fingerprint)
@@ -66,7 +66,7 @@ class Collectors:
 
     def __init__(
         self,
-        local: Job | None,
+        local: LocalJob | None,
         elsewhere: Elsewhere | None,
         settings: Settings,
         options: Options,

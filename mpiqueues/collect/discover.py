@@ -19,7 +19,7 @@ from .has_mpi import has_mpi
 _last_environments: dict[tuple[int, int], dict[str, str]] = {}
 
 
-class Job(NamedTuple):
+class LocalJob(NamedTuple):
     key: str  # The same on every node of the job.
     ranks: tuple[Rank, ...]
     launcher: int
@@ -45,7 +45,7 @@ class Job(NamedTuple):
         """Likewise, once the ranks are read: where the launcher gives no size, their MPI may."""
         return self.is_whole or 0 < (world_size or 0) <= len(self.ranks)
 
-    def only(self, world_ranks: Collection[int | None]) -> Job:
+    def only(self, world_ranks: Collection[int | None]) -> LocalJob:
         """The part of it that has these ranks."""
         return self._replace(ranks=tuple(r for r in self.ranks if r.world_rank in world_ranks), all_local=False)
 
@@ -192,7 +192,7 @@ def _choose(table: Table, pids: list[int], with_mpi: Mapping[int, bool]) -> int:
     return next(filter(with_mpi.get, by_depth), threaded)
 
 
-def jobs(table: Table) -> list[Job]:
+def jobs(table: Table) -> list[LocalJob]:
     found: dict[str, dict[int, list[int]]] = {}
     memberships: dict[str, Membership] = {}
     places: dict[int, tuple[int | None, int | None]] = {}  # Each process's rank, and its job's size.
@@ -222,11 +222,13 @@ def jobs(table: Table) -> list[Job]:
         variables = table.environment(pids[0])
         step = launchers.slurm_step(variables) or variables.get("SLURM_JOB_ID")
         stuck = table.stuck.intersection(rank.pid for rank in ranks)
-        result.append(Job(key, tuple(ranks), launcher, step, launchers.is_on_one_node(kind, variables), kind, stuck))
+        result.append(
+            LocalJob(key, tuple(ranks), launcher, step, launchers.is_on_one_node(kind, variables), kind, stuck)
+        )
     return result
 
 
-def own_jobs(table: Table) -> list[Job]:
+def own_jobs(table: Table) -> list[LocalJob]:
     return [job for job in jobs(table) if procfs.owner(job.ranks[0].pid) == os.geteuid()]
 
 
@@ -240,14 +242,14 @@ class Wanted(NamedTuple):
     # They have no other value for these. Ranks that mpirun starts over ssh within an allocation do not know of it.
     not_against: Mapping[str, str] = {}
 
-    def _is_in_flux_job(self, table: Table, job: Job) -> bool:
+    def _is_in_flux_job(self, table: Table, job: LocalJob) -> bool:
         """A batch job's shell starts a broker, which starts the shells of the jobs inside it."""
         shell = next((pid for pid in table.lineage(os.getpid()) if table.stats[pid].name == "flux-shell"), None)
         if shell:
             return shell in table.lineage(job.ranks[0].pid)
         return launchers.plain_flux_id(self.flux_job or "") in re.split("[-/]", job.key)  # We have come by ssh.
 
-    def _fits(self, table: Table, job: Job) -> bool:
+    def _fits(self, table: Table, job: LocalJob) -> bool:
         variables = table.environment(job.ranks[0].pid)
         if self.key and not launchers.key_matches(self.key, job.key):
             return False
@@ -261,7 +263,7 @@ class Wanted(NamedTuple):
             return f"{job.slurm_step}.".startswith(f"{self.step}.")
         return True
 
-    def among(self, table: Table) -> list[Job]:
+    def among(self, table: Table) -> list[LocalJob]:
         return [job for job in own_jobs(table) if self._fits(table, job)]
 
 
@@ -278,18 +280,18 @@ def launcher_under(table: Table, pid: int) -> int | None:
     return next(iter(launchers_under(table, pid)), None)
 
 
-def under(table: Table, pid: int) -> list[Job]:
+def under(table: Table, pid: int) -> list[LocalJob]:
     """The jobs that a process is a rank of, or has started, or whose rank started it."""
     lineage = set(table.lineage(pid))
     found = [
         job for job in jobs(table) if any(rank.pid in lineage or pid in table.lineage(rank.pid) for rank in job.ranks)
     ]
     if not found and blocking.each(has_mpi, [pid] if pid in table.stats else []).get(pid):  # Started with no launcher.
-        return [Job(f"single-{pid}", (Rank(pid, table.stats[pid].started, 0, 1),), pid, None, True)]
+        return [LocalJob(f"single-{pid}", (Rank(pid, table.stats[pid].started, 0, 1),), pid, None, True)]
     return found
 
 
-def only(found: list[Job]) -> Job:
+def only(found: list[LocalJob]) -> LocalJob:
     if len(found) > 1:
         sharing = Counter(job.launcher for job in found)  # Spawned worlds share one, so a rank stands for each.
         listing = "\n".join(job.describe(job.ranks[0].pid if sharing[job.launcher] > 1 else None) for job in found)

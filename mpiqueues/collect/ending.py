@@ -13,7 +13,7 @@ from ..base import procfs
 from ..errors import Error
 from ..targets import cores
 from . import through_gdb
-from .discover import Job, Table
+from .discover import LocalJob, Table
 
 Known = tuple[int, int]
 # To gdb, a core that it could not write is worth only a warning.
@@ -47,7 +47,7 @@ def kill(processes: Iterable[Known]) -> list[Known]:
     return wait(doomed, 10)
 
 
-def save_cores(job: Job, folder: str) -> None:
+def save_cores(job: LocalJob, folder: str) -> None:
     os.makedirs(folder, exist_ok=True)
     for rank in job.ranks:
         name = f"core.{rank.pid if rank.world_rank is None else rank.world_rank}"

@@ -10,12 +10,12 @@ from .. import codec
 from ..explain.analysis import Analysis, analyse
 from ..model import Process, Snapshot
 from ..proof import folding
-from ..proof.doubts import Doubt
+from ..proof.doubts import DoubtKind
 from ..proof.series import Series
 
 # The rests before further rounds, which are taken only while they could settle a doubt.
 FURTHER_RESTS = (0.02, 0.02, 0.05, 0.05, 0.1, 0.1, 0.2, 0.4)
-PASSING_DOUBTS = (Doubt.NOT_RUN, Doubt.MAY_BE_WORKING)
+PASSING_DOUBTS = (DoubtKind.NOT_RUN, DoubtKind.MAY_BE_WORKING)
 
 
 def _may_learn_more(analysis: Analysis, rounds: int) -> bool:

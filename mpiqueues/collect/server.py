@@ -24,7 +24,7 @@ from . import discover, ending
 from .cluster import packing, protocol
 from .cluster.protocol import Request
 from .collector import Collector, with_the_dead
-from .discover import Job
+from .discover import LocalJob
 from .profile.node import Node
 from .team import Progress, Task, Team
 
@@ -60,7 +60,7 @@ def _scopes(collector: Collector, process: Process) -> tuple[Scope, ...]:
     return next(iter(collector.scopes([process]).values()), ())
 
 
-def _unread(job: Job, rank: Rank, reason: Error) -> Process:
+def _unread(job: LocalJob, rank: Rank, reason: Error) -> Process:
     return Process(
         rank.world_rank,
         rank.pid,
@@ -72,7 +72,7 @@ def _unread(job: Job, rank: Rank, reason: Error) -> Process:
 
 
 class Server:
-    def __init__(self, job: Job | None = None) -> None:
+    def __init__(self, job: LocalJob | None = None) -> None:
         """Without a job, it seeks the one that each request wants."""
         self.job = job
         self.progress: Progress = lambda: None  # Called for each rank that is read.
@@ -101,7 +101,7 @@ class Server:
             self._team.close()
         self._team, self._latest = None, {}
 
-    def _on_ranks(self, job: Job, task: Task, work: Mapping[Rank, Any]) -> dict[Rank, Any]:
+    def _on_ranks(self, job: LocalJob, task: Task, work: Mapping[Rank, Any]) -> dict[Rank, Any]:
         """As `Team.run`, in what is left of the budget."""
         if self._team is None or self._team.job.ranks != job.ranks:
             self.close()
@@ -110,11 +110,11 @@ class Server:
         work = {rank: argument for rank, argument in work.items() if rank not in stuck}
         return {**self._team.run(task, work, self._deadline - time.monotonic(), self.progress), **stuck}
 
-    def _looks(self, job: Job, ranks: Sequence[Rank], afresh: bool, may_pause: bool) -> dict[Rank, _Looked]:
+    def _looks(self, job: LocalJob, ranks: Sequence[Rank], afresh: bool, may_pause: bool) -> dict[Rank, _Looked]:
         results = self._on_ranks(job, _look, dict.fromkeys(ranks, (afresh, may_pause)))
         return {r: _Looked(_unread(job, r, results[r])) if isinstance(results[r], Error) else results[r] for r in ranks}
 
-    def _processes(self, job: Job, ranks: Sequence[Rank], afresh: bool, with_python: bool) -> list[Process]:
+    def _processes(self, job: LocalJob, ranks: Sequence[Rank], afresh: bool, with_python: bool) -> list[Process]:
         looks = self._looks(job, ranks, afresh, may_pause=not self._request.options.spare_progress)
         # Where perf is forbidden, threads are paused only once no rank of the node has communicated or moved data.
         if spared := [rank for rank, look in looks.items() if look.was_spared]:
@@ -128,19 +128,19 @@ class Server:
         self._latest.update((rank, codec.replace(p, communicators=None)) for rank, p in zip(ranks, processes))
         return processes
 
-    def find(self, job: Job) -> Iterator[Answer]:
+    def find(self, job: LocalJob) -> Iterator[Answer]:
         yield Answer()
 
-    def first_look(self, job: Job) -> Iterator[Answer]:
+    def first_look(self, job: LocalJob) -> Iterator[Answer]:
         """Only what the next look is compared with."""
         yield Answer(with_the_dead(job, self._processes(job, job.ranks, False, False)), only_fingerprints=True)
 
-    def look(self, job: Job, afresh: bool = False, only: Sequence[int] = ()) -> Iterator[Answer]:
+    def look(self, job: LocalJob, afresh: bool = False, only: Sequence[int] = ()) -> Iterator[Answer]:
         """`afresh` is for a look that comes so long after the last that the ranks may have loaded more libraries."""
         part = job.only(only) if only else job
         yield Answer(with_the_dead(part, self._processes(job, part.ranks, afresh, True)))
 
-    def variables(self, job: Job, ranks: Sequence[int]) -> Iterator[Answer]:
+    def variables(self, job: LocalJob, ranks: Sequence[int]) -> Iterator[Answer]:
         """Of the threads that the latest look found stuck. Another look would take what the counters have seen."""
         if unseen := [rank for rank in job.only(ranks).ranks if rank not in self._latest]:
             self._processes(job, unseen, False, True)
@@ -148,7 +148,9 @@ class Server:
         found = {rank: each for rank, each in self._on_ranks(job, _scopes, work).items() if not isinstance(each, Error)}
         yield Answer(value=[Process(work[rank].world_rank, scopes=scopes) for rank, scopes in found.items()])
 
-    def sample(self, job: Job, batch_seconds: float, duration: float | None, rate: float | None) -> Iterator[Answer]:
+    def sample(
+        self, job: LocalJob, batch_seconds: float, duration: float | None, rate: float | None
+    ) -> Iterator[Answer]:
         """A batch at regular times, until the duration is over or the ranks have ended."""
         yield Answer(more=True)
         node, began, duration = Node(job, self._request.options, rate), time.monotonic(), duration or math.inf
@@ -158,11 +160,11 @@ class Server:
             yield Answer(value=node.sample(seconds, lambda: self.is_interrupted()), more=True)
         yield Answer()
 
-    def cores(self, job: Job, folder: str) -> Iterator[Answer]:
+    def cores(self, job: LocalJob, folder: str) -> Iterator[Answer]:
         ending.save_cores(job, folder)
         yield Answer()
 
-    def end(self, job: Job) -> Iterator[Answer]:
+    def end(self, job: LocalJob) -> Iterator[Answer]:
         left = ending.kill(ending.descendants(discover.Table(), (rank.pid for rank in job.ranks)))
         yield Answer(problems=[f"process {pid} would not end" for pid, _ in left])
 

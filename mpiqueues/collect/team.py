@@ -25,7 +25,7 @@ from ..errors import Error
 from ..readers.options import Options
 from ..targets.target import Rank
 from .collector import Collector, why_no_direct_reader
-from .discover import Job
+from .discover import LocalJob
 from .through_gdb import GRACE_SECONDS
 
 RANKS_FOR_A_WORKER = 8  # With fewer, loading the libraries' symbols once more costs more than it saves.
@@ -38,7 +38,7 @@ Progress = Callable[[], None]
 Task = Callable[[Collector, Any], Any]  # On the collector of one rank. It is pickled, so it needs a global name.
 
 
-def _serve(channel: connection.Connection, job: Job, options: Options, isolate: bool) -> None:
+def _serve(channel: connection.Connection, job: LocalJob, options: Options, isolate: bool) -> None:
     """Until the channel closes. Each result goes at once, so that a rank that blocks hides none before it."""
     with channel, contextlib.suppress(EOFError, OSError), contextlib.ExitStack() as collectors:
 
@@ -67,7 +67,7 @@ def _let_go_of_pipes(kept: int) -> None:
 
 
 class _Worker:
-    def __init__(self, job: Job, options: Options, in_thread: bool, isolate: bool) -> None:
+    def __init__(self, job: LocalJob, options: Options, in_thread: bool, isolate: bool) -> None:
         """With `isolate`, each reader runs in a further process, which is slower."""
         self.channel, theirs = connection.Pipe()
         self.isolates, self._pid = isolate or in_thread, 0
@@ -112,7 +112,7 @@ def _yama_wants_us(ranks: Sequence[Rank]) -> bool:
 class Team:
     """A rank keeps its worker, and so its counters, from one task to the next."""
 
-    def __init__(self, job: Job, options: Options) -> None:
+    def __init__(self, job: LocalJob, options: Options) -> None:
         self.job, self._options = job, options
         self._uses_gdb, self._in_thread = bool(why_no_direct_reader()), _yama_wants_us(job.ranks)
         most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

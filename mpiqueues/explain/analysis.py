@@ -10,7 +10,7 @@ from ..model import Process, Verdict
 from ..model.calls import Kind
 from ..proof import graph
 from ..proof.blockages import Blockage
-from ..proof.doubts import Doubt
+from ..proof.doubts import DoubtKind
 from ..proof.job import Job
 from ..proof.verdict import Outcome, decide
 from . import causes, groups, libraries
@@ -32,7 +32,7 @@ class Analysis:
     findings: list[Finding] = field(default_factory=list)
     culprits: list[int] = field(default_factory=list)
     groups: list[groups.Group] = field(default_factory=list)
-    doubts: dict[Doubt, list[int]] = field(default_factory=dict)
+    doubts: dict[DoubtKind, list[int]] = field(default_factory=dict)
     library_sides: libraries.Sides | None = None
 
     @property
@@ -48,13 +48,13 @@ def _may_be_stuck(blockage: Blockage) -> bool:
     """Where a rank's queues were read and its wait is not among them, a guess is worth nothing."""
     if not blockage.is_guess:
         return bool(blockage.apparent)
-    is_informed = blockage.gathering is not None or blockage.cohort.blocked.process.communicators is None
+    is_informed = blockage.instance is not None or blockage.cohort.blocked.process.communicators is None
     return bool(blockage.apparent) and is_informed and not _is_open_ended(blockage)
 
 
-def _doubts(analysis: Analysis) -> dict[Doubt, list[int]]:
+def _doubts(analysis: Analysis) -> dict[DoubtKind, list[int]]:
     """A rank that plainly waits for a busy one needs no excuse for not being proved stuck."""
-    found: dict[Doubt, list[int]] = {}
+    found: dict[DoubtKind, list[int]] = {}
     for rank in sorted(analysis.blocked.keys() - analysis.stuck):
         blockage = analysis.blocked[rank]
         is_explained = rank not in analysis.likely and blockage.apparent and not blockage.is_guess
@@ -76,14 +76,14 @@ def _analyse(outcome: Outcome) -> Analysis:
         unreleased = graph.held(
             {rank: b.apparent for rank, b in blocked.items() if b.apparent and not _is_open_ended(b)}
         )
-    findings, slips, in_cycle = causes.find(job, ledger, blocked, likely, ended)
+    findings, misses, in_cycle = causes.find(job, ledger, blocked, likely, ended)
     # Ranks that are merely busy are not to blame for a deadlock beside them.
     leading = [finding for finding in findings if type(finding) is type(findings[0])]
     culprits = {rank for finding in leading for rank in finding.culprits}
     library_sides = libraries.sides(job, likely, findings[0] if findings else None)
     if library_sides:
         culprits = set(library_sides.culprits)
-    folded = list(groups.fold(job, blocked, slips, culprits, in_cycle, likely))
+    folded = list(groups.fold(job, blocked, misses, culprits, in_cycle, likely))
     analysis = Analysis(job, verdict, unseen, blocked, stuck, likely, unreleased, findings, sorted(culprits), folded)
     analysis.library_sides = library_sides
     analysis.doubts = _doubts(analysis)

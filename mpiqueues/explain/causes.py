@@ -29,7 +29,7 @@ MAX_DIVERGENCES = 5
 
 class Causes(NamedTuple):
     findings: list[Finding]
-    slips: dict[int, Finding]  # What nearly completes a rank's wait.
+    misses: dict[int, Finding]  # What nearly completes a rank's wait.
     in_cycle: set[int]
 
 
@@ -48,13 +48,13 @@ def _is_only_an_early_end(divergence: collectives.Divergence) -> bool:
     )
 
 
-def _best_slips(slips: dict[int, Finding]) -> dict[int, Finding]:
+def _best_misses(misses: dict[int, Finding]) -> dict[int, Finding]:
     """A message that waits for a request to be started was not meant for another receive."""
-    unstarted = {tuple(slip.ranks) for slip in slips.values() if isinstance(slip, UnstartedRequest)}
+    unstarted = {tuple(near_miss.ranks) for near_miss in misses.values() if isinstance(near_miss, UnstartedRequest)}
     return {
-        rank: slip
-        for rank, slip in slips.items()
-        if not (isinstance(slip, NearMiss) and tuple(slip.ranks) in unstarted)
+        rank: near_miss
+        for rank, near_miss in misses.items()
+        if not (isinstance(near_miss, NearMiss) and tuple(near_miss.ranks) in unstarted)
     }
 
 
@@ -73,16 +73,18 @@ def find(
         hopeless = {rank: blocked[rank] for rank in in_order}
         hopeless_needs = {rank: needs[rank] for rank in in_order}
         free = {rank: blockage for rank, blockage in blocked.items() if rank not in likely}
-    cycles = graph.cycles(hopeless_needs, lambda rank: blocked[rank].gathering is not None)
+    cycles = graph.cycles(hopeless_needs, lambda rank: blocked[rank].instance is not None)
     tangles = [knots.Knot(job, blocked, members, path) for members, path in cycles]
     in_knot = {rank for knot in tangles for rank in knot.members}
 
     near_misses = NearMisses(job, ledger, likely)
-    found_slips = near_misses.find_all(hopeless)
-    slips = _best_slips({rank: slip for rank, slip in found_slips if not libraries.is_librarys_own(job, slip)})
+    found_misses = near_misses.find_all(hopeless)
+    misses = _best_misses(
+        {rank: near_miss for rank, near_miss in found_misses if not libraries.is_librarys_own(job, near_miss)}
+    )
     # A rank that waits for a knot is stuck whatever it asks for, so its own near miss is not the cause.
-    bystanders = [rank for rank in slips if rank not in in_knot and not any(need in ended for need in needs[rank])]
-    lesser_slips = _symptoms(slips.pop(rank) for rank in bystanders)
+    bystanders = [rank for rank in misses if rank not in in_knot and not any(need in ended for need in needs[rank])]
+    lesser_misses = _symptoms(misses.pop(rank) for rank in bystanders)
     locks = list(holdups.file_locks(blocked))
     divergences = list(itertools.islice(collectives.divergences(job), MAX_DIVERGENCES))
     history = [knots.diverged(divergence) for divergence in divergences]
@@ -90,7 +92,7 @@ def find(
 
     elsewhere: list[Finding] = []
     faults: list[Finding] = []
-    explained = {*slips, *(rank for lock in locks if isinstance(lock, FileLock) for rank in lock.waiters)}
+    explained = {*misses, *(rank for lock in locks if isinstance(lock, FileLock) for rank in lock.waiters)}
     explained.update(rank for finding in history if not finding.is_symptom for rank in finding.ranks)
     on_windows = sorted(windows.findings(blocked, likely), key=lambda finding: not finding.culprits)
     for finding in on_windows:
@@ -102,17 +104,17 @@ def find(
         other = knot.other_communicator()
         if isinstance(other, OtherCommunicator):
             elsewhere.append(other)
-            pair = (other.other, other.gathering.joint)
-            _symptoms(f for f in history if isinstance(f, Diverged) and f.divergence.joint in pair)
+            pair = (other.other, other.instance.communicator)
+            _symptoms(f for f in history if isinstance(f, Diverged) and f.divergence.communicator in pair)
         found = list(knot.faults(near_misses))
         has_cause = other is not None or not explained.isdisjoint(knot.members)
         faults += _symptoms(found) if has_cause else found[:1] + _symptoms(found[1:])
 
     awaited = graph.reachable(needs, blocked) if ended else set()
     gone = list(holdups.ended_peers(job, hopeless or blocked, awaited.intersection(ended)))
-    _symptoms(finding for finding in gone if slips and isinstance(finding, Finalized))
-    findings = [*slips.values(), *elsewhere, *history, *locks, *on_windows, *gone, *faults]
-    findings += lesser_slips + _symptoms(holdups.absences(hopeless, in_knot))
+    _symptoms(finding for finding in gone if misses and isinstance(finding, Finalized))
+    findings = [*misses.values(), *elsewhere, *history, *locks, *on_windows, *gone, *faults]
+    findings += lesser_misses + _symptoms(holdups.absences(hopeless, in_knot))
     findings += holdups.stalled_transfers(job, blocked)
     findings += holdups.busy_ranks(job, [rank for rank in graph.reachable(needs, free) if rank not in blocked], free)
     if hopeless and all(blockage.cohort.blocked.process.communicators is None for blockage in hopeless.values()):
@@ -121,6 +123,6 @@ def find(
     findings.sort(key=lambda finding: finding.is_symptom)
     in_cycle = {rank for rank in in_knot if not blocked[rank].is_guess}
     # A collective is one node of the graph, so all of its ranks are in a cycle if one is.
-    gatherings = {blocked[rank].gathering for rank in in_cycle}
-    in_cycle.update(rank for gathering in gatherings if gathering for rank in gathering.inside)
-    return Causes(findings, slips, in_cycle)
+    instances = {blocked[rank].instance for rank in in_cycle}
+    in_cycle.update(rank for instance in instances if instance for rank in instance.inside)
+    return Causes(findings, misses, in_cycle)

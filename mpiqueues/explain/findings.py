@@ -8,8 +8,8 @@ from typing import Literal
 
 from ..model import Collective, Envelope, Operation, SystemCall
 from ..proof.blockages import Awaited, Obstacle
-from ..proof.collectives import Divergence, Gathering, Round
-from ..proof.job import JointCommunicator, Member
+from ..proof.collectives import CollectiveInstance, Divergence, Round
+from ..proof.job import GlobalCommunicator, Member
 from ..proof.ledger import Stray
 
 
@@ -58,25 +58,25 @@ class Diverged(Finding):
 
 @dataclass
 class DifferentCollectives(Finding):
-    """Without the tracker's history. One gathering alone stands for arguments that differ unseen."""
+    """Without the tracker's history. One instance alone stands for arguments that differ unseen."""
 
-    joint: JointCommunicator | None
-    gatherings: Sequence[Gathering]
+    communicator: GlobalCommunicator | None
+    instances: Sequence[CollectiveInstance]
 
 
 @dataclass
 class OtherCommunicator(Finding):
     """Ranks that a collective lacks have made the same call on another communicator."""
 
-    gathering: Gathering
-    other: JointCommunicator
+    instance: CollectiveInstance
+    other: GlobalCommunicator
     others: Sequence[int]
     call: Collective | None  # Theirs, if the tracker saw it.
 
 
 @dataclass
 class MissingFromCollective(Finding):
-    gathering: Gathering
+    instance: CollectiveInstance
     parting: tuple[int, Round] | None = None
 
 
@@ -84,7 +84,7 @@ class MissingFromCollective(Finding):
 class SkippedExchange(Finding):
     """Ranks went on to a collective, or to MPI_Finalize, while their peers still wait for their messages."""
 
-    gathering: Gathering
+    instance: CollectiveInstance
     skippers: Sequence[int]
     waiters: Sequence[int]
 

@@ -25,7 +25,7 @@ class Group(NamedTuple):
     tags_differ: bool
     needs: list[Node | None]  # What each rank's explaining wait is for.
     peers: Ranges
-    slip: Finding | None
+    near_miss: Finding | None
     in_cycle: bool
 
 
@@ -50,15 +50,15 @@ def peers_of(nodes: Iterable[Node | None]) -> Ranges:
     return ranks.as_set(plain if min(plain, default=0) >= 0 else (rank for rank in plain if rank >= 0))
 
 
-def _message_of_slip(slip: Finding) -> Awaited | None:
-    if isinstance(slip, (NearMiss, SentToNobody)):
-        return slip.receive
-    return slip.awaited if isinstance(slip, UnstartedRequest) else None
+def _message_of_near_miss(near_miss: Finding) -> Awaited | None:
+    if isinstance(near_miss, (NearMiss, SentToNobody)):
+        return near_miss.receive
+    return near_miss.awaited if isinstance(near_miss, UnstartedRequest) else None
 
 
 def _explaining_message(blockage: Blockage, row: Row, culprits: Set[int], stuck: Set[int]) -> Pending | None:
     messages = blockage.cohort.blocked.messages
-    if not messages or blockage.obstacles or (blockage.gathering and blockage.gathering.absent):
+    if not messages or blockage.obstacles or (blockage.instance and blockage.instance.absent):
         return None
     choices = blockage.idle or messages
     best, best_merit = choices[0], (False, False, False)
@@ -80,10 +80,10 @@ class _Alike(NamedTuple):
 
 def _likeness(cohort: Cohort, message: Pending | None, is_for_culprit: bool) -> tuple[object, ...]:
     call = cohort.blocked.call
-    key: list[object] = [call.function, call.file, call.line, call.caller, call.user, cohort.gathering]
+    key: list[object] = [call.function, call.file, call.line, call.caller, call.user, cohort.instance]
     if message:
         operation = message.operation
-        key += [message.queue, cohort.sides[message.place].joint, bool(operation.waited_on)]
+        key += [message.queue, cohort.sides[message.place].communicator, bool(operation.waited_on)]
         # A culprit's victims read as one, whatever they asked it for.
         key += [] if is_for_culprit else [operation.tag, operation.bytes, operation.site]
     elif cohort.blocked.process.communicators is None and call.arguments:
@@ -94,7 +94,7 @@ def _likeness(cohort: Cohort, message: Pending | None, is_for_culprit: bool) -> 
 def fold(
     job: Job,
     blocked: Mapping[int, Blockage],
-    slips: Mapping[int, Finding],
+    misses: Mapping[int, Finding],
     culprits: Set[int],
     in_cycle: Collection[int],
     stuck: set[int],
@@ -102,13 +102,13 @@ def fold(
     """Causes come before victims."""
 
     def order(rank: int) -> tuple[bool, ...]:
-        in_collective = blocked[rank].gathering is not None  # Such a rank is usually where it should be.
-        return rank not in slips, rank not in culprits, rank not in in_cycle, rank not in stuck, in_collective
+        in_collective = blocked[rank].instance is not None  # Such a rank is usually where it should be.
+        return rank not in misses, rank not in culprits, rank not in in_cycle, rank not in stuck, in_collective
 
     def message_of(rank: int) -> Pending | None:
-        of_slip = _message_of_slip(slips[rank]) if rank in slips else None
-        if of_slip:
-            return next(message for message in blocked[rank].idle if blocked[rank].awaited(message) == of_slip)
+        of_near_miss = _message_of_near_miss(misses[rank]) if rank in misses else None
+        if of_near_miss:
+            return next(message for message in blocked[rank].idle if blocked[rank].awaited(message) == of_near_miss)
         return _explaining_message(blocked[rank], job.rows[rank], culprits, stuck)
 
     alike: dict[object, _Alike] = {}
@@ -121,12 +121,14 @@ def fold(
         return group
 
     for rank in sorted(blocked):
-        blockage, message, slip = blocked[rank], message_of(rank), slips.get(rank)
+        blockage, message, near_miss = blocked[rank], message_of(rank), misses.get(rank)
         if message and message.peer is not None:
             need = rank_named(job.rows[rank], message.peer)
         else:
             need = blockage.apparent[0] if blockage.apparent else None
-        kind_of_slip = (slip.difference, slip.stray.tag) if isinstance(slip, NearMiss) else type(slip).__name__
+        kind_of_near_miss = (
+            (near_miss.difference, near_miss.stray.tag) if isinstance(near_miss, NearMiss) else type(near_miss).__name__
+        )
         group = group_for(
             blockage.cohort,
             message,
@@ -134,7 +136,7 @@ def fold(
             order(rank),
             blockage.system_call,
             type(need) is Gate,
-            kind_of_slip,
+            kind_of_near_miss,
         )
         group.ranks.append(rank)
         group.needs.append(need)
@@ -144,6 +146,6 @@ def fold(
         for members, needs, tags in parts:
             first = members[0]
             peers = peers_of(itertools.chain(needs, *[blocked[rank].apparent for rank in members]))
-            message, slip = message_of(first), slips.get(first)
+            message, near_miss = message_of(first), misses.get(first)
             awaited = blocked[first].awaited(message) if message else None
-            yield Group(members, blocked[first], awaited, len(tags) > 1, needs, peers, slip, first in in_cycle)
+            yield Group(members, blocked[first], awaited, len(tags) > 1, needs, peers, near_miss, first in in_cycle)

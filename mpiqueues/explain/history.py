@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..model import Collective, Communicator, Frame
 from ..proof.collectives import Signature, signature_of
-from ..proof.job import Job, JointCommunicator, Member
+from ..proof.job import GlobalCommunicator, Job, Member
 
 MAX_COLUMNS, MAX_ROWS = 4, 12
 ROWS_BEFORE = 3  # The parting.
@@ -31,7 +31,7 @@ class Column(NamedTuple):
 
 
 class History(NamedTuple):
-    joint: JointCommunicator
+    communicator: GlobalCommunicator
     columns: list[Column]  # The culprits', then the largest.
     left_out: int  # Ranks that are in none of them.
     sequences: list[int]
@@ -46,17 +46,17 @@ def _entries(comm: Communicator) -> dict[int, Entry]:
     return {record.sequence: Entry(signature_of(record, comm.inter), _line(record.site)) for record in comm.collectives}
 
 
-def _columns(joint: JointCommunicator, culprits: Collection[int]) -> list[Column]:
+def _columns(communicator: GlobalCommunicator, culprits: Collection[int]) -> list[Column]:
     columns: dict[object, Column] = {}
     of_sample: dict[tuple[int, bool], Column] = {}  # By its id, and whether the rank is a culprit.
-    for rank in sorted(joint.places):
-        comm, is_culprit = joint.sample_at(rank), rank in culprits
+    for rank in sorted(communicator.places):
+        comm, is_culprit = communicator.sample_at(rank), rank in culprits
         if (id(comm), is_culprit) not in of_sample:
-            call = joint.job.samples[rank].call
+            call = communicator.job.samples[rank].call
             now = call and (call.function, call.file, call.line)
             key = (is_culprit, now, comm.collective_count, tuple(_entries(comm).items()))
             if key not in columns:
-                columns[key] = Column([], joint.seen[rank], is_culprit)
+                columns[key] = Column([], communicator.seen[rank], is_culprit)
             of_sample[id(comm), is_culprit] = columns[key]
         of_sample[id(comm), is_culprit].ranks.append(rank)
     ordered = sorted(columns.values(), key=lambda column: -len(column.ranks))
@@ -82,16 +82,16 @@ def _parting(columns: list[Column], sequences: list[int]) -> int | None:
 
 
 def histories(job: Job, culprits: Collection[int]) -> Iterator[History]:
-    for joint in [joint for joint in job.communicators if len(joint.places) > 1]:
-        has_sends = any(traffic.recent for comm in joint.samples for traffic in comm.traffic or ())
-        if not (has_sends or any(comm.collectives for comm in joint.samples)):
+    for communicator in [communicator for communicator in job.communicators if len(communicator.places) > 1]:
+        has_sends = any(traffic.recent for comm in communicator.samples for traffic in comm.traffic or ())
+        if not (has_sends or any(comm.collectives for comm in communicator.samples)):
             continue
-        columns = _columns(joint, culprits)[:MAX_COLUMNS]
+        columns = _columns(communicator, culprits)[:MAX_COLUMNS]
         known = sorted({record.sequence for column in columns for record in column.first.comm.collectives})
         parting = _parting(columns, known)
         start = max(known.index(parting) - ROWS_BEFORE, 0) if parting else max(len(known) - ROWS_BEFORE, 0)
         sequences = known[start:]
         if len(sequences) > MAX_ROWS:
             sequences = sequences[: MAX_ROWS - ROWS_BEFORE] + sequences[-ROWS_BEFORE:]
-        left_out = len(joint.places) - sum(len(column.ranks) for column in columns)
-        yield History(joint, columns, left_out, sequences, parting)
+        left_out = len(communicator.places) - sum(len(column.ranks) for column in columns)
+        yield History(communicator, columns, left_out, sequences, parting)

@@ -97,8 +97,8 @@ def from_stacks_alone(stuck: Blocked) -> Iterator[Finding]:
 
 def absences(stuck: Blocked, explained: Collection[int]) -> Iterator[Finding]:
     """Collectives whose ranks are only victims: the ranks that they lack are stuck for another reason."""
-    told = {stuck[rank].gathering for rank in explained}
-    gatherings = {b.gathering: None for b in stuck.values() if b.gathering and b.gathering not in told}
-    for gathering in list(gatherings)[:MAX_FINDINGS]:
-        if gathering.absent and gathering.function != "MPI_Finalize":
-            yield MissingFromCollective(gathering.absent, gathering)
+    told = {stuck[rank].instance for rank in explained}
+    instances = {b.instance: None for b in stuck.values() if b.instance and b.instance not in told}
+    for instance in list(instances)[:MAX_FINDINGS]:
+        if instance.absent and instance.function != "MPI_Finalize":
+            yield MissingFromCollective(instance.absent, instance)

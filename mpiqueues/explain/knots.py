@@ -9,8 +9,8 @@ from ..model import calls
 from ..model.calls import Kind
 from ..proof import collectives
 from ..proof.blockages import Blockage
-from ..proof.collectives import Divergence, Gathering
-from ..proof.job import Job, JointCommunicator
+from ..proof.collectives import CollectiveInstance, Divergence
+from ..proof.job import GlobalCommunicator, Job
 from .findings import (
     Cycle,
     DifferentCollectives,
@@ -24,7 +24,7 @@ from .findings import (
 )
 from .near_misses import NearMisses
 
-MAX_GATHERINGS = 8  # Of one knot.
+MAX_INSTANCES = 8  # Of one knot.
 
 
 def minority(sides: Sequence[Sequence[int]]) -> list[int]:
@@ -52,54 +52,60 @@ class Knot:
     def __init__(self, job: Job, blocked: Mapping[int, Blockage], members: Sequence[int], path: Sequence[int]) -> None:
         self._job, self._blocked = job, blocked
         self.members, self._member_set, self._path = members, set(members), path
-        gatherings = {gathering: None for rank in members if (gathering := blocked[rank].gathering)}
-        self._gatherings = sorted(gatherings, key=lambda gathering: -len(gathering.inside))[:MAX_GATHERINGS]
+        instances = {instance: None for rank in members if (instance := blocked[rank].instance)}
+        self._instances = sorted(instances, key=lambda instance: -len(instance.inside))[:MAX_INSTANCES]
 
     @property
-    def communicators(self) -> set[JointCommunicator | None]:
-        return {gathering.joint for gathering in self._gatherings}
+    def communicators(self) -> set[GlobalCommunicator | None]:
+        return {instance.communicator for instance in self._instances}
 
-    def _same_call_elsewhere(self, gathering: Gathering) -> Iterator[Finding]:
-        insider = gathering.inside[0]
-        joint, absent = gathering.joint, set(gathering.absent)
-        for other in self._gatherings if joint and not gathering.round else ():
-            is_twin = other.function == gathering.function and other.joint not in (None, joint)
-            if other.joint and is_twin and absent.issuperset(other.inside) and insider in other.absent:
-                yield OtherCommunicator([], gathering, other.joint, other.inside, None)
+    def _same_call_elsewhere(self, instance: CollectiveInstance) -> Iterator[Finding]:
+        insider = instance.inside[0]
+        communicator, absent = instance.communicator, set(instance.absent)
+        for other in self._instances if communicator and not instance.round else ():
+            is_namesake = other.function == instance.function and other.communicator not in (None, communicator)
+            if other.communicator and is_namesake and absent.issuperset(other.inside) and insider in other.absent:
+                yield OtherCommunicator([], instance, other.communicator, other.inside, None)
         # With the tracker, they may have been through it already. It is a call that the insider has yet to make.
-        for own in self._job.members[insider] if gathering.round else ():
+        for own in self._job.members[insider] if instance.round else ():
             sequence = (own.comm.collective_count or 0) + 1
-            ahead = [rank for rank in gathering.absent if rank in own.joint.places] if own.joint is not joint else []
-            records = {rank: collectives.record_of(own.joint.sample_at(rank), sequence) for rank in ahead}
-            alike = {rank: call for rank, call in records.items() if call and call.function == gathering.function}
-            if alike and len(alike) == len(gathering.absent):
-                yield OtherCommunicator([], gathering, own.joint, sorted(alike), next(iter(alike.values())))
+            ahead = (
+                [rank for rank in instance.absent if rank in own.communicator.places]
+                if own.communicator is not communicator
+                else []
+            )
+            records = {rank: collectives.record_of(own.communicator.sample_at(rank), sequence) for rank in ahead}
+            alike = {rank: call for rank, call in records.items() if call and call.function == instance.function}
+            if alike and len(alike) == len(instance.absent):
+                yield OtherCommunicator([], instance, own.communicator, sorted(alike), next(iter(alike.values())))
 
     def other_communicator(self) -> Finding | None:
-        for gathering in self._gatherings:
-            for finding in self._same_call_elsewhere(gathering):
+        for instance in self._instances:
+            for finding in self._same_call_elsewhere(instance):
                 assert isinstance(finding, OtherCommunicator)
-                finding.ranks = sorted({*gathering.entered, *finding.others})
-                return finding.blaming(minority([gathering.entered, finding.others]))
+                finding.ranks = sorted({*instance.entered, *finding.others})
+                return finding.blaming(minority([instance.entered, finding.others]))
         return None
 
     def _different_collectives(self) -> Iterator[Finding]:
-        by_joint: dict[JointCommunicator | None, list[Gathering]] = {}
-        for gathering in self._gatherings:
-            if not gathering.round and calls.kind(gathering.function) in calls.COLLECTIVE_KINDS:
-                by_joint.setdefault(gathering.joint, []).append(gathering)
+        by_communicator: dict[GlobalCommunicator | None, list[CollectiveInstance]] = {}
+        for instance in self._instances:
+            if not instance.round and calls.kind(instance.function) in calls.COLLECTIVE_KINDS:
+                by_communicator.setdefault(instance.communicator, []).append(instance)
         # One whose communicator cannot be seen may be on that of the others.
-        if None in by_joint and len(by_joint) == 2:
-            unseen = by_joint.pop(None)
-            next(iter(by_joint.values())).extend(unseen)
-        for joint, found in by_joint.items():
+        if None in by_communicator and len(by_communicator) == 2:
+            unseen = by_communicator.pop(None)
+            next(iter(by_communicator.values())).extend(unseen)
+        for communicator, found in by_communicator.items():
             # Ranks that give one call different roots explain why others have left it and gone on.
-            twins = [each for each in found if sum(other.function == each.function for other in found) > 1]
-            gatherings = twins if len({each.signature for each in twins}) > 1 else found
-            sides = [gathering.inside for gathering in gatherings]
-            is_whole_knot = joint is not None and not gatherings[0].absent and self._member_set <= set(sides[0])
-            if len({gathering.signature for gathering in gatherings}) > 1 or is_whole_knot:
-                yield DifferentCollectives(sorted(itertools.chain(*sides)), joint, gatherings).blaming(minority(sides))
+            namesakes = [each for each in found if sum(other.function == each.function for other in found) > 1]
+            instances = namesakes if len({each.signature for each in namesakes}) > 1 else found
+            sides = [instance.inside for instance in instances]
+            is_whole_knot = communicator is not None and not instances[0].absent and self._member_set <= set(sides[0])
+            if len({instance.signature for instance in instances}) > 1 or is_whole_knot:
+                yield DifferentCollectives(sorted(itertools.chain(*sides)), communicator, instances).blaming(
+                    minority(sides)
+                )
 
     def _waiting_for(self, inside: set[int], absent: Sequence[int]) -> dict[int, list[int]]:
         """The absent ranks that wait for a message of a rank inside, by that rank."""
@@ -111,9 +117,9 @@ class Knot:
                     waiters.setdefault(peer, []).append(rank)
         return waiters
 
-    def _absences(self, gathering: Gathering, near_misses: NearMisses) -> Iterator[Finding]:
-        absent = [rank for rank in gathering.absent if rank in self._member_set]
-        inside = set(gathering.inside)
+    def _absences(self, instance: CollectiveInstance, near_misses: NearMisses) -> Iterator[Finding]:
+        absent = [rank for rank in instance.absent if rank in self._member_set]
+        inside = set(instance.inside)
         if not absent:
             return
         waiters_of = self._waiting_for(inside, absent)
@@ -122,19 +128,19 @@ class Knot:
         is_unanswered = all(near_misses.has_stray(found[0], peer) for peer, found in waiters_of.items())
         if waiters_of and len(waiters_of) < len(inside) and (len(waiters_of) < len(waiters) or is_unanswered):
             skippers = sorted(waiters_of)
-            ranks = skippers if gathering.function == "MPI_Finalize" else gathering.absent
-            yield SkippedExchange(ranks, gathering, skippers, waiters).blaming(skippers)
-        elif gathering.function == "MPI_Finalize":
-            culprits = gathering.inside if len(inside) <= len(gathering.absent) else waiters or absent
-            yield Finalized(sorted(waiters_of) or gathering.inside, absent).blaming(culprits)
+            ranks = skippers if instance.function == "MPI_Finalize" else instance.absent
+            yield SkippedExchange(ranks, instance, skippers, waiters).blaming(skippers)
+        elif instance.function == "MPI_Finalize":
+            culprits = instance.inside if len(inside) <= len(instance.absent) else waiters or absent
+            yield Finalized(sorted(waiters_of) or instance.inside, absent).blaming(culprits)
         else:
-            culprits = minority([gathering.entered, gathering.absent])
+            culprits = minority([instance.entered, instance.absent])
             if culprits and culprits[0] not in inside:
                 culprits = waiters or absent  # Not those that only wait for these.
             parting = None
-            if gathering.joint and gathering.sequence:
-                parting = collectives.parting(gathering.joint, gathering.sequence, absent, gathering.inside)
-            yield MissingFromCollective(gathering.absent, gathering, parting).blaming(culprits)
+            if instance.communicator and instance.sequence:
+                parting = collectives.parting(instance.communicator, instance.sequence, absent, instance.inside)
+            yield MissingFromCollective(instance.absent, instance, parting).blaming(culprits)
 
     def _unsafe_sends(self) -> Iterator[Finding]:
         blocked = self._blocked
@@ -148,8 +154,8 @@ class Knot:
         """The likeliest cause first. The rest follow from it."""
         yield from self._different_collectives()
         # A rank that has finalized is a plainer cause than the collective that it is then missing from.
-        for gathering in sorted(self._gatherings, key=lambda gathering: gathering.function != "MPI_Finalize"):
-            yield from self._absences(gathering, near_misses)
+        for instance in sorted(self._instances, key=lambda instance: instance.function != "MPI_Finalize"):
+            yield from self._absences(instance, near_misses)
         yield from self._unsafe_sends()
         if not any(self._blocked[rank].is_guess for rank in self.members):
             yield Cycle(self.members, self._path)

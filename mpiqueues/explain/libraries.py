@@ -71,16 +71,16 @@ def _may_use_library(process: Process) -> bool:
     return bool(process.call and process.call.user) or any(thread.python for thread in process.threads)
 
 
-def is_librarys_own(job: Job, slip: found.Finding) -> bool:
+def is_librarys_own(job: Job, near_miss: found.Finding) -> bool:
     """Whether a message seems to have the wrong peer only because a rank is missing from a library's call."""
-    if not isinstance(slip, found.NearMiss) or slip.difference not in ("source", "destination"):
+    if not isinstance(near_miss, found.NearMiss) or near_miss.difference not in ("source", "destination"):
         return False
-    waiter, awaited = slip.receive.member.process, slip.receive.operation.world_peer
+    waiter, awaited = near_miss.receive.member.process, near_miss.receive.operation.world_peer
     if not _may_use_library(waiter) or not (place := standing(waiter)).entry:
         return False
     involved = (
         job.processes.get(rank)
-        for rank in (slip.stray.source, slip.stray.destination.rank, awaited)
+        for rank in (near_miss.stray.source, near_miss.stray.destination.rank, awaited)
         if isinstance(rank, int)
     )
     sender, *others = (standing(process) if process else None for process in involved)

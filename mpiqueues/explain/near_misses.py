@@ -1,4 +1,4 @@
-"""What nearly completes a stuck send or receive: the likely slip in the program."""
+"""What nearly completes a stuck send or receive: the likely mistake in the program."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Literal
 from ..model import Envelope, Operation, QueueName, columns
 from ..proof.blockages import Blockage
 from ..proof.blocked_calls import Pending
-from ..proof.job import Job, JointCommunicator
+from ..proof.job import GlobalCommunicator, Job
 from ..proof.ledger import Ledger, Stray
 from ..proof.records import Record, rank_named
 from .findings import Finding, NearMiss, SentToNobody, UnstartedRequest
@@ -25,7 +25,7 @@ ONE_DIFFERENCE: dict[tuple[bool, bool, bool], Difference] = {
     (True, False, True): "source",
 }
 # A stray's communicator, the world ranks of its source and destination, and its envelope.
-Unreceived = tuple[JointCommunicator, int, int, Envelope]
+Unreceived = tuple[GlobalCommunicator, int, int, Envelope]
 
 
 def _envelopes(operations: Sequence[Operation]) -> list[tuple[int, Envelope]]:
@@ -74,42 +74,48 @@ class NearMisses:
             self._add_strays_shown_by(rank)
         self._strays_to: dict[int, list[Unreceived]] = defaultdict(list)
         # By tag, communicator and source.
-        self._first_from: dict[int, dict[JointCommunicator, dict[int, Unreceived]]] = defaultdict(
+        self._first_from: dict[int, dict[GlobalCommunicator, dict[int, Unreceived]]] = defaultdict(
             lambda: defaultdict(dict)
         )
         for stray in self._strays:
-            joint, source, destination, envelope = stray
+            communicator, source, destination, envelope = stray
             self._strays_to[destination].append(stray)
-            self._first_from[envelope.tag][joint].setdefault(source, stray)
+            self._first_from[envelope.tag][communicator].setdefault(source, stray)
 
     def _add_strays_shown_by(self, rank: int) -> None:
         job = self._job
         record, row = job.records[rank], job.rows[rank]
         for place, sign, listed in self._signs[record]:
-            joint = job.side(rank, place).joint
+            communicator = job.side(rank, place).communicator
             if sign == "counters":
-                counted = self._ledger.unreceived(joint, record.end(place), rank)
-                self._strays += [(joint, source, rank, envelope) for source, envelope in counted]
+                counted = self._ledger.unreceived(communicator, record.end(place), rank)
+                self._strays += [(communicator, source, rank, envelope) for source, envelope in counted]
             elif sign == "unexpected":
-                self._strays += [(joint, row[name] if name >= 0 else name, rank, envelope) for name, envelope in listed]
+                self._strays += [
+                    (communicator, row[name] if name >= 0 else name, rank, envelope) for name, envelope in listed
+                ]
             else:
                 sent = ((rank_named(row, name), envelope) for name, envelope in listed)
-                self._strays += [(joint, rank, peer, envelope) for peer, envelope in sent if peer in joint.places]
+                self._strays += [
+                    (communicator, rank, peer, envelope) for peer, envelope in sent if peer in communicator.places
+                ]
 
     @functools.cached_property
     def _by_numbers(self) -> dict[tuple[int | None, int | None, int], list[Unreceived]]:
         """By the ranks that their ends have on their communicator, and their tag."""
         found: dict[tuple[int | None, int | None, int], list[Unreceived]] = {}
         for stray in self._strays:
-            joint, source, destination, envelope = stray
-            found.setdefault((joint.rank_of(source), joint.rank_of(destination), envelope.tag), []).append(stray)
+            communicator, source, destination, envelope = stray
+            found.setdefault(
+                (communicator.rank_of(source), communicator.rank_of(destination), envelope.tag), []
+            ).append(stray)
         return found
 
     def has_stray(self, source: int, destination: int) -> bool:
         return any(stray[1] == source for stray in self._strays_to.get(destination, ()))
 
     def _candidates(
-        self, rank: int, joint: JointCommunicator, receive: Operation
+        self, rank: int, communicator: GlobalCommunicator, receive: Operation
     ) -> list[tuple[Difference, Unreceived]]:
         peer, tag = rank_named(self._job.rows[rank], receive.world_peer), receive.tag
         found: list[tuple[Difference, Unreceived]] = []
@@ -118,32 +124,34 @@ class NearMisses:
             is_from_peer, has_tag = peer in (source, "any"), tag in (envelope.tag, "any")
             if not (is_from_peer or has_tag):
                 continue
-            if difference := ONE_DIFFERENCE.get((other is joint, is_from_peer, has_tag)):
+            if difference := ONE_DIFFERENCE.get((other is communicator, is_from_peer, has_tag)):
                 found.append((difference, stray))
-            elif not is_from_peer and peer is not None and other.rank_of(source) == joint.rank_of(peer):
+            elif not is_from_peer and peer is not None and other.rank_of(source) == communicator.rank_of(peer):
                 found.append(("order", stray))
         if type(tag) is not int or type(peer) is not int or receive.peer is None or tag not in self._first_from:
             return found
         tables = self._first_from[tag]
         # The program's numbers are right, but on a communicator in which they mean other processes.
-        if len(tables) > (joint in tables):
-            for stray in self._by_numbers.get((joint.rank_of(peer), joint.rank_of(rank), tag), [])[:MAX_MESSAGES]:
+        if len(tables) > (communicator in tables):
+            for stray in self._by_numbers.get((communicator.rank_of(peer), communicator.rank_of(rank), tag), [])[
+                :MAX_MESSAGES
+            ]:
                 other, source, destination, _ = stray
-                if other is not joint and (source, destination) != (peer, rank) and rank in other.places:
+                if other is not communicator and (source, destination) != (peer, rank) and rank in other.places:
                     found.append(("order", stray))
-        elsewhere = tables[joint].get(peer) if joint in tables else None
+        elsewhere = tables[communicator].get(peer) if communicator in tables else None
         if elsewhere and elsewhere[2] != rank:
             found.append(("destination", elsewhere))
         return found
 
-    def _slip_at_peer(self, blockage: Blockage, pending: Pending) -> Finding | None:
+    def _near_miss_at_peer(self, blockage: Blockage, pending: Pending) -> Finding | None:
         rank = rank_named(self._job.rows[blockage.rank], pending.peer)
-        joint = blockage.cohort.sides[pending.place].joint
-        if self._job.records.get(rank) not in self._with_idle_requests or rank not in joint.places:
+        communicator = blockage.cohort.sides[pending.place].communicator
+        if self._job.records.get(rank) not in self._with_idle_requests or rank not in communicator.places:
             return None
         member, queue, op = message = blockage.awaited(pending)
         side: QueueName = "sends" if queue == "receives" else "receives"
-        peer = joint.seen[rank]
+        peer = communicator.seen[rank]
         opposite = peer.comm.queue(side) or ()
         both = sorted({member.rank, peer.rank})
         for request in columns.take(opposite, columns.where(opposite, state="inactive")[:MAX_STRAYS]):
@@ -156,24 +164,24 @@ class NearMisses:
 
     def find_all(self, stuck: Mapping[int, Blockage]) -> Iterator[tuple[int, Finding]]:
         for rank in sorted(stuck) if self._strays or self._with_idle_requests else ():
-            if slip := self._find(stuck[rank]):
-                yield rank, slip
+            if near_miss := self._find(stuck[rank]):
+                yield rank, near_miss
 
     def _find(self, blockage: Blockage) -> Finding | None:
         messages = [message for message in blockage.idle[:MAX_MESSAGES] if message.operation.waited_on]
         found = []
         for message in messages if self._strays else ():
             if message.queue == "receives":
-                joint = blockage.cohort.sides[message.place].joint
-                for difference, unreceived in self._candidates(blockage.rank, joint, message.operation):
+                communicator = blockage.cohort.sides[message.place].communicator
+                for difference, unreceived in self._candidates(blockage.rank, communicator, message.operation):
                     found.append((message, difference, unreceived))
         if not found and not self._with_idle_requests:
             return None
         if not found:
-            return next(filter(None, map(self._slip_at_peer, itertools.repeat(blockage), messages)), None)
+            return next(filter(None, map(self._near_miss_at_peer, itertools.repeat(blockage), messages)), None)
         # A message of the expected length is the likeliest to have been meant.
-        receive, difference, (joint, source, destination, envelope) = max(
+        receive, difference, (communicator, source, destination, envelope) = max(
             found, key=lambda entry: entry[0].operation.bytes == entry[2][3].bytes
         )
-        stray = Stray(joint.seen[destination], source, envelope.tag, envelope.bytes, envelope.site)
+        stray = Stray(communicator.seen[destination], source, envelope.tag, envelope.bytes, envelope.site)
         return NearMiss(sorted({blockage.rank, source}), difference, blockage.awaited(receive), stray)

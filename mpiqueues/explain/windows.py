@@ -16,9 +16,11 @@ def findings(blocked: Mapping[int, Blockage], likely: Collection[int]) -> Iterat
     for rank, blockage in blocked.items():
         for obstacle in blockage.obstacles or ():
             if obstacle.lock:
-                alike.setdefault((obstacle.member.joint, obstacle.is_seen, obstacle.lock.site), []).append(obstacle)
+                alike.setdefault((obstacle.member.communicator, obstacle.is_seen, obstacle.lock.site), []).append(
+                    obstacle
+                )
             elif rank in likely and (obstacle.rank in likely or obstacle.rank not in blocked):
-                alike.setdefault((obstacle.member.joint, obstacle.step), []).append(obstacle)
+                alike.setdefault((obstacle.member.communicator, obstacle.step), []).append(obstacle)
     for obstacles in list(alike.values())[:MAX_FINDINGS]:
         waiters = sorted({obstacle.member.rank for obstacle in obstacles})
         awaited = sorted({obstacle.rank for obstacle in obstacles})

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 
 from ..model.calls import Kind
 from .blockages import Cohort
-from .doubts import Doubt
+from .doubts import DoubtKind
 from .graph import Node, any_of
 from .ledger import Match
 from .needs import Need
 from .records import peer_node
 
 
-def is_idle(match: Match, doubt: Doubt | None) -> bool:
+def is_idle(match: Match, doubt: DoubtKind | None) -> bool:
     """Whether an operation with this doubt needs more than time."""
-    return doubt is not Doubt.UNDER_WAY or match.is_peer_away
+    return doubt is not DoubtKind.UNDER_WAY or match.is_peer_away
 
 
 def _from_messages(cohort: Cohort, needs: Sequence[Need], are_idle: Sequence[bool]) -> list[Node]:
@@ -30,12 +30,12 @@ def _from_messages(cohort: Cohort, needs: Sequence[Need], are_idle: Sequence[boo
 
 def _from_collectives(cohort: Cohort, steps: Sequence[Match]) -> list[Node]:
     """A collective waits for the ranks that have not entered it. The edges of its algorithm do not show."""
-    gathering = cohort.gathering
+    instance = cohort.instance
     is_moving = bool(steps) and not any(is_idle(step, step.doubt) for step in steps)
-    if gathering and gathering.absent and (gathering.round or not is_moving):
-        return [gathering.all_absent]
+    if instance and instance.absent and (instance.round or not is_moving):
+        return [instance.all_absent]
     places = (step.place for step in cohort.blocked.steps if step.operation.waited_on and not is_moving)
-    return list({cohort.sides[place].joint.anyone: None for place in places})
+    return list({cohort.sides[place].communicator.anyone: None for place in places})
 
 
 def _from_arguments(cohort: Cohort) -> list[Node]:
@@ -66,13 +66,13 @@ def of_call(
     cohort: Cohort, needs: Sequence[Need], are_idle: Sequence[bool], steps: Sequence[Match]
 ) -> tuple[list[Node], bool]:
     """Whom it needs, and whether that is a guess. `needs` and `are_idle` are of its messages."""
-    blocked, gathering = cohort.blocked, cohort.gathering
+    blocked, instance = cohort.blocked, cohort.instance
     apparent = _from_messages(cohort, needs, are_idle) + _from_collectives(cohort, steps) or _from_arguments(cohort)
     is_seen = any(item.operation.waited_on for item in (*blocked.messages, *blocked.steps))
     if blocked.kind is Kind.ANY and any(activity.untracked for activity in blocked.process.activities):
         return [cohort.job.any_of_group(None)], True
-    if gathering and gathering.joint is None and blocked.kind is not Kind.FINALIZE:
+    if instance and instance.communicator is None and blocked.kind is not Kind.FINALIZE:
         return apparent, True  # Its communicator is taken to be MPI_COMM_WORLD.
-    if not apparent and not gathering and not is_seen:
+    if not apparent and not instance and not is_seen:
         return _guess(cohort, needs), True
     return apparent, False

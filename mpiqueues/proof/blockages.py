@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 from ..model import Call, Collective, Lock, Operation, Process, QueueName, SystemCall, columns
 from . import blocked_calls
 from .blocked_calls import BlockedCall, Pending
-from .collectives import Gathering
-from .doubts import Doubt
+from .collectives import CollectiveInstance
+from .doubts import DoubtKind
 from .graph import Node
 from .job import Job, Member, Side
 
@@ -27,7 +27,7 @@ class AwaitedCollective(NamedTuple):
 
     place: int  # Of its communicator.
     collective: Collective
-    gathering: Gathering
+    instance: CollectiveInstance
 
 
 class Obstacle(NamedTuple):
@@ -55,15 +55,15 @@ class Cohort:
         self.ranks: list[int] = []
         self.collectives: list[AwaitedCollective] = []
         self.has_unknown_part = False  # It also waits for a collective that not all ranks have counted.
-        self.gathering: Gathering | None = None
-        self.attended: list[Gathering] = []  # Each collective that it waits in.
+        self.instance: CollectiveInstance | None = None
+        self.attended: list[CollectiveInstance] = []  # Each collective that it waits in.
 
 
 class Judgement(NamedTuple):
     """What the rules say of a cohort's ranks whose peers stand alike. Its nodes may be names; see `records.Peer`."""
 
     proved: Sequence[Node]
-    doubt: Doubt | None
+    doubt: DoubtKind | None
     apparent: Sequence[Node]
     is_guess: bool = False
     idle: Sequence[Pending] = ()
@@ -73,7 +73,16 @@ class Blockage:
     """One blocked rank. Its properties build the whole rank, so code that goes through all reads `cohort.blocked`."""
 
     __slots__ = (
-        "apparent", "cohort", "doubt", "gathering", "idle", "is_guess", "kind", "obstacles", "proved", "rank",
+        "apparent",
+        "cohort",
+        "doubt",
+        "idle",
+        "instance",
+        "is_guess",
+        "kind",
+        "obstacles",
+        "proved",
+        "rank",
         "system_call",
     )  # fmt: skip
 
@@ -81,7 +90,7 @@ class Blockage:
         self, rank: int, cohort: Cohort, judgement: Judgement, proved: Sequence[Node], apparent: Sequence[Node]
     ) -> None:
         self.rank, self.cohort = rank, cohort
-        self.kind, self.gathering = cohort.blocked.kind, cohort.gathering
+        self.kind, self.instance = cohort.blocked.kind, cohort.instance
         self.proved = proved  # A rank can go on once all of its needs can.
         self.doubt = judgement.doubt  # Why nothing is proved.
         self.apparent = apparent  # For the explanation; empty if it needs only time.

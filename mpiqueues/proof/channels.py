@@ -10,7 +10,7 @@ from typing import NamedTuple, Optional
 
 from ..model import Operation
 from .digests import MASK
-from .job import Job, JointCommunicator
+from .job import GlobalCommunicator, Job
 from .records import NO_SLOTS, End, rank_named, slot_of
 
 UNNAMED = -(1 << 62)  # In place of a name, for a rank that a record does not mention.
@@ -38,7 +38,7 @@ class Channels:
 
     def __init__(self, job: Job) -> None:
         self._rows = job.rows
-        self._unbalanced: dict[JointCommunicator, dict[int, list[int]]] = {}
+        self._unbalanced: dict[GlobalCommunicator, dict[int, list[int]]] = {}
 
     def _counted(self, end: End | None, rank: int, peer: int, direction: int) -> tuple[int, int, int]:
         """A rank's name for a peer, and the count and the digest of its messages in one direction."""
@@ -60,9 +60,9 @@ class Channels:
         source_name, received, received_digest = self._counted(receiver, destination, source, RECEIVED)
         return sender, receiver, source_name, destination_name, sent - received, (sent_digest - received_digest) & MASK
 
-    def incoming(self, joint: JointCommunicator, end: End, ranks: Sequence[int], name: int) -> Iterator[Fields]:
+    def incoming(self, communicator: GlobalCommunicator, end: End, ranks: Sequence[int], name: int) -> Iterator[Fields]:
         """For each of some ranks that have this end, the channel from its peer of this name."""
-        rows, ends = self._rows, joint.ends
+        rows, ends = self._rows, communicator.ends
         count_in, hashes_in = end.slots.get(name, NO_TRAFFIC)[RECEIVED]
         for rank in ranks:
             row = rows[rank]
@@ -74,13 +74,13 @@ class Channels:
             yield sender, end, name, destination, balance, digest and digest & MASK
 
     def outgoing(
-        self, joint: JointCommunicator, end: End, ranks: Sequence[int], name: int, send: Operation
+        self, communicator: GlobalCommunicator, end: End, ranks: Sequence[int], name: int, send: Operation
     ) -> Iterator[tuple[Fields, int | None]]:
         """Likewise to that peer, with the number that the peer's record has for the send's `transfer`, if any."""
         slot = slot_of(send.transfer, end.name_count)
         for rank in ranks:
             peer = rank_named(self._rows[rank], name)
-            receiver, transfer = joint.ends.get(peer), None
+            receiver, transfer = communicator.ends.get(peer), None
             if receiver and send.transfer is not None:
                 transfer = self._transfer_at(receiver, peer, slot and self._rows[rank][slot])
             yield self.between(end, rank, receiver, peer), transfer
@@ -91,12 +91,12 @@ class Channels:
         row, numbers = self._rows[rank], (message.transfer for message in receiver.unexpected or ())
         return next((n for n in numbers if n and n > 0 and row[slot_of(n, receiver.name_count)] == transfer), None)
 
-    def _find_unbalanced(self, joint: JointCommunicator) -> dict[int, list[int]]:
+    def _find_unbalanced(self, communicator: GlobalCommunicator) -> dict[int, list[int]]:
         """One pass, which holds a pair's counters from when it meets the first of the two until it meets the other."""
         found: dict[int, list[int]] = {}
         expected: dict[tuple[int, int], tuple[int, int, int, int]] = {}
         differing = []
-        for rank, end in joint.ends.items():
+        for rank, end in communicator.ends.items():
             row = self._rows[rank]
             for name, ((a, b), (c, d)) in end.slots.items():
                 peer, sent, received = row[name], a and row[a], c and row[c]
@@ -110,13 +110,15 @@ class Channels:
             found.setdefault(peer, []).append(rank)
         return found
 
-    def unbalanced(self, joint: JointCommunicator, end: End, rank: int) -> dict[int, Fields]:
+    def unbalanced(self, communicator: GlobalCommunicator, end: End, rank: int) -> dict[int, Fields]:
         """By their sources, the channels into a rank on which the two ends' counters differ."""
-        if joint not in self._unbalanced:
-            self._unbalanced[joint] = self._find_unbalanced(joint)
+        if communicator not in self._unbalanced:
+            self._unbalanced[communicator] = self._find_unbalanced(communicator)
         # If it has two communicators that cannot be told apart, the pass has seen only the later one.
-        sources = self._unbalanced[joint].get(rank) if joint.ends[rank] is end else joint.ends
+        sources = self._unbalanced[communicator].get(rank) if communicator.ends[rank] is end else communicator.ends
         if not sources:
             return {}
-        channels = {source: self.between(joint.ends.get(source), source, end, rank) for source in sorted(sources)}
+        channels = {
+            source: self.between(communicator.ends.get(source), source, end, rank) for source in sorted(sources)
+        }
         return {source: fields for source, fields in channels.items() if any(fields[-2:])}

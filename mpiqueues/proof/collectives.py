@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ..model import Call, Collective, Communicator, Frame, Process, calls, ranks
 from ..model.calls import Kind, Trait
 from .graph import Gate
-from .job import Job, JointCommunicator, all_of
+from .job import GlobalCommunicator, Job, all_of
 
 COMPARED = ("root", "operation")  # Of a call's recovered arguments.
 MAX_ROUNDS = 64  # For each communicator, which keeps the work linear.
@@ -59,12 +59,12 @@ def record_of(comm: Communicator, sequence: int) -> Collective | None:
 class Round:
     """The collective with one number, on every rank of a communicator."""
 
-    def __init__(self, joint: JointCommunicator, sequence: int) -> None:
+    def __init__(self, communicator: GlobalCommunicator, sequence: int) -> None:
         self.missing: list[int] = []  # The ranks that have not come so far, or that were not seen.
         self.sides: dict[Signature, list[tuple[int, Collective]]] = {}
         known: dict[int, tuple[Collective, list[tuple[int, Collective]]] | None] = {}  # By the id of a sample.
-        for rank in joint.world_ranks:
-            comm = joint.sample_at(rank) if rank in joint.places else None
+        for rank in communicator.world_ranks:
+            comm = communicator.sample_at(rank) if rank in communicator.places else None
             if comm is None or (comm.collective_count or 0) < sequence:
                 self.missing.append(rank)
                 continue
@@ -83,14 +83,19 @@ class Round:
         return {record.site for side in self.sides.values() for rank, record in side if rank in wanted}
 
 
-class Gathering:
+class CollectiveInstance:
     """The ranks that wait in one collective call. It is one node in the graph, however many they are."""
 
     def __init__(
-        self, job: Job, placed: set[int], joint: JointCommunicator | None, signature: Signature, sequence: int | None
+        self,
+        job: Job,
+        placed: set[int],
+        communicator: GlobalCommunicator | None,
+        signature: Signature,
+        sequence: int | None,
     ) -> None:
         self._job, self._placed = job, placed
-        self.joint, self.signature = joint, signature  # The communicator is None where it cannot be seen.
+        self.communicator, self.signature = communicator, signature  # The communicator is None where it cannot be seen.
         self.sequence = sequence  # None without the tracker.
         self.inside: list[int] = []
         # Each gives ranks from which its messages are due. They are called only where those ranks matter.
@@ -120,13 +125,13 @@ class Gathering:
             return False
         if calls.kind(self.function) is Kind.INIT:  # A rank in any other call has been through it.
             return True
-        is_placed = rank in self._placed and self.joint is not None
+        is_placed = rank in self._placed and self.communicator is not None
         return not is_placed and process.call.function == self.function
 
     def _neighbours(self) -> set[int]:
         found: set[int | None] = set()
-        for rank in self.inside if self.joint else ():
-            member = self.joint.seen[rank] if self.joint else None
+        for rank in self.inside if self.communicator else ():
+            member = self.communicator.seen[rank] if self.communicator else None
             if member and member.comm.topology:
                 local = member.comm.topology.sources or member.comm.topology.neighbours or ()
                 found.update(ranks.member(member.peers or (), peer) for peer in local)
@@ -141,13 +146,17 @@ class Gathering:
             candidates: Iterable[int] = sorted([*self.round.missing, *others])
         else:
             inside = set(self.inside)
-            everyone = self.joint.world_ranks if self.joint and self.joint.groups else range(self._job.size)
+            everyone = (
+                self.communicator.world_ranks
+                if self.communicator and self.communicator.groups
+                else range(self._job.size)
+            )
             candidates = [rank for rank in everyone if rank not in inside and not self._may_be_in_it(rank)]
         if calls.kind(plain) is Kind.NEIGHBOURS:
             needed = self._neighbours()
         elif not self.round and calls.kind(plain) is Kind.COLLECTIVE and not calls.has(plain, Trait.NEEDS_ALL):
             # Other ranks may have passed through it already. Its messages say which are really missed.
-            needed = self._awaited_peers() if self.joint else set(candidates)
+            needed = self._awaited_peers() if self.communicator else set(candidates)
         else:
             return [rank for rank in candidates if rank >= 0]
         return [rank for rank in candidates if rank in needed]
@@ -168,14 +177,14 @@ class Collectives:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._rounds: dict[JointCommunicator, dict[int, Round]] = {}
-        self._gatherings: dict[object, Gathering] = {}
+        self._rounds: dict[GlobalCommunicator, dict[int, Round]] = {}
+        self._instances: dict[object, CollectiveInstance] = {}
         self._placed: set[int] = set()  # The ranks whose collective is known to be on a certain communicator.
 
-    def round(self, joint: JointCommunicator, sequence: int) -> Round | None:
-        rounds = self._rounds.setdefault(joint, {})
-        if sequence not in rounds and len(rounds) < MAX_ROUNDS and joint.groups:
-            rounds[sequence] = Round(joint, sequence)
+    def round(self, communicator: GlobalCommunicator, sequence: int) -> Round | None:
+        rounds = self._rounds.setdefault(communicator, {})
+        if sequence not in rounds and len(rounds) < MAX_ROUNDS and communicator.groups:
+            rounds[sequence] = Round(communicator, sequence)
         return rounds.get(sequence)
 
     @functools.cached_property
@@ -192,26 +201,28 @@ class Collectives:
         known = [name for name in COMPARED if (function, name) not in self._unknown_arguments]
         return Signature(function, **{name: _trusted(call, name) for name in known})
 
-    def gathering(
-        self, joint: JointCommunicator | None, signature: Signature, sequence: int | None = None
-    ) -> Gathering:
-        key = (joint, signature, sequence)
-        gathering = self._gatherings.get(key)
-        if gathering is None:
-            gathering = self._gatherings[key] = Gathering(self._job, self._placed, joint, signature, sequence)
-            gathering.round = self.round(joint, sequence) if joint and sequence else None
-        return gathering
+    def instance(
+        self, communicator: GlobalCommunicator | None, signature: Signature, sequence: int | None = None
+    ) -> CollectiveInstance:
+        key = (communicator, signature, sequence)
+        instance = self._instances.get(key)
+        if instance is None:
+            instance = self._instances[key] = CollectiveInstance(
+                self._job, self._placed, communicator, signature, sequence
+            )
+            instance.round = self.round(communicator, sequence) if communicator and sequence else None
+        return instance
 
-    def add(self, rank: int, gathering: Gathering) -> None:
-        gathering.inside.append(rank)
-        if gathering.joint:
+    def add(self, rank: int, instance: CollectiveInstance) -> None:
+        instance.inside.append(rank)
+        if instance.communicator:
             self._placed.add(rank)
 
 
 class Divergence(NamedTuple):
     """The earliest remembered collective at which the ranks of a communicator did different things."""
 
-    joint: JointCommunicator
+    communicator: GlobalCommunicator
     sequence: int
     round: Round
     # An earlier one from which on the sides made the same calls from different lines. That alone is legal.
@@ -219,10 +230,10 @@ class Divergence(NamedTuple):
     parting: Round | None
 
 
-def _first_difference(joint: JointCommunicator) -> int | None:
+def _first_difference(communicator: GlobalCommunicator) -> int | None:
     seen: dict[int, Signature] = {}
     first: int | None = None
-    for comm in joint.samples:
+    for comm in communicator.samples:
         for collective in comm.collectives:
             signature = signature_of(collective, comm.inter)
             if seen.setdefault(collective.sequence, signature) != signature:
@@ -230,11 +241,13 @@ def _first_difference(joint: JointCommunicator) -> int | None:
     return first
 
 
-def parting(joint: JointCommunicator, sequence: int, odd: list[int], rest: list[int]) -> tuple[int, Round] | None:
+def parting(
+    communicator: GlobalCommunicator, sequence: int, odd: list[int], rest: list[int]
+) -> tuple[int, Round] | None:
     """Walk back from a collective for as long as two sets of ranks made their calls from different lines."""
     found = None
     for earlier in range(sequence - 1, max(sequence - MAX_ROUNDS, 0), -1):
-        round_ = Round(joint, earlier)
+        round_ = Round(communicator, earlier)
         odd_sites, other_sites = round_.sites(odd), round_.sites(rest)
         lines = [{(site.file, site.line) for site in sites if site and site.line} for sites in (odd_sites, other_sites)]
         if not all(lines) or lines[0] & lines[1]:
@@ -245,10 +258,10 @@ def parting(joint: JointCommunicator, sequence: int, odd: list[int], rest: list[
 
 def divergences(job: Job) -> Iterator[Divergence]:
     is_tracked = any(comm.collectives for sample in job.distinct for comm in sample.communicators or ())
-    for joint in job.communicators if is_tracked else ():
-        sequence = _first_difference(joint) if len(joint.places) > 1 and joint.groups else None
+    for communicator in job.communicators if is_tracked else ():
+        sequence = _first_difference(communicator) if len(communicator.places) > 1 and communicator.groups else None
         if sequence is not None:
-            round_ = Round(joint, sequence)
+            round_ = Round(communicator, sequence)
             sides = sorted(([rank for rank, _ in side] for side in round_.sides.values()), key=len)
-            parted = parting(joint, sequence, sides[0], sides[-1]) if len(sides) > 1 else None
-            yield Divergence(joint, sequence, round_, *(parted or (None, None)))
+            parted = parting(communicator, sequence, sides[0], sides[-1]) if len(sides) > 1 else None
+            yield Divergence(communicator, sequence, round_, *(parted or (None, None)))

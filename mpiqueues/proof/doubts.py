@@ -6,7 +6,7 @@ import enum
 from collections.abc import Iterable
 
 
-class Doubt(enum.Enum):
+class DoubtKind(enum.Enum):
     # What was read.
     NO_QUEUES = "no-queues"
     TORN = "read-in-part"
@@ -35,5 +35,5 @@ class Doubt(enum.Enum):
     __hash__ = object.__hash__  # An enum's own is written in Python, and there is a doubt to look up for each wait.
 
 
-def first_doubt(doubts: Iterable[Doubt | None]) -> Doubt | None:
+def first_doubt(doubts: Iterable[DoubtKind | None]) -> DoubtKind | None:
     return next(filter(None, doubts), None)

@@ -40,7 +40,7 @@ class _OnDemand(Mapping[int, T]):
         return len(self._ranks)
 
 
-class JointCommunicator:
+class GlobalCommunicator:
     """One communicator, as all of its ranks have it."""
 
     def __init__(self, job: Job, groups: tuple[Ranges, ...]) -> None:
@@ -107,25 +107,25 @@ class JointCommunicator:
 class Side:
     """A communicator as one of its groups sees it. Only an intercommunicator has two."""
 
-    __slots__ = ("joint", "peers")
+    __slots__ = ("communicator", "peers")
 
-    def __init__(self, joint: JointCommunicator, peers: Ranges | None) -> None:
-        self.joint = joint
+    def __init__(self, communicator: GlobalCommunicator, peers: Ranges | None) -> None:
+        self.communicator = communicator
         self.peers = peers  # The world ranks that it can send to, in the order of their ranks here; None if unknown.
 
 
 class Member:
     """One rank on one communicator. To read its `process` or its `comm` may build the whole rank."""
 
-    __slots__ = ("joint", "peers", "place", "rank")
+    __slots__ = ("communicator", "peers", "place", "rank")
 
     def __init__(self, rank: int, place: int, side: Side) -> None:
         """`place` is the communicator's among those of the process."""
-        self.rank, self.place, self.joint, self.peers = rank, place, side.joint, side.peers
+        self.rank, self.place, self.communicator, self.peers = rank, place, side.communicator, side.peers
 
     @property
     def process(self) -> Process:
-        return self.joint.job.processes[self.rank]
+        return self.communicator.job.processes[self.rank]
 
     @property
     def comm(self) -> Communicator:
@@ -189,11 +189,11 @@ class Job:
             )
         self.world: Ranges = ((0, self.size - 1, 1),)
         self.members: Mapping[int, list[Member]] = _OnDemand(self.index_of, self._members)
-        self.communicators: list[JointCommunicator] = []
+        self.communicators: list[GlobalCommunicator] = []
         # For each rank, in the order of its communicators. One of the rank alone is None; see `side`.
         self.sides: dict[int, tuple[Side | None, ...]] = {}
         self._rejoined = 0  # How often a context has come to mean another communicator.
-        self._joints: dict[object, JointCommunicator] = {}
+        self._communicators: dict[object, GlobalCommunicator] = {}
         self._gates: dict[Ranges, Gate] = {}
         in_order = list(self.samples)
         if len({len(sample.readers) for sample in distinct}) > 1:
@@ -221,7 +221,7 @@ class Job:
         side = self.sides[rank][place]
         if side is None:
             side = self._side(self.records[rank].communicators[place], ((rank, rank, 1),), None)
-            side.joint.places[rank] = place
+            side.communicator.places[rank] = place
         return side
 
     def _sides_of(self, rank: int, groups: Sequence[Ranges]) -> tuple[Side | None, ...]:
@@ -252,7 +252,7 @@ class Job:
             self.sides[rank] = sides
             for place, side in enumerate(sides):
                 if side:
-                    side.joint.places[rank] = place
+                    side.communicator.places[rank] = place
 
     def _side(self, comm: Communicator, group: Ranges | None, remote_group: Ranges | None) -> Side:
         # Contexts repeat: the halves of a split have the same one. Their groups differ.
@@ -260,17 +260,17 @@ class Job:
         if comm.inter:
             groups = tuple(sorted((group, remote_group))) if group and remote_group else ()
         keys = [(context, groups) for context in (comm.context or comm.id, *comm.aliases)]
-        joint = next(filter(None, map(self._joints.get, keys)), None)
-        if joint is None:
+        communicator = next(filter(None, map(self._communicators.get, keys)), None)
+        if communicator is None:
             is_plausible = all(ranks.count(group) <= self.size + MAX_UNSEEN for group in groups)
-            joint = JointCommunicator(self, groups if is_plausible else ())
-            self.communicators.append(joint)
+            communicator = GlobalCommunicator(self, groups if is_plausible else ())
+            self.communicators.append(communicator)
         for key in keys:
-            if self._joints.setdefault(key, joint) is not joint:
-                self._joints[key] = joint
+            if self._communicators.setdefault(key, communicator) is not communicator:
+                self._communicators[key] = communicator
                 self._rejoined += 1
-        peers = (remote_group if comm.inter else group) if joint.groups else None
-        return joint.sides.get(peers) or joint.sides.setdefault(peers, Side(joint, peers))
+        peers = (remote_group if comm.inter else group) if communicator.groups else None
+        return communicator.sides.get(peers) or communicator.sides.setdefault(peers, Side(communicator, peers))
 
     def any_of_group(self, group: Ranges | None) -> Gate:
         """A group that is not known stands for the whole job."""

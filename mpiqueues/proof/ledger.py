@@ -14,8 +14,8 @@ from typing import NamedTuple, TypeVar
 from ..model import Envelope, Frame, Operation, QueueName, Traffic, columns, ranks
 from . import digests
 from .channels import Channel, Channels, Fields
-from .doubts import Doubt, first_doubt
-from .job import Job, JointCommunicator, Member, Side
+from .doubts import DoubtKind, first_doubt
+from .job import GlobalCommunicator, Job, Member, Side
 from .records import Counting, End
 
 NO_TRAFFIC = Traffic(-1, 0, 0, 0, 0)
@@ -36,7 +36,7 @@ class Stray(NamedTuple):
 class Match(NamedTuple):
     """Whether an operation may yet be matched by what has been done so far."""
 
-    doubt: Doubt | None  # None if it cannot.
+    doubt: DoubtKind | None  # None if it cannot.
     is_peer_away: bool = False  # Even a message that is under way has to wait for the peer to come back to MPI.
 
 
@@ -58,26 +58,26 @@ def _count_alike(ours: Counting, theirs: End | None) -> bool:
     return own.counted is not None and (own.counted, own.modulus) == (other.counted, other.modulus)
 
 
-def _doubt_about_outbox(sender: End | None, destination: int | None) -> Doubt | None:
+def _doubt_about_outbox(sender: End | None, destination: int | None) -> DoubtKind | None:
     """Whether something may still lie in a sender's transports. With no destination, for any rank."""
     if sender is None or sender.transit is None or sender.has_progressed:
-        return Doubt.UNCOUNTED
+        return DoubtKind.UNCOUNTED
     if not sender.transit.unsent:
         return None
     # Not all that is unsent can be traced to a peer, so this proves nothing. But no message is seen under way.
     if destination is not None and sender.backlogs and sender.backlogs.isdisjoint((destination, None)):
-        return Doubt.UNCOUNTED
-    return Doubt.UNDER_WAY
+        return DoubtKind.UNCOUNTED
+    return DoubtKind.UNDER_WAY
 
 
-def _doubt_about_source(receiver: Counting, sender: End | None, destination: int | None = None) -> Doubt | None:
+def _doubt_about_source(receiver: Counting, sender: End | None, destination: int | None = None) -> DoubtKind | None:
     """Whether what one rank has sent to another can be accounted for at all."""
     if sender and _count_alike(receiver, sender):
         # Counters that wrap agree again with a whole turn of messages in the network.
         is_behind = False in (receiver.flushed, sender.counting.flushed)
-        return Doubt.UNCOUNTED if receiver.meaning.modulus and is_behind else None
+        return DoubtKind.UNCOUNTED if receiver.meaning.modulus and is_behind else None
     if not receiver.has_transit or not receiver.meaning.shows_matching:
-        return Doubt.UNCOUNTED
+        return DoubtKind.UNCOUNTED
     return _doubt_about_outbox(sender, destination)
 
 
@@ -122,17 +122,17 @@ def _receives_ahead(receiver: End, receive: Operation) -> int:
     return sum((op.sequence or 0) < receive.sequence for op in outstanding)
 
 
-def _doubt_by_transports(receiver: End, receive: Operation) -> Doubt | None:
+def _doubt_by_transports(receiver: End, receive: Operation) -> DoubtKind | None:
     if receiver.transit and receiver.transit.unread:
-        return Doubt.UNDER_WAY
+        return DoubtKind.UNDER_WAY
     if not receive.probe:
         return None
     # A probe is in no queue, so the message that ends it shows only among the unexpected ones.
     if receiver.unexpected is None:
-        return Doubt.TORN
+        return DoubtKind.TORN
     envelopes = columns.distinct(receiver.unexpected, "world_peer", "tag", "internal")
     found = any(_fits(receive, source, tag) for source, tag, internal in envelopes if not internal)
-    return Doubt.UNDER_WAY if found else None
+    return DoubtKind.UNDER_WAY if found else None
 
 
 def _left_over(receiver: End, source: int, tag: int, tags: Counter[int]) -> int:
@@ -147,8 +147,8 @@ def _lies_unmatched(sender: End, send: Operation, receiver: End, channel: Channe
     return send.sequence is not None and (channel.source, age_there, send.tag) in receiver.unmatched
 
 
-def _doubt_without_a_peer(operation: Operation) -> Doubt:
-    return Doubt.UNCOUNTED if operation.state == "pending" else Doubt.UNDER_WAY
+def _doubt_without_a_peer(operation: Operation) -> DoubtKind:
+    return DoubtKind.UNCOUNTED if operation.state == "pending" else DoubtKind.UNDER_WAY
 
 
 class Ledger:
@@ -157,34 +157,34 @@ class Ledger:
     def __init__(self, job: Job) -> None:
         self._channels = Channels(job)
         self._uncounted_tags = functools.cache(_uncounted_tags)
-        self._wildcard_doubts: dict[tuple[Side, Counting], Doubt | None] = {}
+        self._wildcard_doubts: dict[tuple[Side, Counting], DoubtKind | None] = {}
         self._unreceived: dict[Fields, list[Envelope]] = {}
 
-    def _doubt_about_any_source(self, side: Side, receiver: Counting) -> Doubt | None:
+    def _doubt_about_any_source(self, side: Side, receiver: Counting) -> DoubtKind | None:
         if (side, receiver) not in self._wildcard_doubts:
-            senders = dict.fromkeys(map(side.joint.ends.get, ranks.members(side.peers or ())))
+            senders = dict.fromkeys(map(side.communicator.ends.get, ranks.members(side.peers or ())))
             doubt = first_doubt(_doubt_about_source(receiver, sender) for sender in senders)
-            self._wildcard_doubts[side, receiver] = doubt if side.peers else Doubt.UNCOUNTED
+            self._wildcard_doubts[side, receiver] = doubt if side.peers else DoubtKind.UNCOUNTED
         return self._wildcard_doubts[side, receiver]
 
-    def _doubt_by_counters(self, receiver: End, receive: Operation, channels: Iterable[Channel]) -> Doubt | None:
+    def _doubt_by_counters(self, receiver: End, receive: Operation, channels: Iterable[Channel]) -> DoubtKind | None:
         candidates = 0
         for channel in channels:
             tags = self._uncounted_tags(channel)
             if tags is not None:
                 candidates += tags[receive.tag] if isinstance(receive.tag, int) else sum(tags.values())
             elif not _counts_on_receipt(receiver):
-                return Doubt.UNDER_WAY
+                return DoubtKind.UNDER_WAY
             elif _may_have_sent(_sent(channel), receive.tag):
-                return Doubt.FORGOTTEN
-        return Doubt.UNDER_WAY if candidates and candidates > _receives_ahead(receiver, receive) else None
+                return DoubtKind.FORGOTTEN
+        return DoubtKind.UNDER_WAY if candidates and candidates > _receives_ahead(receiver, receive) else None
 
     def _doubt_about_receive(
-        self, receiver: End, receive: Operation, about_sources: Doubt | None, channels: Iterable[Channel]
-    ) -> Doubt | None:
+        self, receiver: End, receive: Operation, about_sources: DoubtKind | None, channels: Iterable[Channel]
+    ) -> DoubtKind | None:
         """None if nothing that has been sent so far can satisfy it."""
         if receive.state != "pending":
-            return Doubt.UNDER_WAY
+            return DoubtKind.UNDER_WAY
         if doubt := about_sources or self._doubt_by_counters(receiver, receive, channels):
             return doubt
         if _counts_on_receipt(receiver):
@@ -196,30 +196,32 @@ class Ledger:
         channel = Channel(*fields)
         sender = channel.sender
         doubt = _doubt_about_source(receiver.counting, sender, channel.destination)
-        doubt = self._doubt_about_receive(receiver, receive, doubt if side.peers else Doubt.UNCOUNTED, [channel])
+        doubt = self._doubt_about_receive(receiver, receive, doubt if side.peers else DoubtKind.UNCOUNTED, [channel])
         return Match(doubt, sender is not None and sender.is_away and not sender.is_finalizing)
 
     def _match_of_wildcard(self, side: Side, receiver: End, receive: Operation, channels: Iterable[Fields]) -> Match:
         doubt = self._doubt_about_any_source(side, receiver.counting)
         return Match(self._doubt_about_receive(receiver, receive, doubt, map(Channel._make, channels)))
 
-    def _doubt_about_counted_send(self, sender: End, send: Operation, receiver: End, channel: Channel) -> Doubt | None:
+    def _doubt_about_counted_send(
+        self, sender: End, send: Operation, receiver: End, channel: Channel
+    ) -> DoubtKind | None:
         if send.sequence is None or not isinstance(send.tag, int):
-            return Doubt.UNDER_WAY
+            return DoubtKind.UNDER_WAY
         tags = self._uncounted_tags(channel)
         if tags is None or receiver.receives is None:
-            return Doubt.FORGOTTEN
+            return DoubtKind.FORGOTTEN
         # Messages with one tag are taken in order, so those left over are the last ones sent.
         later = sender.age("sends", send)
         if later > 0:
             later -= sum(envelope.tag != send.tag for envelope in _sent(channel).recent[-later:])
-        return None if 0 <= later < _left_over(receiver, channel.source, send.tag, tags) else Doubt.UNDER_WAY
+        return None if 0 <= later < _left_over(receiver, channel.source, send.tag, tags) else DoubtKind.UNDER_WAY
 
     def _match_of_send(self, side: Side, sender: End, send: Operation, case: tuple[Fields, int | None]) -> Match:
         """It has no doubt if no receive that has been posted so far can take it."""
         channel, transfer = Channel(*case[0]), case[1]
         receiver = channel.receiver
-        doubt: Doubt | None
+        doubt: DoubtKind | None
         if receiver is None:
             return Match(_doubt_without_a_peer(send))
         if send.state != "pending" or not side.peers:
@@ -227,22 +229,22 @@ class Ledger:
         elif _counts_on_receipt(sender) and _count_alike(sender.counting, receiver):
             doubt = self._doubt_about_counted_send(sender, send, receiver, channel)
         elif receiver.unexpected is None or not all(end.counting.meaning.shows_matching for end in (sender, receiver)):
-            doubt = Doubt.UNCOUNTED
+            doubt = DoubtKind.UNCOUNTED
         else:
-            doubt = None if _lies_unmatched(sender, send, receiver, channel, transfer) else Doubt.UNDER_WAY
+            doubt = None if _lies_unmatched(sender, send, receiver, channel, transfer) else DoubtKind.UNDER_WAY
         return Match(doubt, send.state == "pending" if receiver.is_finalizing else receiver.is_away)
 
     def matches(self, side: Side, end: End, queue: QueueName, op: Operation, members: Sequence[int]) -> list[Match]:
         """Of one operation, for each of some ranks that have this end on this side."""
-        channels, joint, peer = self._channels, side.joint, op.world_peer
+        channels, communicator, peer = self._channels, side.communicator, op.world_peer
         if isinstance(peer, int) and queue == "sends":
-            cases = channels.outgoing(joint, end, members, peer, op)
+            cases = channels.outgoing(communicator, end, members, peer, op)
             return once_each(functools.partial(self._match_of_send, side, end, op), cases)
         if isinstance(peer, int):
-            incoming = channels.incoming(joint, end, members, peer)
+            incoming = channels.incoming(communicator, end, members, peer)
             return once_each(functools.partial(self._match_of_receive, side, end, op), incoming)
         if peer == "any" and queue == "receives":
-            unbalanced = (tuple(channels.unbalanced(joint, end, rank).values()) for rank in members)
+            unbalanced = (tuple(channels.unbalanced(communicator, end, rank).values()) for rank in members)
             return once_each(functools.partial(self._match_of_wildcard, side, end, op), unbalanced)
         return [Match(_doubt_without_a_peer(op))] * len(members)
 
@@ -252,10 +254,10 @@ class Ledger:
         left = [tag for tag in tags if _left_over(receiver, channel.source, tag, tags) > 0]
         return [envelopes.get(tag) or Envelope(tag) for tag in left]
 
-    def unreceived(self, joint: JointCommunicator, end: End, rank: int) -> Iterator[tuple[int, Envelope]]:
+    def unreceived(self, communicator: GlobalCommunicator, end: End, rank: int) -> Iterator[tuple[int, Envelope]]:
         """The messages to a rank that the tracker's counters show and no receive can take, with their sources."""
-        if _counts_on_receipt(end) and joint.groups:
-            for source, fields in self._channels.unbalanced(joint, end, rank).items():
+        if _counts_on_receipt(end) and communicator.groups:
+            for source, fields in self._channels.unbalanced(communicator, end, rank).items():
                 if fields not in self._unreceived:
                     self._unreceived[fields] = self._left_unreceived(end, Channel(*fields))
                 yield from ((source, envelope) for envelope in self._unreceived[fields])

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, cast
 
 from ..model import Evidence, Operation, Process, QueueName, Traffic, Transit, ranks
 from . import evidence
-from .doubts import Doubt
+from .doubts import DoubtKind
 from .folding.forms import Pattern
 
 Row = Sequence[int]
@@ -71,7 +71,7 @@ class End:
     traffic: tuple[tuple[int, Traffic, Slots, Slots], ...]  # A name, and the slots for what was sent and received.
     transit: Transit | None
     backlogs: frozenset[int | None]  # The peers for which something waits in its transports.
-    doubt_about_inbox: Doubt | None  # Where its counters wrap: whether it may not have polled what has arrived.
+    doubt_about_inbox: DoubtKind | None  # Where its counters wrap: whether it may not have polled what has arrived.
     has_progressed: bool
     is_finalizing: bool
     is_away: bool  # It is outside MPI, or cannot run.
@@ -125,7 +125,7 @@ class Record:
         self._ends: dict[int, End] = {}
 
     @functools.cached_property
-    def doubt_about_rank(self) -> Doubt | None:
+    def doubt_about_rank(self) -> DoubtKind | None:
         return evidence.doubt_about_rank(self.process)
 
     def _traffic(self, place: int) -> tuple[tuple[int, Traffic, Slots, Slots], ...]:

@@ -9,7 +9,7 @@ from ..model import calls
 from ..model.calls import Kind
 from . import evidence
 from .blockages import Cohort
-from .doubts import Doubt, first_doubt
+from .doubts import DoubtKind, first_doubt
 from .graph import Node, any_of
 from .needs import Need
 
@@ -29,14 +29,14 @@ class Proof(NamedTuple):
     """The ranks without which a call cannot return; or else why none can be named."""
 
     needs: list[Node]
-    doubt: Doubt | None = None
+    doubt: DoubtKind | None = None
 
 
 Rule = Callable[[Cohort, CallNeeds], Proof]
 
 
-def _unproved(doubt: Doubt | None) -> Proof:
-    return Proof([], doubt or Doubt.UNSEEN_WAIT)
+def _unproved(doubt: DoubtKind | None) -> Proof:
+    return Proof([], doubt or DoubtKind.UNSEEN_WAIT)
 
 
 def _are_all_requests_seen(cohort: Cohort) -> bool:
@@ -94,7 +94,7 @@ def _waits_on_window(cohort: Cohort, needs: CallNeeds) -> Proof:
 
 
 def _polls(cohort: Cohort, needs: CallNeeds) -> Proof:
-    return _unproved(Doubt.POLLING)
+    return _unproved(DoubtKind.POLLING)
 
 
 RULES: dict[Kind, Rule] = {
@@ -118,9 +118,9 @@ def _several_threads(cohort: Cohort, needs: CallNeeds, kinds: list[Kind]) -> Pro
     """Whichever thread returns first could release the others."""
     process = cohort.blocked.process
     if Kind.POLL in kinds or any(activity.polling for activity in process.activities):
-        return _unproved(Doubt.POLLING)
+        return _unproved(DoubtKind.POLLING)
     if Kind.WINDOW in kinds or not all(kind in RULES for kind in kinds):
-        return _unproved(Doubt.THREADS)
+        return _unproved(DoubtKind.THREADS)
     proof = _waits_for_any(cohort, needs)
     may_be_posting = process.meaning.shows_matching and any(RULES[kind] is _posts_then_waits for kind in kinds)
     doubt = evidence.doubt_about_working(process) if may_be_posting else None
@@ -131,22 +131,22 @@ def _finalizes(cohort: Cohort) -> Proof:
     """Past its callbacks a rank never communicates again, whatever its threads do and whenever the call returns."""
     process = cohort.blocked.process
     if process.phase != "finalizing":
-        return _unproved(Doubt.NO_QUEUES if process.communicators is None else Doubt.CALLBACK)
+        return _unproved(DoubtKind.NO_QUEUES if process.communicators is None else DoubtKind.CALLBACK)
     if doubt := evidence.doubt_about_looks(process):
         return _unproved(doubt)
-    return Proof([cohort.gathering.all_absent] if cohort.gathering and cohort.gathering.absent else [])
+    return Proof([cohort.instance.all_absent] if cohort.instance and cohort.instance.absent else [])
 
 
 def prove(cohort: Cohort, needs: CallNeeds) -> Proof:
     if cohort.blocked.kind is Kind.FINALIZE:
         return _finalizes(cohort)
     if cohort.blocked.kind not in RULES:
-        return _unproved(Doubt.UNSEEN_WAIT)
+        return _unproved(DoubtKind.UNSEEN_WAIT)
     kinds = [calls.kind(thread.call.function) for thread in cohort.blocked.process.threads if thread.call]
     proof = _several_threads(cohort, needs, kinds) if len(kinds) > 1 else RULES[cohort.blocked.kind](cohort, needs)
     doubt = cohort.blocked.record.doubt_about_rank
-    if doubt is None or proof.doubt is Doubt.POLLING:
+    if doubt is None or proof.doubt is DoubtKind.POLLING:
         return proof
     # No number of further looks makes up for messages that cannot be counted, so that is the more useful doubt.
-    is_decisive = doubt is Doubt.MAY_HAVE_RETURNED and proof.doubt is Doubt.UNCOUNTED
+    is_decisive = doubt is DoubtKind.MAY_HAVE_RETURNED and proof.doubt is DoubtKind.UNCOUNTED
     return proof if is_decisive else _unproved(doubt)

@@ -6,7 +6,7 @@ import re
 import signal
 
 from ..model import Process, Thread, calls, columns, stacks
-from .doubts import Doubt
+from .doubts import DoubtKind
 
 TIMER_SIGNALS = {signal.SIGALRM, signal.SIGVTALRM, signal.SIGPROF}
 # MPIs and language runtimes catch these to report a crash or to clean up. The last two are the C library's own.
@@ -59,10 +59,12 @@ def _may_act(process: Process, thread: Thread) -> bool:
     return not is_forbidden or (has_stacks and _could_call_mpi(thread))
 
 
-def doubt_about_threads(process: Process) -> Doubt | None:
+def doubt_about_threads(process: Process) -> DoubtKind | None:
     signals = process.signals
     if signals and (signals.has_timer or TIMER_SIGNALS.intersection(signals.caught)):
-        return Doubt.TIMER  # Its handler may jump out of the call, or wake any thread.
+        return DoubtKind.TIMER  # Its handler may jump out of the call, or wake any thread.
     if process.change and process.change.lost_thread:
-        return Doubt.THREADS  # It may have sent its last message after the receiver was looked at.
-    return Doubt.THREADS if any(_may_act(process, thread) for thread in process.threads if not thread.call) else None
+        return DoubtKind.THREADS  # It may have sent its last message after the receiver was looked at.
+    return (
+        DoubtKind.THREADS if any(_may_act(process, thread) for thread in process.threads if not thread.call) else None
+    )

@@ -9,7 +9,7 @@ from .. import codec
 from ..model import Process, Verdict
 from . import graph, transfers, waits
 from .blockages import Blockage
-from .doubts import Doubt
+from .doubts import DoubtKind
 from .folding import Folded
 from .job import Job
 from .ledger import Ledger
@@ -49,7 +49,7 @@ def _add_proofs_from_own_queues(job: Job, blocked: Mapping[int, Blockage]) -> No
         blockage = blocked.get(rank)
         if blockage is None:
             continue
-        if other.proved or (blockage.doubt and other.doubt is Doubt.MAY_BE_WORKING):  # Another look may lift that.
+        if other.proved or (blockage.doubt and other.doubt is DoubtKind.MAY_BE_WORKING):  # Another look may lift that.
             blockage.proved, blockage.doubt = [*blockage.proved, *other.proved], other.doubt
         if (blockage.is_guess or not blockage.apparent) and not other.is_guess:
             blockage.apparent, blockage.is_guess = other.apparent, False

@@ -16,8 +16,8 @@ from ..model.calls import Kind
 from . import appearances, blocked_calls, needs, rules, windows
 from .blockages import AwaitedCollective, Blockage, Cohort, Judgement, Obstacle
 from .blocked_calls import BlockedCall, Pending
-from .collectives import Collectives, Gathering, Signature, signature_of
-from .doubts import Doubt
+from .collectives import CollectiveInstance, Collectives, Signature, signature_of
+from .doubts import DoubtKind
 from .graph import Gate, Node
 from .job import Job
 from .ledger import Ledger, Match
@@ -60,32 +60,32 @@ class _Waits:
         self._collectives, self._needs, self._windows = Collectives(job), Needs(job, ledger), windows.Windows(job)
 
     def _find_collectives(self, cohort: Cohort) -> None:
-        def attend(gathering: Gathering, steps: list[Pending]) -> Gathering:
-            cohort.attended.append(gathering)
-            gathering.peer_finders.append(functools.partial(_peers_of_steps, cohort, steps))
-            return gathering
+        def attend(instance: CollectiveInstance, steps: list[Pending]) -> CollectiveInstance:
+            cohort.attended.append(instance)
+            instance.peer_finders.append(functools.partial(_peers_of_steps, cohort, steps))
+            return instance
 
         found, blocked = self._collectives, cohort.blocked
         for place, collective in blocked.collectives:
-            joint = cohort.sides[place].joint
-            if not joint.is_numbered:
+            communicator = cohort.sides[place].communicator
+            if not communicator.is_numbered:
                 cohort.has_unknown_part = True
                 continue
             signature = signature_of(collective, blocked.record.communicators[place].inter)
-            gathering = found.gathering(joint, signature, collective.sequence)
-            attend(gathering, [step for step in blocked.steps if step.place == place])
-            cohort.collectives.append(AwaitedCollective(place, collective, gathering))
+            instance = found.instance(communicator, signature, collective.sequence)
+            attend(instance, [step for step in blocked.steps if step.place == place])
+            cohort.collectives.append(AwaitedCollective(place, collective, instance))
         if blocked.kind is Kind.FINALIZE:
-            cohort.gathering = attend(found.gathering(None, Signature("MPI_Finalize")), [])
+            cohort.instance = attend(found.instance(None, Signature("MPI_Finalize")), [])
         elif cohort.collectives:
-            cohort.gathering = min(cohort.collectives, key=lambda item: item.collective.sequence).gathering
+            cohort.instance = min(cohort.collectives, key=lambda item: item.collective.sequence).instance
         elif blocked.is_collective:
             own = blocked.own_place
-            own_joint, comm = (
-                (None, None) if own is None else (cohort.sides[own].joint, blocked.record.communicators[own])
+            own_communicator, comm = (
+                (None, None) if own is None else (cohort.sides[own].communicator, blocked.record.communicators[own])
             )
             signature = found.signature_of_call(comm, blocked.call)
-            cohort.gathering = attend(found.gathering(own_joint, signature), blocked.steps)
+            cohort.instance = attend(found.instance(own_communicator, signature), blocked.steps)
 
     def _cohorts(self) -> Iterable[Cohort]:
         """Each rank is also added to its collectives."""
@@ -103,8 +103,8 @@ class _Waits:
                 cohort = cohorts[key] = Cohort(job, blocked, sides)
                 self._find_collectives(cohort)
             cohort.ranks.append(rank)
-            for gathering in cohort.attended:
-                self._collectives.add(rank, gathering)
+            for instance in cohort.attended:
+                self._collectives.add(rank, instance)
         return cohorts.values()
 
     def _matches(self, cohort: Cohort, operations: Iterable[Pending]) -> Iterable[tuple[Match, ...]]:
@@ -180,7 +180,7 @@ class _Waits:
                 holder = job.rank_of_process(process.host, sleep.holder) if sleep and sleep.holder else None
                 if holder is not None:
                     cohort = Cohort(job, BlockedCall(Record(process), None), ())
-                    blockage = Blockage(rank, cohort, Judgement((), Doubt.OUTSIDE_MPI, ()), (), (holder,))
+                    blockage = Blockage(rank, cohort, Judgement((), DoubtKind.OUTSIDE_MPI, ()), (), (holder,))
                     blockage.system_call = sleep
                     yield blockage
                     break

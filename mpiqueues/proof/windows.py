@@ -9,8 +9,8 @@ from .. import codec
 from ..model import Activity, Lock, Partner, Process, ranks
 from .blockages import Obstacle
 from .blocked_calls import BlockedCall
-from .doubts import Doubt
-from .job import Job, JointCommunicator, Member
+from .doubts import DoubtKind
+from .job import GlobalCommunicator, Job, Member
 from .needs import Need
 from .records import rank_named
 
@@ -37,14 +37,14 @@ def _is_aimed_at(activity: Activity, peer: int | None) -> bool:
 class Window:
     """The locks and epochs of one window, on all the ranks whose own are known."""
 
-    def __init__(self, joint: JointCommunicator) -> None:
-        self.joint = joint
+    def __init__(self, communicator: GlobalCommunicator) -> None:
+        self.communicator = communicator
         self.partners: dict[int, dict[int | None, Partner]] = {}
         # By target and by whether it is exclusive. A target of None stands for all.
         self._held: dict[tuple[int | None, bool], list[tuple[int, Lock]]] = {}
-        for rank in joint.places:
-            if (partners := joint.sample_at(rank).partners) is not None:
-                row = joint.job.rows[rank]
+        for rank in communicator.places:
+            if (partners := communicator.sample_at(rank).partners) is not None:
+                row = communicator.job.rows[rank]
                 self.partners[rank] = {rank_named(row, partner.world_peer): partner for partner in partners}
                 self._add_locks(rank)
         for holders in self._held.values():
@@ -52,7 +52,7 @@ class Window:
 
     def _add_locks(self, rank: int) -> None:
         """A rank that has asked for a lock seems to hold it, unless it is still in a call that may wait for it."""
-        call = _window_call(self.joint.job.records[rank].process, self.joint.sample_at(rank).handle)
+        call = _window_call(self.communicator.job.records[rank].process, self.communicator.sample_at(rank).handle)
         for peer, partner in self.partners[rank].items():
             lock = partner.lock
             if (
@@ -107,12 +107,12 @@ class Windows:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._windows: dict[JointCommunicator, Window] = {}
+        self._windows: dict[GlobalCommunicator, Window] = {}
 
-    def _window(self, joint: JointCommunicator) -> Window:
-        if joint not in self._windows:
-            self._windows[joint] = Window(joint)
-        return self._windows[joint]
+    def _window(self, communicator: GlobalCommunicator) -> Window:
+        if communicator not in self._windows:
+            self._windows[communicator] = Window(communicator)
+        return self._windows[communicator]
 
     def obstacles(self, blocked: BlockedCall, rank: int) -> list[Obstacle] | None:
         """None if the call's window, or its locks and epochs, are not known."""
@@ -124,8 +124,8 @@ class Windows:
             if comm.handle != call.window or comm.partners is None or comm.freed:
                 continue
             member = Member(rank, place, self._job.side(rank, place))
-            if member.joint.groups:
-                window = self._window(member.joint)
+            if member.communicator.groups:
+                window = self._window(member.communicator)
                 found = [*_locks_in_the_way(window, member, call), *_epochs_in_the_way(window, member, call)]
                 return [obstacle for obstacle in found if obstacle.is_seen] or found
         return None
@@ -141,8 +141,8 @@ class Windows:
 
 def need(obstacle: Obstacle) -> Need:
     if not obstacle.is_seen:
-        return Need(obstacle.rank, Doubt.LAZY_LOCK, False)
+        return Need(obstacle.rank, DoubtKind.LAZY_LOCK, False)
     if obstacle.is_certain:
         return Need(obstacle.rank, None, True)
     # An MPI may let this call return anyway, perhaps with any rank's help.
-    return Need(obstacle.member.joint.anyone, Doubt.MAY_RETURN, False)
+    return Need(obstacle.member.communicator.anyone, DoubtKind.MAY_RETURN, False)

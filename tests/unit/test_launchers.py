@@ -27,7 +27,7 @@ def test_flux_jobs_of_two_instances_may_have_one_id():
 
 
 def test_a_job_of_no_stated_size_is_whole_only_if_its_mpi_says_so():
-    job = discover.Job("pals-1", tuple(Rank(100 + rank, 0, rank, None) for rank in range(2)), 1)
+    job = discover.LocalJob("pals-1", tuple(Rank(100 + rank, 0, rank, None) for rank in range(2)), 1)
     assert not job.is_whole
     assert [job.is_whole_by(size) for size in (None, 4, 2)] == [False, False, True]
 

@@ -51,7 +51,7 @@ def test_a_callback_stands_between_the_native_frames():
     assert [f.function for f in stacks.interleaved(native, unmarked)] == ["VecNorm", "norm", "residual", "<module>"]
 
 
-def test_a_librarys_own_messages_are_not_taken_for_slips():
+def test_a_librarys_own_messages_are_not_taken_for_misses():
     """Recorded from a driver of LAMMPS, whose rank 2 skips the command at line 20."""
     diagnosis = diagnose(codec.load(str(jobs.ROOT / "tests" / "recordings" / "skipped-command.json.gz")).processes)
     assert (diagnosis.verdict, diagnosis.culprits) == ("deadlock", (2,))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...base import procfs
 from .. import discover
-from ..discover import Job, Wanted
+from ..discover import LocalJob, Wanted
 from . import batch, flux, hosts, slurm
 from .engine import Engine
 from .protocol import short_name
@@ -57,7 +57,7 @@ def _other_nodes(nodes: Sequence[str]) -> list[str]:
     return [node for node in nodes if short_name(node) not in (short_name(os.uname().nodename), "localhost")]
 
 
-def _for_job(launcher: int, job: Job) -> Elsewhere | None:
+def _for_job(launcher: int, job: LocalJob) -> Elsewhere | None:
     environment = _own_environment(job.ranks[0].pid)
     if job.kind.reached_by == "flux":
         name = environment.get("FLUX_JOB_ID")
@@ -71,7 +71,7 @@ def _for_job(launcher: int, job: Job) -> Elsewhere | None:
     return through_ssh(nodes, job.key) if _other_nodes(nodes) else None
 
 
-def for_launcher(launcher: int, job: Job | None) -> Elsewhere | None:
+def for_launcher(launcher: int, job: LocalJob | None) -> Elsewhere | None:
     """For the ranks that a launcher has on other nodes, if it shows where. `job` is its part here, if any."""
     if job:
         found = _for_job(launcher, job)

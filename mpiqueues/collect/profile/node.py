@@ -11,7 +11,7 @@ from ...errors import Error
 from ...explain.profile.batch import Batch
 from ...readers.options import Options
 from .. import collector
-from ..discover import Job
+from ..discover import LocalJob
 from . import room
 from .pace import Pace
 from .room import Room
@@ -33,7 +33,7 @@ LONGEST_NAP = 0.1
 
 
 class Node:
-    def __init__(self, job: Job, options: Options, rate: float | None = None) -> None:
+    def __init__(self, job: LocalJob, options: Options, rate: float | None = None) -> None:
         """`rate`, in samples a second for each rank, takes the place of the budget."""
         if reason := collector.why_no_direct_reader():
             raise Error(f"top cannot sample through gdb, and {reason}")

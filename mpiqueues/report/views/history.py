@@ -33,13 +33,15 @@ def _collective(history: History, column: Column, sequence: int) -> str:
     record = column.record(sequence)
     if record is None:
         return "(no longer remembered)" if column.has_reached(sequence) else "(not called)"
-    twins = [each for other in history.columns if (each := other.record(sequence)) and each.function == record.function]
+    namesakes = [
+        each for other in history.columns if (each := other.record(sequence)) and each.function == record.function
+    ]
     details = []
-    if len({twin.root for twin in twins}) > 1:
+    if len({namesake.root for namesake in namesakes}) > 1:
         details.append(f"root {record.root}")
-    if len({twin.operation for twin in twins}) > 1:
+    if len({namesake.operation for namesake in namesakes}) > 1:
         details.append(f"{record.operation}")
-    if len({twin.bytes for twin in twins}) > 1 and record.bytes is not None:
+    if len({namesake.bytes for namesake in namesakes}) > 1 and record.bytes is not None:
         details.append(f"{record.bytes} bytes")
     return record.function + (f" ({', '.join(details)})" if details else "") + phrases.at(record.site)
 
@@ -65,7 +67,7 @@ def _table(history: History, is_hung: bool) -> Table:
     for index in range(max(map(len, sends))):
         rows.append(Row("" if index else "last sent", [each[index] if each[index:] else "" for each in sends]))
     rows.append(Row("now", [phrases.whereabouts(column.first.process) for column in columns]))
-    title = f"on {phrases.communicator(history.joint.sample)}"
+    title = f"on {phrases.communicator(history.communicator.sample)}"
     if history.left_out:
         title += f", leaving out {plural(history.left_out, 'rank')} with yet other calls"
     return Table(title, [(ranks.phrase(column.ranks), column.is_culprit) for column in columns], rows)

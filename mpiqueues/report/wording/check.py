@@ -93,13 +93,13 @@ class Teller:
         """With those of its arguments in which it differs from the other calls of that function."""
         if call is None:
             return "made no such call"
-        twins = [other for other in others if other.function == call.function]
+        namesakes = [other for other in others if other.function == call.function]
         details = []
-        if any(twin.root != call.root for twin in twins):
+        if any(namesake.root != call.root for namesake in namesakes):
             details.append(f"root {call.root}")
-        if any(twin.operation != call.operation for twin in twins):
+        if any(namesake.operation != call.operation for namesake in namesakes):
             details.append(f"{call.operation}")
-        if any(twin.bytes != call.bytes for twin in twins):
+        if any(namesake.bytes != call.bytes for namesake in namesakes):
             details.append("an unknown size" if call.bytes is None else f"{call.bytes} bytes")
         return f"called {call.function}{' with ' if details else ''}{' and '.join(details)}{self._at(call.site)}"
 

@@ -13,8 +13,8 @@ from ...explain.findings import (
 )
 from ...model import Frame, calls, ranks
 from ...model.calls import Trait
-from ...proof.collectives import Gathering, Round, Signature
-from ...proof.job import Job, JointCommunicator
+from ...proof.collectives import CollectiveInstance, Round, Signature
+from ...proof.job import GlobalCommunicator, Job
 from . import phrases
 from .phrases import at, with_verb
 from .story import Story, story
@@ -23,8 +23,8 @@ MAX_SIDES = 4
 SKIPPED_OR_ROOTS = "a call was skipped, or the roots differ"
 
 
-def _on(joint: JointCommunicator | None) -> str:
-    return f"on {phrases.communicator(joint.sample)}" if joint else "(taken to be on MPI_COMM_WORLD)"
+def _on(communicator: GlobalCommunicator | None) -> str:
+    return f"on {phrases.communicator(communicator.sample)}" if communicator else "(taken to be on MPI_COMM_WORLD)"
 
 
 def _may_be_left_early(function: str) -> bool:
@@ -34,13 +34,13 @@ def _may_be_left_early(function: str) -> bool:
 
 def _call_among(signature: Signature, all_sides: Sequence[Signature]) -> str:
     """The function, with those of its arguments in which it differs from the other calls of that function."""
-    twins = [side for side in all_sides if side.function == signature.function]
+    namesakes = [side for side in all_sides if side.function == signature.function]
     details = []
-    if len({side.root for side in twins}) > 1:
+    if len({side.root for side in namesakes}) > 1:
         details.append(f"root {signature.root}")
-    if len({side.operation for side in twins}) > 1:
+    if len({side.operation for side in namesakes}) > 1:
         details.append(f"{signature.operation}")
-    if len({side.bytes for side in twins}) > 1:
+    if len({side.bytes for side in namesakes}) > 1:
         details.append(f"{signature.bytes} bytes")
     return signature.function + (f" with {' and '.join(details)}" if details else "")
 
@@ -62,8 +62,8 @@ def _calls_in(round_: Round) -> str:
     return ", but ".join(parts)
 
 
-def _parting(joint: JointCommunicator, sequence: int, round_: Round) -> tuple[str, list[Frame | None]]:
-    sentence = f"ranks first diverged at collective number {sequence} {_on(joint)}: {_calls_in(round_)}"
+def _parting(communicator: GlobalCommunicator, sequence: int, round_: Round) -> tuple[str, list[Frame | None]]:
+    sentence = f"ranks first diverged at collective number {sequence} {_on(communicator)}: {_calls_in(round_)}"
     return sentence, [site for _, site in _by_line(round_).values()]
 
 
@@ -96,9 +96,9 @@ def diverged(job: Job, finding: Diverged) -> Story:
     divergence = finding.divergence
     sides = {signature: [rank for rank, _ in side] for signature, side in divergence.round.sides.items()}
     headline = _mismatch_headline(job, finding.culprits, sides)
-    message, places = _parting(divergence.joint, divergence.sequence, divergence.round)
+    message, places = _parting(divergence.communicator, divergence.sequence, divergence.round)
     if divergence.parted_at and divergence.parting:
-        message, places = _parting(divergence.joint, divergence.parted_at, divergence.parting)
+        message, places = _parting(divergence.communicator, divergence.parted_at, divergence.parting)
         clue = message
         message += f"; at number {divergence.sequence}, {_calls_in(divergence.round)}"
         if finding.culprits:
@@ -112,17 +112,18 @@ def diverged(job: Job, finding: Diverged) -> Story:
 
 def different_collectives(job: Job, finding: DifferentCollectives) -> Story:
     sides: dict[Signature, list[int]] = {}
-    for gathering in finding.gatherings:
-        sides.setdefault(gathering.signature, []).extend(gathering.inside)
-    lead = f"ranks are in different collectives {_on(finding.joint)}"
+    for instance in finding.instances:
+        sides.setdefault(instance.signature, []).extend(instance.inside)
+    lead = f"ranks are in different collectives {_on(finding.communicator)}"
     if len(sides) == 1:
-        lead = f"all ranks {_on(finding.joint)} are in one call and yet wait for each other, so its arguments differ"
+        where = _on(finding.communicator)
+        lead = f"all ranks {where} are in one call and yet wait for each other, so its arguments differ"
         return story(finding, "collective-mismatch", f"{lead}: {phrases.where_are(job, finding.ranks)}", None, [lead])
     headline = _mismatch_headline(job, finding.culprits, sides)
     functions = {signature.function for signature in sides}
     if len(functions) == 1:
         parts = (f"{ranks.phrase(members)} called {_call_among(side, list(sides))}" for side, members in sides.items())
-        message = f"ranks gave one collective different arguments {_on(finding.joint)}: {', but '.join(parts)}"
+        message = f"ranks gave one collective different arguments {_on(finding.communicator)}: {', but '.join(parts)}"
         return story(finding, "collective-mismatch", message, headline)
     if len(sides) == 2 and any(map(_may_be_left_early, functions)):
         (odd, few), (usual, many) = sorted(sides.items(), key=lambda side: len(side[1]))
@@ -134,17 +135,15 @@ def different_collectives(job: Job, finding: DifferentCollectives) -> Story:
 
 
 def other_communicator(job: Job, finding: OtherCommunicator) -> Story:
-    gathering = finding.gathering
-    assert gathering.joint is not None
-    here = phrases.place_of(job.processes[gathering.inside[0]])
+    instance = finding.instance
+    assert instance.communicator is not None
+    here = phrases.place_of(job.processes[instance.inside[0]])
     there = finding.call.site if finding.call else phrases.place_of(job.processes[finding.others[0]])
-    sides = [(gathering.entered, gathering.joint, here), (finding.others, finding.other, there)]
+    sides = [(instance.entered, instance.communicator, here), (finding.others, finding.other, there)]
     (few, odd, odd_place), (many, usual, usual_place) = sorted(sides, key=lambda side: len(side[0]))
-    headline = f"{ranks.phrase(few)} called {gathering.function} on another communicator than {ranks.phrase(many)}"
+    headline = f"{ranks.phrase(few)} called {instance.function} on another communicator than {ranks.phrase(many)}"
     if len(few) == len(many):
-        headline = (
-            f"{ranks.phrase(few)} and {ranks.phrase(many)} called {gathering.function} on different communicators"
-        )
+        headline = f"{ranks.phrase(few)} and {ranks.phrase(many)} called {instance.function} on different communicators"
     second_place = "" if at(usual_place) == at(odd_place) else at(usual_place)
     clue = (
         f"{ranks.phrase(few)} called it{at(odd_place)} {_on(odd)}, and {ranks.phrase(many)}{second_place} {_on(usual)}"
@@ -153,35 +152,35 @@ def other_communicator(job: Job, finding: OtherCommunicator) -> Story:
     return story(finding, "communicator-mismatch", f"{headline}: {clue}", headline, [clue], places)
 
 
-def _is_in(gathering: Gathering) -> str:
-    return f"{with_verb(gathering.inside, 'is', 'are')} in {gathering.function} {_on(gathering.joint)}"
+def _is_in(instance: CollectiveInstance) -> str:
+    return f"{with_verb(instance.inside, 'is', 'are')} in {instance.function} {_on(instance.communicator)}"
 
 
 def missing_from_collective(job: Job, finding: MissingFromCollective) -> Story:
-    gathering, culprits = finding.gathering, finding.culprits
-    message = f"{_is_in(gathering)}, but {phrases.where_are(job, gathering.absent)}"
-    may_have_left = not gathering.round and _may_be_left_early(gathering.function)
+    instance, culprits = finding.instance, finding.culprits
+    message = f"{_is_in(instance)}, but {phrases.where_are(job, instance.absent)}"
+    may_have_left = not instance.round and _may_be_left_early(instance.function)
     if may_have_left:
         message += "; if roots differ, a rank may have left it early"
-    inside = with_verb(gathering.inside, "is", "are")
+    inside = with_verb(instance.inside, "is", "are")
     if may_have_left:
-        absent = with_verb(gathering.absent, "is", "are")
-        headline = f"{absent} not in the {gathering.function} that {inside} in: {SKIPPED_OR_ROOTS}"
-    elif culprits and culprits[0] in gathering.entered:
-        headline = f"{with_verb(culprits, 'is', 'are')} alone in {gathering.function}, which the others have not called"
-    elif culprits and _is_further_down(job, culprits[0], gathering.inside[0]):
-        headline = f"{ranks.phrase(culprits)} skipped the {gathering.function} that {inside} in"
+        absent = with_verb(instance.absent, "is", "are")
+        headline = f"{absent} not in the {instance.function} that {inside} in: {SKIPPED_OR_ROOTS}"
+    elif culprits and culprits[0] in instance.entered:
+        headline = f"{with_verb(culprits, 'is', 'are')} alone in {instance.function}, which the others have not called"
+    elif culprits and _is_further_down(job, culprits[0], instance.inside[0]):
+        headline = f"{ranks.phrase(culprits)} skipped the {instance.function} that {inside} in"
     else:
-        absent = with_verb(culprits or gathering.absent, "has", "have")
-        headline = f"{absent} not entered the {gathering.function} that {inside} in"
-    if finding.parting and gathering.joint:
-        clue, places = _parting(gathering.joint, *finding.parting)
+        absent = with_verb(culprits or instance.absent, "has", "have")
+        headline = f"{absent} not entered the {instance.function} that {inside} in"
+    if finding.parting and instance.communicator:
+        clue, places = _parting(instance.communicator, *finding.parting)
         return story(finding, "missing-collective", message, headline, [clue], places)
     return story(finding, "missing-collective", message, headline)
 
 
 def skipped_exchange(job: Job, finding: SkippedExchange) -> Story:
-    function = finding.gathering.function
+    function = finding.instance.function
     owed = f"the messages that {with_verb(finding.waiters, 'waits', 'wait')} for"
     headline = f"{ranks.phrase(finding.skippers)} went on to {function} without {owed}"
     kind = "peer-finalized" if function == "MPI_Finalize" else "missing-collective"

@@ -14,7 +14,7 @@ from ...model.calls import Kind
 from ...proof.blockages import Awaited
 from ...proof.job import Job
 from ..style import PLAIN
-from . import collectives, phrases, slips, windows
+from . import collectives, near_misses, phrases, windows
 from .phrases import with_verb
 from .story import Story, story
 
@@ -23,28 +23,28 @@ LONGEST_PATH = 8
 NEAR_MISS_KINDS = {"tag": "tag-mismatch", "communicator": "communicator-mismatch", "order": "communicator-mismatch"}
 
 
-def _slip_message(finding: found.Finding, awaited: Awaited) -> str:
+def _near_miss_message(finding: found.Finding, awaited: Awaited) -> str:
     member, queue, operation = awaited
     peer = "any rank" if operation.world_peer == "any" else f"rank {operation.world_peer}"
     what = f"tag {operation.tag} from {peer}" if queue == "receives" else f"{peer} to receive tag {operation.tag}"
-    return f"rank {member.rank} waits for {what} on {phrases.communicator(member.comm)}, but {slips.but(finding)}"
+    return f"rank {member.rank} waits for {what} on {phrases.communicator(member.comm)}, but {near_misses.but(finding)}"
 
 
 def _near_miss(job: Job, finding: found.NearMiss) -> Story:
     kind = NEAR_MISS_KINDS.get(finding.difference, "source-mismatch")
     places = [phrases.place_of(finding.receive.member.process), finding.stray.site]
-    return story(finding, kind, _slip_message(finding, finding.receive), places=places)
+    return story(finding, kind, _near_miss_message(finding, finding.receive), places=places)
 
 
 def _unstarted_request(job: Job, finding: found.UnstartedRequest) -> Story:
     headline = f"rank {finding.owner.rank} has not started the request that rank {finding.awaited.member.rank} needs"
-    message = _slip_message(finding, finding.awaited)
+    message = _near_miss_message(finding, finding.awaited)
     return story(finding, "unstarted-request", message, headline, places=[finding.request.site])
 
 
 def _sent_to_nobody(job: Job, finding: found.SentToNobody) -> Story:
     headline = f"rank {finding.sender.rank} sent to MPI_PROC_NULL what rank {finding.receive.member.rank} waits for"
-    message = _slip_message(finding, finding.receive)
+    message = _near_miss_message(finding, finding.receive)
     return story(finding, "sent-to-nobody", message, headline, places=[finding.envelope.site])
 
 

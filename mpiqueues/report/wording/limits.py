@@ -8,35 +8,35 @@ from ...errors import TRACK_REMEDY
 from ...explain.analysis import Analysis
 from ...model import Process, ranks
 from ...model.calls import Kind
-from ...proof.doubts import Doubt
+from ...proof.doubts import DoubtKind
 from ...proof.verdict import unplaced
 
 MAX_REASONS = 5
 # Each completes "rank N ...".
 SENTENCES = {
-    Doubt.NO_QUEUES: "shows no queues",
-    Doubt.TORN: "could be read only in part",
-    Doubt.ONE_LOOK: "was looked at only once (as a core is), so a message may still have been on its way",
-    Doubt.MAY_HAVE_RETURNED: "may have left its call and made it again, since nothing here counts its calls",
-    Doubt.POLLING: "is polling, and may give up",
-    Doubt.UNSEEN_WAIT: "may be waiting for something that no queue shows",
-    Doubt.LAZY_LOCK: "waits for a lock that another rank has asked for, but is not known to have been given",
-    Doubt.OUTSIDE_MPI: "waits outside MPI, where a signal or a timer could end the wait",
-    Doubt.NOT_RUN: "did not get the CPU between the two looks",
-    Doubt.MAY_BE_WORKING: "is in a call that may still be working, since no look found it idle; look again",
-    Doubt.MAY_BUFFER: "waits for a send that the MPI may yet buffer; for a proof, track it with --synchronous",
-    Doubt.MAY_RETURN: "is in a call that MPI allows to return without the ranks that it lacks",
-    Doubt.CALLBACK: "may be running code of its own within the call, which may still communicate",
-    Doubt.UNDER_WAY: "has a message under way",
-    Doubt.UNCOUNTED: "may have a message on its way, since the messages sent to or from it cannot be counted",
-    Doubt.FORGOTTEN: "was sent more unreceived messages than the tracker remembers",
-    Doubt.THREADS: "has another thread that may still call MPI",
-    Doubt.TIMER: "has a timer, or a handler for a timer's signal, which may yet set it going",
+    DoubtKind.NO_QUEUES: "shows no queues",
+    DoubtKind.TORN: "could be read only in part",
+    DoubtKind.ONE_LOOK: "was looked at only once (as a core is), so a message may still have been on its way",
+    DoubtKind.MAY_HAVE_RETURNED: "may have left its call and made it again, since nothing here counts its calls",
+    DoubtKind.POLLING: "is polling, and may give up",
+    DoubtKind.UNSEEN_WAIT: "may be waiting for something that no queue shows",
+    DoubtKind.LAZY_LOCK: "waits for a lock that another rank has asked for, but is not known to have been given",
+    DoubtKind.OUTSIDE_MPI: "waits outside MPI, where a signal or a timer could end the wait",
+    DoubtKind.NOT_RUN: "did not get the CPU between the two looks",
+    DoubtKind.MAY_BE_WORKING: "is in a call that may still be working, since no look found it idle; look again",
+    DoubtKind.MAY_BUFFER: "waits for a send that the MPI may yet buffer; for a proof, track it with --synchronous",
+    DoubtKind.MAY_RETURN: "is in a call that MPI allows to return without the ranks that it lacks",
+    DoubtKind.CALLBACK: "may be running code of its own within the call, which may still communicate",
+    DoubtKind.UNDER_WAY: "has a message under way",
+    DoubtKind.UNCOUNTED: "may have a message on its way, since the messages sent to or from it cannot be counted",
+    DoubtKind.FORGOTTEN: "was sent more unreceived messages than the tracker remembers",
+    DoubtKind.THREADS: "has another thread that may still call MPI",
+    DoubtKind.TIMER: "has a timer, or a handler for a timer's signal, which may yet set it going",
 }
-LIFTED_BY_TRACKER = (Doubt.NO_QUEUES, Doubt.MAY_HAVE_RETURNED, Doubt.UNCOUNTED, Doubt.UNSEEN_WAIT)
+LIFTED_BY_TRACKER = (DoubtKind.NO_QUEUES, DoubtKind.MAY_HAVE_RETURNED, DoubtKind.UNCOUNTED, DoubtKind.UNSEEN_WAIT)
 
 
-def _would_tracker_help(analysis: Analysis, doubt: Doubt, members: list[int]) -> bool:
+def _would_tracker_help(analysis: Analysis, doubt: DoubtKind, members: list[int]) -> bool:
     """Not for ranks that wait for a busy rank, nor for calls about which it proves nothing either."""
     if doubt not in LIFTED_BY_TRACKER or analysis.stuck:
         return False
@@ -56,7 +56,7 @@ def _why_in_part(process: Process) -> str:
 def limits(analysis: Analysis) -> Iterator[str]:
     for doubt, members in analysis.doubts.items():
         remedy = f"; for a proof, {TRACK_REMEDY}" if _would_tracker_help(analysis, doubt, members) else ""
-        if doubt is Doubt.TORN:
+        if doubt is DoubtKind.TORN:
             remedy = _why_in_part(analysis.job.samples[members[0]])
         yield f"{'each of ' if len(members) > 1 else ''}{ranks.phrase(members)} {SENTENCES[doubt]}{remedy}"
     reasons: dict[str, list[int]] = {}

@@ -11,7 +11,7 @@ from ...model import Frame, Wait, Wild, calls, ranks
 from ...model.calls import Kind
 from ...proof.blockages import Awaited, Blockage
 from ...proof.graph import Gate
-from . import libraries, phrases, slips, windows
+from . import libraries, near_misses, phrases, windows
 
 WORTH_TELLING_SECONDS = 5
 MAX_QUOTED = 4
@@ -54,12 +54,12 @@ def _for_message(group: Group, message: Awaited, whom: str | None) -> str:
 
 
 def _for_collective(blockage: Blockage, whom: str | None) -> str:
-    gathering = blockage.gathering
-    joint = gathering.joint if gathering else blockage.steps[0].member.joint
-    inside = gathering.function if gathering else blockage.steps[0].operation.collective
+    instance = blockage.instance
+    communicator = instance.communicator if instance else blockage.steps[0].member.communicator
+    inside = instance.function if instance else blockage.steps[0].operation.collective
     part = f" in {'a ' * (inside == calls.NON_BLOCKING)}{inside}" if inside else ""
     is_own_call = blockage.kind not in (Kind.ALL, Kind.ANY, Kind.POLL)
-    where = f" on {phrases.communicator(joint.sample)}" if joint else ""
+    where = f" on {phrases.communicator(communicator.sample)}" if communicator else ""
     return f"for {whom or 'the other ranks'}{'' if is_own_call else part}{where}"
 
 
@@ -88,9 +88,9 @@ def _in_mpi(group: Group, whom: str | None) -> str:
         return f"{verb} {windows.awaited(blockage.obstacles[0], whom)}"
     if message and message.operation.waited_on:
         return f"{verb} {_for_message(group, message, whom)}"
-    if blockage.gathering and blockage.gathering.joint is None and whom is None:
+    if blockage.instance and blockage.instance.communicator is None and whom is None:
         return "has not returned"
-    if blockage.gathering or any(step.operation.waited_on for step in blockage.steps):
+    if blockage.instance or any(step.operation.waited_on for step in blockage.steps):
         return f"{verb} {_for_collective(blockage, whom)}"
     if named := _for_arguments(blockage, whom):
         return f"{verb} {named}"
@@ -111,7 +111,7 @@ def _sentence(analysis: Analysis, group: Group) -> str:
 
 
 def wait_of(analysis: Analysis, group: Group) -> Wait:
-    but = slips.but(group.slip) if group.slip else None
+    but = near_misses.but(group.near_miss) if group.near_miss else None
     if but and len(group.ranks) > 1:
         but = f"for instance at rank {group.ranks[0]}, {but}"
     any_will_do = any(isinstance(need, Gate) and need.any for need in group.blockage.apparent)

@@ -26,13 +26,14 @@ def _near_miss(miss: NearMiss) -> str:
     return f"rank {stray.source} sent {message}, {UNRECEIVED}"
 
 
-def but(slip: Finding) -> str:
+def but(near_miss: Finding) -> str:
     """Completes "rank N waits for ..., but ..."."""
-    if isinstance(slip, UnstartedRequest):
-        kind = "send" if slip.awaited.queue == "receives" else "receive"
-        made = f", made{at(slip.request.site)}," if at(slip.request.site) else ""
-        return f"rank {slip.owner.rank} has a persistent {kind} for it{made} on which it has not called MPI_Start"
-    if isinstance(slip, SentToNobody):
-        return f"rank {slip.sender.rank} sent tag {slip.envelope.tag} to MPI_PROC_NULL{at(slip.envelope.site)}"
-    assert isinstance(slip, NearMiss)
-    return _near_miss(slip)
+    if isinstance(near_miss, UnstartedRequest):
+        kind = "send" if near_miss.awaited.queue == "receives" else "receive"
+        made = f", made{at(near_miss.request.site)}," if at(near_miss.request.site) else ""
+        return f"rank {near_miss.owner.rank} has a persistent {kind} for it{made} on which it has not called MPI_Start"
+    if isinstance(near_miss, SentToNobody):
+        envelope = near_miss.envelope
+        return f"rank {near_miss.sender.rank} sent tag {envelope.tag} to MPI_PROC_NULL{at(envelope.site)}"
+    assert isinstance(near_miss, NearMiss)
+    return _near_miss(near_miss)
