@@ -14,6 +14,7 @@ def contents(image: Image, /) -> memoryview:
     """The file's bytes. The caller must keep the image for as long as it keeps them."""
 
 def build_id(image: Image, /) -> bytes: ...
+def has_debug_information(image: Image, /) -> bool: ...
 def link_address(image: Image, offset: int, /) -> int | None:
     """The address at which the code at a file offset was linked. -1 stands for the file's header."""
 
@@ -50,7 +51,25 @@ def set_stack_pointers(process: Process, pointers: list[int], /) -> None:
 def stacks(process: Process, /) -> list[tuple[int, bytes]]:
     """Of a core: each thread's id and array of `struct mq_frame`."""
 
-def variables(
-    process: Process, frames: bytes, index: int, top: int, stack: bytes, /
-) -> list[tuple[int, str, str, int, int]]:
-    """The fields of each `struct mq_variable` of one frame. `stack` stands in for the memory from `top` on."""
+_Stack = tuple[bytes, int, bytes]  # The frames, an address, and a copy that stands in for the memory from there on.
+_Path = tuple[bytes, tuple[tuple[int, bytes, int], ...]]  # struct mq_path
+_Value = tuple[int, str, int, int, int, bool]  # struct mq_value
+_PythonPlace = tuple[str, str, int, int]  # struct mq_python_place
+
+def variable(process: Process, stack: _Stack, index: int, level: int, path: _Path, /) -> _Value:
+    """In one frame, which must have a caller. csrc/direct/values/variables.h describes `level`."""
+
+def local_variables(process: Process, stack: _Stack, index: int, level: int, /) -> list[tuple[str, _Value]]: ...
+def signal_of(process: Process, stack: _Stack, index: int, blocked: int, /) -> int:
+    """The signal for which the kernel made a frame, or 0. `blocked` is the thread's mask."""
+
+def thrown(process: Process, stack: _Stack, /) -> tuple[str, str] | None:
+    """The type and the message of a C++ exception that one of the frames holds."""
+
+def python_frames(process: Process, thread: int, is_main: bool, /) -> list[_PythonPlace]:
+    """Innermost first, without their lines."""
+
+def python_variable(process: Process, frame: int, path: _Path, /) -> _Value: ...
+def python_locals(process: Process, frame: int, /) -> list[tuple[str, _Value]]: ...
+def raised(process: Process, thread: int, is_main: bool, /) -> tuple[str, list[_Value], list[_PythonPlace]] | None:
+    """The type, the arguments and the traceback of the exception that a thread handles, or that ended the script."""

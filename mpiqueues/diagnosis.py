@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from . import codec
 from .errors import Error
-from .explain import differences
 from .explain.analysis import Analysis, analyse
+from .explain.branch import differences
+from .explain.branch.inquiry import Inquiry
 from .model import Diagnosis, Process, Scope, Snapshot
 from .proof import folding
-from .report.wording import explain, explain_differences
+from .report.wording import explain
+from .report.wording.branch import with_branch
+from .targets.variables import Question
+
+ScopeReader = Callable[[Sequence[Process], Sequence[Question]], Mapping[int, Sequence[Scope]]]
 
 
 def diagnose(processes: Sequence[Process]) -> Diagnosis:
@@ -25,23 +30,32 @@ def report_on(snapshot: Snapshot, analysis: Analysis | None = None) -> Snapshot:
     if not isinstance(job.source, folding.Folded):  # Those are in order already.
         others = (process for process in job.source if process.world_rank not in job.samples)
         ordered = (*(job.processes[rank] for rank in sorted(job.processes)), *others)
-    report = codec.replace(snapshot, processes=ordered, diagnosis=explain(analysis))
-    return with_values(report, {rank: job.samples[rank].scopes for rank in job.ranks_where(lambda p: p.scopes)})
+    return codec.replace(snapshot, processes=ordered, diagnosis=explain(analysis))
 
 
-def with_values(report: Snapshot, scopes: Mapping[int, Sequence[Scope]]) -> Snapshot:
-    """A report that had no variables, with those of some ranks' `scopes` that tell its culprits from the rest."""
-    if not scopes or report.diagnosis is None:
+def with_reasons(report: Snapshot, read: ScopeReader | None, saved: Diagnosis | None = None) -> Snapshot:
+    """With the branch at which the ranks parted, and the values that `read` gets from a few of them.
+
+    A report that was `saved` keeps its own, since the job is gone, and the source may have changed.
+    """
+    inquiry = Inquiry(report)
+    if saved and (saved.branch or saved.differences):
+        return codec.replace(report, diagnosis=with_branch(report, saved.branch, saved.differences, saved.places))
+    scopes: Mapping[int, Sequence[Scope]] = {}
+    try:
+        scopes = read(inquiry.processes, inquiry.questions) if read and inquiry.processes else {}
+    except (Error, OSError) as error:
+        report = codec.replace(report, problems=(*report.problems, f"variables could not be read: {error}"))
+    branch, found = inquiry.conclude(scopes)
+    if not branch and not found and not inquiry.standings:
         return report
-    found = differences.find(scopes, set(report.diagnosis.culprits))
-    kept: dict[int | None, tuple[Scope, ...]] = {rank: differences.only(scopes[rank], found) for rank in scopes}
-    processes = folding.with_scopes(report.processes, kept)
-    diagnosis = explain_differences(report, tuple(found.values()))
-    return codec.replace(report, processes=processes, diagnosis=diagnosis)
+    kept: dict[int | None, tuple[Scope, ...]] = {rank: differences.kept(rank, scopes[rank], found) for rank in scopes}
+    processes = folding.with_scopes(report.processes, kept) if found else report.processes
+    return codec.replace(report, processes=processes, diagnosis=with_branch(report, branch, found, inquiry.standings))
 
 
 def without_values(snapshot: Snapshot) -> Snapshot:
-    """With nothing of the program's own data: no variables, and no payloads. It is yet to be diagnosed."""
+    """With nothing of the program's own data: no variables, payloads or messages. It is yet to be diagnosed."""
 
     def stripped(process: Process) -> Process:
         communicators = process.communicators
@@ -50,9 +64,17 @@ def without_values(snapshot: Snapshot) -> Snapshot:
                 comm.with_operations(lambda _, operation: codec.replace(operation, payload=None))
                 for comm in communicators
             )
-        return codec.replace(process, scopes=(), communicators=communicators)
+        abnormal = process.abnormal and codec.replace(process.abnormal, message=None)
+        return codec.replace(process, scopes=(), communicators=communicators, abnormal=abnormal)
 
-    return codec.replace(snapshot, processes=tuple(map(stripped, snapshot.processes)), diagnosis=None)
+    saved = snapshot.diagnosis
+    saved = saved and codec.replace(
+        saved, differences=(), branch=saved.branch and codec.replace(saved.branch, values=())
+    )
+    processes = snapshot.processes
+    if any(sample != stripped(sample) for sample in folding.samples(processes)):  # A large job is seldom copied.
+        processes = tuple(map(stripped, processes))
+    return codec.replace(snapshot, processes=processes, diagnosis=saved)
 
 
 def require_ranks(snapshot: Snapshot) -> Snapshot:

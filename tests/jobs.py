@@ -45,6 +45,7 @@ SMALL_MACHINE = {
     "MPICH_CXX": "g++",
     "MPICH_FC": "gfortran",
 }
+JOB_MARK = "MPIQUEUES_TEST_JOB"
 SETTLING_TURNS, TURN_NANOSECONDS = 5, 3_000_000
 # Linux shares the CPU among sessions first. In the tests' own, a rank that yields would get too little for a proof.
 OWN_SHARE = {"start_new_session": True}
@@ -171,8 +172,8 @@ class Job:
     def __init__(self, command, env):
         descriptor, self._log = tempfile.mkstemp(dir=SCRATCH.name)
         self.launcher = subprocess.Popen(
-            command, env=env, cwd=SCRATCH.name, stdin=subprocess.DEVNULL, stdout=descriptor, stderr=descriptor,
-            **OWN_SHARE,
+            command, env={**(env or os.environ), JOB_MARK: self._log}, cwd=SCRATCH.name, stdin=subprocess.DEVNULL,
+            stdout=descriptor, stderr=descriptor, **OWN_SHARE,
         )  # fmt: skip
         os.close(descriptor)
 
@@ -197,8 +198,15 @@ class Job:
         settle(self.pids.values())
         return self
 
+    def _is_ours(self, pid):
+        """Even after its launcher has gone."""
+        return f"{JOB_MARK}={self._log}" in proc(pid, "environ").split("\0") or self.launcher.pid in procfs.ancestors(
+            pid
+        )
+
     def end(self):
-        pids = [pid for pid in self.pids.values() if state(pid)]
+        # A rank in a pid namespace announces a number that is another process's here.
+        pids = [pid for pid in self.pids.values() if state(pid) and self._is_ours(pid)]
         for pid in pids:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)

@@ -6,6 +6,7 @@ A set-up is `openmpi`, `mpich` or the prefix of another MPI, with `+ucx`, `+trac
 With `+tcp` the link is cut too, in a network namespace that this makes for itself.
 """
 
+import contextlib
 import os
 import random
 import signal
@@ -15,9 +16,10 @@ import time
 from collections import Counter
 
 from mpiqueues import codec
-from mpiqueues.collect.cluster import gather
+from mpiqueues.collect.cluster import reach
 from mpiqueues.launch.watchdog.judge import Judge
 from mpiqueues.launch.watchdog.subject import Subject
+from mpiqueues.readers.options import Options
 
 import jobs
 import stalls
@@ -30,13 +32,16 @@ OVER_TCP = {**jobs.OVER_TCP, **LAZY_ADDRESSES, "UCX_TLS": "self,tcp", "UCX_NET_D
 
 class Watcher:
     def __init__(self, job):
-        self._subject, self._judge = Subject(job.launcher.pid, gather.Settings()), Judge()
+        self._subject, self._judge = Subject(job.launcher.pid, reach.Settings(), Options(spare_progress=True)), Judge()
 
     def look(self):
         time.sleep(0.005)
         began = time.monotonic()
         self._judge.take(self._subject.look(), began, time.monotonic())
         return self._judge.report
+
+    def close(self):
+        self._subject.close()
 
 
 def verdicts(mpi, track, seed, looks, over_tcp=False):
@@ -49,8 +54,8 @@ def verdicts(mpi, track, seed, looks, over_tcp=False):
     command = ["env", f"LD_PRELOAD={':'.join(preloads)}", f"STALL_CONTROL={staller.control_file}"]
     command += [*jobs.MPIQUEUES, "track"] if track else []
     command += [jobs.build(mpi, "sound.c", "-O2"), str(seed), os.path.join(jobs.SCRATCH.name, f"sound-{seed}")]
-    with jobs.running(mpi, 3, command, env=OVER_TCP if over_tcp else None) as job:
-        watcher = Watcher(job)
+    running = jobs.running(mpi, 3, command, env=OVER_TCP if over_tcp else None)
+    with running as job, contextlib.closing(Watcher(job)) as watcher:
         while tally.total() < looks:
             with staller.stalled(job) as place:
                 for _ in range(LOOKS_FOR_A_STALL):

@@ -7,6 +7,7 @@
 
 enum { MQ_FRAME_POINTER = 29, MQ_STACK_POINTER = 31, MQ_PROGRAM_COUNTER = 32, MQ_REGISTERS };
 enum { MQ_LINK_REGISTER = 30 };
+enum { MQ_SIGNAL_MASK = 168, MQ_SIGNAL_INFORMATION = 0 };
 
 /* x19 to x29, pc and sp. The stack has no fixed place for a return address, so it is among them. */
 enum { MQ_SAVED_COUNT = 13 };

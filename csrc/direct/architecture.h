@@ -6,6 +6,8 @@
  * MQ_FRAME_POINTER, MQ_STACK_POINTER, MQ_PROGRAM_COUNTER, MQ_REGISTERS
  *                     registers by DWARF's numbers, and how many there are
  * MQ_LINK_REGISTER    where a call leaves the return address: MQ_PROGRAM_COUNTER if that is the stack
+ * MQ_SIGNAL_MASK, MQ_SIGNAL_INFORMATION
+ *                     how far from its stack pointer a signal's frame keeps the old mask, and the siginfo_t
  * mq_saved_registers  the MQ_SAVED_COUNT that a callee must preserve, the last being the stack pointer
  * mq_take_registers   from the kernel's order, which ptrace and cores share
  * MQ_PERF_MASK        the same registers, as perf_event_open is asked for them

@@ -40,6 +40,8 @@ static bool push(const struct mq_state *state, const Dwarf_Op *op, uint64_t *val
         *value = state->cfa;
     else if (op->atom == DW_OP_fbreg && state->frame_base)
         *value = state->frame_base + op->number;
+    else if (op->atom == DW_OP_push_object_address)
+        *value = state->object;
     else if (op->atom == DW_OP_addr)
         *value = state->bias + op->number;
     else
@@ -59,6 +61,8 @@ static bool combine(uint8_t atom, uint64_t *left, uint64_t right)
         *left &= right;
     else if (atom == DW_OP_ge)
         *left = (int64_t)*left >= (int64_t)right;
+    else if (atom == DW_OP_ne)
+        *left = *left != right;
     else if (atom == DW_OP_shl)
         *left <<= right % 64;
     else

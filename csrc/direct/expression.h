@@ -11,6 +11,7 @@ struct mq_state {
     uint64_t unusable;   /* A bit for each register that an expression must not use. */
     uint64_t frame_base; /* 0 where it is not known. */
     uint64_t bias;       /* What to add to the addresses in an expression. */
+    uint64_t object;     /* The descriptor whose bounds are sought. */
     uint64_t page_address;
     unsigned char page[MQ_PAGE];
 };

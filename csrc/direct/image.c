@@ -87,6 +87,8 @@ void mq_image_close(struct mq_image *image)
     free(image->private.slots);
     free(image->families.slots);
     free(image->types.slots);
+    free(image->globals.slots);
+    free(image->records.slots);
     free(image->functions);
     free(image->path);
     free(image);

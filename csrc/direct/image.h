@@ -22,8 +22,8 @@ struct mq_image {
     size_t function_count;
     Dwfl *session;
     Dwfl_Module *module;
-    struct mq_names types;
-    bool types_loaded;
+    struct mq_names types, globals, records;
+    bool types_loaded, globals_loaded;
 };
 
 typedef void mq_symbol_visitor(void *context, const char *name, const GElf_Sym *symbol);

@@ -1,22 +1,19 @@
 /* mpiqueues._direct: live processes, cores and ELF files without gdb. _direct.pyi describes each function. */
 #include <Python.h>
 
+#include "bindings.h"
 #include "places.h"
 #include "sample.h"
 #include "types.h"
 #include "unwind.h"
-#include "variables.h"
-#include <dlfcn.h>
+#include "values/module.h"
 #include <elfutils/libdwelf.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/procfs.h>
 
 #define IMAGE "mpiqueues.image"
-#define TARGET "mpiqueues.target" /* A process starts with its `struct mq_target`, which the host uses. */
-#define MAX_FRAMES 200
 #define MAX_PLACES 32
-#define MAX_VARIABLES 1024
 #define MAX_BYTES (1 << 20)
 #define READ_ONLY 0x100 /* PyBUF_READ, which the stable ABI of Python 3.9 lacks. */
 
@@ -25,28 +22,9 @@ static PyObject *none(void)
     return Py_BuildValue("");
 }
 
-static PyObject *text_or_none(const char *text)
-{
-    return text ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace") : none();
-}
-
-/* Takes over both. Returns the list, or null with an exception. */
-static PyObject *append(PyObject *list, PyObject *item)
-{
-    if (!item || PyList_Append(list, item) != 0)
-        Py_CLEAR(list);
-    Py_XDECREF(item);
-    return list;
-}
-
 static int parse_image(PyObject *capsule, void *result)
 {
     return (*(void **)result = PyCapsule_GetPointer(capsule, IMAGE)) != NULL;
-}
-
-static int parse_process(PyObject *capsule, void *result)
-{
-    return (*(void **)result = PyCapsule_GetPointer(capsule, TARGET)) != NULL;
 }
 
 static void close_image(PyObject *capsule)
@@ -87,6 +65,14 @@ static PyObject *build_id(PyObject *self, PyObject *capsule)
     return PyBytes_FromStringAndSize(bytes, size > 0 ? size : 0);
 }
 
+static PyObject *has_debug_information(PyObject *self, PyObject *capsule)
+{
+    (void)self;
+    struct mq_image *image;
+    Dwarf_Addr bias;
+    return parse_image(capsule, &image) ? PyBool_FromLong(mq_image_dwarf(image, &bias) != NULL) : NULL;
+}
+
 static PyObject *link_address(PyObject *self, PyObject *arguments)
 {
     (void)self;
@@ -98,21 +84,6 @@ static PyObject *link_address(PyObject *self, PyObject *arguments)
     if (offset >= 0 && !mq_image_address(image, (uint64_t)offset, &address))
         return none();
     return PyLong_FromUnsignedLongLong(address);
-}
-
-/* Wherever there are C++ names there is the C++ library, which the tool does not otherwise need. */
-static PyObject *demangled(const char *name)
-{
-    static char *(*demangler)(const char *, char *, size_t *, int *);
-    if (!name || strncmp(name, "_Z", 2) != 0)
-        return text_or_none(name);
-    void *library = demangler ? NULL : dlopen("libstdc++.so.6", RTLD_LAZY);
-    if (library)
-        *(void **)&demangler = dlsym(library, "__cxa_demangle");
-    char *readable = demangler ? demangler(name, NULL, NULL, NULL) : NULL;
-    PyObject *result = text_or_none(readable ? readable : name);
-    free(readable);
-    return result;
 }
 
 static PyObject *places(PyObject *self, PyObject *arguments)
@@ -127,14 +98,14 @@ static PyObject *places(PyObject *self, PyObject *arguments)
     size_t count = mq_image_places(image, address, use_debug, found, MAX_PLACES);
     PyObject *list = PyList_New(0);
     for (size_t i = 0; list && i < count; i++)
-        list = append(list, Py_BuildValue("NNi", demangled(found[i].function), text_or_none(found[i].file),
-                                          found[i].line));
+        list = mq_append(list, Py_BuildValue("NNi", mq_demangled(found[i].function),
+                                             mq_text_or_none(found[i].file), found[i].line));
     return list;
 }
 
 static void close_process(PyObject *capsule)
 {
-    mq_process_free(PyCapsule_GetPointer(capsule, TARGET));
+    mq_process_free(PyCapsule_GetPointer(capsule, MQ_TARGET));
     Py_XDECREF((PyObject *)PyCapsule_GetContext(capsule));
 }
 
@@ -149,7 +120,7 @@ static PyObject *open_process(PyObject *self, PyObject *arguments)
     if (!process)
         return PyErr_NoMemory();
     process->pid = pid;
-    PyObject *capsule = PyCapsule_New(process, TARGET, close_process);
+    PyObject *capsule = PyCapsule_New(process, MQ_TARGET, close_process);
     if (!capsule) {
         mq_process_free(process);
         return NULL;
@@ -173,7 +144,7 @@ static PyObject *set_core(PyObject *self, PyObject *arguments)
     struct mq_process *process;
     PyObject *segments, *statuses;
     int file;
-    if (!PyArg_ParseTuple(arguments, "O&iSS", parse_process, &process, &file, &segments, &statuses))
+    if (!PyArg_ParseTuple(arguments, "O&iSS", mq_parse_process, &process, &file, &segments, &statuses))
         return NULL;
     size_t segment_count = (size_t)PyBytes_Size(segments) / sizeof *process->segments;
     size_t thread_count = (size_t)PyBytes_Size(statuses) / sizeof(struct elf_prstatus);
@@ -202,7 +173,7 @@ static PyObject *set_mpi(PyObject *self, PyObject *arguments)
     struct mq_process *process;
     const char *name;
     uint64_t address;
-    if (!PyArg_ParseTuple(arguments, "O&s", parse_process, &process, &name))
+    if (!PyArg_ParseTuple(arguments, "O&s", mq_parse_process, &process, &name))
         return NULL;
     const struct mq_module *module = mq_process_find(process, name, &address);
     if (!module)
@@ -217,7 +188,7 @@ static PyObject *read_memory(PyObject *self, PyObject *arguments)
     struct mq_process *process;
     unsigned long long address;
     Py_ssize_t size;
-    if (!PyArg_ParseTuple(arguments, "O&Kn", parse_process, &process, &address, &size))
+    if (!PyArg_ParseTuple(arguments, "O&Kn", mq_parse_process, &process, &address, &size))
         return NULL;
     if (size < 0 || size > MAX_BYTES)
         return none();
@@ -234,7 +205,7 @@ static PyObject *symbol(PyObject *self, PyObject *arguments)
     struct mq_process *process;
     const char *name;
     uint64_t address;
-    if (!PyArg_ParseTuple(arguments, "O&s", parse_process, &process, &name))
+    if (!PyArg_ParseTuple(arguments, "O&s", mq_parse_process, &process, &name))
         return NULL;
     return process->target.symbol(process, name, &address) ? PyLong_FromUnsignedLongLong(address) : none();
 }
@@ -245,7 +216,7 @@ static PyObject *layout(PyObject *self, PyObject *arguments)
     static char text[MQ_MAX_TRANSFER];
     struct mq_process *process;
     const char *name;
-    if (!PyArg_ParseTuple(arguments, "O&s", parse_process, &process, &name))
+    if (!PyArg_ParseTuple(arguments, "O&s", mq_parse_process, &process, &name))
         return NULL;
     size_t length = process->target.layout(process, name, text);
     return length ? PyBytes_FromStringAndSize(text, (Py_ssize_t)length) : none();
@@ -256,7 +227,7 @@ static PyObject *module_at(PyObject *self, PyObject *arguments)
     (void)self;
     struct mq_process *process;
     unsigned long long address;
-    if (!PyArg_ParseTuple(arguments, "O&K", parse_process, &process, &address))
+    if (!PyArg_ParseTuple(arguments, "O&K", mq_parse_process, &process, &address))
         return NULL;
     const struct mq_module *module = mq_process_module_at(process, address);
     return PyLong_FromSize_t(module ? (size_t)(module - process->modules) : process->module_count);
@@ -267,15 +238,15 @@ static PyObject *callee(PyObject *self, PyObject *arguments)
     (void)self;
     struct mq_process *process;
     unsigned long long address;
-    if (!PyArg_ParseTuple(arguments, "O&K", parse_process, &process, &address))
+    if (!PyArg_ParseTuple(arguments, "O&K", mq_parse_process, &process, &address))
         return NULL;
     return PyLong_FromUnsignedLongLong(mq_callee(process, address));
 }
 
 static PyObject *unwound(const struct mq_process *process, const struct mq_thread *thread)
 {
-    struct mq_frame frames[MAX_FRAMES];
-    size_t count = mq_unwind(process, thread, frames, MAX_FRAMES);
+    struct mq_frame frames[MQ_MAX_FRAMES];
+    size_t count = mq_unwind(process, thread, frames, MQ_MAX_FRAMES);
     return PyBytes_FromStringAndSize((char *)frames, (Py_ssize_t)(count * sizeof *frames));
 }
 
@@ -283,9 +254,9 @@ static PyObject *stacks(PyObject *self, PyObject *capsule)
 {
     (void)self;
     struct mq_process *process;
-    PyObject *list = parse_process(capsule, &process) ? PyList_New(0) : NULL;
+    PyObject *list = mq_parse_process(capsule, &process) ? PyList_New(0) : NULL;
     for (size_t i = 0; list && i < process->thread_count; i++)
-        list = append(
+        list = mq_append(
             list, Py_BuildValue("iN", (int)process->threads[i].id, unwound(process, &process->threads[i])));
     return list;
 }
@@ -297,7 +268,8 @@ static PyObject *sample_thread(PyObject *self, PyObject *arguments)
     struct mq_sample sample;
     int pausing;
     double seconds;
-    if (!PyArg_ParseTuple(arguments, "O&iid", parse_process, &process, &sample.thread.id, &pausing, &seconds))
+    if (!PyArg_ParseTuple(arguments, "O&iid", mq_parse_process, &process, &sample.thread.id, &pausing,
+                          &seconds))
         return NULL;
     PyThreadState *python = PyEval_SaveThread();
     int error = mq_take_sample(&sample, (enum mq_pausing)pausing, seconds);
@@ -319,7 +291,7 @@ static PyObject *set_stack_pointers(PyObject *self, PyObject *arguments)
     (void)self;
     struct mq_process *process;
     PyObject *pointers;
-    if (!PyArg_ParseTuple(arguments, "O&O!", parse_process, &process, &PyList_Type, &pointers))
+    if (!PyArg_ParseTuple(arguments, "O&O!", mq_parse_process, &process, &PyList_Type, &pointers))
         return NULL;
     Py_ssize_t count = PyList_Size(pointers);
     struct mq_thread *threads = calloc((size_t)count + 1, sizeof *threads);
@@ -333,39 +305,11 @@ static PyObject *set_stack_pointers(PyObject *self, PyObject *arguments)
     return PyErr_Occurred() ? NULL : none();
 }
 
-static PyObject *variables(PyObject *self, PyObject *arguments)
-{
-    (void)self;
-    static struct mq_variable found[MAX_VARIABLES];
-    struct mq_process *process;
-    PyObject *packed, *stack;
-    Py_ssize_t index;
-    unsigned long long top;
-    struct mq_frame frames[2];
-    struct mq_sample sample;
-    if (!PyArg_ParseTuple(arguments, "O&SnKS", parse_process, &process, &packed, &index, &top, &stack))
-        return NULL;
-    sample.thread.registers[MQ_STACK_POINTER] = top;
-    sample.stack_size = PyBytes_Size(stack) < MQ_STACK_COPY ? (size_t)PyBytes_Size(stack) : MQ_STACK_COPY;
-    memcpy(sample.stack, PyBytes_AsString(stack), sample.stack_size);
-    size_t count = 0;
-    if (index >= 0 && index < PyBytes_Size(packed) / (Py_ssize_t)sizeof *frames - 1) {
-        memcpy(frames, PyBytes_AsString(packed) + (size_t)index * sizeof *frames, sizeof frames);
-        process->sample = &sample;
-        count = mq_variables(process, &frames[0], &frames[1], found, MAX_VARIABLES);
-        process->sample = NULL;
-    }
-    PyObject *list = PyList_New(0);
-    for (size_t i = 0; list && i < count; i++)
-        list = append(list, Py_BuildValue("iNNii", found[i].level, text_or_none(found[i].name),
-                                          text_or_none(found[i].value), found[i].line, found[i].is_local));
-    return list;
-}
-
 static PyMethodDef methods[] = {
     {"open_image", open_image, METH_VARARGS, NULL},
     {"contents", contents, METH_O, NULL},
     {"build_id", build_id, METH_O, NULL},
+    {"has_debug_information", has_debug_information, METH_O, NULL},
     {"link_address", link_address, METH_VARARGS, NULL},
     {"places", places, METH_VARARGS, NULL},
     {"open_process", open_process, METH_VARARGS, NULL},
@@ -379,7 +323,6 @@ static PyMethodDef methods[] = {
     {"sample", sample_thread, METH_VARARGS, NULL},
     {"set_stack_pointers", set_stack_pointers, METH_VARARGS, NULL},
     {"stacks", stacks, METH_O, NULL},
-    {"variables", variables, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 
@@ -393,7 +336,8 @@ static struct PyModuleDef module = {
 __attribute__((visibility("default"))) PyMODINIT_FUNC PyInit__direct(void)
 {
     PyObject *created = PyModule_Create(&module);
-    if (created && (PyModule_AddIntConstant(created, "MACHINE", MQ_MACHINE) != 0 ||
+    if (created && (PyModule_AddFunctions(created, mq_value_methods) != 0 ||
+                    PyModule_AddIntConstant(created, "MACHINE", MQ_MACHINE) != 0 ||
                     PyModule_AddIntConstant(created, "SAVED_COUNT", MQ_SAVED_COUNT) != 0 ||
                     PyModule_AddIntConstant(created, "STATUS_SIZE", sizeof(struct elf_prstatus)) != 0))
         Py_CLEAR(created);

@@ -116,7 +116,7 @@ static void describe(const struct mq_state *state, uint64_t address, const struc
     frame->module = module ? (uint64_t)(module - process->modules) : process->module_count;
     for (int i = 0; i < MQ_SAVED_COUNT; i++) {
         frame->saved[i] = state->registers[mq_saved_registers[i]];
-        frame->lost |= (lost >> mq_saved_registers[i] & 1U) << i;
+        frame->lost |= (uint32_t)(lost >> mq_saved_registers[i] & 1U) << i;
     }
 }
 
@@ -148,6 +148,7 @@ size_t mq_unwind(const struct mq_process *process, const struct mq_thread *threa
             next_is_interrupted = false;
             more = mq_leave_bare_frame(&state, is_interrupted);
         }
+        frames[count - 1].is_signal = next_is_interrupted;
         free(frame);
     }
     return count;

@@ -6,9 +6,10 @@
 #include "process.h"
 
 struct mq_frame {
-    uint64_t address; /* Within an instruction of the frame: a return address has 1 taken off. */
-    uint64_t module;  /* An index into the process's modules; their count where there is none. */
-    uint64_t lost;    /* A bit for each of `saved` that could not be recovered. */
+    uint64_t address;   /* Within an instruction of the frame: a return address has 1 taken off. */
+    uint64_t module;    /* An index into the process's modules; their count where there is none. */
+    uint32_t lost;      /* A bit for each of `saved` that could not be recovered. */
+    uint32_t is_signal; /* The kernel made it, to run a handler. */
     uint64_t saved[MQ_SAVED_COUNT];
 };
 

@@ -8,6 +8,8 @@
 enum { MQ_FRAME_POINTER = 6, MQ_STACK_POINTER = 7, MQ_PROGRAM_COUNTER = 16, MQ_REGISTERS };
 enum { MQ_LINK_REGISTER = MQ_PROGRAM_COUNTER };
 
+enum { MQ_SIGNAL_MASK = 296, MQ_SIGNAL_INFORMATION = 304 };
+
 /* rbx, rbp, r12 to r15, rsp. */
 enum { MQ_SAVED_COUNT = 7 };
 static const int mq_saved_registers[MQ_SAVED_COUNT] = {3, 6, 12, 13, 14, 15, 7};

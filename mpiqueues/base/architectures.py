@@ -11,8 +11,6 @@ class Architecture(NamedTuple):
     registers: tuple[str, ...]
     call_lengths: tuple[int, ...]  # The sizes in bytes of the instructions that call a named function.
     system_calls: dict[str, int]  # The numbers of those in which a thread can sleep for long.
-    # The upper halves of the addresses at which Linux puts a program, and its libraries and stacks.
-    upper_halves: tuple[range, ...] = ()
 
 
 X86_64_CALLS = {
@@ -35,13 +33,11 @@ X86_64 = Architecture(
     registers=("rbx", "rbp", "r12", "r13", "r14", "r15", "rsp"),
     call_lengths=(5, 6),
     system_calls=X86_64_CALLS,
-    upper_halves=(range(0x5555, 0x5680), range(0x7E00, 0x8000)),
 )
 AARCH64 = Architecture(
     registers=(*(f"x{number}" for number in range(19, 30)), "pc", "sp"),  # The stack has no fixed place for pc.
     call_lengths=(4,),
     system_calls=GENERIC_CALLS,
-    upper_halves=(range(0xAAAA, 0xAAAC), range(0xFFFB, 0xFFFF + 1)),
 )
 I386 = Architecture(registers=("ebx", "ebp", "esi", "edi", "esp"), call_lengths=(5, 6), system_calls={})
 RISCV64 = Architecture(registers=("sp",), call_lengths=(4, 6), system_calls=GENERIC_CALLS)

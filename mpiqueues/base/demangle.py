@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 
 FORTRAN_MAIN = ("MAIN__", "_QQmain")
@@ -15,6 +16,9 @@ MODULE_PROCEDURES = (
 COPY = re.compile(r"(\.(constprop|isra|part|cold|lto_priv|localalias)(\.\d+)?)+$| \[clone \.(?!_omp_fn)[\w.]+\]")
 STRING = re.compile(r"std::(__\w+::)?basic_string<char, [\w:]+<char>, [\w:]+<char> ?>")
 OPENMP_REGION = re.compile(r"(.+?)(?:\._omp_fn\.\d+| \[clone \._omp_fn\.\d+\]|\.omp_outlined[\w.]*)")
+PIECE = re.compile(r" \(OpenMP region\)|operator ?(?:\(\)|<=>|<<?=?|>>?=?|->)|.")
+OPENING, CLOSING = ("<", "("), (">", ")")
+MAX_NAME = 8192
 
 
 def readable(symbol: str, file: str | None) -> str:
@@ -29,3 +33,17 @@ def readable(symbol: str, file: str | None) -> str:
     if file and file.lower().endswith(FORTRAN_SUFFIXES):
         return re.sub(r"(_|\.\d+)$", "", name)  # An external procedure, or a contained one.
     return name
+
+
+@functools.lru_cache(maxsize=4096)
+def short(name: str) -> str:
+    """A C++ name without its return type, its template arguments and its parameters."""
+    if "(" not in name and not re.search(r"\w<", name):
+        return name
+    kept, depth = [], 0
+    for piece in PIECE.findall(name[:MAX_NAME].replace("(anonymous namespace)::", "")):
+        depth += piece in OPENING
+        kept += [] if depth else [piece]
+        depth -= piece in CLOSING and depth > 0
+    bare = re.sub(r" (const|volatile|&&?)(?=$|::| )|\[abi:\w+\]", "", "".join(kept))
+    return re.sub(r"^(?!.*operator )[^(]* (?=[\w~:{])", "", bare) or name

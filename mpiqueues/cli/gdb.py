@@ -29,7 +29,7 @@ from ..readers.options import Options
 from ..report.style import PLAIN
 from ..report.wording import phrases
 from ..targets import cores
-from . import nodes, show
+from . import nodes
 
 
 def _rank(text: str) -> int:
@@ -115,7 +115,7 @@ def _open_live(arguments: argparse.Namespace) -> NoReturn:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    pids = [target for target in arguments.targets if show.is_pid(target)]
+    pids = [target for target in arguments.targets if nodes.is_pid(target)]
     named_nodes = nodes.are_named(arguments)
     if (named_nodes and arguments.targets) or 0 < len(pids) < len(arguments.targets):
         arguments.parser.error("give pids, files, or nodes (--slurm, --hosts, --hostfile), but not a mixture")

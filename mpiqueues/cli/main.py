@@ -17,6 +17,7 @@ from . import streams
 COMMANDS = {
     "show": "look at a whole job and say why it is hung",
     "top": "sample a running job, and say which ranks the others wait for",
+    "print": "print the value of a variable on every rank",
     "track": "run a rank with the tracker loaded, for queues on any MPI",
     "watch": "run a job, and end it with a report if it deadlocks",
     "gdb": "open gdb on one rank, on its node, in the frame where it is stuck",
@@ -29,6 +30,7 @@ COMMANDS = {
 EXAMPLES = """examples:
   mpiqueues show                           why is my job hung?
   mpiqueues top                            why is it slow?
+  mpiqueues print step                     what is this variable on each rank?
   mpirun -n 4 mpiqueues track ./app        queues and a proof on any MPI
   mpiqueues watch --timeout 60 -- mpirun -n 4 ./app
   gdb -p PID -x "$(mpiqueues gdbinit)" -ex 'info mpi-queues'

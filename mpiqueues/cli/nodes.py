@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 from collections.abc import Sequence
 
 from ..base import procfs
@@ -68,6 +69,18 @@ def words(arguments: argparse.Namespace) -> list[str]:
 
 def are_named(arguments: argparse.Namespace) -> bool:
     return any(getattr(arguments, flag) for flag in WAYS_TO_NAME)
+
+
+def is_pid(target: str) -> bool:
+    return target.isascii() and target.isdigit() and not os.path.isfile(target)
+
+
+def live_targets(arguments: argparse.Namespace) -> list[int] | None:
+    """The pids among the `targets`; None if those are files."""
+    pids = [int(target) for target in arguments.targets if is_pid(target)]
+    if (are_named(arguments) and arguments.targets) or 0 < len(pids) < len(arguments.targets):
+        arguments.parser.error("give pids, files, or nodes (--slurm, --hosts and the like), but not a mixture")
+    return pids if pids or not arguments.targets else None
 
 
 def _named(arguments: argparse.Namespace) -> reach.Elsewhere:

@@ -17,8 +17,8 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import functools
 import itertools
-import os
 import sys
 from typing import Optional
 
@@ -27,7 +27,7 @@ from ..base import files
 from ..collect import saved
 from ..collect.collectors import Collectors
 from ..collect.sampler import Sampler
-from ..diagnosis import report_on, require_ranks, without_values
+from ..diagnosis import ScopeReader, report_on, require_ranks, with_reasons, without_values
 from ..errors import Error
 from ..explain.analysis import Analysis
 from ..model import Snapshot
@@ -35,7 +35,7 @@ from ..readers.options import SOURCES, Options
 from ..report.views import report
 from . import nodes, options, terminal
 
-Looked = tuple[Snapshot, Optional[Analysis], options.ScopeReader]
+Looked = tuple[Snapshot, Optional[Analysis], Optional[ScopeReader]]
 
 STATUS = {"running": 0, "waiting": 0, "deadlock": 3, "unknown": 4}
 INTERRUPTED = "the look was interrupted, and this is what had arrived"
@@ -63,10 +63,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     nodes.add_settings(group)
 
 
-def is_pid(target: str) -> bool:
-    return target.isascii() and target.isdigit() and not os.path.isfile(target)
-
-
 def look_live(collectors: Collectors, interval: float) -> Looked:
     sampler = Sampler(collectors.look, collectors.first_look)
     try:
@@ -79,7 +75,7 @@ def look_live(collectors: Collectors, interval: float) -> Looked:
         snapshot = sampler.series.latest if sampler.series.latest.processes else collectors.arrived()
         if not snapshot.processes:
             raise
-        return codec.replace(snapshot, problems=(INTERRUPTED, *snapshot.problems)), None, lambda processes: {}
+        return codec.replace(snapshot, problems=(INTERRUPTED, *snapshot.problems)), None, None
     collectors.progress = lambda: None
     return snapshot, analysis, collectors.scopes
 
@@ -93,25 +89,20 @@ def _spare(inputs: list[str], arguments: argparse.Namespace) -> None:
 
 def _look(arguments: argparse.Namespace, until_reported: contextlib.ExitStack) -> Looked:
     targets: list[str] = arguments.targets
-    pids = [int(target) for target in targets if is_pid(target)]
-    named_nodes = nodes.are_named(arguments)
-    if (named_nodes and targets) or 0 < len(pids) < len(targets):
-        arguments.parser.error("give pids, files, or nodes (--slurm, --hosts and the like), but not a mixture")
-    if pids or not targets:
+    pids = nodes.live_targets(arguments)
+    if pids is not None:
         _spare([arguments.hostfile], arguments)
         return look_live(until_reported.enter_context(nodes.collectors(arguments, pids)), arguments.interval)
     paths = saved.expand(targets)
     _spare(paths, arguments)
     with terminal.Progress("reading", len(paths)) as progress:
         snapshot = saved.load(paths, arguments.program, Options(arguments.source), progress)
-    if arguments.no_values:
-        snapshot = without_values(snapshot)
-    return snapshot, None, lambda processes: saved.scopes(processes, arguments.program)
+    return snapshot, None, functools.partial(saved.scopes, program=arguments.program)
 
 
 def _reach(arguments: argparse.Namespace) -> report.Reach:
     """What `mpiqueues gdb` must be given to find the same job."""
-    if not all(map(is_pid, arguments.targets)):
+    if not all(map(nodes.is_pid, arguments.targets)):
         return report.Reach(program=arguments.program)
     return report.Reach(job=(*arguments.targets[:1], *nodes.words(arguments)))
 
@@ -119,16 +110,19 @@ def _reach(arguments: argparse.Namespace) -> report.Reach:
 def _show(arguments: argparse.Namespace) -> int:
     with contextlib.ExitStack() as until_reported:  # What has looked at the ranks also reads their variables.
         looked, analysis, read_scopes = _look(arguments, until_reported)
-        snapshot = looked if looked.checked else report_on(require_ranks(looked), analysis)
-        if not arguments.no_values:
-            snapshot = options.with_variables(snapshot, read_scopes)
+        if arguments.no_values and not looked.checked:
+            looked, analysis = without_values(looked), None
+        snapshot = looked
+        if not looked.checked:
+            snapshot = report_on(require_ranks(looked), analysis)
+            snapshot = with_reasons(snapshot, None if arguments.no_values else read_scopes, looked.diagnosis)
     if arguments.json:
         terminal.write_pieces(sys.stdout, itertools.chain(codec.pieces(snapshot), "\n"))
     else:
         style = terminal.style_for(sys.stdout)
         terminal.write(sys.stdout, report.render(snapshot, style, arguments.all, _reach(arguments)))
     options.save(snapshot, html=arguments.html, dot=arguments.dot)
-    if INTERRUPTED in looked.problems and all(map(is_pid, arguments.targets)):  # Not a saved report of one.
+    if INTERRUPTED in looked.problems and all(map(nodes.is_pid, arguments.targets)):  # Not a saved report of one.
         return 130
     if snapshot.checked:
         return options.FOUND_ERRORS

@@ -25,6 +25,7 @@ import time
 from ..base import procfs
 from ..base.text import safe
 from ..collect.cluster.reach import marked
+from ..diagnosis import report_on, with_reasons, without_values
 from ..errors import Error
 from ..launch.watchdog import child
 from ..launch.watchdog.judge import Judge
@@ -123,8 +124,10 @@ class Watch:
         page = self._output.removesuffix(".json") + ".html"
         try:
             snapshot = checked or self._judge.report
-            if not checked and not self._arguments.no_values:
-                snapshot = options.with_variables(snapshot, self._subject.scopes)
+            if self._arguments.no_values and not checked:
+                snapshot = with_reasons(report_on(without_values(snapshot)), None)
+            elif not checked:
+                snapshot = with_reasons(snapshot, self._subject.scopes)
             reach = report.Reach(job=(str(self._launcher.pid),) if goes_on else None)
             self._say(f"mpiqueues: {occasion}", *report.render(snapshot, terminal.style_for(sys.stderr), reach=reach))
             options.save(snapshot, json=self._output, html=page)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import errno
 import importlib.util
 import os
@@ -13,11 +12,12 @@ from typing import TYPE_CHECKING, Any
 from .. import codec
 from ..base import procfs
 from ..errors import Error
-from ..model import Process, Scope, Snapshot, stacks
+from ..model import Process, Scope, Snapshot
 from ..proof.counters import Counters
 from ..readers.options import Options
-from ..targets import activity, kernel, python_frames
+from ..targets import activity, kernel
 from ..targets.target import Rank
+from ..targets.variables import Question
 from . import through_gdb
 from .discover import LocalJob
 
@@ -145,17 +145,38 @@ class Collector:
             processes = list(map(self._with_counters, processes))
         return Snapshot(processes=tuple(with_the_dead(self._job, processes)))
 
-    def scopes(self, processes: Sequence[Process]) -> dict[int, tuple[Scope, ...]]:
-        """The variables of some ranks that a look has found. They are left out where they cannot be read."""
-        found: dict[int, tuple[Scope, ...]] = {}
-        for process in processes:
-            target = self._targets.get(process.pid or 0)
-            if process.threads and process.world_rank is not None:
-                thread = stacks.stuck_thread(process)
-                with contextlib.suppress(OSError):
-                    native = target.scopes(thread.id) if target else ()
-                    found[process.world_rank] = (*native, *python_frames.scopes(process, thread))
-        return found
+    def scopes(self, process: Process, questions: Sequence[Question]) -> tuple[Scope, ...]:
+        """In the stuck thread of a rank that a look has found. They are left out where they cannot be read."""
+        target = self._targets.get(process.pid or 0)
+        if target is None or not process.threads:
+            return ()
+        from .values import scopes  # It needs an optional extension.
+
+        try:
+            target.take_stacks()
+        except OSError:
+            return ()
+        return scopes(target, process, questions)
+
+    def value(self, expression: str) -> Process:
+        """Of the job's only rank, with the value in its `scopes`, or the reason under `unknown`."""
+        (rank,) = self._job.ranks
+        process = (
+            self._look(rank, True) if rank.world_rank is None else Process(rank.world_rank, world_size=rank.world_size)
+        )
+        try:
+            if self._fallback:
+                raise Error(f"values cannot be read, because {self._fallback}")
+            from ..targets.direct import DirectTarget
+            from .values import with_value
+
+            target = self._targets.get(rank.pid) or DirectTarget(rank)
+            target.take_stacks()
+            return with_value(target, process, expression)
+        except OSError as error:
+            return explain(rank, error)
+        except Error as error:
+            return _unread(rank, None, str(error))
 
     def once(self) -> list[Process]:
         return list(self.look().processes)

@@ -17,6 +17,7 @@ from ..proof import folding
 from ..proof.folding import Fingerprints, Folded, FoldedRank
 from ..proof.folding.fingerprints import Fingerprint
 from ..readers.options import Options
+from ..targets.variables import Question
 from .cluster import protocol
 from .cluster.links import TICK, Links
 from .cluster.packing import Unpacker
@@ -31,6 +32,7 @@ Decoder = Callable[[Any], Any]
 HERE = ""  # Stands for this node among the others' names.
 CORE_SECONDS = 600
 MOST_TROUBLES, MOST_NAMES = 20, 8
+NO_JOB = "you have no such MPI job on those nodes; check that it is running, and that it is yours"
 NO_SIZE = "neither the launcher nor the MPI says how many ranks the job has, so some may be missing; " + TRACK_REMEDY
 
 
@@ -53,6 +55,10 @@ def _grouped(troubles: Mapping[str, str]) -> list[str]:
         likewise = f"; likewise {', '.join(others[:MOST_NAMES])}{more}" if others else ""
         lines.append(f"{first} could not be read: {troubles[first]}{likewise}" if first != HERE else troubles[first])
     return lines
+
+
+def _as_processes(value: Any) -> Any:
+    return codec.decode(tuple[Process, ...], value)
 
 
 def _in_order(found: list[R]) -> list[R]:
@@ -196,7 +202,7 @@ class Collectors:
         """It may hold only the fingerprints with which the next look is compared. Raises `NoProcess`."""
         snapshot = self._round("first look")
         if not self._jobs and not snapshot.problems:
-            raise NoProcess("you have no such MPI job on those nodes; check that it is running, and that it is yours")
+            raise NoProcess(NO_JOB)
         return snapshot
 
     def look(self, afresh: bool = False, only: Sequence[int] = ()) -> Snapshot:
@@ -210,11 +216,20 @@ class Collectors:
             self._links.drop(node, "it had not answered yet")
         return self.look()
 
-    def scopes(self, processes: Sequence[Process]) -> dict[int, tuple[Scope, ...]]:
+    def scopes(self, processes: Sequence[Process], questions: Sequence[Question]) -> dict[int, tuple[Scope, ...]]:
         """The variables of some ranks of the latest look."""
         ranks = [process.world_rank for process in processes]
-        values = self.ask("variables", lambda value: codec.decode(tuple[Process, ...], value), ranks=ranks)
+        values = self.ask("variables", _as_processes, ranks=ranks, questions=questions)
         return {each.world_rank: each.scopes for value in values for each in value if each.world_rank in ranks}
+
+    def values(self, expression: str) -> Snapshot:
+        """Each rank has the value in its `scopes`, or the reason under `unknown`. Raises `NoProcess`."""
+        values = self.ask("values", _as_processes, expression=expression)
+        if not self._jobs and not self.problems():
+            raise NoProcess(NO_JOB)
+        processes = tuple(each for value in values for each in value)
+        world_size = max((process.world_size or 0 for process in processes), default=0)
+        return Snapshot(processes=processes, problems=tuple(self.problems(world_size)))
 
     def debugger(self, rank: int) -> tuple[list[str], dict[str, str]] | None:
         """The command and environment that open gdb on a rank, if the latest look found it on another node."""

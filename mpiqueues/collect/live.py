@@ -14,6 +14,7 @@ from ..readers.options import Options
 from ..targets import activity
 from ..targets.direct import DirectTarget
 from .look import Reading, completed
+from .values import with_abnormal_flow
 
 ATTEMPTS = 3  # To find two readings that agree.
 FURTHER_SAMPLES = 8  # To find a thread idle. One that waits spends much of its time deeper in the progress loop.
@@ -75,7 +76,7 @@ def _look(target: DirectTarget, options: Options) -> Process:
             is_steady = fingerprints.communication(before.process) == fingerprints.communication(after.process)
         if is_steady:
             break
-    process = completed(after.process, target, after.partials)
+    process = with_abnormal_flow(target, completed(after.process, target, after.partials))
     if target.why_no_stack and "stack" in process.unknown:
         process = codec.replace(process, unknown={**process.unknown, "stack": target.why_no_stack})
     return _with_flushed(process, after, target.pid) if is_steady else _as_moving(process)

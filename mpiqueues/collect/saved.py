@@ -5,16 +5,21 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from .. import codec
 from ..base import files
 from ..errors import BadFile, Error
-from ..model import Process, Scope, Snapshot, stacks
+from ..model import Process, Scope, Snapshot
 from ..readers.options import Options
 from ..targets import cores, python_frames, recording
+from ..targets.variables import Question
 from . import dumps, through_gdb
 from .collector import why_no_direct_reader
 from .look import look
+
+if TYPE_CHECKING:
+    from ..targets.core import CoreTarget
 
 DUMP_SUFFIX = ".mqdump"
 ADVICE = "give the files that a job left, or a process id"
@@ -73,10 +78,12 @@ def _look_at_core(path: str, program: str | None, options: Options) -> Process:
     if not why_no_direct_reader():
         from ..targets import native  # These take libdw, which is optional.
         from ..targets.core import CoreTarget
+        from .values import with_abnormal_flow
 
         # Without the list of mapped files, gdb can still find the libraries from the dynamic loader's.
         if native.can_read(core.file) and core.program:
-            process = look(CoreTarget(core, os.path.abspath(program)), options)
+            target = CoreTarget(core, os.path.abspath(program))
+            process = with_abnormal_flow(target, look(target, options))
             return python_frames.add(codec.replace(process, core=path), program)
     return python_frames.add(codec.replace(through_gdb.look_at_core(path, program, options), core=path), program)
 
@@ -85,7 +92,12 @@ def _load(path: str, program: str | None, options: Options) -> Snapshot:
     kind = _kind(path)
     if kind == "json":
         snapshot = codec.load(path)  # The cores that it was made from may be gone, or be others by now.
-        return codec.replace(snapshot, processes=tuple(codec.replace(p, core=None) for p in snapshot.processes))
+        processes = [codec.replace(process, core=None) for process in snapshot.processes]
+        if not why_no_direct_reader():
+            from . import lines  # It takes libdw, which is optional.
+
+            processes = list(map(lines.add, processes))
+        return codec.replace(snapshot, processes=tuple(processes))
     if kind == "recording":
         return Snapshot(processes=(look(recording.load(path), options),))
     if kind is None:
@@ -97,9 +109,13 @@ def _load(path: str, program: str | None, options: Options) -> Snapshot:
 
 
 def load(paths: Sequence[str], program: str | None, options: Options, progress: Callable[[], None]) -> Snapshot:
-    """A file that cannot be read is named among the problems, and the rest still are read."""
+    """A file that cannot be read is named among the problems, and the rest still are read.
+
+    One report alone keeps its diagnosis, which holds what only the live job and its source could give.
+    """
     processes: list[Process] = []
     problems: list[str] = []
+    diagnosis = None
     processes += dumps.load([path for path in paths if path.endswith(DUMP_SUFFIX)], problems)
     for path in paths:
         try:
@@ -108,6 +124,7 @@ def load(paths: Sequence[str], program: str | None, options: Options, progress: 
                 if snapshot.checked and len(paths) == 1:
                     return snapshot
                 problems += snapshot.problems
+                diagnosis = snapshot.diagnosis if len(paths) == 1 else None
                 for process in snapshot.processes:
                     if process.world_rank is None and process.communicators is None:
                         problems.append(f"{path}: {process.unknown.get('communicators')}")
@@ -116,22 +133,44 @@ def load(paths: Sequence[str], program: str | None, options: Options, progress: 
         except BadFile as error:
             problems.append(str(error))
         progress()
-    return Snapshot(processes=tuple(processes), problems=tuple(problems))
+    return Snapshot(processes=tuple(processes), diagnosis=diagnosis, problems=tuple(problems))
 
 
-def scopes(processes: Sequence[Process], program: str | None) -> dict[int, tuple[Scope, ...]]:
+def _open_again(process: Process, program: str | None) -> CoreTarget:
+    """The core that `load` read a rank from. Raises `Error`."""
+    if reason := why_no_direct_reader():
+        raise Error(f"values cannot be read, because {reason}")
+    core = cores.load(process.core) if process.core else None
+    if core is None or not core.program:
+        raise Error("only a live job or its cores hold values")
+    from ..targets import native  # These take libdw, which is optional.
+    from ..targets.core import CoreTarget
+
+    if not native.can_read(core.file):
+        raise Error("values cannot be read from the core of another processor")
+    return CoreTarget(core, os.path.abspath(program or core.program))
+
+
+def scopes(
+    processes: Sequence[Process], questions: Sequence[Question], program: str | None
+) -> dict[int, tuple[Scope, ...]]:
     """The variables of those ranks that `load` read from cores."""
     found: dict[int, tuple[Scope, ...]] = {}
     for process in processes:
-        core = cores.load(process.core) if process.core and process.threads and not why_no_direct_reader() else None
-        if core is None or not core.program:
-            continue
-        from ..targets import native  # These take libdw, which is optional.
-        from ..targets.core import CoreTarget
-
         with contextlib.suppress(Error, OSError):
-            if native.can_read(core.file):
-                thread, path = stacks.stuck_thread(process), os.path.abspath(program or core.program)
-                own = CoreTarget(core, path).scopes(thread.id)
-                found[process.world_rank or 0] = (*own, *python_frames.scopes(process, thread, path))
+            target = _open_again(process, program)
+            from . import values
+
+            found[process.world_rank or 0] = values.scopes(target, process, questions)
     return found
+
+
+def with_value(process: Process, expression: str, program: str | None) -> Process:
+    """As `Collector.value`."""
+    try:
+        target = _open_again(process, program)
+    except (Error, OSError) as error:
+        return Process(process.world_rank, world_size=process.world_size, unknown={"value": str(error)})
+    from . import values
+
+    return values.with_value(target, process, expression)

@@ -20,6 +20,7 @@ from ..model import Process, Scope
 from ..proof.folding import fingerprints
 from ..targets import python_frames
 from ..targets.target import Rank
+from ..targets.variables import Question
 from . import discover, ending
 from .cluster import packing, protocol
 from .cluster.protocol import Request
@@ -56,8 +57,8 @@ def _look(collector: Collector, choices: tuple[bool, bool]) -> _Looked:
     return _Looked(collector.look(may_pause).processes[0], collector.has_spared)
 
 
-def _scopes(collector: Collector, process: Process) -> tuple[Scope, ...]:
-    return next(iter(collector.scopes([process]).values()), ())
+def _scopes(collector: Collector, asked: tuple[Process, Sequence[Question]]) -> tuple[Scope, ...]:
+    return collector.scopes(*asked)
 
 
 def _unread(job: LocalJob, rank: Rank, reason: Error) -> Process:
@@ -140,13 +141,19 @@ class Server:
         part = job.only(only) if only else job
         yield Answer(with_the_dead(part, self._processes(job, part.ranks, afresh, True)))
 
-    def variables(self, job: LocalJob, ranks: Sequence[int]) -> Iterator[Answer]:
+    def variables(self, job: LocalJob, ranks: Sequence[int], questions: Sequence[Sequence[Any]]) -> Iterator[Answer]:
         """Of the threads that the latest look found stuck. Another look would take what the counters have seen."""
         if unseen := [rank for rank in job.only(ranks).ranks if rank not in self._latest]:
             self._processes(job, unseen, False, True)
-        work = {rank: process for rank, process in self._latest.items() if process.world_rank in ranks}
+        asked = [Question(*question) for question in questions]
+        work = {rank: (process, asked) for rank, process in self._latest.items() if process.world_rank in ranks}
         found = {rank: each for rank, each in self._on_ranks(job, _scopes, work).items() if not isinstance(each, Error)}
-        yield Answer(value=[Process(work[rank].world_rank, scopes=scopes) for rank, scopes in found.items()])
+        yield Answer(value=[Process(work[rank][0].world_rank, scopes=scopes) for rank, scopes in found.items()])
+
+    def values(self, job: LocalJob, expression: str) -> Iterator[Answer]:
+        results = self._on_ranks(job, Collector.value, dict.fromkeys(job.ranks, expression))
+        found = [_unread(job, rank, each) if isinstance(each, Error) else each for rank, each in results.items()]
+        yield Answer(value=with_the_dead(job, found))
 
     def sample(
         self, job: LocalJob, batch_seconds: float, duration: float | None, rate: float | None
@@ -174,6 +181,7 @@ HANDLERS: dict[str, Callable[..., Iterator[Answer]]] = {
     "first look": Server.first_look,
     "look": Server.look,
     "variables": Server.variables,
+    "values": Server.values,
     "sample": Server.sample,
     "cores": Server.cores,
     "end": Server.end,

@@ -9,6 +9,8 @@ import os
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from .. import codec
+from ..base import demangle
 from ..model import Frame, Process, Thread, stacks
 from ..proof.job import Job
 from . import findings as found
@@ -34,12 +36,6 @@ class Sides(NamedTuple):
     culprits: Sequence[int]
 
 
-def _is_own(frame: Frame) -> bool:
-    if frame.module is None:
-        return bool(frame.file) and stacks.is_users_python(frame)
-    return stacks.is_users(frame) and not stacks.is_interpreter(frame) and frame.function != "_start"
-
-
 def _may_be_entry(frame: Frame) -> bool:
     """Not what only connects Python to a library or to MPI."""
     is_glue = "mpi4py" in (frame.module or frame.file or "").split(os.sep) or (frame.function or "").startswith("__pyx")
@@ -51,14 +47,14 @@ def _standing_of(thread: Thread) -> Standing:
     functions = {frame.function for frame in frames}
     if thread.python:
         frames = stacks.interleaved(frames, thread.python)
-    own = [frame for frame in frames if _is_own(frame)]
+    own = [frame for frame in frames if stacks.is_own(frame)]
     has_left_script = "Py_RunMain" in functions and functions.isdisjoint(stacks.INTERPRETER_LOOPS)
     if not own and not has_left_script:
         return Standing()
     inner = frames[: frames.index(own[0])] if own else frames
     entry = next((frame.function for frame in reversed(inner) if _may_be_entry(frame)), None)
-    places = tuple(Frame(frame.function, frame.file, frame.line) for frame in own)
-    return Standing(places, entry and entry.partition("(")[0], has_left_script)
+    places = tuple(codec.replace(frame, address=None, inline=False) for frame in own)
+    return Standing(places, entry and demangle.short(entry), has_left_script)
 
 
 def standing(process: Process) -> Standing:

@@ -33,6 +33,9 @@ class Frame:
     address: Optional[int] = None
     role: Optional[Role] = None
     inline: bool = False  # The compiler put its code into the next frame's.
+    # Of one without a line, outside the MPI and the C library: what debug information found later can be asked.
+    offset: Optional[int] = None
+    build_id: Optional[str] = None
 
 
 @dataclass(frozen=True)
@@ -361,14 +364,22 @@ EVIDENCE_BY_SOURCE = {
 
 @dataclass(frozen=True)
 class Variable:
-    """A number, a truth value or the like. Its lines are in its frame's file, near the frame's line."""
+    """A local variable or an expression, and its value."""
 
     name: str
     value: str
-    declared: Optional[int] = None
-    named: Optional[int] = None  # The nearest line that names it.
-    tested: Optional[int] = None  # The nearest condition that does.
-    lent: bool = False  # The call in progress was given its address, and may be writing it.
+    declared: Optional[int] = None  # Given only if it is local, or uses what is. Python's all have the line 1.
+    unset: bool = False  # For all that the compiler says, it may hold what was left on the stack.
+
+
+@dataclass(frozen=True)
+class Abnormal:
+    """What has taken a rank off its program's ordinary path."""
+
+    kind: Literal["exception", "signal", "exit"]
+    name: Optional[str] = None  # Such as "KeyError" or "SIGSEGV".
+    message: Optional[str] = None
+    origin: Optional[Frame] = None  # The user's line that raised it, faulted, or called `exit`.
 
 
 @dataclass(frozen=True)
@@ -426,6 +437,7 @@ class Process:
     io_bytes: Optional[int] = None  # All that it has read and written.
     # Where its counters wrap and it uses a network: whether all that it has sent is known to have arrived.
     flushed: Optional[bool] = None
+    abnormal: Optional[Abnormal] = None
 
     @property
     def meaning(self) -> Evidence:
@@ -477,9 +489,22 @@ class Difference:
     """A variable that tells the culprits from the other ranks that were read."""
 
     name: str
-    place: Frame  # Its function, with the line of a condition that tests it, if there is one nearby.
+    place: Frame  # Its function, with the line of the condition that names it, if one does.
     culprits: tuple[Value, ...]
     others: tuple[Value, ...]
+
+
+@dataclass(frozen=True)
+class Branch:
+    """The condition at which some ranks parted from the others. docs/json.md describes the kinds."""
+
+    kind: Literal["took", "skipped", "split", "left", "stayed", "jumped", "went-on", "loops", "faulted"]
+    place: Frame
+    text: str
+    ranks: Ranges
+    others: Ranges = ()  # Those that were seen to have gone the other way.
+    certain: bool = False  # No other condition fits what was seen as well.
+    values: tuple[Difference, ...] = ()  # All that it names and that could be read, whether or not they differ.
 
 
 @dataclass(frozen=True)
@@ -496,6 +521,7 @@ class Diagnosis:
     places: tuple[Frame, ...] = ()  # The source lines that the explanation names, most telling first.
     doubts: tuple[Doubt, ...] = ()  # The `limits`, for scripts.
     differences: tuple[Difference, ...] = ()  # Most telling first.
+    branch: Optional[Branch] = None
 
 
 @dataclass(frozen=True)

@@ -25,9 +25,12 @@ THREAD_START = re.compile(r"_*clone3?")
 LIBRARY_FOLDERS = ("/usr/lib", "/lib/", "/lib64/")
 LIBRARY_MODULE = re.compile(
     r"lib(hdf5|netcdf|pnetcdf|adios|petsc|slepc|HYPRE|scalapack|blacs|p?fftw|superlu|[sdcz]?mumps|parmetis|"
-    r"ptscotch|boost_mpi|caf_|kokkos|teuchos|tpetra|amrex|elpa|python)|.*\.(cpython-[^.]*|abi3)\.so",
+    r"ptscotch|boost_mpi|caf_|opencoarrays|kokkos|teuchos|tpetra|amrex|elpa|python)|.*\.(cpython-[^.]*|abi3)\.so",
     re.IGNORECASE,
 )
+# Of templates and inline functions, which are compiled into the user's own module.
+LIBRARY_HEADER = re.compile(r"^/usr/(include|lib)/|/include/(c\+\+|boost|eigen3|Eigen)/|/lib/(gcc|clang)/")
+LIBRARY_NAME = re.compile(r"(\S+ )?(std|__gnu_cxx|boost)::|_gfortran_")
 INTERPRETER = re.compile(r"(lib)?python[\d.]*[dmt]?($|\.so)")
 INTERPRETER_LOOPS = ("_PyEval_EvalFrameDefault", "PyEval_EvalFrameEx")
 # A thread in one of these waits for the other threads of its own process, and so is not the one that is stuck.
@@ -88,6 +91,15 @@ def is_users(frame: Frame) -> bool:
     return _module_kind(frame.module) in ("user", "mpi") and not is_mpi(frame)
 
 
+def is_own(frame: Frame) -> bool:
+    """Whether the user wrote it, natively or in Python."""
+    if frame.module is None:
+        return bool(frame.file) and is_users_python(frame)
+    if frame.function == "_start" or not is_users(frame) or is_interpreter(frame):
+        return False
+    return not LIBRARY_HEADER.search(frame.file or "") and not LIBRARY_NAME.match(frame.function or "")
+
+
 def mpi_depth(frames: Sequence[Frame]) -> int:
     """How many of the innermost frames are the MPI call's; 0 if the thread is outside MPI.
 
@@ -131,7 +143,7 @@ def with_called(frames: Sequence[Frame]) -> tuple[Frame, ...]:
             start = max((i + 1 for i in range(index) if is_mpi(frames[i])), default=0)
             result[start:index] = frames[start:index]
             break
-        result[index] = dataclasses.replace(frame, role="called")
+        result[index] = dataclasses.replace(frame, role="called", offset=None, build_id=None)
     return tuple(result)
 
 
@@ -181,21 +193,26 @@ def call_of(frames: Sequence[Frame]) -> Call | None:
         return Call(name, return_address=return_address)
     caller = above[0]
     user = None
-    if not is_users(caller) or not caller.function:
+    if not is_own(caller) or not caller.function:
         user = users_place(above)
-    if user is caller or (user and os.path.basename(user.module or "").startswith("python")):
-        user = None
-    return Call(name, caller.file, caller.line, caller.function, user, return_address)
+    return Call(
+        name,
+        caller.file,
+        caller.line,
+        caller.function,
+        None if user is caller and caller.offset is None else user,
+        return_address,
+    )
 
 
 def users_place(frames: Sequence[Frame]) -> Frame | None:
     """The innermost frame of the user's own code; one with a name, if any has."""
-    own = [frame for frame in frames if frame.module and is_users(frame) and frame.function != "_start"]
+    own = [frame for frame in frames if frame.module and is_own(frame)]
     return next((frame for frame in own if frame.function), own[0] if own else None)
 
 
 def is_users_python(frame: Frame) -> bool:
-    return not re.search(r"-packages/|/lib(64)?/python3[.\d]*t?/|^<frozen ", frame.file or "")
+    return not re.search(r"-packages/|/lib(64)?/python3[.\d]*t?/|^<frozen |/bin/py\.?test(-3)?$", frame.file or "")
 
 
 def users_python_place(frames: Sequence[Frame]) -> Frame | None:

@@ -6,6 +6,7 @@ import os
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 
+from ..base import demangle
 from ..base.text import safe
 from ..model import Call, Frame
 
@@ -45,8 +46,11 @@ class Style:
             return ""
         return self(os.path.basename(frame.file), "filename") + (f":{frame.line}" if frame.line else "")
 
-    def frame(self, frame: Frame) -> str:
-        name = self(frame.function or "??", "function")
+    def frame(self, frame: Frame, in_full: bool = False) -> str:
+        """`in_full` keeps a C++ name's template arguments and parameters."""
+        if not frame.function and frame.module and frame.offset is not None:
+            return self(os.path.basename(frame.module), "filename") + f"+{frame.offset:#x}"
+        name = self((frame.function if in_full else demangle.short(frame.function or "")) or "??", "function")
         if frame.file:
             return f"{name} at {self.place(frame)}"
         return f"{name} in {self(os.path.basename(frame.module), 'filename')}" if frame.module else name
@@ -55,8 +59,10 @@ class Style:
         text = self(call.function or "an MPI call", "function")
         if call.file:
             text += f" at {self.place(call)}"
+        elif call.user and not call.caller and not call.user.function:
+            return f"{text} from {self.frame(call.user)}"
         elif call.caller and not call.user:
-            text += f" from {self(call.caller, 'function')}"
+            text += f" from {self(demangle.short(call.caller), 'function')}"
         return text + (f", under {self.frame(call.user)}" if call.user else "")
 
 

@@ -9,11 +9,13 @@ from .. import _direct
 from ..base import elf
 from ..base.launchers import rank_and_size
 from ..errors import Error
-from ..model import Scope, Thread, stacks
-from . import cores, images, native, variables
+from ..model import Thread, stacks
+from . import cores, images, native
+from .frames import Stack
 from .images import Image
 from .target import Identity, environment_in_memory
 
+BLOCKED_AND_THREAD = struct.Struct("24xQi")  # In struct elf_prstatus.
 SEGMENT = struct.Struct("3Q")  # struct mq_segment
 
 
@@ -32,6 +34,7 @@ class CoreTarget(native.NativeTarget):
         statuses = [status for status in core.thread_statuses if len(status) == _direct.STATUS_SIZE]
         if not statuses:
             raise Error(core.truncation or "the core file lists no threads, so it is damaged; take it again")
+        self._blocked: dict[int, int] = {thread: mask for mask, thread in map(BLOCKED_AND_THREAD.unpack_from, statuses)}
         self._other_builds: list[str] = []
         self._missing: list[str] = []
         super().__init__(0, self._find_modules(core, program))
@@ -77,6 +80,8 @@ class CoreTarget(native.NativeTarget):
     def threads(self) -> tuple[Thread, ...]:
         return tuple(self._thread(number, unwound) for number, unwound in _direct.stacks(self.native))
 
-    def scopes(self, thread_id: int) -> tuple[Scope, ...]:
-        unwound = [stack for number, stack in _direct.stacks(self.native) if number == thread_id]
-        return tuple(variables.scope_of(*frame) for stack in unwound[:1] for frame in self._variables(stack))
+    def stacks(self) -> list[Stack]:
+        return [Stack(*each) for each in _direct.stacks(self.native)]
+
+    def blocked(self, thread: int) -> int:
+        return self._blocked.get(thread, 0)

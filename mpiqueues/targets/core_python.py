@@ -13,19 +13,15 @@ from pystack.engine import NativeReportingMode, get_process_threads_for_core
 
 
 def _frame(frame: Any) -> dict[str, Any]:
-    values = {**frame.arguments, **frame.locals}
     return {
         "name": frame.code.scope,
         "filename": frame.code.filename,
         "line": frame.code.location.lineno,
         "is_entry": frame.is_entry,
-        "locals": [{"name": name, "repr": value} for name, value in values.items()],
     }
 
 
-def main(core: str, program: str, *flags: str) -> None:
-    threads = get_process_threads_for_core(
-        core, program, native_mode=NativeReportingMode.OFF, locals="--locals" in flags
-    )
+def main(core: str, program: str) -> None:
+    threads = get_process_threads_for_core(core, program, native_mode=NativeReportingMode.OFF)
     described = [{"os_thread_id": thread.tid, "frames": list(map(_frame, thread.frames))[::-1]} for thread in threads]
     json.dump(described, sys.stdout)

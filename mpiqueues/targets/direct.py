@@ -7,13 +7,13 @@ import errno
 import functools
 import os
 import re
-from typing import NamedTuple
 
 from .. import _direct, codec
 from ..base import containers, elf, procfs
 from ..errors import Error
-from ..model import Scope, Thread, stacks
-from . import cores, images, kernel, native, variables
+from ..model import Thread, stacks
+from . import cores, images, kernel, native
+from .frames import Stack
 from .images import Image
 from .memory_copy import MemoryCopy
 from .target import Identity, Rank
@@ -28,16 +28,6 @@ NO_SAMPLE: dict[int | None, str] = {
 DELETED = b" (deleted)"
 # Offset, device and inode, and path. The addresses come before these, and would slow the search.
 CODE_MAPPING = re.compile(rb"xp ([0-9a-f]{8,}) ([0-9a-f]+:[0-9a-f]+ \d+) +([^\n]+)")
-
-
-class Sample(NamedTuple):
-    """One thread at one moment; see csrc/direct/sample.h."""
-
-    thread: int
-    unwound: bytes = b""  # An array of `struct mq_frame`.
-    top: int = 0  # The stack pointer, and a copy of the stack from there on.
-    stack: bytes = b""
-    why_not: str | None = None
 
 
 class OtherProcessor(Error):
@@ -83,7 +73,7 @@ class DirectTarget(native.NativeTarget):
         self.was_spared = False  # Such a thread was left alone, so its stack is missing.
         self.pause_seconds = 0.0  # Of all the pauses since the latest look began.
         self._states: dict[int, kernel.ThreadState] = {}
-        self.samples: list[Sample] = []
+        self.samples: list[Stack] = []
         program = elf.load(containers.readable(self.pid, "exe"))
         if program and not native.can_read(program):
             raise OtherProcessor(f"the program is not built for {os.uname().machine}")
@@ -103,7 +93,7 @@ class DirectTarget(native.NativeTarget):
             is_live=True,
         )
 
-    def sample(self, thread_id: int, is_stopped: bool = False) -> Sample:
+    def sample(self, thread_id: int, is_stopped: bool = False) -> Stack:
         """Raises OSError if the thread has ended, or if the rank may not be read."""
         pausing = ALREADY_STOPPED if is_stopped else PAUSE_WITHOUT_PERF if self.may_pause else NEVER_PAUSE
         try:
@@ -112,11 +102,11 @@ class DirectTarget(native.NativeTarget):
             if error.errno not in NO_SAMPLE:
                 raise
             self.was_spared |= error.errno == errno.EOPNOTSUPP
-            return Sample(thread_id, why_not=NO_SAMPLE[error.errno])
+            return Stack(thread_id, why_not=NO_SAMPLE[error.errno])
         self.pause_seconds += 0 if is_stopped else held
-        return Sample(thread_id, unwound, top, stack)
+        return Stack(thread_id, unwound, top, stack)
 
-    def named(self, sample: Sample) -> Thread:
+    def named(self, sample: Stack) -> Thread:
         """With its names and its call, but not its registers."""
         thread = self._thread(sample.thread, sample.unwound)
         state = self._states.get(sample.thread)
@@ -132,7 +122,7 @@ class DirectTarget(native.NativeTarget):
             raise ProcessLookupError
         self._keep_samples()
 
-    def take_again(self, index: int) -> Sample:
+    def take_again(self, index: int) -> Stack:
         """Replace one of the `samples`, unless its thread has ended."""
         with contextlib.suppress(ProcessLookupError):
             self.samples[index] = self.sample(self.samples[index].thread)
@@ -151,8 +141,9 @@ class DirectTarget(native.NativeTarget):
         """As `take_stacks` found them."""
         return kernel.with_states([self._thread(each.thread, each.unwound) for each in self.samples], self._states)
 
-    def scopes(self, thread_id: int) -> tuple[Scope, ...]:
-        """Raises OSError."""
-        status = procfs.stat(self.pid, thread_id)
-        sample = self.sample(thread_id, status is not None and status.state == "T")
-        return tuple(variables.scope_of(*frame) for frame in self._variables(sample.unwound, sample.top, sample.stack))
+    def blocked(self, thread: int) -> int:
+        mask = re.search(rb"SigBlk:\s*(\w+)", procfs.read(f"{self.pid}/task/{thread}/status"))
+        return int(mask[1], 16) if mask else 0
+
+    def stacks(self) -> list[Stack]:
+        return self.samples

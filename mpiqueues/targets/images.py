@@ -8,7 +8,7 @@ import os
 import time
 from collections.abc import Iterable
 
-from .. import _direct
+from .. import _direct, codec
 from ..base import demangle, elf, roles
 from ..model import Frame, stacks
 
@@ -43,6 +43,10 @@ class Image:
     def has_static_mpi(self) -> bool:
         return self._roles is not None and self._roles.static_mpi is not None
 
+    @property
+    def has_lines(self) -> bool:
+        return _direct.has_debug_information(self.handle)
+
     def first_bytes(self, count: int) -> bytes:
         return bytes(_direct.contents(self.handle)[:count])
 
@@ -63,13 +67,16 @@ class Image:
         for index, (symbol, file, line) in enumerate(places, 1):
             function = demangle.readable(symbol, file) if symbol else None
             inline = index < len(places)
-            frames.append(Frame(function, file, line if file else None, self.path, role=role, inline=inline))
+            frame = Frame(function, file, line if file else None, self.path, role=role, inline=inline)
+            if not file and self._use_debug and not stacks.is_mpi(frame) and not stacks.is_interpreter(frame):
+                frame = codec.replace(frame, offset=address, build_id=self.build_id)
+            frames.append(frame)
         self._places[address] = tuple(frames)
         return self._places[address]
 
     def place(self, address: int) -> Frame:
         frame = self.frames(address)[0]
-        return Frame(frame.function, frame.file, frame.line, frame.module)
+        return codec.replace(frame, role=None, inline=False)
 
 
 _images: dict[object, Image] = {}

@@ -8,12 +8,11 @@ from collections.abc import Sequence
 
 from .. import _direct, codec
 from ..base.elf import Elf
-from ..model import Frame, Thread, Variable, stacks
-from . import variables
+from ..model import Frame, Thread, stacks
 from .images import Image
-from .target import Abi, Library
+from .target import Abi, Identity, Library
 
-FRAME = struct.Struct(f"{3 + _direct.SAVED_COUNT}Q")  # struct mq_frame
+FRAME = struct.Struct(f"2Q2I{_direct.SAVED_COUNT}Q")  # struct mq_frame
 MAX_STACKS = 256  # The most recent that stay named.
 
 Module = tuple[Image, int]  # With what was added to its link-time addresses.
@@ -39,7 +38,7 @@ def _named(places: tuple[Place, ...]) -> tuple[tuple[Frame, ...], tuple[int, ...
 
 
 def _saved_registers(row: tuple[int, ...]) -> tuple[int | None, ...]:
-    lost, values = row[2], row[3:]
+    lost, values = row[2], row[4:]
     if not lost:
         return values
     return tuple(None if lost >> index & 1 else value for index, value in enumerate(values))
@@ -58,6 +57,7 @@ def stack_span(unwound: bytes) -> tuple[int, int]:
 
 class NativeTarget:
     abi = Abi(2, 4, 8, 8, 8, False)
+    identity: Identity
 
     def __init__(self, pid: int, modules: Sequence[Module]) -> None:
         """The program comes first among the modules. The pid of a core is 0."""
@@ -94,23 +94,17 @@ class NativeTarget:
         image, address = self._locate(entry, _direct.module_at(self.native, entry))
         return image.frames(address)[-1].function if image else None
 
-    def _variables(self, unwound: bytes, top: int = 0, stack: bytes = b"") -> list[tuple[Frame, list[variables.Found]]]:
-        """Of the user's innermost frames in one stack. Globals go to each function that is inlined in a frame."""
-        result: list[tuple[Frame, list[variables.Found]]] = []
-        for index, row in enumerate(FRAME.iter_unpack(unwound)):
-            image, address = self._locate(row[0], row[1])
-            frames = image.frames(address) if image and not stacks.is_interpreter(Frame(module=image.path)) else ()
-            if len(result) >= variables.MAX_FRAMES or not any(f.file and stacks.is_users(f) for f in frames):
-                continue
-            rows = _direct.variables(self.native, unwound, index, top, stack)
-            for level, frame in zip(reversed(range(len(frames))), frames):
-                found = [
-                    variables.Found(Variable(name, value, line or None), bool(is_local))
-                    for own_level, name, value, line, is_local in rows
-                    if own_level == level or not (is_local or own_level)
-                ]
-                result.append((frame, sorted(found, key=lambda each: each.is_local)))
-        return result
+    def places(self, unwound: bytes) -> list[tuple[Frame, ...]]:
+        """For each `struct mq_frame`, the functions that are inlined there, and then the one that holds them."""
+        located = (self._locate(row[0], row[1]) for row in FRAME.iter_unpack(unwound))
+        return [image.frames(address) if image else (Frame(address=address),) for image, address in located]
+
+    def is_main(self, thread: int) -> bool:
+        return thread == self.identity.pid
+
+    def blocked(self, thread: int) -> int:
+        """The mask of a thread's blocked signals; 0 where that is not known."""
+        return 0
 
     def _thread(self, number: int, unwound: bytes) -> Thread:
         rows = list(FRAME.iter_unpack(unwound))

@@ -1,11 +1,10 @@
-"""The Python stacks and local variables of a rank: by way of py-spy if it is live, and of pystack from its core."""
+"""The Python stacks of a rank: by way of py-spy if it is live, and of pystack from its core."""
 
 from __future__ import annotations
 
 import importlib.util
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -17,8 +16,7 @@ from typing import Any
 from .. import codec
 from ..base import paths
 from ..errors import Error
-from ..model import Frame, Process, Scope, Thread, Variable, stacks
-from . import variables
+from ..model import Frame, Process, Thread, stacks
 
 ADVICE = "to see Python files and lines, install {0}: pip install {0}"
 SECONDS = 20
@@ -27,9 +25,6 @@ UPGRADE = "Python 3.12 takes py-spy 0.4.0, and 3.14 takes 0.4.2: pip install --u
 # `-m` would take modules from the current folder, which holds a job's files.
 CORE_READER = "import sys; sys.path[0] = sys.argv[1]; import mpiqueues.targets.core_python as c; c.main(*sys.argv[2:])"
 PARENT = os.path.dirname(paths.PACKAGE)
-# As those two spell numbers, truth values, None and short strings.
-SCALAR = re.compile(r'-?\d[\d.e+-]{0,40}|-?inf|NaN|nan|True|False|None|"[^"]{0,24}"')
-NUMPY_SCALAR = re.compile(r"(?:np|numpy)\.\w+\((.*)\)")
 
 
 def _runs_python(thread: Thread) -> bool:
@@ -50,15 +45,10 @@ def _command(process: Process, program: str | None) -> list[str] | None:
     return [py_spy, "dump", *flags] if py_spy else None
 
 
-def _scope(described: Any) -> Scope:
+def _frame(described: Any) -> Frame:
     """A frame that is not an entry to the interpreter shares its caller's native frame, as an inlined one does."""
-    place = str(described["name"]), str(described["filename"]), int(described["line"])
-    spelled = (
-        (str(each["name"]), NUMPY_SCALAR.sub(r"\1", str(each["repr"]))) for each in described.get("locals") or ()
-    )
-    scalars = tuple(Variable(name, value) for name, value in spelled if SCALAR.fullmatch(value))
     is_entry = described.get("is_entry", True) or described.get("is_shim_entry")  # The second is from Python 3.12.
-    return Scope(Frame(*place, inline=not is_entry), scalars)
+    return Frame(str(described["name"]), str(described["filename"]), int(described["line"]), inline=not is_entry)
 
 
 def _failure(errors: bytes) -> str:
@@ -68,11 +58,11 @@ def _failure(errors: bytes) -> str:
     return f"{said[:200].rstrip('.')}; {UPGRADE}" if "version" in said.lower() else said[:200]
 
 
-def _dump(command: Sequence[str], process: Process, seconds: float = SECONDS) -> dict[int | None, list[Scope]]:
+def _dump(command: Sequence[str], process: Process, seconds: float = SECONDS) -> dict[int | None, list[Frame]]:
     """By thread id. Raises `Error` with the reason for a failure."""
     try:
         output = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds, check=True)
-        by_thread = {each["os_thread_id"]: list(map(_scope, each["frames"])) for each in json.loads(output.stdout)}
+        by_thread = {each["os_thread_id"]: list(map(_frame, each["frames"])) for each in json.loads(output.stdout)}
     except subprocess.CalledProcessError as error:
         raise Error(_failure(error.stderr)) from None
     except subprocess.TimeoutExpired:
@@ -114,7 +104,7 @@ def add(process: Process, program: str | None = None, seconds: float = SECONDS) 
         by_thread = _dump(command, process, seconds)
     except Error as error:
         return codec.replace(process, notes=(*process.notes, f"no Python frames, since {tool} failed: {error}"))
-    threads = tuple(_with_frames(t, [scope.frame for scope in by_thread.get(t.id, [])]) for t in process.threads)
+    threads = tuple(_with_frames(t, by_thread.get(t.id, [])) for t in process.threads)
     call = next((new.call for old, new in zip(process.threads, threads) if old.call == process.call), process.call)
     return codec.replace(process, threads=threads, call=call)
 
@@ -125,16 +115,3 @@ def add_to_all(processes: Sequence[Process], deadline: float) -> list[Process]:
         return list(processes)
     with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
         return list(pool.map(lambda each: add(each, None, min(deadline - time.monotonic(), SECONDS)), processes))
-
-
-def scopes(process: Process, thread: Thread, program: str | None = None) -> tuple[Scope, ...]:
-    """The local variables in the user's Python frames of one thread."""
-    command = _command(process, program) if thread.python else None
-    if not command:
-        return ()
-    try:
-        found = _dump([*command, "--locals"], process).get(thread.id, [])
-    except Error:
-        return ()
-    own = [scope for scope in found if stacks.is_users_python(scope.frame)][: variables.MAX_FRAMES]
-    return tuple(variables.scope_of(scope.frame, map(variables.Found, scope.variables)) for scope in own)

@@ -1,70 +1,78 @@
-"""The scalar variables in the user's frames of a rank, each with where the source last names it."""
+"""The values of the program's own variables, in the user's frames of a thread."""
 
 from __future__ import annotations
 
-import itertools
-import re
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from .. import codec
-from ..base import demangle
 from ..model import Frame, Scope, Variable
-from . import sources
+from . import expressions, sources
+from .expressions import Evaluation, Found, Kind, NoSuchName, Reader, Unreadable
 
-MAX_FRAMES = 8
+MAX_FRAMES = 12  # Those whose local variables are listed.
 MAX_VARIABLES = 200  # In one frame.
-NEARBY_LINES = 25
-WORD = re.compile(r"[A-Za-z_]\w*")
-CONDITION = re.compile(r"\W*(else\s*)?(if|elif|while|for|do|switch|select|match)\b", re.IGNORECASE)
-COMMENT = re.compile(r'"[^"]*"|/\*.*?(\*/|$)|//.*|^\s*\*\s.*')
-FORTRAN_COMMENT = re.compile(r""""[^"]*"|'[^']*'|!.*""")
-PYTHON_COMMENT = re.compile(r""""[^"]*"|'[^']*'|#.*""")
+NO_FRAMES = "cannot be read, since no frame of the program's has debug information; build it with -g"
 
 
-class Found(NamedTuple):
-    variable: Variable
-    is_local: bool = True  # Globals and members are so many that they count only where the source names them.
+class Question(NamedTuple):
+    """An expression, in the innermost frame of a function; at one line, if that is given."""
+
+    function: str | None
+    expression: str
+    line: int | None = None
 
 
-def _block(lines: list[tuple[int, str]]) -> list[tuple[int, str]]:
-    """The lines that are indented under the first."""
-    opening = lines[0][1]
-    deeper = " " * (len(opening) - len(opening.lstrip()) + 1)
-    return list(itertools.takewhile(lambda line: not line[1] or line[1].startswith(deeper), lines[1:]))
+class Viewpoint(NamedTuple):
+    """One of the user's frames, and the ways to what it can see."""
+
+    frame: Frame
+    read: Reader
+    list_locals: Callable[[], list[tuple[str, Found]]]
+
+    def evaluation(self) -> Evaluation:
+        return Evaluation(self.read, sources.language(self.frame.file) or "c")
 
 
-def _code_before(frame: Frame) -> list[tuple[int, str]]:
-    """The frame's line and those above it, nearest first, without comments and strings.
-
-    A rank that leaves a `with` block stands at its first line again, so then the lines below come next.
-    """
-    name = (frame.file or "").lower()
-    is_fortran = name.endswith(demangle.FORTRAN_SUFFIXES)
-    comment = FORTRAN_COMMENT if is_fortran else PYTHON_COMMENT if name.endswith(".py") else COMMENT
-    nearby = sources.excerpt(frame, NEARBY_LINES)
-    lines = [(number, text) for number, text in reversed(nearby) if number <= (frame.line or 0)]
-    if lines and lines[0][1].lstrip().startswith("with "):
-        lines[1:1] = _block(nearby[len(lines) - 1 :])
-    return [(number, comment.sub("", text.lower() if is_fortran else text)) for number, text in lines]
+def _locals(viewpoint: Viewpoint) -> Iterator[Variable]:
+    for name, found in viewpoint.list_locals()[:MAX_VARIABLES]:
+        if found.kind != Kind.SEQUENCE and (text := expressions.briefly(found)):
+            yield Variable(name, text, found.line or None, not found.is_set)
 
 
-def scope_of(frame: Frame, found: Iterable[Found]) -> Scope:
-    """Of two variables with one name, the later one hides the earlier."""
-    code = _code_before(frame)
-    words = {number: set(WORD.findall(text)) for number, text in code}
-    conditions = {number for number, text in code if CONDITION.match(text)}
-    lent = set(re.findall(r"&(\w+)\s*[,)]", code[0][1])) if code else set()
-    variables = {}
-    for variable, is_local in found:
-        if is_local and (variable.declared or 0) > (frame.line or 0):  # It has not been set yet.
+def _answers(viewpoint: Viewpoint, questions: Iterable[Question]) -> Iterator[Variable]:
+    for question in questions:
+        with contextlib.suppress(Unreadable):
+            evaluation = viewpoint.evaluation()
+            text = evaluation.in_brief(question.expression)
+            yield Variable(question.expression, text, evaluation.line or None, not evaluation.is_set)
+
+
+def scopes(viewpoints: Sequence[Viewpoint], questions: Sequence[Question]) -> tuple[Scope, ...]:
+    """Each frame's local variables and its answers. What cannot be read is left out."""
+    found, open_questions = [], list(questions)
+    for depth, viewpoint in enumerate(viewpoints):
+        frame = viewpoint.frame
+        asked = [q for q in open_questions if q.function == frame.function and (q.line or frame.line) == frame.line]
+        open_questions = [question for question in open_questions if question not in asked]
+        if asked or depth < MAX_FRAMES:
+            by_name = {each.name: each for each in (*_locals(viewpoint), *_answers(viewpoint, asked))}
+            found.append(Scope(Frame(frame.function, frame.file, frame.line), tuple(by_name.values())))
+    return tuple(found)
+
+
+def value(viewpoints: Iterable[Viewpoint], expression: str) -> Scope:
+    """In the first frame that knows its names. Raises `Unreadable`."""
+    failure = Unreadable(NO_FRAMES)
+    for viewpoint in viewpoints:
+        try:
+            expressions.parse(expression, sources.language(viewpoint.frame.file) or "c")
+        except Unreadable as error:  # It may be written in another frame's language.
+            failure = failure if isinstance(failure, NoSuchName) else error
             continue
-        parts = set(WORD.findall(variable.name)) - {"this"}
-        named = [number for number in words if parts <= words[number]]
-        tested = next((number for number in named if number in conditions), None)
-        if named or is_local:
-            variables[variable.name] = codec.replace(
-                variable, named=named[0] if named else None, tested=tested, lent=variable.name in lent
-            )
-    nearest_first = sorted(variables.values(), key=lambda variable: -(variable.named or 0))
-    return Scope(Frame(frame.function, frame.file, frame.line), tuple(nearest_first[:MAX_VARIABLES]))
+        try:
+            text = viewpoint.evaluation().in_full(expression)
+            return Scope(Frame(viewpoint.frame.function, viewpoint.frame.file), (Variable(expression, text),))
+        except NoSuchName as error:
+            failure = error
+    raise failure

@@ -6,6 +6,14 @@
 enum Phase { FILLING, DRAINING };
 static short retries;
 
+// What it leaves on the stack differs between the ranks.
+static void scribble(int value)
+{
+    volatile double slots[32];
+    for (auto &slot : slots)
+        slot = value;
+}
+
 struct Grid {
     int cells;
     void sum(const float &share, Phase phase);
@@ -13,7 +21,7 @@ struct Grid {
 
 void Grid::sum(const float &share, Phase phase)
 {
-    double energy = 1, total = cells;
+    double energy = 1, total = cells, stale;
     bool is_idle = phase == DRAINING || retries || share < 0;
     if (cells > 0)
         MPI_Allreduce(&energy, &total, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
@@ -27,11 +35,11 @@ int main()
     MPI_Init(nullptr, nullptr);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     int left = rank - 1, parity = rank % 2, size = 3;
-    long stale = rank == 2 ? reinterpret_cast<long>(&rank) : 0;
     Grid grid = {rank == 2 ? 0 : 64};
     retries = rank == 2 ? -7 : 0;
     std::printf("ready %d %d\n", rank, getpid());
     std::fflush(stdout);
+    scribble(rank / 2);
     grid.sum(rank == 2 ? 0.25f : 1.5f, rank == 2 ? DRAINING : FILLING);
     return MPI_Finalize();
 }

@@ -11,6 +11,7 @@ from ...collect.collectors import Collectors
 from ...errors import Error
 from ...model import Process, Scope, Snapshot
 from ...readers.options import Options
+from ...targets.variables import Question
 
 GRACE_SECONDS = 10
 OUT_OF_SIGHT = (
@@ -65,9 +66,9 @@ class Subject:
     def look(self) -> Snapshot:
         return self._find().look(afresh=True)
 
-    def scopes(self, processes: Sequence[Process]) -> dict[int, tuple[Scope, ...]]:
+    def scopes(self, processes: Sequence[Process], questions: Sequence[Question]) -> dict[int, tuple[Scope, ...]]:
         """The variables of some ranks of the latest look."""
-        return self._collectors.scopes(processes) if self._collectors else {}
+        return self._collectors.scopes(processes, questions) if self._collectors else {}
 
     def save_cores(self, folder: str) -> None:
         if self._collectors:

@@ -114,7 +114,7 @@ def page(snapshot: Snapshot) -> str:
     diagnosis = snapshot.diagnosis or Diagnosis("unknown")
     shown = html_story.shown_nodes(snapshot, diagnosis)
     body = [
-        html_story.header(diagnosis),
+        html_story.header(snapshot, diagnosis),
         f'<p class="quiet">{text(report.overview(snapshot))}</p>',
         html_story.source(snapshot, diagnosis),
         html_story.variables(diagnosis),

@@ -8,11 +8,13 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ...base import demangle
 from ...base.text import plural
 from ...model import Diagnosis, Frame, Process, Snapshot, Value, Wait, ranks
 from ...proof import folding
 from ...targets import sources
-from ..wording import phrases
+from ..style import PLAIN
+from ..wording import branch, phrases
 from . import history
 from .markup import bullets, folded, section, text
 
@@ -43,11 +45,20 @@ def _waits(waits: Sequence[Wait], culprits: set[int]) -> str:
     return f'<table class="waits">{"".join(rows)}</table>' if rows else ""
 
 
-def header(diagnosis: Diagnosis) -> str:
+def _branch(snapshot: Snapshot, diagnosis: Diagnosis) -> str:
+    if diagnosis.branch is None:
+        return ""
+    place = branch.introduction(diagnosis) + PLAIN.place(diagnosis.branch.place)
+    values = f"<br><b>{text(values)}</b>" if (values := branch.values(snapshot)) else ""
+    return f'<p class="branch">{text(place)}: <code>{text(diagnosis.branch.text)}</code>{values}</p>'
+
+
+def header(snapshot: Snapshot, diagnosis: Diagnosis) -> str:
     verdict, colon, rest = diagnosis.summary.partition(":")
     culprits, further = set(diagnosis.culprits), diagnosis.waits[FIRST_WAITS:MAX_WAITS]
     return (
         f'<header class="{diagnosis.verdict}"><h1><span>{text(verdict + colon)}</span>{text(rest)}</h1>'
+        + _branch(snapshot, diagnosis)
         + _waits(diagnosis.waits[:FIRST_WAITS], culprits)
         + folded(plural(len(further), "more wait"), _waits(further, culprits))
         + bullets(map(text, diagnosis.clues))
@@ -87,7 +98,7 @@ def _listing(places: list[Frame], standing: dict[tuple[str | None, int | None], 
 
 def source(snapshot: Snapshot, diagnosis: Diagnosis) -> str:
     by_file: dict[str | None, list[Frame]] = {}
-    for place in diagnosis.places:
+    for place in (*([diagnosis.branch.place] if diagnosis.branch else ()), *diagnosis.places):
         by_file.setdefault(place.file, []).append(place)
     standing = _standing(snapshot) if by_file else {}
     listings = (_listing(places, standing, set(diagnosis.culprits)) for places in by_file.values())
@@ -103,7 +114,7 @@ def _values(values: Sequence[Value]) -> str:
 
 def variables(diagnosis: Diagnosis) -> str:
     rows = "".join(
-        f"<tr><td><code>{text(each.name)}</code></td><td>{text(each.place.function or '??')}</td>"
+        f"<tr><td><code>{text(each.name)}</code></td><td>{text(demangle.short(each.place.function or '??'))}</td>"
         f'<td class="odd">{_values(each.culprits)}</td><td>{_values(each.others)}</td></tr>'
         for each in diagnosis.differences
     )

@@ -11,6 +11,8 @@ from ..style import PLAIN, Style
 
 MOST_BRANCHES = 8
 STARTUP = ("_start", "__libc_start_main", "__libc_start_call_main", "start_thread", "clone", "clone3")
+LONGEST_RECURSION = 4  # Frames that call each other in a ring.
+RECURSION, INSIDES = Frame("... recursion"), Frame("... library frames")
 
 
 class Branch:
@@ -19,26 +21,51 @@ class Branch:
         self.children: dict[Frame, Branch] = {}
 
 
-def _path(thread: Thread) -> list[Frame]:
+def _bare(frame: Frame) -> Frame:
+    if stacks.is_system(frame):
+        return Frame(frame.function, module=frame.module)
+    offset = None if frame.function else frame.offset
+    return Frame(frame.function, frame.file, frame.line, None if frame.file else frame.module, offset=offset)
+
+
+def _without_repeats(path: list[Frame]) -> list[Frame]:
+    """Recursion is shown once, so that ranks at different depths of it read as one."""
+    shown: list[Frame] = []
+    for frame in path:
+        shown.append(frame)
+        for length in range(1, LONGEST_RECURSION + 1):
+            if shown[-length:] == shown[-2 * length - 1 : -length - 1] and shown[-length - 1] == RECURSION:
+                del shown[-length:]
+            elif shown[-length:] == shown[-2 * length : -length]:
+                shown[-length:] = [RECURSION]
+    return shown
+
+
+def _without_insides(frames: Sequence[Frame]) -> Iterator[Frame]:
+    """Of each run of a library's frames, outermost first: the one that was called, and the one that calls on."""
+    for is_own, group in itertools.groupby(frames, stacks.is_own):
+        run = list(group)
+        yield from run if is_own or len(run) <= 3 else (run[0], INSIDES, run[-1])
+
+
+def _path(thread: Thread, everything: bool) -> list[Frame]:
     """Outermost first. MPI's own frames differ from moment to moment, so the call stands for them."""
     frames: Sequence[Frame] = thread.frames[stacks.mpi_depth(thread.frames) if thread.call else 0 :]
     if thread.python:  # Beside Python's frames, native ones without a name say nothing.
         frames = [frame for frame in stacks.interleaved(frames, thread.python) if frame.function]
-    path = [
-        Frame(frame.function, frame.file, frame.line, None if frame.file else frame.module)
-        if not stacks.is_system(frame)
-        else Frame(frame.function, module=frame.module)
-        for frame in reversed(frames)
-        if frame.function not in STARTUP and (frame.function or not stacks.is_system(frame))
-    ]
-    if [frame.function for frame in path[:2]] == ["main", "main"]:  # gfortran's own, which calls the main program.
-        del path[0]
+    frames = [f for f in reversed(frames) if f.function not in STARTUP and (f.function or not stacks.is_system(f))]
+    if [frame.function for frame in frames[:2]] == ["main", "main"]:  # gfortran's own, which calls the main program.
+        del frames[0]
+    if everything or not any(map(stacks.is_own, frames)):
+        path = list(map(_bare, frames))
+    else:
+        path = _without_repeats(list(map(_bare, _without_insides(frames))))
     if thread.call and not path and thread.call.file:
         path.append(Frame(thread.call.caller, thread.call.file, thread.call.line))
     return [*path, Frame(thread.call.function or "an MPI call")] if thread.call else path
 
 
-def merge(processes: Sequence[Process]) -> Branch:
+def merge(processes: Sequence[Process], everything: bool = False) -> Branch:
     """Of the main threads, and of the others that are in MPI or in the user's code."""
     root = Branch()
     paths: dict[object, list[Frame]] = {}
@@ -50,7 +77,7 @@ def merge(processes: Sequence[Process]) -> Branch:
                 continue
             key = (tuple(map(id, thread.frames)), thread.python, thread.call and PLAIN.call(thread.call))
             branch = root
-            for frame in paths[key] if key in paths else paths.setdefault(key, _path(thread)):
+            for frame in paths[key] if key in paths else paths.setdefault(key, _path(thread, everything)):
                 branch = branch.children.get(frame) or branch.children.setdefault(frame, Branch())
                 found[branch] = None
         return tuple(found)
@@ -90,9 +117,9 @@ def render(processes: Sequence[Process], style: Style, everything: bool) -> Iter
     lines = [
         (
             ranks.phrase(members) if members else "",
-            "  " * depth + (f"... {frame} more places" if isinstance(frame, int) else style.frame(frame)),
+            "  " * depth + (f"... {frame} more places" if isinstance(frame, int) else style.frame(frame, everything)),
         )
-        for depth, members, frame in rows(merge(processes), None if everything else MOST_BRANCHES)
+        for depth, members, frame in rows(merge(processes, everything), None if everything else MOST_BRANCHES)
     ]
     width = min(max((len(label) for label, _ in lines), default=0), 28)
     yield from (f"  {label:<{width}}  {text}" for label, text in lines)

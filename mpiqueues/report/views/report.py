@@ -7,14 +7,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...base.text import plural
-from ...model import Diagnosis, Process, Snapshot, calls, ranks
+from ...model import Diagnosis, Process, Snapshot, calls, ranks, stacks
 from ...proof import folding
 from ...targets import sources
 from ..style import PLAIN, Style
-from . import merged, queues, transports
+from ..wording import branch
+from . import differences, history, merged, queues, transports
 
 MAX_WAITS = 6
 MAX_REMARKS = 8
+MAY_PASS = ("straggler", "transfer-stalled")  # The findings that time alone could end.
 
 
 class Reach(NamedTuple):
@@ -41,10 +43,20 @@ def _waits(diagnosis: Diagnosis, style: Style, everything: bool) -> Iterator[str
 
 
 def _quotes(diagnosis: Diagnosis, style: Style) -> Iterator[str]:
-    quoted = [(place, text) for place in diagnosis.places if (text := sources.line(place)).strip("{}")]
+    told = diagnosis.branch and (diagnosis.branch.place.file, diagnosis.branch.place.line)
+    places = (place for place in diagnosis.places if (place.file, place.line) != told)
+    quoted = [(place, text) for place in places if (text := sources.line(place)).strip("{}")]
     width = max((len(PLAIN.place(place)) for place, _ in quoted), default=0)
     for place, text in quoted:
         yield f"  {style.place(place)}{' ' * (width - len(PLAIN.place(place)))} | {style(text)}"
+
+
+def _branch(snapshot: Snapshot, diagnosis: Diagnosis, style: Style) -> Iterator[str]:
+    if diagnosis.branch:
+        place = branch.introduction(diagnosis) + style.place(diagnosis.branch.place)
+        yield f"  {place} | {style(diagnosis.branch.text)}"
+    if values := branch.values(snapshot):
+        yield f"  {style(values)}"
 
 
 def _lacks_debug_information(snapshot: Snapshot) -> bool:
@@ -55,15 +67,19 @@ def _lacks_debug_information(snapshot: Snapshot) -> bool:
     return bool(own) and not any(frame.line for frame in own)
 
 
-def _may_be_slow(diagnosis: Diagnosis) -> bool:
-    has_lost_a_rank = any(finding.kind == "peer-dead" for finding in diagnosis.findings)
-    return diagnosis.verdict in ("running", "waiting") and not has_lost_a_rank
+def _may_be_slow(snapshot: Snapshot, diagnosis: Diagnosis) -> bool:
+    """Only a job that waits for ranks that are at work, or for nothing that was found, can be."""
+    if diagnosis.verdict != "waiting" or any(f.kind not in MAY_PASS for f in diagnosis.findings if not f.symptom):
+        return diagnosis.verdict == "running"
+    busy = (sample for sample in folding.samples(snapshot.processes) if sample.threads and not sample.call)
+    sleeps = [stacks.stuck_thread(sample).sleep for sample in busy]
+    return not sleeps or any(sleep is None or sleep.timed for sleep in sleeps)
 
 
 def next_steps(snapshot: Snapshot, reach: Reach) -> Iterator[str]:
     if snapshot.diagnosis and snapshot.diagnosis.waits and _lacks_debug_information(snapshot):
         yield "for source lines and variables, build the program with -g"
-    if snapshot.diagnosis and _may_be_slow(snapshot.diagnosis) and reach.job is not None:
+    if snapshot.diagnosis and _may_be_slow(snapshot, snapshot.diagnosis) and reach.job is not None:
         yield f"if it is only slow, see where its time goes: {shlex.join(('mpiqueues', 'top', *reach.job))}"
     culprits = set(snapshot.diagnosis.culprits if snapshot.diagnosis else ())
     for index in (index for index, rank in enumerate(folding.world_ranks(snapshot.processes)) if rank in culprits):
@@ -112,8 +128,6 @@ def overview(snapshot: Snapshot) -> str:
 
 
 def _comparisons(snapshot: Snapshot, style: Style) -> dict[str, list[str]]:
-    from . import differences, history
-
     return {
         "Variables that differ": list(differences.render(snapshot, style)),
         "Last calls": list(history.render(snapshot, style)),
@@ -131,6 +145,7 @@ def render(snapshot: Snapshot, style: Style, everything: bool = False, reach: Re
         yield from _quotes(diagnosis, style)
         yield from (f"  {style(limit, 'metadata')}" for limit in diagnosis.limits)
         return
+    yield from _branch(snapshot, diagnosis, style)
     yield from _waits(diagnosis, style, everything)
     yield from (f"  {style(clue)}" for clue in diagnosis.clues)
     yield from _quotes(diagnosis, style)

@@ -6,9 +6,6 @@ from ... import codec
 from ...explain.analysis import Analysis
 from ...model import Diagnosis, Doubt, ranks
 from . import findings, headline, libraries, limits, waits
-from .differences import explain_differences
-
-__all__ = ["explain", "explain_differences"]
 
 
 def explain(analysis: Analysis) -> Diagnosis:

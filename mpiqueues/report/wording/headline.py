@@ -6,6 +6,8 @@ from ...explain.analysis import Analysis
 from ...model import ranks
 from .phrases import with_verb
 
+UNPROVED = "; a deadlock is likely, but not proved"
+
 
 def _without_cause(analysis: Analysis) -> str:
     blocked, likely = analysis.blocked, sorted(analysis.likely)
@@ -27,4 +29,9 @@ def summary(analysis: Analysis, cause: str | None) -> str:
     if cause is None:
         return f"{analysis.verdict.capitalize()}: {_without_cause(analysis)}."
     is_unproved = analysis.verdict != "deadlock" and analysis.likely and not analysis.has_ended_rank
-    return f"{analysis.verdict.capitalize()}: {cause}{'; a deadlock is likely, but not proved' if is_unproved else ''}."
+    return f"{analysis.verdict.capitalize()}: {cause}{UNPROVED if is_unproved else ''}."
+
+
+def with_cause(told: str, cause: str) -> str:
+    """A summary with another cause in it."""
+    return f"{told.partition(':')[0]}: {cause}{UNPROVED if told.endswith(f'{UNPROVED}.') else ''}."

@@ -15,7 +15,7 @@ from .phrases import at, with_verb
 def _place(standing: Standing) -> str:
     if not standing.own:
         return ""
-    return at(standing.own[0]) or f" from {standing.own[0].function or '??'}"
+    return at(standing.own[0]) or f" from {PLAIN.frame(standing.own[0])}"
 
 
 def call(process: Process, mpi_call: Call) -> str:

@@ -1,0 +1,86 @@
+/* While a destructor runs, the unwinder has no frame on the stack, and the C++ library's count of exceptions
+ * is in thread-local storage, which a sample does not lead to. But the frame that is being left keeps a
+ * pointer to the exception, in a register or a slot, in order to go on with it. The layouts are those of the
+ * Itanium C++ ABI. */
+#include "exceptions.h"
+#include <string.h>
+
+#define MAX_WORDS 2048
+#define MAX_BASES 8
+#define MAX_REFERENCES 16
+#define GNU_CLASS UINT64_C(0x474e5543432b2b00) /* "GNUCC++" */
+
+/* What lies before a thrown object. */
+struct header {
+    uint64_t references, unused;
+    uint64_t type, rest[9];
+    uint64_t class, unwinders[3];
+};
+
+static void read_text(const struct mq_process *process, uint64_t address, char *text, size_t room)
+{
+    size_t first = MQ_PAGE - address % MQ_PAGE;
+    memset(text, 0, room);
+    if (!mq_process_read(process, address, room - 1, text) &&
+        (first >= room || !mq_process_read(process, address, first, text)))
+        text[0] = 0;
+}
+
+/* These keep a pointer to their message after their table of virtual functions. */
+static bool is_standard_error(const struct mq_process *process, uint64_t type)
+{
+    uint64_t words[3], with_one_base;
+    char name[32];
+    if (!mq_process_find(process, "_ZTVN10__cxxabiv120__si_class_type_infoE", &with_one_base))
+        return false;
+    for (int depth = 0; depth < MAX_BASES && mq_process_read(process, type, sizeof words, words); depth++) {
+        read_text(process, words[1], name, sizeof name);
+        if (strcmp(name, "St13runtime_error") == 0 || strcmp(name, "St11logic_error") == 0)
+            return true;
+        if (words[0] != with_one_base + 2 * sizeof *words)
+            break;
+        type = words[2];
+    }
+    return false;
+}
+
+/* One that is over may still be pointed to. It then has no references, or the allocator's links in their
+ * place. */
+static bool read_exception(const struct mq_process *process, uint64_t pointer, struct mq_exception *found)
+{
+    struct header header;
+    uint64_t name, message;
+    if (pointer % 16 || pointer < MQ_PAGE || pointer >> 56 ||
+        !mq_process_read(process, pointer - offsetof(struct header, class), sizeof header, &header) ||
+        header.class != GNU_CLASS || !header.references || header.references > MAX_REFERENCES ||
+        header.unused || !mq_process_read(process, header.type + sizeof name, sizeof name, &name))
+        return false;
+    uint64_t object = pointer + sizeof header - offsetof(struct header, class);
+    read_text(process, name, found->type, sizeof found->type);
+    found->message[0] = 0;
+    if (is_standard_error(process, header.type) &&
+        mq_process_read(process, object + sizeof message, sizeof message, &message))
+        read_text(process, message, found->message, sizeof found->message);
+    return found->type[0] != 0;
+}
+
+bool mq_find_exception(const struct mq_process *process, const struct mq_frame *frames, size_t count,
+                       struct mq_exception *found)
+{
+    uint64_t words[MAX_WORDS], address;
+    if (!count || !mq_process_find(process, "__cxa_throw", &address))
+        return false;
+    uint64_t top = frames[0].saved[MQ_SAVED_COUNT - 1], bottom = frames[count - 1].saved[MQ_SAVED_COUNT - 1];
+    size_t used = 0;
+    for (size_t i = 0; i < count; i++)
+        for (int j = 0; j < MQ_SAVED_COUNT - 1 && used < MAX_WORDS; j++)
+            if (!(frames[i].lost >> j & 1U) && (!i || frames[i].saved[j] != frames[i - 1].saved[j]))
+                words[used++] = frames[i].saved[j];
+    size_t slots = bottom > top ? (bottom - top) / sizeof *words : 0;
+    slots = slots < MAX_WORDS - used ? slots : MAX_WORDS - used;
+    used += mq_process_recall(process, top, slots * sizeof *words, words + used) ? slots : 0;
+    for (size_t i = 0; i < used; i++)
+        if ((words[i] < top || words[i] > bottom) && read_exception(process, words[i], found))
+            return true;
+    return false;
+}

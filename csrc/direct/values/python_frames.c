@@ -1,0 +1,237 @@
+#include "python_frames.h"
+#include <string.h>
+
+#define MAX_THREADS 1024
+#define MAX_LOCALS 200
+#define MAX_LINE_TABLE 65536
+/* How far the runtime, an interpreter and a thread's state are searched, where offsets differ by release. */
+enum { WORD = 8, RUNTIME_WORDS = 160, INTERPRETER_WORDS = 1200, THREAD_WORDS = 36 };
+enum { NEXT_THREAD = 8, THREADS_INTERPRETER = 16, LOCAL_NAMES = 96 };
+
+/* Where things are in a frame, and how a thread's state leads to its innermost one. */
+struct layout {
+    uint64_t code, previous, globals, locals, current;
+    int through; /* Where it is in the record that `current` points to; -1 if that is the frame itself. */
+};
+
+static struct layout layout_of(const struct mq_python *python)
+{
+    uint64_t type;
+    if (python->minor >= 13)
+        return (struct layout){0, 8, 24, python->minor == 13 ? 72 : 80, 72, -1};
+    if (python->minor >= 11)
+        return python->minor == 11 ? (struct layout){32, 48, 8, 72, 56, 8}
+                                   : (struct layout){0, 8, 24, 72, 56, 0};
+    uint64_t size =
+        mq_process_find(python->process, "PyFrame_Type", &type) ? mq_python_word(python, type + 32) : 0;
+    return (struct layout){32, 24, 48, size - WORD, 24, -1};
+}
+
+/* From Python 3.14 on, the lowest bits of a reference in a frame are flags. */
+static uint64_t reference_at(const struct mq_python *python, uint64_t address)
+{
+    return mq_python_word(python, address) & ~UINT64_C(3);
+}
+
+static void read_words(const struct mq_python *python, uint64_t address, uint64_t *words, size_t count)
+{
+    if (!mq_process_read(python->process, address, count * WORD, words))
+        for (size_t i = 0; i < count; i++)
+            words[i] = mq_python_word(python, address + i * WORD);
+}
+
+static uint64_t first_thread(const struct mq_python *python, uint64_t interpreter)
+{
+    enum { NEAR = 24 };
+    static uint64_t words[INTERPRETER_WORDS];
+    size_t count = python->minor >= 13 ? INTERPRETER_WORDS : NEAR;
+    read_words(python, interpreter, words, count);
+    for (size_t i = 0; i < count; i++)
+        if (words[i] && mq_python_word(python, words[i] + THREADS_INTERPRETER) == interpreter &&
+            !mq_python_word(python, words[i]))
+            return words[i];
+    return 0;
+}
+
+/* The runtime keeps its first interpreter and its main one side by side, and as a rule they are the same. */
+static uint64_t newest_thread(const struct mq_python *python)
+{
+    uint64_t runtime, words[RUNTIME_WORDS], thread = 0;
+    if (!mq_process_find(python->process, "_PyRuntime", &runtime))
+        return 0;
+    read_words(python, runtime, words, RUNTIME_WORDS);
+    for (size_t i = 1; !thread && i < RUNTIME_WORDS; i++)
+        if (words[i] >= MQ_PAGE && words[i] == words[i - 1])
+            thread = first_thread(python, words[i]);
+    return thread;
+}
+
+uint64_t mq_python_thread(const struct mq_python *python, pid_t thread, bool is_main)
+{
+    uint64_t state = newest_thread(python), words[THREAD_WORDS];
+    for (int count = 0; state && count < MAX_THREADS; count++, state = words[NEXT_THREAD / WORD]) {
+        read_words(python, state, words, THREAD_WORDS);
+        if (is_main && !words[NEXT_THREAD / WORD])
+            return state;
+        /* The kernel's number for the thread follows the C library's, which is an address. */
+        for (size_t i = 1; !is_main && i < THREAD_WORDS; i++)
+            if (words[i] == (uint64_t)thread && words[i - 1] > UINT32_MAX)
+                return state;
+    }
+    return 0;
+}
+
+static bool name_code(const struct mq_python *python, uint64_t code, struct mq_python_place *place)
+{
+    if (!mq_python_is(python, code, "code"))
+        return false;
+    mq_python_describe(python, mq_python_attribute(python, code, "co_name"), &place->function);
+    mq_python_describe(python, mq_python_attribute(python, code, "co_filename"), &place->file);
+    return place->function.kind == MQ_STRING && place->file.kind == MQ_STRING &&
+           strcmp(place->file.text, "<shim>") != 0;
+}
+
+/* Where C calls Python there is a frame without code, but never many in a row. */
+bool mq_python_next_frame(const struct mq_python *python, uint64_t thread, struct mq_python_place *place)
+{
+    struct layout layout = layout_of(python);
+    for (int skipped = 0; skipped < 4; skipped++) {
+        uint64_t next =
+            mq_python_word(python, place->frame ? place->frame + layout.previous : thread + layout.current);
+        place->frame = place->frame || layout.through < 0
+                           ? next
+                           : mq_python_word(python, next + (uint64_t)layout.through);
+        if (!place->frame || name_code(python, reference_at(python, place->frame + layout.code), place))
+            return place->frame != 0;
+    }
+    return false;
+}
+
+/* False past the last. `object` is 0 for one that has no value yet. */
+static bool local_at(const struct mq_python *python, uint64_t frame, int index, struct mq_value *name,
+                     uint64_t *object)
+{
+    struct layout layout = layout_of(python);
+    uint64_t code = reference_at(python, frame + layout.code);
+    uint64_t names = python->minor >= 11 ? mq_python_word(python, code + LOCAL_NAMES)
+                                         : mq_python_attribute(python, code, "co_varnames");
+    uint64_t text = index < MAX_LOCALS ? mq_python_element(python, names, index) : 0;
+    if (!text)
+        return false;
+    mq_python_describe(python, text, name);
+    *object = reference_at(python, frame + layout.locals + (uint64_t)index * WORD);
+    if (mq_python_is(python, *object, "cell"))
+        *object = mq_python_word(python, *object + 2 * (uint64_t)WORD);
+    return name->kind == MQ_STRING;
+}
+
+void mq_python_read_variable(const struct mq_python *python, uint64_t frame, const struct mq_path *path,
+                             struct mq_value *value)
+{
+    struct mq_value name;
+    uint64_t object = 0;
+    *value = (struct mq_value){.kind = MQ_NO_SUCH_NAME, .is_set = true};
+    for (int index = 0; !value->line && local_at(python, frame, index, &name, &object); index++)
+        value->line = strcmp(name.text, path->name) == 0;
+    if (!value->line)
+        object =
+            mq_python_item(python, mq_python_word(python, frame + layout_of(python).globals), path->name);
+    if (object)
+        mq_python_follow(python, object, path, value);
+    else if (value->line)
+        mq_unreadable(value, "has not been set");
+}
+
+void mq_python_each_local(const struct mq_python *python, uint64_t frame, mq_local_visitor *visit,
+                          void *context)
+{
+    struct mq_value name;
+    uint64_t object;
+    for (int index = 0; local_at(python, frame, index, &name, &object); index++) {
+        struct mq_value value = {.line = 1, .is_set = true};
+        if (object) {
+            mq_python_describe(python, object, &value);
+            visit(context, name.text, &value);
+        }
+    }
+}
+
+static uint64_t last_exception(const struct mq_python *python, uint64_t interpreter)
+{
+    static uint64_t words[INTERPRETER_WORDS];
+    read_words(python, interpreter, words, INTERPRETER_WORDS);
+    /* The interpreter keeps the dictionaries of `sys` and of `builtins` side by side. */
+    for (size_t i = 1; i < INTERPRETER_WORDS; i++)
+        if (words[i] && words[i - 1] && mq_python_flags(python, words[i - 1]) & MQ_PY_DICT &&
+            mq_python_flags(python, words[i]) & MQ_PY_DICT &&
+            mq_python_item(python, words[i - 1], "excepthook"))
+            return mq_python_item(python, words[i - 1], "last_value");
+    return 0;
+}
+
+uint64_t mq_python_exception(const struct mq_python *python, uint64_t thread)
+{
+    uint64_t words[THREAD_WORDS];
+    read_words(python, thread, words, THREAD_WORDS);
+    for (size_t i = 0; i < THREAD_WORDS; i++) {
+        /* In a generator, such as a context manager's, the state points to the generator's own record. */
+        uint64_t candidates[] = {words[i], mq_python_word(python, words[i])};
+        for (size_t j = 0; j < 2; j++)
+            if (mq_python_flags(python, candidates[j]) & MQ_PY_EXCEPTION)
+                return candidates[j];
+    }
+    uint64_t last = last_exception(python, words[THREADS_INTERPRETER / WORD]);
+    return mq_python_flags(python, last) & MQ_PY_EXCEPTION ? last : 0;
+}
+
+static int64_t signed_varint(const unsigned char *bytes, size_t size)
+{
+    uint64_t number = 0;
+    for (size_t i = 0; i < size && i < 8; i++) {
+        number |= (uint64_t)(bytes[i] & 63) << 6 * i;
+        if (!(bytes[i] & 64))
+            break;
+    }
+    return number & 1 ? -(int64_t)(number >> 1) : (int64_t)(number >> 1);
+}
+
+/* By the table that CPython's Objects/locations.md describes, from 3.11 on. Each entry starts with a set top
+ * bit. */
+static int line_of(const struct mq_python *python, uint64_t code, int instruction)
+{
+    enum { BYTES_DATA = 32, SAME_LINE = 10, NO_COLUMNS = 13, NO_PLACE = 15 };
+    static unsigned char table[MAX_LINE_TABLE];
+    uint64_t bytes = mq_python_attribute(python, code, "co_linetable");
+    uint64_t size = mq_python_word(python, bytes + 2 * (uint64_t)WORD);
+    int64_t line = (int32_t)mq_python_word(python, mq_python_field(python, code, "co_firstlineno"));
+    size = size < sizeof table ? size : sizeof table;
+    if (!mq_process_read(python->process, bytes + BYTES_DATA, size, table))
+        return 0;
+    for (size_t i = 0; i < size; i++) {
+        int form = table[i] >> 3 & 15;
+        if (!(table[i] & 128))
+            continue;
+        if (form >= SAME_LINE && form < NO_PLACE)
+            line += form < NO_COLUMNS ? form - SAME_LINE : signed_varint(table + i + 1, size - i - 1);
+        if ((instruction -= 2 * ((table[i] & 7) + 1)) < 0)
+            return (int)line;
+    }
+    return 0;
+}
+
+bool mq_python_next_raiser(const struct mq_python *python, uint64_t exception, struct mq_python_place *place)
+{
+    enum { NEXT = 16, FRAME = 24, INSTRUCTION = 32, FRAMES_DATA = 24 };
+    uint64_t first = exception + (python->minor >= 11 ? 40 : 32);
+    place->frame = mq_python_word(python, place->frame ? place->frame + NEXT : first);
+    if (!mq_python_is(python, place->frame, "traceback"))
+        return false;
+    uint64_t frame = mq_python_word(python, place->frame + FRAME);
+    uint64_t data = python->minor >= 11 ? mq_python_word(python, frame + FRAMES_DATA) : frame;
+    uint64_t code = reference_at(python, data + layout_of(python).code);
+    uint64_t position = mq_python_word(python, place->frame + INSTRUCTION);
+    place->line = (int32_t)(position >> 32); /* Later releases work it out only when it is asked for. */
+    if (place->line < 0 && (int32_t)position >= 0)
+        place->line = line_of(python, code, (int32_t)position);
+    return name_code(python, code, place);
+}
