@@ -34,6 +34,16 @@ static bool find_cfa(struct mq_state *state, Dwarf_Frame *frame)
     return true;
 }
 
+/* gcc's rules for an epilogue still name the slot of a register that has been restored from it. That slot is
+ * below the stack pointer, where a running thread has since written other things. */
+static bool was_popped(struct mq_state *state, const Dwarf_Op *ops, size_t count)
+{
+    uint64_t slot;
+    return !mq_yields_value(ops, count) && !(state->lost & MQ_BIT(MQ_STACK_POINTER)) &&
+           mq_evaluate(state, ops, count, false, &slot) && slot < state->registers[MQ_STACK_POINTER] &&
+           state->registers[MQ_STACK_POINTER] - slot <= sizeof state->registers;
+}
+
 static bool step(struct mq_state *state, Dwarf_Frame *frame, bool is_interrupted)
 {
     uint64_t caller[MQ_REGISTERS];
@@ -47,6 +57,7 @@ static bool step(struct mq_state *state, Dwarf_Frame *frame, bool is_interrupted
         caller[number] = number == MQ_STACK_POINTER ? state->cfa : state->registers[number];
         /* A register with no rule is one that the function leaves alone. */
         bool has_rule = dwarf_frame_register(frame, number, own, &ops, &count) == 0 && count;
+        has_rule = has_rule && !(is_interrupted && was_popped(state, ops, count));
         bool restored = has_rule && mq_evaluate(state, ops, count, true, &caller[number]);
         if (has_rule)
             lost = restored ? lost & ~MQ_BIT(number) : lost | MQ_BIT(number);

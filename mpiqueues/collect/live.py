@@ -18,15 +18,24 @@ from .values import with_abnormal_flow
 
 ATTEMPTS = 3  # To find two readings that agree.
 FURTHER_SAMPLES = 8  # To find a thread idle. One that waits spends much of its time deeper in the progress loop.
+SAMPLES_FOR_A_POLL = 4  # A loop that polls spends much of its time between the polls.
 LOCAL_TRANSPORTS = {"self", "vader", "sm"}
 MOVING = "the rank kept communicating while it was read, so its queues may mix several moments; look again"
 
 
-def _take_stacks(target: DirectTarget) -> None:
+def _has_receives(reading: Reading) -> bool:
+    found = (partial.process.communicators or () for partial in reading.partials.values())
+    return any(comm.receives for communicators in found for comm in communicators)
+
+
+def _take_stacks(target: DirectTarget, reading: Reading) -> None:
     """A thread that spins in a call is sampled until it is found idle, or elsewhere."""
     target.take_stacks()
     for index, sample in enumerate(target.samples):
         thread = target.named(sample)
+        may_poll = not index and thread.state == "R" and not thread.call and _has_receives(reading)
+        for _ in range(SAMPLES_FOR_A_POLL if may_poll else 0):
+            thread = thread if thread.call else target.named(target.take_again(index))
         for _ in range(FURTHER_SAMPLES if thread.call and calls.blocks(thread.call.function) else 0):
             if thread.state != "R" or not thread.call or progress_loop.is_idle(thread):
                 break
@@ -68,7 +77,7 @@ def _look(target: DirectTarget, options: Options) -> Process:
     after = Reading(target, options)
     for _ in range(ATTEMPTS):
         before = after
-        _take_stacks(target)
+        _take_stacks(target, before)
         after = Reading(target, options)
         is_steady = _agree(before, after)
         if is_steady and after.process.source == "vendor":  # Its library ran only just now.

@@ -13,7 +13,7 @@ from ..proof.blockages import Blockage
 from ..proof.doubts import DoubtKind
 from ..proof.job import Job
 from ..proof.verdict import Outcome, decide
-from . import causes, groups, libraries
+from . import causes, groups, libraries, non_blocking
 from .findings import Finding
 
 # What these wait for lies outside the job, or cannot be seen at all. They may return at any moment.
@@ -48,6 +48,8 @@ def _may_be_stuck(blockage: Blockage) -> bool:
     """Where a rank's queues were read and its wait is not among them, a guess is worth nothing."""
     if not blockage.is_guess:
         return bool(blockage.apparent)
+    if blockage.kind is Kind.POLL and blockage.cohort.blocked.messages:  # It needs one of those, whichever it polls.
+        return True
     is_informed = blockage.instance is not None or blockage.cohort.blocked.process.communicators is None
     return bool(blockage.apparent) and is_informed and not _is_open_ended(blockage)
 
@@ -70,18 +72,16 @@ def _analyse(outcome: Outcome) -> Analysis:
     for blockage in blocked.values():
         if not blockage.apparent and blockage.rank in stuck:  # Whatever is proved must have an explanation too.
             blockage.apparent = blockage.proved
+    non_blocking.gather(job, blocked)
     likely = unreleased = stuck
     if len(stuck) < len(blocked):
         likely = graph.held({rank: b.apparent for rank, b in blocked.items() if _may_be_stuck(b)}, ended) | stuck
         unreleased = graph.held(
             {rank: b.apparent for rank, b in blocked.items() if b.apparent and not _is_open_ended(b)}
         )
-    findings, misses, in_cycle = causes.find(job, ledger, blocked, likely, ended)
-    # Ranks that are merely busy are not to blame for a deadlock beside them.
-    leading = [finding for finding in findings if type(finding) is type(findings[0])]
-    culprits = {rank for finding in leading for rank in finding.culprits}
-    library_sides = libraries.sides(job, likely, findings[0] if findings else None)
-    if library_sides:
+    findings, culprits, misses, in_cycle = causes.find(job, ledger, blocked, likely, ended)
+    if library_sides := libraries.sides(job, likely, findings[0] if findings else None):
+        findings[0] = libraries.InLibrary(findings[0].ranks, findings[0], library_sides).blaming(library_sides.culprits)
         culprits = set(library_sides.culprits)
     folded = list(groups.fold(job, blocked, misses, culprits, in_cycle, likely))
     analysis = Analysis(job, verdict, unseen, blocked, stuck, likely, unreleased, findings, sorted(culprits), folded)

@@ -1,66 +1,79 @@
-"""Put the findings in order, root cause first, so that one fault reads as one finding."""
+"""Gather what every detector finds. ranking.py decides which of it is the cause."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from ..model import Process
 from ..proof import collectives, graph
 from ..proof.blockages import Blockage
 from ..proof.job import Job
 from ..proof.ledger import Ledger
-from . import holdups, knots, libraries, windows
-from .findings import (
-    Diverged,
-    FileLock,
-    Finalized,
-    Finding,
-    NearMiss,
-    OtherCommunicator,
-    UnstartedRequest,
-    WindowEpoch,
-    WindowLock,
-)
+from . import holdups, knots, libraries, ranking, windows
+from .findings import Finding, NearMiss, UnstartedRequest
 from .near_misses import NearMisses
 
 MAX_DIVERGENCES = 5
 
 
 class Causes(NamedTuple):
-    findings: list[Finding]
+    findings: list[Finding]  # Root causes first.
+    culprits: set[int]
     misses: dict[int, Finding]  # What nearly completes a rank's wait.
     in_cycle: set[int]
 
 
-def _symptoms(findings: Iterable[Finding]) -> list[Finding]:
-    found = list(findings)
-    for finding in found:
-        finding.is_symptom, finding.culprits = True, ()
-    return found
+def _symptoms(findings: Iterable[Finding]) -> Iterator[Finding]:
+    return (finding.as_symptom() for finding in findings)
 
 
-def _is_only_an_early_end(divergence: collectives.Divergence) -> bool:
+def _divergences(job: Job) -> Iterator[Finding]:
     """MPI_Finalize is numbered as a collective, but a rank that is there has not called a wrong one."""
-    sides = divergence.round.sides
-    return (
-        len(sides) == 2 and any(signature.function == "MPI_Finalize" for signature in sides) and not divergence.parting
-    )
+    for divergence in itertools.islice(collectives.divergences(job), MAX_DIVERGENCES):
+        sides, finding = divergence.round.sides, knots.diverged(divergence)
+        is_early_end = len(sides) == 2 and any(signature.function == "MPI_Finalize" for signature in sides)
+        yield finding.as_symptom() if is_early_end and not divergence.parting else finding
 
 
-def _best_misses(misses: dict[int, Finding]) -> dict[int, Finding]:
+def _is_early(job: Job, miss: Finding) -> bool:
+    """Whether the message is more likely one for a later receive, which has arrived before its time.
+
+    It is if it would not fit. So is one of another size, where its sender stands in the same receive: whatever that
+    rank has sent, it is not what both would send after that line.
+    """
+    if not isinstance(miss, NearMiss) or miss.stray.bytes is None or miss.receive.operation.bytes is None:
+        return False
+    room, waiter, sender = miss.receive.operation.bytes, miss.receive.member.process, job.samples.get(miss.stray.source)
+    if miss.receive.operation.probe or miss.stray.bytes == room:
+        return False
+    return miss.stray.bytes > room or (miss.difference == "tag" and sender is not None and _is_alike(waiter, sender))
+
+
+def _is_alike(one: Process, other: Process) -> bool:
+    """Whether two ranks stand in the same blocking receive, for the same tag."""
+
+    def standing(process: Process) -> object:
+        tags = {
+            operation.tag for _, queue, operation in process.operations() if queue == "receives" and operation.waited_on
+        }
+        return process.call and (process.call.function, process.call.file, process.call.line, tags)
+
+    return bool(one.call and one.call.function == "MPI_Recv" and one.call.line) and standing(one) == standing(other)
+
+
+def _misses(job: Job, found: Iterable[tuple[int, Finding]]) -> dict[int, Finding]:
     """A message that waits for a request to be started was not meant for another receive."""
-    unstarted = {tuple(near_miss.ranks) for near_miss in misses.values() if isinstance(near_miss, UnstartedRequest)}
-    return {
-        rank: near_miss
-        for rank, near_miss in misses.items()
-        if not (isinstance(near_miss, NearMiss) and tuple(near_miss.ranks) in unstarted)
+    misses = {
+        rank: miss for rank, miss in found if not libraries.is_librarys_own(job, miss) and not _is_early(job, miss)
     }
-
-
-def _follows_from_a_knot(finding: WindowLock | WindowEpoch, likely: Collection[int], in_knot: set[int]) -> bool:
-    """Whether the ranks that it waits for are stuck on something of which its waiters are no part."""
-    return bool(in_knot) and in_knot.isdisjoint(finding.waiters) and all(rank in likely for rank in finding.ranks)
+    unstarted = {tuple(miss.ranks) for miss in misses.values() if isinstance(miss, UnstartedRequest)}
+    return {
+        rank: miss
+        for rank, miss in misses.items()
+        if not (isinstance(miss, NearMiss) and tuple(miss.ranks) in unstarted)
+    }
 
 
 def find(
@@ -76,53 +89,30 @@ def find(
     cycles = graph.cycles(hopeless_needs, lambda rank: blocked[rank].instance is not None)
     tangles = [knots.Knot(job, blocked, members, path) for members, path in cycles]
     in_knot = {rank for knot in tangles for rank in knot.members}
+    # The waiting ends at these. Every other rank is a victim, whatever it asks for.
+    roots = in_knot.union(rank for rank in (hopeless if ended else ()) if any(need in ended for need in needs[rank]))
+    busy = [rank for rank in graph.reachable(needs, free) if rank not in blocked]
 
     near_misses = NearMisses(job, ledger, likely)
-    found_misses = near_misses.find_all(hopeless)
-    misses = _best_misses(
-        {rank: near_miss for rank, near_miss in found_misses if not libraries.is_librarys_own(job, near_miss)}
-    )
-    # A rank that waits for a knot is stuck whatever it asks for, so its own near miss is not the cause.
-    bystanders = [rank for rank in misses if rank not in in_knot and not any(need in ended for need in needs[rank])]
-    lesser_misses = _symptoms(misses.pop(rank) for rank in bystanders)
-    locks = list(holdups.file_locks(blocked))
-    divergences = list(itertools.islice(collectives.divergences(job), MAX_DIVERGENCES))
-    history = [knots.diverged(divergence) for divergence in divergences]
-    _symptoms(f for f in history if isinstance(f, Diverged) and _is_only_an_early_end(f.divergence))
-
-    elsewhere: list[Finding] = []
-    faults: list[Finding] = []
-    explained = {*misses, *(rank for lock in locks if isinstance(lock, FileLock) for rank in lock.waiters)}
-    explained.update(rank for finding in history if not finding.is_symptom for rank in finding.ranks)
-    on_windows = sorted(windows.findings(blocked, likely), key=lambda finding: not finding.culprits)
-    for finding in on_windows:
-        if _follows_from_a_knot(finding, likely, in_knot):
-            _symptoms([finding])
-        else:
-            explained.update(finding.ranks)
-    for knot in tangles:
-        other = knot.other_communicator()
-        if isinstance(other, OtherCommunicator):
-            elsewhere.append(other)
-            pair = (other.other, other.instance.communicator)
-            _symptoms(f for f in history if isinstance(f, Diverged) and f.divergence.communicator in pair)
-        found = list(knot.faults(near_misses))
-        has_cause = other is not None or not explained.isdisjoint(knot.members)
-        faults += _symptoms(found) if has_cause else found[:1] + _symptoms(found[1:])
-
+    misses = _misses(job, near_misses.find_all(hopeless))
     awaited = graph.reachable(needs, blocked) if ended else set()
-    gone = list(holdups.ended_peers(job, hopeless or blocked, awaited.intersection(ended)))
-    _symptoms(finding for finding in gone if misses and isinstance(finding, Finalized))
-    findings = [*misses.values(), *elsewhere, *history, *locks, *on_windows, *gone, *faults]
-    findings += lesser_misses + _symptoms(holdups.absences(hopeless, in_knot))
-    findings += holdups.stalled_transfers(job, blocked)
-    findings += holdups.busy_ranks(job, [rank for rank in graph.reachable(needs, free) if rank not in blocked], free)
-    if hopeless and all(blockage.cohort.blocked.process.communicators is None for blockage in hopeless.values()):
-        guesses = [] if gone or locks else list(holdups.from_stacks_alone(hopeless))
-        findings += _symptoms(guesses) if faults else guesses
-    findings.sort(key=lambda finding: finding.is_symptom)
+    findings = [
+        *holdups.abnormal_flows(job),
+        *holdups.wildcard_races(job, hopeless, near_misses),
+        *(miss if rank in roots else miss.as_symptom() for rank, miss in misses.items()),
+        *_divergences(job),
+        *holdups.file_locks(blocked),
+        *sorted(windows.findings(blocked, likely), key=lambda finding: not finding.culprits),
+        *holdups.ended_peers(job, hopeless or blocked, awaited.intersection(ended)),
+        *(finding for knot in tangles for finding in knot.faults(near_misses)),
+        *_symptoms(holdups.absences(hopeless, in_knot)),
+        *holdups.stalled_transfers(job, blocked),
+        *holdups.busy_ranks(job, busy, free),
+        *holdups.from_stacks_alone(hopeless),
+    ]
+    findings, culprits = ranking.rank(findings, hopeless_needs, roots, ended)
     in_cycle = {rank for rank in in_knot if not blocked[rank].is_guess}
     # A collective is one node of the graph, so all of its ranks are in a cycle if one is.
     instances = {blocked[rank].instance for rank in in_cycle}
     in_cycle.update(rank for instance in instances if instance for rank in instance.inside)
-    return Causes(findings, misses, in_cycle)
+    return Causes(findings, culprits, {rank: miss for rank, miss in misses.items() if not miss.is_symptom}, in_cycle)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
-from ..model import calls
+from ..model import Frame, calls
 from ..model.calls import Kind
 from ..proof.blockages import Blockage
 from ..proof.job import Job
 from .findings import (
+    AbnormalFlow,
     Dead,
     FileLock,
     Finalized,
@@ -18,11 +20,48 @@ from .findings import (
     Stopped,
     Straggler,
     TransferStalled,
+    WildcardRace,
 )
+from .near_misses import NearMisses
 
 Blocked = Mapping[int, Blockage]
 MAX_FINDINGS = 5  # Of one kind.
 SLOW_TRANSFER_SECONDS = 0.25
+
+
+def abnormal_flows(job: Job) -> Iterator[Finding]:
+    """What every rank has is the program's ordinary way. An exit may well be, too, if another rank has worse."""
+    alike: dict[tuple[str, str | None, Frame | None], list[int]] = {}
+    flows = {rank: flow for rank in job.ranks_where(lambda p: p.abnormal) if (flow := job.samples[rank].abnormal)}
+    for rank, flow in sorted(flows.items()):
+        alike.setdefault((flow.kind, flow.name, flow.origin), []).append(rank)
+    if len(flows) == job.size and len({(kind, name) for kind, name, _ in alike}) == 1:
+        return
+    has_worse = any(kind != "exit" for kind, _, _ in alike)
+    for members in list(alike.values())[:MAX_FINDINGS]:
+        finding = AbnormalFlow(members, flows[members[0]]).blaming(members)
+        yield finding.as_symptom() if has_worse and flows[members[0]].kind == "exit" else finding
+
+
+def wildcard_races(job: Job, stuck: Blocked, near_misses: NearMisses) -> Iterator[Finding]:
+    """A receive that is meant to serve each peer once a round has served one twice."""
+    having = job.ranks_where(lambda process: any(comm.wildcard_matches for comm in process.communicators or ()))
+    for rank in [rank for rank in having if rank in stuck][:MAX_FINDINGS]:
+        for member in job.members[rank]:
+            matches = member.comm.wildcard_matches
+            latest = [match for match in matches if (match.site, match.tag) == (matches[-1].site, matches[-1].tag)]
+            turns = Counter(match.world_peer for match in latest)
+            for peer in near_misses.senders_of_strays(rank, latest[-1].tag) if latest else ():
+                favourite, count = turns.most_common(1)[0]
+                is_waiting = peer in stuck and rank in stuck[peer].apparent
+                if (
+                    is_waiting
+                    and count >= turns[peer] + 2
+                    and stuck[rank].call.line != (latest[-1].site or Frame()).line
+                ):
+                    taken = next(match for match in reversed(latest) if match.world_peer == favourite)
+                    yield WildcardRace(sorted({rank, peer}), member, taken, peer).blaming([rank])
+                    break
 
 
 def ended_peers(job: Job, blocked: Blocked, awaited: Collection[int]) -> Iterator[Finding]:
@@ -90,6 +129,8 @@ def stalled_transfers(job: Job, blocked: Blocked) -> Iterator[Finding]:
 
 def from_stacks_alone(stuck: Blocked) -> Iterator[Finding]:
     """For ranks with no queues. A healthy job is often caught with all its ranks in one collective, too."""
+    if not stuck or any(blockage.cohort.blocked.process.communicators is not None for blockage in stuck.values()):
+        return
     functions = {blockage.cohort.blocked.call.function for blockage in stuck.values()}
     if len(functions) > 1 or calls.kind(next(iter(functions))) not in calls.COLLECTIVE_KINDS:
         yield LikelyDeadlock(sorted(stuck))

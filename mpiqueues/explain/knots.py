@@ -5,11 +5,11 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 
-from ..model import calls
-from ..model.calls import Kind
+from ..model import Counts, calls, ranks
+from ..model.calls import Kind, Trait
 from ..proof import collectives
 from ..proof.blockages import Blockage
-from ..proof.collectives import CollectiveInstance, Divergence
+from ..proof.collectives import CollectiveInstance, Divergence, Signature
 from ..proof.job import GlobalCommunicator, Job
 from .findings import (
     Cycle,
@@ -17,6 +17,8 @@ from .findings import (
     Diverged,
     Finalized,
     Finding,
+    LeftBehind,
+    Miscount,
     MissingFromCollective,
     OtherCommunicator,
     SkippedExchange,
@@ -25,6 +27,7 @@ from .findings import (
 from .near_misses import NearMisses
 
 MAX_INSTANCES = 8  # Of one knot.
+MAX_MISCOUNTS = 3
 
 
 def minority(sides: Sequence[Sequence[int]]) -> list[int]:
@@ -37,6 +40,22 @@ def minority(sides: Sequence[Sequence[int]]) -> list[int]:
 def diverged(divergence: Divergence) -> Finding:
     sides = [[rank for rank, _ in side] for side in divergence.round.sides.values()]
     return Diverged(sorted(itertools.chain(*sides)), divergence).blaming(minority(sides))
+
+
+def _miscounts(communicator: GlobalCommunicator, members: Sequence[int], sequence: int | None) -> Iterator[Miscount]:
+    """Where some ranks' counts in a vector collective disagree with their peers'."""
+
+    def counts_of(rank: int) -> tuple[Counts, int] | None:
+        comm = communicator.seen[rank].comm if rank in communicator.places else None
+        is_current = comm and comm.counts and comm.counts.sequence == sequence
+        return (comm.counts, comm.rank) if is_current and comm and comm.counts and comm.rank is not None else None
+
+    for receiver in members[:MAX_MISCOUNTS]:
+        if own := counts_of(receiver):
+            for sender, expected in zip(ranks.members(communicator.seen[receiver].peers or ()), own[0].received):
+                theirs = counts_of(sender)
+                if theirs and own[1] < len(theirs[0].sent) and theirs[0].sent[own[1]] != expected:
+                    yield Miscount(sender, receiver, theirs[0].sent[own[1]], expected)
 
 
 def _relies_on_buffering(blockage: Blockage) -> bool:
@@ -55,16 +74,12 @@ class Knot:
         instances = {instance: None for rank in members if (instance := blocked[rank].instance)}
         self._instances = sorted(instances, key=lambda instance: -len(instance.inside))[:MAX_INSTANCES]
 
-    @property
-    def communicators(self) -> set[GlobalCommunicator | None]:
-        return {instance.communicator for instance in self._instances}
-
     def _same_call_elsewhere(self, instance: CollectiveInstance) -> Iterator[Finding]:
         insider = instance.inside[0]
         communicator, absent = instance.communicator, set(instance.absent)
         for other in self._instances if communicator and not instance.round else ():
-            is_namesake = other.function == instance.function and other.communicator not in (None, communicator)
-            if other.communicator and is_namesake and absent.issuperset(other.inside) and insider in other.absent:
+            is_twin = other.function == instance.function and other.communicator not in (None, communicator)
+            if other.communicator and is_twin and absent.issuperset(other.inside) and insider in other.absent:
                 yield OtherCommunicator([], instance, other.communicator, other.inside, None)
         # With the tracker, they may have been through it already. It is a call that the insider has yet to make.
         for own in self._job.members[insider] if instance.round else ():
@@ -79,13 +94,37 @@ class Knot:
             if alike and len(alike) == len(instance.absent):
                 yield OtherCommunicator([], instance, own.communicator, sorted(alike), next(iter(alike.values())))
 
-    def other_communicator(self) -> Finding | None:
+    def _other_communicator(self) -> Iterator[Finding]:
         for instance in self._instances:
             for finding in self._same_call_elsewhere(instance):
                 assert isinstance(finding, OtherCommunicator)
                 finding.ranks = sorted({*instance.entered, *finding.others})
-                return finding.blaming(minority([instance.entered, finding.others]))
-        return None
+                yield finding.blaming(minority([instance.entered, finding.others]))
+                return
+
+    def _left_behind(self, instance: CollectiveInstance) -> Iterator[Finding]:
+        """Without the tracker, the many in such a call are more likely right than the few that are not."""
+        plain, inside = calls.blocking_form(instance.function), instance.inside
+        if not instance.communicator or not calls.has(plain, Trait.UNEVEN) or calls.has(plain, Trait.TO_ROOT):
+            return
+        step = next((step for step in self._blocked[inside[0]].steps if step.operation.waited_on), None)
+        miscounts = list(itertools.islice(_miscounts(instance.communicator, inside, instance.sequence), MAX_MISCOUNTS))
+        size = len(instance.communicator.world_ranks)
+        if miscounts or (step and not instance.round and 2 * len(inside) <= size):
+            culprits = (
+                inside if len(inside) < size else sorted(set.intersection(*({m.sender, m.receiver} for m in miscounts)))
+            )
+            yield LeftBehind(inside, instance, step, miscounts).blaming(culprits)
+
+    def _odd_ones(self, instances: Sequence[CollectiveInstance], sides: Sequence[Sequence[int]]) -> list[int]:
+        """The root of a gather stays when all others have left it, so it is no side. Its messages say who is missed."""
+        odd = minority(sides)
+        for instance in instances:
+            is_gather = calls.has(calls.blocking_form(instance.function), Trait.TO_ROOT) and not instance.round
+            if is_gather and odd == instance.inside and instance.absent and instance.communicator:
+                steps = self._blocked[odd[0]].steps
+                return instance.absent if any(step.queue == "receives" for step in steps) else odd
+        return odd
 
     def _different_collectives(self) -> Iterator[Finding]:
         by_communicator: dict[GlobalCommunicator | None, list[CollectiveInstance]] = {}
@@ -100,11 +139,14 @@ class Knot:
             # Ranks that give one call different roots explain why others have left it and gone on.
             namesakes = [each for each in found if sum(other.function == each.function for other in found) > 1]
             instances = namesakes if len({each.signature for each in namesakes}) > 1 else found
-            sides = [instance.inside for instance in instances]
+            by_signature: dict[Signature, list[int]] = {}
+            for instance in instances:
+                by_signature.setdefault(instance.signature, []).extend(instance.inside)
+            sides = list(by_signature.values())
             is_whole_knot = communicator is not None and not instances[0].absent and self._member_set <= set(sides[0])
-            if len({instance.signature for instance in instances}) > 1 or is_whole_knot:
+            if len(sides) > 1 or is_whole_knot:
                 yield DifferentCollectives(sorted(itertools.chain(*sides)), communicator, instances).blaming(
-                    minority(sides)
+                    self._odd_ones(instances, sides) if not namesakes else minority(sides)
                 )
 
     def _waiting_for(self, inside: set[int], absent: Sequence[int]) -> dict[int, list[int]]:
@@ -130,11 +172,14 @@ class Knot:
             skippers = sorted(waiters_of)
             ranks = skippers if instance.function == "MPI_Finalize" else instance.absent
             yield SkippedExchange(ranks, instance, skippers, waiters).blaming(skippers)
+        elif waiters and instance.function != "MPI_Finalize" and len(inside) == len(instance.absent):
+            # Numbers do not tell the sides apart, but one has gone on without what the other waits for.
+            yield SkippedExchange(instance.absent, instance, instance.inside, waiters).blaming(instance.inside)
         elif instance.function == "MPI_Finalize":
             culprits = instance.inside if len(inside) <= len(instance.absent) else waiters or absent
             yield Finalized(sorted(waiters_of) or instance.inside, absent).blaming(culprits)
         else:
-            culprits = minority([instance.entered, instance.absent])
+            culprits = self._odd_ones([instance], [instance.entered, instance.absent])
             if culprits and culprits[0] not in inside:
                 culprits = waiters or absent  # Not those that only wait for these.
             parting = None
@@ -151,11 +196,12 @@ class Knot:
             yield UnsafeSend(senders, self._blocked[senders[0]].idle_messages[0].operation)
 
     def faults(self, near_misses: NearMisses) -> Iterator[Finding]:
-        """The likeliest cause first. The rest follow from it."""
-        yield from self._different_collectives()
-        # A rank that has finalized is a plainer cause than the collective that it is then missing from.
-        for instance in sorted(self._instances, key=lambda instance: instance.function != "MPI_Finalize"):
-            yield from self._absences(instance, near_misses)
-        yield from self._unsafe_sends()
+        """Each is another reading of the same knot."""
+        found = [*self._other_communicator(), *self._different_collectives(), *self._unsafe_sends()]
+        for instance in self._instances:
+            found += [*self._left_behind(instance), *self._absences(instance, near_misses)]
+        for index, finding in enumerate(found):
+            finding.rival = sum(earlier.family == finding.family for earlier in found[:index])
+        yield from found
         if not any(self._blocked[rank].is_guess for rank in self.members):
             yield Cycle(self.members, self._path)

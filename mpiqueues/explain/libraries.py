@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from .. import codec
@@ -21,6 +22,7 @@ ABOUT_CALLS = (
     found.DifferentCollectives, found.Diverged, found.MissingFromCollective, found.Finalized, found.Cycle,
     found.SkippedExchange, found.LikelyDeadlock,
 )  # fmt: skip
+BY_NUMBERS = (found.DifferentCollectives, found.MissingFromCollective)  # These blame the smaller side.
 
 
 class Standing(NamedTuple):
@@ -34,6 +36,15 @@ class Sides(NamedTuple):
 
     standings: list[tuple[Standing, list[int]]]
     culprits: Sequence[int]
+
+
+@dataclass
+class InLibrary(found.Finding):
+    """A finding about MPI calls, of which the user's own calls tell better."""
+
+    evidence = found.Evidence.CALLS
+    beneath: found.Finding
+    sides: Sides
 
 
 def _may_be_entry(frame: Frame) -> bool:
@@ -97,12 +108,14 @@ def sides(job: Job, stuck: Collection[int], leading: found.Finding | None) -> Si
                 return None
         of_sample[id(sample)].append(rank)
     standings = sorted(by_standing.items(), key=lambda side: len(side[1]))
-    if not any(place.entry for place in by_standing):
+    # mpi4py's calls on objects are made of several MPI calls too, but leave no frame with a name.
+    is_split = len(standings) == 2 and bool(leading.culprits) and list(leading.culprits) not in by_standing.values()
+    if not any(place.entry for place in by_standing) and not (is_split and isinstance(leading, BY_NUMBERS)):
         return None
     if len(standings) == 1:
         return Sides(standings, leading.culprits) if leading.culprits else None
     odd = minority([members for _, members in standings])
-    is_only_a_count = isinstance(leading, found.DifferentCollectives) or not leading.culprits
+    is_only_a_count = isinstance(leading, BY_NUMBERS) or not leading.culprits
     if is_only_a_count:
         return Sides(standings, odd)
     return Sides(standings, leading.culprits) if list(leading.culprits) in by_standing.values() else None

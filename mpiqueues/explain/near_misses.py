@@ -111,6 +111,9 @@ class NearMisses:
             ).append(stray)
         return found
 
+    def senders_of_strays(self, destination: int, tag: int) -> list[int]:
+        return [source for _, source, _, sent in self._strays_to.get(destination, [])[:MAX_STRAYS] if sent.tag == tag]
+
     def has_stray(self, source: int, destination: int) -> bool:
         return any(stray[1] == source for stray in self._strays_to.get(destination, ()))
 

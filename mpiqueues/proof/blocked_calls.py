@@ -56,10 +56,14 @@ def current_call(process: Process) -> Call | None:
     return _failing_poll(process)
 
 
-def _examined(queue: tuple[Operation, ...]) -> tuple[Sequence[int], int]:
+def _examined(queue: tuple[Operation, ...], bystanders_too: bool) -> tuple[Sequence[int], int]:
     """The positions of the outstanding operations that are not known to be bystanders, and how many those are."""
     if len(queue) <= MAX_EXAMINED:
-        positions = [position for position, op in enumerate(queue) if op.waited_on is not False and op.outstanding]
+        positions = [
+            position
+            for position, op in enumerate(queue)
+            if op.outstanding and (bystanders_too or op.waited_on is not False)
+        ]
         return positions, len(positions)
     groups = columns.grouped(queue, "waited_on", "state", "world_peer", "internal")
     wanted = [
@@ -84,6 +88,8 @@ class BlockedCall:
         """`call` is None for a rank that waits outside MPI."""
         self.record, self.process, self.call = record, record.process, call or Call()
         self.kind = calls.kind(call.function) if call else Kind.UNKNOWN
+        # Nothing is marked then, so any of its requests may be the one that it polls.
+        self._is_between_polls = self.kind is Kind.POLL and not record.process.call and not record.process.tracked
         self.messages: list[Pending] = []  # The program's own.
         self.steps: list[Pending] = []  # The messages that make up collectives.
         self.message_count = 0  # More than there are in `messages`, if those are only a sample.
@@ -101,7 +107,7 @@ class BlockedCall:
     def _add_operations(self, place: int, name: QueueName, queue: tuple[Operation, ...] | None) -> None:
         if not queue:
             return
-        positions, count = _examined(queue)
+        positions, count = _examined(queue, self._is_between_polls)
         self.message_count += count - len(positions)
         for position, operation in zip(positions, columns.take(queue, positions)):
             if not operation.waited_on and not _could_be_the_calls(self.kind, name, operation):

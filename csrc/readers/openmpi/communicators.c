@@ -1,8 +1,10 @@
 #include "communicators.h"
+#include "containers.h"
 #include "groups.h"
 #include "han.h"
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #define MAX_NEIGHBOURS 100000
 
@@ -79,6 +81,22 @@ static void put_shared_group(const struct ompi *ompi, uint64_t group, struct omp
         *shared = (struct ompi_shared_group){group, {first, facts->count}};
 }
 
+/* An intercommunicator's collectives also run on a duplicate of its local group, which is made just before
+ * it. */
+static uint64_t intercommunicator_of(const struct ompi *ompi, uint64_t comm, int32_t index, const char *name)
+{
+    enum { NEARBY = 4 };
+    uint64_t all = strstr(name, " DUP FROM ") ? mq_symbol(ompi->reader, "ompi_mpi_communicators") : 0;
+    int64_t end = all && index >= 0 ? ompi_array_size(ompi, all) : 0;
+    for (int64_t i = (int64_t)index + 1; i < end && i <= (int64_t)index + NEARBY; i++) {
+        uint64_t other = ompi_array_item(ompi, all, i);
+        if (other && ompi_is(ompi, other, CLASS_COMMUNICATOR) &&
+            ompi_word(ompi, other, ompi->comm.local) == comm)
+            return other;
+    }
+    return 0;
+}
+
 bool ompi_put_communicator(const struct ompi *ompi, uint64_t comm, struct ompi_shared_group *shared)
 {
     struct mq_facts *facts = &ompi->provider->facts;
@@ -87,6 +105,7 @@ bool ompi_put_communicator(const struct ompi *ompi, uint64_t comm, struct ompi_s
     int32_t index = ompi_int(ompi, comm, ompi->comm.index);
     mq_put_text(facts, MQ_FIELD(communicator, name), ompi_communicator_name(ompi, comm, text));
     uint64_t owner = ompi_han_owner(ompi, comm, text);
+    owner = owner ? owner : intercommunicator_of(ompi, comm, index, text);
     if (owner)
         mq_put_unsigned(facts, MQ_FIELD(communicator, owner), owner);
     int32_t rank = ompi_int(ompi, comm, ompi->comm.rank), size = ompi_group_size(ompi, group);

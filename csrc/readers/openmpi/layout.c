@@ -199,7 +199,7 @@ static bool find_communicator(struct ompi *ompi)
     ompi->comm.peer_indices = c.offset - ompi_align(3 * 4, word) - word;
     ompi->comm.group = word_member(&c, "c_local_group");
     ompi->comm.remote_group = word_member(&c, "c_remote_group");
-    word_member(&c, "c_local_comm");
+    ompi->comm.local = word_member(&c, "c_local_comm");
     word_member(&c, "c_keyhash");
     if (ompi->major < 5)
         int_member(&c, "c_cube_dim");

@@ -75,7 +75,8 @@ struct ompi {
     } pool;
     struct {
         bool name_is_pointer;
-        int name, context, index, rank, flags, assertions, group, remote_group, topology, pml, collectives;
+        int name, context, index, rank, flags, assertions, group, remote_group, local, topology, pml,
+            collectives;
         int peer_indices; /* From version 6. */
     } comm;
     struct {

@@ -16,7 +16,6 @@ def explain(analysis: Analysis) -> Diagnosis:
         all_waits = [waits.wait_of(analysis, group) for group in analysis.groups]
         if analysis.library_sides:
             all_waits = libraries.folded(analysis.job, analysis.library_sides, all_waits)
-            cause = libraries.headline(analysis.job, analysis.library_sides)
         return Diagnosis(
             analysis.verdict,
             tuple(sorted(analysis.stuck)),

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ...explain.findings import (
     DifferentCollectives,
     Diverged,
+    LeftBehind,
     MissingFromCollective,
     OtherCommunicator,
     SkippedExchange,
@@ -67,35 +68,18 @@ def _parting(communicator: GlobalCommunicator, sequence: int, round_: Round) -> 
     return sentence, [site for _, site in _by_line(round_).values()]
 
 
-def _is_further_down(job: Job, rank: int, other: int) -> bool:
-    """Whether a rank stands at a later line of the function in which another stands."""
-    here, there = (phrases.place_of(job.processes.get(each)) for each in (rank, other))
-    if not here or not there or not here.line or not there.line:
-        return False
-    return (here.file, here.function) == (there.file, there.function) and here.line > there.line
-
-
-def _odd_one_out(job: Job, culprits: Sequence[int], theirs: str, majority: Sequence[int], usual: str) -> str:
-    is_there = all((call := job.processes[rank].call) and call.function == usual for rank in majority[:1])
-    if is_there and theirs.partition(" ")[0] != usual and _is_further_down(job, culprits[0], majority[0]):
-        return f"{ranks.phrase(culprits)} skipped the {usual} that {with_verb(majority, 'is', 'are')} in"
-    return f"{ranks.phrase(culprits)} called {theirs} where {ranks.phrase(majority)} called {usual}"
-
-
-def _mismatch_headline(job: Job, culprits: Sequence[int], sides: dict[Signature, list[int]]) -> str | None:
+def _mismatch_headline(culprits: Sequence[int], sides: dict[Signature, list[int]]) -> str | None:
     if len(sides) != 2:
         return f"{with_verb(culprits, 'calls', 'call')} other collectives than the rest" if culprits else None
     (odd, few), (usual, many) = sorted(sides.items(), key=lambda side: len(side[1]))
     theirs, others = _call_among(odd, list(sides)), _call_among(usual, list(sides))
-    if culprits:
-        return _odd_one_out(job, culprits, theirs, many, others)
     return f"{ranks.phrase(few)} called {theirs} where {ranks.phrase(many)} called {others}"
 
 
 def diverged(job: Job, finding: Diverged) -> Story:
     divergence = finding.divergence
     sides = {signature: [rank for rank, _ in side] for signature, side in divergence.round.sides.items()}
-    headline = _mismatch_headline(job, finding.culprits, sides)
+    headline = _mismatch_headline(finding.culprits, sides)
     message, places = _parting(divergence.communicator, divergence.sequence, divergence.round)
     if divergence.parted_at and divergence.parting:
         message, places = _parting(divergence.communicator, divergence.parted_at, divergence.parting)
@@ -119,7 +103,7 @@ def different_collectives(job: Job, finding: DifferentCollectives) -> Story:
         where = _on(finding.communicator)
         lead = f"all ranks {where} are in one call and yet wait for each other, so its arguments differ"
         return story(finding, "collective-mismatch", f"{lead}: {phrases.where_are(job, finding.ranks)}", None, [lead])
-    headline = _mismatch_headline(job, finding.culprits, sides)
+    headline = _mismatch_headline(finding.culprits, sides)
     functions = {signature.function for signature in sides}
     if len(functions) == 1:
         parts = (f"{ranks.phrase(members)} called {_call_among(side, list(sides))}" for side, members in sides.items())
@@ -130,8 +114,29 @@ def different_collectives(job: Job, finding: DifferentCollectives) -> Story:
         headline = (
             f"{with_verb(few, 'is', 'are')} in {odd.function} while {with_verb(many, 'is', 'are')} in {usual.function}"
         )
+        if finding.culprits and set(few).isdisjoint(finding.culprits):
+            headline = f"{with_verb(few, 'waits', 'wait')} in {odd.function} for {ranks.phrase(finding.culprits)}"
         headline += f": {SKIPPED_OR_ROOTS}"
     return story(finding, "collective-mismatch", f"{lead}: {phrases.where_are(job, finding.ranks)}", headline)
+
+
+def left_behind(job: Job, finding: LeftBehind) -> Story:
+    instance = finding.instance
+    clues = [
+        f"rank {each.receiver} expects {each.expected} bytes from rank {each.sender}, which sends it {each.sent}"
+        for each in finding.miscounts
+    ]
+    headline = f"the counts of {instance.function} disagree, and {with_verb(instance.inside, 'is', 'are')} still in it"
+    if finding.step and not clues:
+        _, queue, operation = finding.step
+        amount = "a message" if operation.bytes is None else f"{operation.bytes} bytes"
+        what = f"waits for {amount} from" if queue == "receives" else f"has {amount} for"
+        headline = f"{with_verb(instance.inside, 'is', 'are')} left behind in {instance.function}"
+        clues = [
+            f"rank {instance.inside[0]} {what} rank {operation.world_peer}, which has gone on: their counts "
+            "disagree, or it skipped the call"
+        ]
+    return story(finding, "collective-mismatch", f"{headline}: {'; '.join(clues)}", headline, clues)
 
 
 def other_communicator(job: Job, finding: OtherCommunicator) -> Story:
@@ -168,8 +173,6 @@ def missing_from_collective(job: Job, finding: MissingFromCollective) -> Story:
         headline = f"{absent} not in the {instance.function} that {inside} in: {SKIPPED_OR_ROOTS}"
     elif culprits and culprits[0] in instance.entered:
         headline = f"{with_verb(culprits, 'is', 'are')} alone in {instance.function}, which the others have not called"
-    elif culprits and _is_further_down(job, culprits[0], instance.inside[0]):
-        headline = f"{ranks.phrase(culprits)} skipped the {instance.function} that {inside} in"
     else:
         absent = with_verb(culprits or instance.absent, "has", "have")
         headline = f"{absent} not entered the {instance.function} that {inside} in"

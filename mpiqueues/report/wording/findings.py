@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ... import codec
+from ...base import demangle
 from ...explain import findings as found
 from ...explain import libraries
 from ...explain.analysis import Analysis
@@ -15,6 +16,7 @@ from ...proof.blockages import Awaited
 from ...proof.job import Job
 from ..style import PLAIN
 from . import collectives, near_misses, phrases, windows
+from .libraries import headline as headline_in_library
 from .phrases import with_verb
 from .story import Story, story
 
@@ -28,6 +30,40 @@ def _near_miss_message(finding: found.Finding, awaited: Awaited) -> str:
     peer = "any rank" if operation.world_peer == "any" else f"rank {operation.world_peer}"
     what = f"tag {operation.tag} from {peer}" if queue == "receives" else f"{peer} to receive tag {operation.tag}"
     return f"rank {member.rank} waits for {what} on {phrases.communicator(member.comm)}, but {near_misses.but(finding)}"
+
+
+def _abnormal_flow(job: Job, finding: found.AbnormalFlow) -> Story:
+    flow, members = finding.flow, finding.ranks
+    where = phrases.at(flow.origin) or (f" in {PLAIN.frame(flow.origin)}" if flow.origin else "")
+    if flow.kind == "signal":
+        headline = f"{with_verb(members, 'is', 'are')} in the handler of {flow.name or 'a signal'}"
+        headline += f", which came{where}" * bool(where)
+    elif flow.kind == "exit":
+        headline = f"{with_verb(members, 'has', 'have')} called {flow.name}{where}, and not yet ended"
+    else:
+        name = demangle.short(flow.name or "")
+        headline = f"{ranks.phrase(members)} raised {name}{where}" if where else f"{ranks.phrase(members)} threw {name}"
+        headline += ", and the exception is still under way"
+    whose = f"on rank {members[0]}, " * (len(members) > 1)
+    clues = [f"{whose}{demangle.short(flow.name or '')}: {flow.message}"] if flow.message else []
+    clues += [] if job.processes[members[0]].call else [phrases.where_are(job, members)]
+    return story(finding, "abnormal-flow", "; ".join([headline, *clues]), headline, clues, [flow.origin])
+
+
+def _wildcard_race(job: Job, finding: found.WildcardRace) -> Story:
+    taken, receiver = finding.taken, finding.receiver
+    whose = f"another message of rank {taken.world_peer} in place of rank {finding.passed_over}'s"
+    headline = f"rank {receiver.rank}'s MPI_ANY_SOURCE took {whose}"
+    clue = (
+        f"the receive{phrases.at(taken.site)} keeps taking tag {taken.tag} from rank {taken.world_peer}, and that of "
+        f"rank {finding.passed_over} lies unreceived; if rounds share the tag, give each its own"
+    )
+    return story(finding, "wildcard-race", f"{headline}: {clue}", headline, [clue], [taken.site])
+
+
+def _in_library(job: Job, finding: libraries.InLibrary) -> Story:
+    beneath = TELLERS[type(finding.beneath)](job, finding.beneath)
+    return beneath._replace(headline=headline_in_library(job, finding.sides))
 
 
 def _near_miss(job: Job, finding: found.NearMiss) -> Story:
@@ -79,7 +115,8 @@ def _cycle(job: Job, finding: found.Cycle) -> Story:
         return story(finding, "cycle", f"rank {steps[0]} waits for itself")
     if len(steps) > LONGEST_PATH:
         steps[4:-1] = ["..."]
-    return story(finding, "cycle", f"ranks wait for each other: {' -> '.join([*steps, steps[0]])}")
+    message = f"ranks wait for each other: {' -> '.join([*steps, steps[0]])}"
+    return story(finding, "cycle", message, f"{ranks.phrase(finding.ranks)} wait for each other")
 
 
 def _unsafe_send(job: Job, finding: found.UnsafeSend) -> Story:
@@ -175,6 +212,10 @@ def _likely_deadlock(job: Job, finding: found.LikelyDeadlock) -> Story:
 
 
 TELLERS: dict[type, Callable[[Job, Any], Story]] = {
+    found.AbnormalFlow: _abnormal_flow,
+    found.WildcardRace: _wildcard_race,
+    libraries.InLibrary: _in_library,
+    found.LeftBehind: collectives.left_behind,
     found.NearMiss: _near_miss,
     found.UnstartedRequest: _unstarted_request,
     found.SentToNobody: _sent_to_nobody,
@@ -201,6 +242,8 @@ def _likeness(analysis: Analysis, finding: found.Finding) -> object:
     """What findings of one type share if they are the same fault, met by other ranks."""
     if isinstance(finding, found.NearMiss):
         return finding.difference, finding.receive.operation.tag, finding.stray.tag
+    if isinstance(finding, found.AbnormalFlow):
+        return finding.flow
     if isinstance(finding, (found.WindowLock, found.WindowEpoch)):
         return finding.obstacle
     blockage = analysis.blocked.get(finding.ranks[0]) if finding.ranks else None

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from ...model import Communicator, Frame, Process, SystemCall, Thread, ranks, stacks
+from ...proof.blocked_calls import current_call
 from ...proof.job import Job
 from ..style import PLAIN
 
@@ -62,8 +63,8 @@ def own_frame(thread: Thread) -> Frame | None:
 
 def place_of(process: Process | None) -> Frame | None:
     """The source line at which a rank stands."""
-    if process and process.call:
-        call = process.call
+    call = process and (process.call or current_call(process))
+    if process and call and (process.call or call.file):
         return call.user if call.user and call.user.file else Frame(call.caller, call.file, call.line)
     return own_frame(stacks.telling_thread(process)) if process and process.threads else None
 
@@ -74,8 +75,8 @@ def whereabouts(process: Process | None) -> str:
         return "not seen"
     if process.condition == "dead":
         return "no longer running"
-    if process.call:
-        return f"in {PLAIN.call(process.call)}"
+    if call := process.call or current_call(process):
+        return f"in {PLAIN.call(call)}"
     if process.phase == "finalized":
         return "past MPI_Finalize"
     thread = stacks.telling_thread(process) if process.threads else None
