@@ -33,8 +33,10 @@ static void index_symbol(void *context, const char *name, const GElf_Sym *symbol
 {
     struct mq_image *image = context;
     bool is_private = GELF_ST_BIND(symbol->st_info) == STB_LOCAL;
-    /* No reader asks for a C++ name or a private function, and a large program has very many. */
-    if (strncmp(name, "_Z", 2) == 0 || (is_private && GELF_ST_TYPE(symbol->st_info) == STT_FUNC))
+    bool is_cxx = strncmp(name, "_Z", 2) == 0;
+    /* Nothing asks for a private function or for C++'s functions and tables, and a large program has very
+     * many. */
+    if (GELF_ST_TYPE(symbol->st_info) == STT_FUNC ? is_private || is_cxx : is_cxx && strchr("TGZ", name[2]))
         return;
     struct mq_name unversioned = mq_name_key(name, (size_t)(strchrnul(name, '@') - name));
     mq_names_add(is_private ? &image->private : &image->exported, unversioned, symbol->st_value);

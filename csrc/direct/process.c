@@ -87,6 +87,15 @@ bool mq_process_read(const struct mq_process *process, uint64_t address, size_t 
     return true;
 }
 
+void mq_process_read_text(const struct mq_process *process, uint64_t address, char *text, size_t room)
+{
+    size_t in_page = MQ_PAGE - address % MQ_PAGE;
+    memset(text, 0, room);
+    if (!mq_process_read(process, address, room - 1, text) &&
+        (in_page >= room || !mq_process_read(process, address, in_page, text)))
+        text[0] = 0;
+}
+
 bool mq_process_recall(const struct mq_process *process, uint64_t address, size_t size, void *bytes)
 {
     const struct mq_sample *sample = process->sample;

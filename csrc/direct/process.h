@@ -40,7 +40,9 @@ const struct mq_module *mq_process_module_at(const struct mq_process *process, u
 const struct mq_module *mq_process_find(const struct mq_process *process, const char *name,
                                         uint64_t *address);
 bool mq_process_read(const struct mq_process *process, uint64_t address, size_t size, void *bytes);
-/* The same, but with the top of the stack as it was in `sample`. */
+/* Of a C string, as much as there is room for. It is empty if it cannot be read. */
+void mq_process_read_text(const struct mq_process *process, uint64_t address, char *text, size_t room);
+/* As `mq_process_read`, but with the top of the stack as it was in `sample`. */
 bool mq_process_recall(const struct mq_process *process, uint64_t address, size_t size, void *bytes);
 
 #endif

@@ -17,29 +17,29 @@ struct header {
     uint64_t class, unwinders[3];
 };
 
-static void read_text(const struct mq_process *process, uint64_t address, char *text, size_t room)
+static uint64_t word_at(const struct mq_process *process, uint64_t address)
 {
-    size_t first = MQ_PAGE - address % MQ_PAGE;
-    memset(text, 0, room);
-    if (!mq_process_read(process, address, room - 1, text) &&
-        (first >= room || !mq_process_read(process, address, first, text)))
-        text[0] = 0;
+    uint64_t word = 0;
+    return mq_process_read(process, address, sizeof word, &word) ? word : 0;
+}
+
+/* A `type_info` holds its table of virtual functions, its name, and then its base if it has just one. */
+static bool is_named(const struct mq_process *process, uint64_t type, const char *name)
+{
+    char own[48];
+    mq_process_read_text(process, word_at(process, type + sizeof type), own, sizeof own);
+    return strcmp(own, name) == 0;
 }
 
 /* These keep a pointer to their message after their table of virtual functions. */
 static bool is_standard_error(const struct mq_process *process, uint64_t type)
 {
-    uint64_t words[3], with_one_base;
-    char name[32];
-    if (!mq_process_find(process, "_ZTVN10__cxxabiv120__si_class_type_infoE", &with_one_base))
-        return false;
-    for (int depth = 0; depth < MAX_BASES && mq_process_read(process, type, sizeof words, words); depth++) {
-        read_text(process, words[1], name, sizeof name);
-        if (strcmp(name, "St13runtime_error") == 0 || strcmp(name, "St11logic_error") == 0)
+    for (int depth = 0; depth < MAX_BASES; depth++, type = word_at(process, type + 2 * sizeof type)) {
+        if (is_named(process, type, "St13runtime_error") || is_named(process, type, "St11logic_error"))
             return true;
-        if (words[0] != with_one_base + 2 * sizeof *words)
+        uint64_t its_own_type = word_at(process, word_at(process, type) - sizeof type);
+        if (!is_named(process, its_own_type, "N10__cxxabiv120__si_class_type_infoE"))
             break;
-        type = words[2];
     }
     return false;
 }
@@ -56,11 +56,11 @@ static bool read_exception(const struct mq_process *process, uint64_t pointer, s
         header.unused || !mq_process_read(process, header.type + sizeof name, sizeof name, &name))
         return false;
     uint64_t object = pointer + sizeof header - offsetof(struct header, class);
-    read_text(process, name, found->type, sizeof found->type);
+    mq_process_read_text(process, name, found->type, sizeof found->type);
     found->message[0] = 0;
     if (is_standard_error(process, header.type) &&
         mq_process_read(process, object + sizeof message, sizeof message, &message))
-        read_text(process, message, found->message, sizeof found->message);
+        mq_process_read_text(process, message, found->message, sizeof found->message);
     return found->type[0] != 0;
 }
 

@@ -58,18 +58,10 @@ bool mq_python_open(const struct mq_process *process, struct mq_python *python)
            type_of(python, type) == type; /* Not if free-threaded. */
 }
 
-static void read_c_string(const struct mq_python *python, uint64_t address, char *text, size_t room)
-{
-    size_t first = MQ_PAGE - address % MQ_PAGE;
-    memset(text, 0, room);
-    if (!mq_process_read(python->process, address, room - 1, text) &&
-        (first >= room || !mq_process_read(python->process, address, first, text)))
-        text[0] = 0;
-}
-
 void mq_python_type_name(const struct mq_python *python, uint64_t object, char *name, size_t room)
 {
-    read_c_string(python, mq_python_word(python, type_of(python, object) + TYPE_NAME), name, room);
+    mq_process_read_text(python->process, mq_python_word(python, type_of(python, object) + TYPE_NAME), name,
+                         room);
 }
 
 bool mq_python_is(const struct mq_python *python, uint64_t object, const char *type_name)
@@ -220,7 +212,7 @@ static uint64_t find_field(const struct mq_python *python, uint64_t object, cons
             if (!mq_process_read(python->process, fields + i * sizeof field, sizeof field, field) ||
                 !field[0])
                 break;
-            read_c_string(python, field[0], own, sizeof own);
+            mq_process_read_text(python->process, field[0], own, sizeof own);
             *is_object = (uint32_t)field[1] == OBJECT || (uint32_t)field[1] == OBJECT_OR_ERROR;
             if (strcmp(own, name) == 0)
                 return object + field[2];

@@ -51,7 +51,8 @@ def _lookups(candidate: Candidate, expression: str) -> Iterator[Lookup]:
 
 def _named_by(candidate: Candidate) -> list[Named]:
     condition = candidate.guard.condition
-    return names.named_in(condition, differences.is_fortran(candidate.place)) if condition else []
+    named = names.named_in(condition, differences.is_fortran(candidate.place)) if condition else []
+    return names.with_owners(named) if candidate.kind == "faulted" else named
 
 
 def _whole_condition(candidate: Candidate) -> Named | None:

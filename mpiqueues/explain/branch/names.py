@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from . import syntax
@@ -72,6 +72,13 @@ def named_in(node: Node, is_fortran: bool) -> list[Named]:
     for named in _paths(node, is_fortran, True):
         found.setdefault(named.expression, named)
     return list(found.values())[:MAX_NAMES]
+
+
+def with_owners(named: Sequence[Named]) -> list[Named]:
+    """And the variables at which those paths start, which may be null."""
+    expressions = [each.expression for each in named]
+    owners = (root for expression in expressions for root in sorted(roots(expression)) if root not in expressions)
+    return [*(Named(root, True, False) for root in dict.fromkeys(owners)), *named]
 
 
 def roots(expression: str) -> set[str]:
