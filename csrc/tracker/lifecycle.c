@@ -5,6 +5,7 @@
 #include "collectives.h"
 #include "communicators.h"
 #include "dump.h"
+#include "failures.h"
 #include "modules.h"
 #include "requests.h"
 #include "sessions.h"
@@ -22,6 +23,8 @@ bool mqt_prepare(enum mqt_function function)
 {
     if (function == MQT_Session_init)
         mqt_note_session();
+    if (mqt_starts_mpi(function))
+        mqt_await_failure();
     if (!mqt_starts_mpi(function) || !mqt_create_state() || mqt_process->phase != MQT_NOT_INITIALIZED ||
         mqt_process->unknown_abi)
         return false;
@@ -102,6 +105,7 @@ void mqt_initialized(int result, mqt_word provided)
         mqt_abi.Comm_set_attr(mqt_abi.last_deleted, key, NULL);
         mqt_abi.Comm_free_keyval(&key);
     }
+    mqt_catch_fatal_errors();
     if (!mqt_active)
         activate();
 }
