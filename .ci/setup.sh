@@ -39,7 +39,7 @@ has_chromium_package() {
 need_test_packages() {
     ! has_chromium_package || set -- chromium "$@"
     need_packages "${BASE_PACKAGES[@]}" g++ gfortran git make cmake gdbserver mpich libmpich-dev python3-mpi4py \
-        graphviz "$@"
+        graphviz pocl-opencl-icd ocl-icd-opencl-dev "$@"
 }
 
 # Those of tests/cluster, which start servers of their own in private namespaces.

@@ -16,9 +16,12 @@ import tempfile
 import time
 from pathlib import Path
 
+from mpiqueues.base import procfs
+
 from measure import jobs, verdict
 
 RANKS = 2
+SETTLING_SECONDS, GUARD_SECONDS = 7, 8
 SECONDS, TIMEOUT, DEFAULT_TIMEOUT = 22, 20, 60
 # The real command, with its looks counted. The CPU time of a look includes that of the workers, which live on.
 ACCOUNTED = """
@@ -29,8 +32,8 @@ from mpiqueues.launch.watchdog.subject import Subject
 
 looks, real = [], Subject.look
 
-def look(self):
-    snapshot = real(self)
+def look(self, *source):
+    snapshot = real(self, *source)
     children = map(int, procfs.read(f"self/task/{os.getpid()}/children").split())
     workers = [pid for pid in children if procfs.command(pid) == procfs.command(os.getpid())]
     cpu = time.process_time() + sum(procfs.run_time(pid, pid) for pid in workers) / 1e9
@@ -62,7 +65,31 @@ def rounds_per_second(prefix: list[str], folder: Path) -> float:
         return int(job.output.split("rounds ")[1]) / seconds
 
 
+def guard_share() -> float:
+    """Of one CPU, for all that `watch --track` does between looks."""
+    program = [jobs.build(jobs.OPENMPI, "fails.c"), "wait"]
+    command = [*jobs.MPIQUEUES, "watch", "--track", "--timeout=3600", *jobs.OPENMPI.launcher(RANKS), *program]
+    with jobs.started(command, RANKS, jobs.OPENMPI.env) as job:
+        pid, spent = job.launcher.pid, []
+        for seconds in (SETTLING_SECONDS, GUARD_SECONDS):
+            time.sleep(seconds)
+            spent.append(sum(procfs.run_time(pid, thread) or 0 for thread in procfs.threads(pid)))
+    return (spent[1] - spent[0]) / 1e9 / GUARD_SECONDS
+
+
+def wrapped_calls(prefix: list[str]) -> dict[str, float]:
+    """Nanoseconds of CPU time for each of the calls that the tracker passes on so as to see a failure."""
+    program = jobs.build(jobs.OPENMPI, Path(__file__).resolve().with_name("wrapped.c"), "-O2")
+    output = jobs.run(*prefix, *jobs.OPENMPI.launcher(1), program, env=jobs.OPENMPI.env, check=True).stdout
+    return {name: float(cost) for name, _, cost in (line.rpartition(" ") for line in output.splitlines())}
+
+
 def main() -> None:
+    share = guard_share()
+    verdict("standing guard between looks", f"{share:.3%} of a CPU", "under 0.2%", share < 0.002)
+    bare, held = wrapped_calls([]), wrapped_calls([*jobs.MPIQUEUES, "watch", "--track"])
+    for name, cost in bare.items():
+        print(f"{name}: {cost:.0f} ns alone, {held[name]:.0f} ns under --track, a ratio of {held[name] / cost:.2f}")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         accounts = folder / "accounts.json"

@@ -30,7 +30,7 @@ def report_on(snapshot: Snapshot, analysis: Analysis | None = None) -> Snapshot:
     if not isinstance(job.source, folding.Folded):  # Those are in order already.
         others = (process for process in job.source if process.world_rank not in job.samples)
         ordered = (*(job.processes[rank] for rank in sorted(job.processes)), *others)
-    return codec.replace(snapshot, processes=ordered, diagnosis=explain(analysis))
+    return codec.replace(snapshot, processes=ordered, diagnosis=explain(analysis, snapshot.occasion))
 
 
 def with_reasons(report: Snapshot, read: ScopeReader | None, saved: Diagnosis | None = None) -> Snapshot:
@@ -65,7 +65,8 @@ def without_values(snapshot: Snapshot) -> Snapshot:
                 for comm in communicators
             )
         abnormal = process.abnormal and codec.replace(process.abnormal, message=None)
-        return codec.replace(process, scopes=(), communicators=communicators, abnormal=abnormal)
+        failure = process.failure and codec.replace(process.failure, message=None)
+        return codec.replace(process, scopes=(), communicators=communicators, abnormal=abnormal, failure=failure)
 
     saved = snapshot.diagnosis
     saved = saved and codec.replace(
@@ -80,7 +81,7 @@ def without_values(snapshot: Snapshot) -> Snapshot:
 def require_ranks(snapshot: Snapshot) -> Snapshot:
     """Raises `Error`, with the first reason, if not one rank could be read."""
     samples = folding.samples(snapshot.processes)
-    if any(p.world_rank is not None and (p.threads or p.communicators is not None) for p in samples):
+    if any(p.world_rank is not None and (p.threads or p.failure or p.communicators is not None) for p in samples):
         return snapshot
     reasons = [*snapshot.problems, *(process.unknown.get("communicators") for process in samples)]
     raise Error(f"no rank could be read: {next(filter(None, reasons), 'there are none')}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import re
 
+LONGEST_TYPE = 200
 FORTRAN_MAIN = ("MAIN__", "_QQmain")
 FORTRAN_SUFFIXES = (".f", ".for", ".f77", ".f90", ".f95", ".f03", ".f08")
 MODULE_PROCEDURES = (
@@ -47,3 +48,16 @@ def short(name: str) -> str:
         depth -= piece in CLOSING and depth > 0
     bare = re.sub(r" (const|volatile|&&?)(?=$|::| )|\[abi:\w+\]", "", "".join(kept))
     return re.sub(r"^(?!.*operator )[^(]* (?=[\w~:{])", "", bare) or name
+
+
+def cxx_type(mangled: str) -> str:
+    """From the name in a `std::type_info`. It stays as it is where there is no C++ library to ask."""
+    import ctypes  # Slow to import, and needed only for a job that has failed.
+
+    try:
+        demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
+    except (OSError, AttributeError):
+        return mangled
+    demangle.restype = ctypes.c_char_p
+    name = demangle(mangled.lstrip("*")[:LONGEST_TYPE].encode(), None, None, None)
+    return STRING.sub("std::string", name.decode(errors="replace"))[:LONGEST_TYPE] if name else mangled

@@ -19,7 +19,7 @@ COMMANDS = {
     "top": "sample a running job, and say which ranks the others wait for",
     "print": "print the value of a variable on every rank",
     "track": "run a rank with the tracker loaded, for queues on any MPI",
-    "watch": "run a job, and end it with a report if it deadlocks",
+    "watch": "run a job, and say why if it deadlocks, stalls, crashes or is killed",
     "gdb": "open gdb on one rank, on its node, in the frame where it is stuck",
     "doctor": "check what works with this gdb, these MPIs and a process",
     "gdbinit": "print the path of the file that loads the gdb commands",

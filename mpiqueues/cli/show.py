@@ -3,7 +3,8 @@
 TARGET is the pid of the launcher or of any rank; or core files, recordings, saved JSON, or a
 folder of them. With none, it is your only MPI job on this machine.
 
-exit status: 0 running or waiting, 1 could not look, 2 usage, 3 deadlock, 4 unknown
+exit status: 0 running or waiting, 1 could not look, 2 usage, 3 deadlock, 4 unknown,
+7 a saved report of a rank that failed
 
 examples:
   mpiqueues show
@@ -37,7 +38,7 @@ from . import nodes, options, terminal
 
 Looked = tuple[Snapshot, Optional[Analysis], Optional[ScopeReader]]
 
-STATUS = {"running": 0, "waiting": 0, "deadlock": 3, "unknown": 4}
+STATUS = {"running": 0, "waiting": 0, "deadlock": 3, "unknown": 4, "failed": 7}
 INTERRUPTED = "the look was interrupted, and this is what had arrived"
 
 

@@ -24,6 +24,7 @@ from .cluster.packing import Unpacker
 from .cluster.protocol import Reply, Request
 from .cluster.reach import Elsewhere, Settings
 from .discover import LocalJob, Wanted
+from .sentry import Sentry
 from .server import Answer, Server
 
 R = TypeVar("R", bound=Fingerprint)
@@ -198,6 +199,16 @@ class Collectors:
         self.ask(kind, **arguments)
         return self._snapshot()
 
+    def keep_watch(self, own_sentry: Sentry) -> None:
+        """From the next request on, each node has a sentry. This node's outlasts us."""
+        self._request = self._request._replace(is_watched=True)
+        if self.here:
+            self.here.sentry = own_sentry
+
+    def read_from(self, source: str) -> None:
+        """For the looks from now on."""
+        self._request = self._request._replace(options=self._request.options._replace(source=source))
+
     def first_look(self) -> Snapshot:
         """It may hold only the fingerprints with which the next look is compared. Raises `NoProcess`."""
         snapshot = self._round("first look")
@@ -239,8 +250,8 @@ class Collectors:
                 return self._elsewhere.engine.interactive(node, command)
         return None
 
-    def save_cores(self, folder: str) -> None:
-        self.ask("cores", extra_seconds=CORE_SECONDS, folder=os.path.abspath(folder))
+    def save_cores(self, folder: str, only: Sequence[int] = ()) -> None:
+        self.ask("cores", extra_seconds=CORE_SECONDS, folder=os.path.abspath(folder), only=only)
         if problems := self.problems():
             raise Error(f"some cores were not saved: {problems[0]}")
 

@@ -115,7 +115,7 @@ def load(paths: Sequence[str], program: str | None, options: Options, progress: 
     """
     processes: list[Process] = []
     problems: list[str] = []
-    diagnosis = None
+    diagnosis = occasion = None
     processes += dumps.load([path for path in paths if path.endswith(DUMP_SUFFIX)], problems)
     for path in paths:
         try:
@@ -125,6 +125,7 @@ def load(paths: Sequence[str], program: str | None, options: Options, progress: 
                     return snapshot
                 problems += snapshot.problems
                 diagnosis = snapshot.diagnosis if len(paths) == 1 else None
+                occasion = snapshot.occasion
                 for process in snapshot.processes:
                     if process.world_rank is None and process.communicators is None:
                         problems.append(f"{path}: {process.unknown.get('communicators')}")
@@ -133,7 +134,7 @@ def load(paths: Sequence[str], program: str | None, options: Options, progress: 
         except BadFile as error:
             problems.append(str(error))
         progress()
-    return Snapshot(processes=tuple(processes), diagnosis=diagnosis, problems=tuple(problems))
+    return Snapshot(processes=tuple(processes), diagnosis=diagnosis, problems=tuple(problems), occasion=occasion)
 
 
 def _open_again(process: Process, program: str | None) -> CoreTarget:

@@ -10,6 +10,8 @@ import json
 import math
 import os
 import select
+import signal
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -27,9 +29,12 @@ from .cluster.protocol import Request
 from .collector import Collector, with_the_dead
 from .discover import LocalJob
 from .profile.node import Node
+from .sentry import Sentry
 from .team import Progress, Task, Team
 
 BUDGET = 0.75  # Of the time for which the asker waits. The rest is for the reply to be packed and to travel.
+GUARD_TICK = 0.05
+ALONE = "its MPI takes it for a job of one, so its queues say nothing of the other ranks"
 
 
 class Answer(NamedTuple):
@@ -72,6 +77,15 @@ def _unread(job: LocalJob, rank: Rank, reason: Error) -> Process:
     )
 
 
+def _as_launched(process: Process, rank: Rank) -> Process:
+    """Under a launcher that does not match its MPI, every rank believes that it is rank 0 of 1."""
+    if process.world_size != 1 or (rank.world_size or 1) == 1:
+        return process
+    place = {"world_rank": rank.world_rank, "world_size": rank.world_size, "job": None}
+    queues = {"communicators": None, "own_queues": None, "unknown": {"communicators": ALONE}}
+    return codec.replace(process, alone=True, **place, **queues)
+
+
 class Server:
     def __init__(self, job: LocalJob | None = None) -> None:
         """Without a job, it seeks the one that each request wants."""
@@ -82,15 +96,23 @@ class Server:
         self._team: Team | None = None
         self._latest: dict[Rank, Process] = {}
         self._marks: object = None  # Of the last look that spared a thread.
+        self.sentry: Sentry | None = None  # Only a watchdog has one.
 
     def answer(self, request: Request) -> Iterator[Answer]:
         self._request, self._deadline = request, time.monotonic() + BUDGET * request.seconds
+        if request.is_watched and self.sentry is None:
+            self.sentry = Sentry()
+        if request.kind in WITHOUT_JOB:
+            yield from WITHOUT_JOB[request.kind](self, **request.arguments)
+            return
         table = None if self.job else discover.Table()
         jobs = request.wanted.among(table) if table else [self.job] if self.job else []
         described = {job.key: job.describe() for job in jobs}
         if len(jobs) != 1:
             yield Answer(jobs=described, problems=table.problems() if table else ())
             return
+        if self.sentry:
+            self.sentry.follow(jobs[0])
         try:
             for answer in HANDLERS[request.kind](self, jobs[0], **request.arguments):
                 yield answer._replace(jobs=described)
@@ -104,7 +126,7 @@ class Server:
 
     def _on_ranks(self, job: LocalJob, task: Task, work: Mapping[Rank, Any]) -> dict[Rank, Any]:
         """As `Team.run`, in what is left of the budget."""
-        if self._team is None or self._team.job.ranks != job.ranks:
+        if self._team is None or (self._team.job.ranks, self._team.options) != (job.ranks, self._request.options):
             self.close()
             self._team = Team(job, self._request.options)
         stuck = {rank: Error(discover.why_stuck(rank.pid)) for rank in work if rank.pid in job.stuck}
@@ -123,7 +145,9 @@ class Server:
             before, self._marks = self._marks, [(fingerprints.communication(p), p.io_bytes) for p in seen]
             if before == self._marks and not any(process.moving for process in seen):
                 looks.update(self._looks(job, spared, afresh=False, may_pause=True))
-        processes = [look.process for look in looks.values()]
+        processes = [_as_launched(look.process, rank) for rank, look in looks.items()]
+        if self.sentry:
+            processes = list(map(self.sentry.with_failure, processes))
         if with_python:
             processes = python_frames.add_to_all(processes, self._deadline)
         self._latest.update((rank, codec.replace(p, communicators=None)) for rank, p in zip(ranks, processes))
@@ -167,8 +191,35 @@ class Server:
             yield Answer(value=node.sample(seconds, lambda: self.is_interrupted()), more=True)
         yield Answer()
 
-    def cores(self, job: LocalJob, folder: str) -> Iterator[Answer]:
-        ending.save_cores(job, folder)
+    def guard(self) -> Iterator[Answer]:
+        """Until the next request: all the alarms, whenever there are more, and now and then to show that we live."""
+        sentry = self.sentry
+        if self.job or sentry is None:  # An asker that is in this process has the sentry at hand.
+            yield Answer()
+            return
+        has_news = threading.Event()
+        sentry.on_alarm, searched, told = has_news.set, -math.inf, -math.inf
+        while not self.is_interrupted():
+            if time.monotonic() - told > self._request.seconds / 3 or has_news.wait(GUARD_TICK):
+                has_news.clear()
+                told = time.monotonic()
+                yield Answer(value=sentry.news(), more=True)
+            elif time.monotonic() - searched >= sentry.search_period():
+                jobs, searched = self._request.wanted.among(discover.Table()), time.monotonic()
+                if len(jobs) == 1:
+                    sentry.follow(jobs[0])
+
+    def release(self, only: Sequence[int] = ()) -> Iterator[Answer]:
+        if self.sentry:
+            self.sentry.release(only)
+        yield Answer()
+
+    def cores(self, job: LocalJob, folder: str, only: Sequence[int] = ()) -> Iterator[Answer]:
+        ending.save_cores(job.only(only) if only else job, folder)
+        yield Answer()
+
+    def send_signal(self, job: LocalJob, number: int) -> Iterator[Answer]:
+        ending.send(((rank.pid, rank.started) for rank in job.ranks), signal.Signals(number))
         yield Answer()
 
     def end(self, job: LocalJob) -> Iterator[Answer]:
@@ -184,8 +235,11 @@ HANDLERS: dict[str, Callable[..., Iterator[Answer]]] = {
     "values": Server.values,
     "sample": Server.sample,
     "cores": Server.cores,
+    "signal": Server.send_signal,
     "end": Server.end,
 }
+# These are answered before the job's ranks have started, and after they have gone.
+WITHOUT_JOB: dict[str, Callable[..., Iterator[Answer]]] = {"guard": Server.guard, "release": Server.release}
 
 
 class _Input:

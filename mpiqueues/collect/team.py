@@ -113,7 +113,7 @@ class Team:
     """A rank keeps its worker, and so its counters, from one task to the next."""
 
     def __init__(self, job: LocalJob, options: Options) -> None:
-        self.job, self._options = job, options
+        self.job, self.options = job, options
         self._uses_gdb, self._in_thread = bool(why_no_direct_reader()), _yama_wants_us(job.ranks)
         most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # Each counter is an open file.
@@ -128,7 +128,7 @@ class Team:
 
     def _start(self, share: int, task: Task, work: list[tuple[Rank, Any]], isolate: bool = False) -> None:
         if share not in self._workers:
-            self._workers[share] = _Worker(self.job, self._options, self._in_thread, isolate)
+            self._workers[share] = _Worker(self.job, self.options, self._in_thread, isolate)
         self._workers[share].start(task, work)
 
     def _results(self, task: Task, seconds: float) -> Iterator[tuple[Rank, Any]]:

@@ -17,7 +17,7 @@ Wild = Union[int, Literal["any"]]
 State = Literal["pending", "matched", "complete", "inactive", "cancelled"]
 Source = Literal["vendor", "openmpi", "ucx", "mpich", "tracker", "none"]
 Phase = Literal["not-initialized", "initializing", "running", "finalizing", "finalized"]
-Verdict = Literal["deadlock", "waiting", "running", "unknown"]
+Verdict = Literal["deadlock", "waiting", "running", "unknown", "failed"]
 # World ranks in order, as (first, last, stride). A process of another job is (-1, -1, 1).
 Ranges = tuple[tuple[int, int, int], ...]
 
@@ -79,6 +79,9 @@ class SystemCall:
     # The address of a lock or condition that only another thread of this process can release.
     private_lock: Optional[int] = None
     fragile: bool = False  # A debugger could make it return with only a part of its bytes moved.
+    file_system: Optional[str] = None  # That of its `subject`, such as "lustre on /scratch".
+    owner: Optional[int] = None  # If the `private_lock` is a mutex: the thread that holds it.
+    on_child: bool = False  # A child process may be working on what it waits for.
 
 
 @dataclass(frozen=True)
@@ -401,6 +404,52 @@ class OwnQueues:
 
 
 @dataclass(frozen=True)
+class MemorySample:
+    seconds: float  # Before the failure.
+    resident: int  # Bytes, like the rest.
+    job_resident: int  # Of all the job's ranks on the node.
+    node_available: Optional[int] = None
+
+
+@dataclass(frozen=True)
+class Memory:
+    samples: tuple[MemorySample, ...] = ()  # Oldest first.
+    node_total: Optional[int] = None
+    limit: Optional[int] = None  # That of the rank's control group, if it is less.
+
+
+@dataclass(frozen=True)
+class FailedReceive:
+    communicator: int  # Its `handle`.
+    operation: Operation
+
+
+@dataclass(frozen=True)
+class Failure:
+    """How a rank ended, or was about to when it was held."""
+
+    kind: Literal["signal", "exit", "mpi-abort", "mpi-error", "unknown"]
+    time: float = 0  # Seconds since 1970, by its node's clock.
+    thread: Optional[int] = None  # The one that failed, if the rank was held.
+    # With another kind than "signal", the one whose handler then gave up.
+    signal: Optional[str] = None
+    code: Optional[int] = None  # The signal's si_code.
+    address: Optional[int] = None
+    access: Optional[Literal["read", "write", "execute", "stack"]] = None  # The last is an overflow.
+    sender: Optional[str] = None  # The other process that sent the signal.
+    status: Optional[int] = None  # What it gave to `exit` or MPI_Abort.
+    exception: Optional[str] = None  # Its type, in C++ or Python.
+    message: Optional[str] = None
+    traceback: tuple[Frame, ...] = ()  # Where a Python exception was raised, innermost first.
+    receives: tuple[FailedReceive, ...] = ()  # Those of the call that had the error.
+    out_of_memory: Optional[bool] = None  # Whether the kernel killed a process for memory just then.
+    memory: Optional[Memory] = None
+    look_age: Optional[float] = None  # The rank's threads are from a look so many seconds before it failed.
+    unguarded: Ranges = ()  # Ranks that were never seen, and so may have gone before it.
+    launcher_status: Optional[int] = None  # Given if it is not one that this rank's signal would explain.
+
+
+@dataclass(frozen=True)
 class Process:
     world_rank: Optional[int] = None
     pid: Optional[int] = None
@@ -438,6 +487,8 @@ class Process:
     # Where its counters wrap and it uses a network: whether all that it has sent is known to have arrived.
     flushed: Optional[bool] = None
     abnormal: Optional[Abnormal] = None
+    failure: Optional[Failure] = None
+    alone: bool = False  # Its MPI takes it for a job of one, though its launcher started more.
 
     @property
     def meaning(self) -> Evidence:
@@ -508,6 +559,25 @@ class Branch:
 
 
 @dataclass(frozen=True)
+class Blame:
+    """What the evidence points at."""
+
+    side: Literal["program", "system", "unknown"]
+    reason: str = ""
+    nodes: tuple[str, ...] = ()  # For the system: those that a next run should avoid.
+
+
+@dataclass(frozen=True)
+class Occasion:
+    """What made `watch` report, where the ranks cannot show it."""
+
+    kind: Literal["heartbeat", "signal"]
+    seconds: float  # For which the heartbeat had been missing, or the job had run.
+    subject: str  # The heartbeat's path, or the signal's name.
+    look_age: Optional[float] = None  # The look came so many seconds before the signal.
+
+
+@dataclass(frozen=True)
 class Diagnosis:
     verdict: Verdict
     stuck: tuple[int, ...] = ()
@@ -522,6 +592,7 @@ class Diagnosis:
     doubts: tuple[Doubt, ...] = ()  # The `limits`, for scripts.
     differences: tuple[Difference, ...] = ()  # Most telling first.
     branch: Optional[Branch] = None
+    blame: Optional[Blame] = None  # Left out for a job that nothing is known to be wrong with.
 
 
 @dataclass(frozen=True)
@@ -531,3 +602,4 @@ class Snapshot:
     diagnosis: Optional[Diagnosis] = None
     problems: tuple[str, ...] = ()  # Hosts or files that could not be read.
     checked: bool = False  # It is the report of `watch --check` on a job that has ended.
+    occasion: Optional[Occasion] = None

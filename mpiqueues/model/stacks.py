@@ -292,6 +292,8 @@ def telling_thread(process: Process) -> Thread:
 
 
 def stuck_thread(process: Process) -> Thread:
-    """The thread in the rank's MPI call, or else the telling one."""
+    """The thread that failed, or the one in the rank's MPI call, or else the telling one."""
+    if process.failure and (failed := [thread for thread in process.threads if thread.id == process.failure.thread]):
+        return failed[0]
     in_call = (thread for thread in process.threads if thread.call and thread.call == process.call)
     return next(in_call, None) or next((t for t in process.threads if t.call), None) or telling_thread(process)

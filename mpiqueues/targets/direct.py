@@ -114,7 +114,7 @@ class DirectTarget(native.NativeTarget):
 
     def take_stacks(self) -> None:
         """Sample every thread. Raises OSError."""
-        self._states, self.samples = kernel.thread_states(self.pid), []
+        self._states, self.samples = kernel.thread_states(self.pid, self.read), []
         for number, state in self._states.items():
             with contextlib.suppress(ProcessLookupError):
                 self.samples.append(self.sample(number, state.state == "T"))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from .. import _direct, codec
 from ..base.elf import Elf
-from ..model import Frame, Thread, stacks
+from ..model import Frame, Thread, devices, stacks
 from .images import Image
 from .target import Abi, Identity, Library
 
@@ -106,13 +106,25 @@ class NativeTarget:
         """The mask of a thread's blocked signals; 0 where that is not known."""
         return 0
 
+    def _with_device_call(self, thread: Thread, rows: list[tuple[int, ...]], indexes: Sequence[int]) -> Thread:
+        """A GPU library's entry point often jumps into a driver that has no names. Its caller's code names it."""
+        frames, registers = thread.frames, thread.registers
+        at = next((index for index, frame in enumerate(frames) if frame.role in ("program", "static")), 0)
+        if not at or frames[at - 1].role != "other" or devices.interface_of(frames[at - 1].function):
+            return thread
+        name = self._callee(rows[indexes[at]][0] + 1)
+        if not devices.interface_of(name):
+            return thread
+        frames = (*frames[:at], Frame(name, module=frames[at - 1].module, role="other"), *frames[at:])
+        return Thread(thread.id, frames, registers=(*registers[:at], (None,) * len(registers[0]), *registers[at:]))
+
     def _thread(self, number: int, unwound: bytes) -> Thread:
         rows = list(FRAME.iter_unpack(unwound))
         self.program_counters[number] = rows[0][0] if rows else 0
         frames, indexes, depth = _named(tuple(self._locate(row[0], row[1]) for row in rows))
         registers = tuple(_saved_registers(rows[index]) for index in indexes)
         if not 0 < depth < len(frames) or all(map(stacks.is_system, frames[depth:])):
-            return Thread(number, frames, registers=registers)
+            return self._with_device_call(Thread(number, frames, registers=registers), rows, indexes)
         # Only the MPI call's caller gets its address, so that the other frames are alike on all ranks.
         return_address = rows[indexes[depth]][0] + 1
         frames = (*frames[:depth], codec.replace(frames[depth], address=return_address), *frames[depth + 1 :])

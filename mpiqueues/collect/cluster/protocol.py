@@ -39,6 +39,7 @@ class Request(NamedTuple):
     wanted: Wanted = Wanted()
     options: Options = Options()
     seconds: float = 30  # How long the asker waits for each reply.
+    is_watched: bool = False  # The collector is to keep a sentry over the ranks, whatever else it is asked.
 
 
 class Reply(NamedTuple):

@@ -20,6 +20,7 @@ MAX_CULPRITS, MAX_OTHERS = 4, 12  # The ranks that are read.
 # The findings in which ranks should have taken one way. In the others, the ways differ by design.
 ABOUT_WAYS = ("collective-mismatch", "missing-collective", "peer-finalized", "likely-deadlock")
 OR = re.compile(r"\|\||\bor\b", re.IGNORECASE)
+MEMORY_AND_ARITHMETIC = ("SIGSEGV", "SIGBUS", "SIGFPE")
 TRUTHS = {"true": True, "True": True, "false": False, "False": False}
 FALSE_VALUES = ("0", "NULL", "None", "empty", '""')
 
@@ -78,9 +79,12 @@ class Inquiry:
     """First `processes` are asked the `questions`, and then `conclude` is given their answers."""
 
     def __init__(self, report: Snapshot) -> None:
-        is_stalled = False
+        is_stalled = report.occasion is not None and report.occasion.kind == "heartbeat"
         self._report, diagnosis = report, report.diagnosis or Diagnosis("unknown")
-        self._culprits = set(diagnosis.culprits)
+        has_died = diagnosis.verdict == "failed" and any(
+            p.failure and p.condition == "dead" for p in folding.samples(report.processes)
+        )
+        self._culprits = set() if has_died else set(diagnosis.culprits)  # Nothing is left to read of a dead rank.
         self._side: list[int] = []  # The ranks of which the branch is told.
         self._other_way: list[int] = []
         self._candidates: list[Candidate] = []
@@ -104,10 +108,8 @@ class Inquiry:
             (other, members) for other, members in by_trail if other != trail and self._culprits.isdisjoint(members)
         ]
         process = self._report.processes[list(folding.world_ranks(self._report.processes)).index(self._side[0])]
-        if process.abnormal and process.abnormal.kind != "signal":
-            return
-        if fault := process.abnormal and process.abnormal.origin:
-            self._candidates = list(_faulting_line(trail, fault))
+        if process.failure or process.abnormal:
+            self._candidates = list(_at_fault(process, trail))
         elif leading in ABOUT_WAYS and rest and (odd or len(by_trail) == 2):
             self._choose_between(trail, rest)
         elif leading == "straggler" and odd and not _is_blocked(process):
@@ -231,11 +233,17 @@ def _is_blocked(process: Process) -> bool:
     return sleep is not None and not sleep.timed
 
 
-def _faulting_line(trail: Trail, fault: Frame) -> Iterator[Candidate]:
-    """The whole statement stands in for a condition."""
-    for step in [step for step in trail if step.place == Frame(fault.function, fault.file, fault.line)][-1:]:
-        statement = step.site
-        while statement and statement.parent and statement.parent.start_point[0] == statement.parent.end_point[0]:
-            statement = statement.parent
-        if statement:
-            yield Candidate("faulted", syntax.Guard(statement, statement), (step,))
+def _at_fault(process: Process, trail: Trail) -> Iterator[Candidate]:
+    """The statement that got a signal stands in for a condition. A rank that gave up did so under a real one."""
+    origin = process.abnormal and process.abnormal.origin
+    steps = [step for step in trail if not origin or step.place == Frame(origin.function, origin.file, origin.line)]
+    site = steps[-1].site if steps and (origin or process.failure) else None
+    if site is None:
+        return
+    signal = process.failure.signal if process.failure else process.abnormal and process.abnormal.name
+    if signal in MEMORY_AND_ARITHMETIC or syntax.text_of(site).startswith("assert"):
+        while site.parent and site.parent.start_point[0] == site.parent.end_point[0]:
+            site = site.parent
+        yield Candidate("faulted", syntax.Guard(site, site), (steps[-1],))
+    elif (around := syntax.guards(site)) and not around[-1].is_loop:
+        yield Candidate("faulted", around[-1], (steps[-1],))

@@ -8,7 +8,7 @@ import queue
 import signal
 import threading
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from ...base import procfs
 from ...collect import discover
@@ -29,6 +29,10 @@ PASSED_ON = {
 ENDINGS = (os.CLD_EXITED, os.CLD_KILLED, os.CLD_DUMPED)
 ENDED = "ended"
 ASKED, ASKED_ALONE = "asked", "asked alone"  # For a report, by a signal that the launcher has had too, or has not.
+TERMINATED, TERMINATED_ALONE = "terminated", "terminated alone"  # Likewise, by SIGTERM.
+WOKEN = "woken"
+INTERRUPTIONS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+LAST_LOOK_SECONDS = 1.5  # SIGTERM is held up for this long at most.
 WITNESS_SECONDS = 0.05  # A scheduler signals a job's processes one after another.
 
 
@@ -67,12 +71,21 @@ class _Witness:
         return bool(pending & bit)
 
 
+def _is_hydra(launcher: int) -> bool:
+    """Once Hydra has passed on any signal, it may give status 0 for a rank that crashes."""
+    return "hydra" in os.path.basename(procfs.link(f"{launcher}/exe") or "")
+
+
 class Child:
     def __init__(self, command: Sequence[str], environment: Mapping[str, str], snapshot_signal: signal.Signals) -> None:
         self._events: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._snapshot_signal = snapshot_signal
         self._signals = PASSED_ON | {snapshot_signal}
         self.status: int | None = None  # Negative for a signal.
+        self.is_interrupted = False  # The job has been told to end, so ranks that do have not failed.
+        self._has_had_sigterm = False
+        self._may_pass = threading.Event()
+        self.on_late_report: Callable[[], None] = lambda: None  # Called if nobody has answered SIGTERM in time.
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         # The tools that a look runs inherit this mask. SIGCHLD must stay out of it, or gdb hangs, holding a rank.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, self._signals)
@@ -103,14 +116,41 @@ class Child:
     def _relay(self) -> None:
         while self.status is None:
             number = signal.sigwait(self._signals)
+            is_first_sigterm = number == signal.SIGTERM and not self._has_had_sigterm
+            if number != self._snapshot_signal:
+                self.is_interrupted |= number in INTERRUPTIONS
+                self._has_had_sigterm |= is_first_sigterm
             with contextlib.suppress(OSError):  # A set-uid launcher may be out of our reach.
                 has_had_it = self._witness.has_had(number) and os.getpgid(self.pid) == os.getpgrp()
                 if number == self._snapshot_signal:
                     self._events.put(ASKED if has_had_it else ASKED_ALONE)
+                elif is_first_sigterm:
+                    self._terminate(has_had_it)
                 elif not has_had_it:
                     os.kill(self.pid, number)
 
-    def pass_on(self, ranks: Sequence[Process]) -> None:
+    def _terminate(self, has_had_it: bool) -> None:
+        self._events.put(TERMINATED if has_had_it else TERMINATED_ALONE)
+        was_answered = self._may_pass.wait(LAST_LOOK_SECONDS)
+        if not has_had_it:
+            os.kill(self.pid, signal.SIGTERM)
+        if not was_answered:
+            self.on_late_report()
+
+    def let_signal_pass(self) -> None:
+        """The answer to either event for SIGTERM."""
+        self._may_pass.set()
+
+    def was_terminated(self) -> bool:
+        """The launcher may have died of SIGTERM before ours was taken."""
+        return self._has_had_sigterm or (
+            self._snapshot_signal != signal.SIGTERM and signal.SIGTERM in signal.sigpending()
+        )
+
+    def wake(self) -> None:
+        self._events.put(WOKEN)
+
+    def pass_on(self, ranks: Sequence[Process], to_ranks: Callable[[int], None]) -> None:
         """The signal that asked for a report, if the job handles it. A launcher would kill ranks that do not."""
         number, table = self._snapshot_signal, discover.Table()
         launcher = discover.launcher_under(table, self.pid)
@@ -120,12 +160,15 @@ class Child:
             if own and number in own.caught:
                 os.kill(self.pid, number)
             elif handled and all(each and number in each.caught + each.blocked for each in handled):
-                os.kill(launcher or self.pid, number)
+                if launcher and _is_hydra(launcher):
+                    to_ranks(number)
+                else:
+                    os.kill(launcher or self.pid, number)
 
     def wait(self, seconds: float) -> str | None:
         """One of the events above, or None when the time is up."""
         with contextlib.suppress(queue.Empty):
-            return self._events.get(timeout=max(seconds, 0))
+            return self._events.get(timeout=min(max(seconds, 0), threading.TIMEOUT_MAX))
         return None
 
 

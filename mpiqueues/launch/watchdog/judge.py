@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...diagnosis import report_on
+from ...explain import standstills
 from ...explain.analysis import Analysis, analyse
 from ...model import Process, Snapshot, stacks
 from ...proof import evidence, folding
@@ -58,8 +59,9 @@ class Judge:
         self._stuck_since: dict[int, float] = {}
         self._quiet_since: float | None = None
         self._certain_since: float | None = None
+        self._still_since: float | None = None  # Outside MPI.
         self._worked_until = 0.0
-        self._seen_blocked = self._was_suspended = self._has_sleeper = self.is_confirmed = False
+        self._seen_blocked = self.is_suspended = self._has_sleeper = self.is_confirmed = False
         self.deadlocked_for = self.stalled_for = 0.0
         self.surely_stalled_for = 0.0  # The part of that in which no rank's progress could have been missed.
         self.at_work: list[int] = []  # Beside a deadlock, the ranks that may still compute, write or communicate.
@@ -82,8 +84,8 @@ class Judge:
 
         samples = folding.samples(self.report.processes)
         changes = [process.change for process in samples if process.change]
-        was_suspended, self._was_suspended = self._was_suspended, _is_suspended(look)
-        if not changes or any(change.progressed for change in changes) or was_suspended or self._was_suspended:
+        was_suspended, self.is_suspended = self.is_suspended, _is_suspended(look)
+        if not changes or any(change.progressed for change in changes) or was_suspended or self.is_suspended:
             self._quiet_since, self._seen_blocked = None, False
         else:
             self._quiet_since = self._quiet_since or previous_end
@@ -92,6 +94,11 @@ class Judge:
         self._certain_since = (self._certain_since or previous_end) if is_certain else None
         self.stalled_for = began - self._quiet_since if self._quiet_since and self._seen_blocked else 0.0
         self.surely_stalled_for = began - self._certain_since if self._certain_since and self.stalled_for else 0.0
+        is_still = self._quiet_since and standstills.is_surely_still(analysis.job)
+        self._still_since = (self._still_since or previous_end) if is_still else None
+        if self._still_since:
+            self.stalled_for = max(self.stalled_for, began - self._still_since)
+            self.surely_stalled_for = max(self.surely_stalled_for, began - self._still_since)
 
     def is_idle_for(self, seconds: float) -> bool:
         """Whether no rank has computed, written or communicated for so long."""

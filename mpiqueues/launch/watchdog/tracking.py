@@ -15,6 +15,7 @@ LIST, DELIMITER = "mca_base_env_list", "mca_base_env_list_delimiter"
 MCA_OPTIONS = ("-mca", "--mca", "-gmca", "--gmca")
 VARIABLE_OPTIONS = ("-x", "--x", "-env", "-genv", "env")
 PRELOAD = "LD_PRELOAD"
+WATCH = "MPIQUEUES_WATCH"  # See csrc/tracker/hold.c.
 
 
 def _open_mpi_folder(launcher: str) -> str | None:
@@ -51,9 +52,11 @@ def prepare(
     mpicc: str | None,
     synchronous: bool = False,
     check: str | None = None,
+    hold_seconds: float = 0,
 ) -> tuple[list[str], dict[str, str]]:
     """The command and the environment to run. Hydra and srun pass variables on; Open MPI must be told."""
     variables = tracking.environment(command if shutil.which(command[0]) else None, synchronous, mpicc, check=check)
+    variables[WATCH] = f"{hold_seconds:.0f},{os.getpid()},{os.uname().nodename}"
     environment, words, library = {**inherited, **variables}, list(command), variables[PRELOAD].partition(":")[0]
     for at in range(1, len(words)):
         if words[at - 1] in VARIABLE_OPTIONS:

@@ -14,7 +14,7 @@ from ...model import Diagnosis, Frame, Process, Snapshot, Value, Wait, ranks
 from ...proof import folding
 from ...targets import sources
 from ..style import PLAIN
-from ..wording import branch, phrases
+from ..wording import blame, branch, phrases
 from . import history
 from .markup import bullets, folded, section, text
 
@@ -62,6 +62,7 @@ def header(snapshot: Snapshot, diagnosis: Diagnosis) -> str:
         + _waits(diagnosis.waits[:FIRST_WAITS], culprits)
         + folded(plural(len(further), "more wait"), _waits(further, culprits))
         + bullets(map(text, diagnosis.clues))
+        + (f"<p>{text(blame.sentence(diagnosis.blame))}</p>" if diagnosis.blame else "")
         + "</header>"
     )
 

@@ -11,7 +11,7 @@ from ...model import Diagnosis, Process, Snapshot, calls, ranks, stacks
 from ...proof import folding
 from ...targets import sources
 from ..style import PLAIN, Style
-from ..wording import branch
+from ..wording import blame, branch
 from . import differences, history, merged, queues, transports
 
 MAX_WAITS = 6
@@ -137,9 +137,9 @@ def _comparisons(snapshot: Snapshot, style: Style) -> dict[str, list[str]]:
 def render(snapshot: Snapshot, style: Style, everything: bool = False, reach: Reach = NO_JOB) -> Iterator[str]:
     diagnosis = snapshot.diagnosis or Diagnosis("unknown")
     title, _, rest = diagnosis.summary.partition(":")
-    yield style(f"{title}:", {"deadlock": "highlight", "running": "good"}.get(diagnosis.verdict, "title")) + style(
-        rest, "title"
-    )
+    yield style(
+        f"{title}:", {"deadlock": "highlight", "failed": "highlight", "running": "good"}.get(diagnosis.verdict, "title")
+    ) + style(rest, "title")
     if snapshot.checked:
         yield from (f"  {style(finding.kind, 'variable')}: {style(finding.message)}" for finding in diagnosis.findings)
         yield from _quotes(diagnosis, style)
@@ -167,3 +167,5 @@ def render(snapshot: Snapshot, style: Style, everything: bool = False, reach: Re
         yield from transports.render(process, style) if process.transports else ()
     yield ""
     yield style(overview(snapshot), "metadata")
+    if diagnosis.blame:
+        yield style(blame.sentence(diagnosis.blame))

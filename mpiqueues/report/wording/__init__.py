@@ -4,11 +4,22 @@ from __future__ import annotations
 
 from ... import codec
 from ...explain.analysis import Analysis
-from ...model import Diagnosis, Doubt, ranks
-from . import findings, headline, libraries, limits, waits
+from ...explain.failures import in_job as failures_in
+from ...model import Diagnosis, Doubt, Occasion, ranks
+from . import blame, failures, findings, headline, libraries, limits, standstills, waits
 
 
-def explain(analysis: Analysis) -> Diagnosis:
+def explain(analysis: Analysis, occasion: Occasion | None = None) -> Diagnosis:
+    diagnosis = _explain_waits(analysis)
+    if sorts := failures_in(analysis.job):
+        return failures.retold(analysis.job, sorts, diagnosis)
+    diagnosis = standstills.retold(analysis, diagnosis)
+    if occasion:
+        diagnosis = standstills.with_occasion(analysis.job, diagnosis, occasion)
+    return codec.replace(diagnosis, blame=blame.of(analysis, diagnosis, occasion))
+
+
+def _explain_waits(analysis: Analysis) -> Diagnosis:
     with codec.bulk():
         told = findings.tell(analysis)
         story = next((story for story in told if not story.finding.symptom), None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
+from ...explain import standstills
 from ...model import Communicator, Frame, Process, SystemCall, Thread, ranks, stacks
 from ...proof.blocked_calls import current_call
 from ...proof.job import Job
@@ -52,7 +53,8 @@ def system_call(sleep: SystemCall) -> str:
     if sleep.name in ("wait4", "waitid"):
         return f"waiting for {sleep.subject or 'a child process'}"
     holder = f", which process {sleep.holder} has locked" if sleep.holder else ""
-    return f"blocked in {sleep.name}" + (f" on {sleep.subject}{holder}" if sleep.subject else "")
+    where = f" ({sleep.file_system})" if sleep.file_system else ""
+    return f"blocked in {sleep.name}" + (f" on {sleep.subject}{where}{holder}" if sleep.subject else "")
 
 
 def own_frame(thread: Thread) -> Frame | None:
@@ -80,6 +82,10 @@ def whereabouts(process: Process | None) -> str:
     if process.phase == "finalized":
         return "past MPI_Finalize"
     thread = stacks.telling_thread(process) if process.threads else None
+    if thread and (device := standstills.device_wait(thread)):
+        what = f"in {device.interface}" if device.interface.endswith("CCL") else f"for the GPU ({device.interface})"
+        caller = f", called from {PLAIN.frame(device.caller)}" if device.caller else ""
+        return f"waiting {what} in {device.function}{caller}"
     frame = own_frame(thread) if thread else None
     if thread and thread.sleep and frame is None:
         return system_call(thread.sleep)
