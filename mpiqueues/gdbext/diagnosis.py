@@ -5,15 +5,20 @@ from __future__ import annotations
 import argparse
 import os
 import time
+from collections.abc import Sequence
 
 import gdb
 
 from .. import codec
 from ..base import files, procfs
-from ..model import Process, Snapshot
+from ..base.paths import PACKAGE
+from ..errors import Error
+from ..model import Diagnosis, Process, Snapshot
 from ..readers.options import SOURCES
 from ..targets import activity
 from . import api, command, settings
+
+SHOW_SECONDS = 600
 
 
 def _with_run_times(process: Process) -> Process:
@@ -21,6 +26,26 @@ def _with_run_times(process: Process) -> Process:
         return process
     threads = tuple(codec.replace(t, run_time=procfs.run_time(process.pid, t.id)) for t in process.threads)
     return codec.replace(process, threads=threads, signals=activity.signals(process.pid))
+
+
+def _told_by_show(report: Snapshot, paths: Sequence[str]) -> Diagnosis | None:
+    """gdb's Python has no parsers of source, so the command finds the branch. From cores it also reads the values."""
+    import shutil  # gdb waits for each import at its start.
+    import subprocess
+
+    beside_package = os.path.join(PACKAGE, "..", "..", "..", "..", "bin")
+    program = shutil.which("mpiqueues", path=beside_package) or shutil.which("mpiqueues")
+    if program is None or not report.diagnosis or not report.diagnosis.findings:
+        return None
+    try:
+        words, given = (
+            [program, "show", "--json", "--", *(paths or ["/dev/stdin"])],
+            "" if paths else codec.dumps(report),
+        )
+        shown = subprocess.run(words, input=given.encode(), capture_output=True, timeout=SHOW_SECONDS).stdout
+        return codec.loads(shown.decode(), program).diagnosis
+    except (Error, OSError, subprocess.SubprocessError):
+        return None
 
 
 @command.helpful
@@ -67,7 +92,7 @@ class InfoMpiDiagnosis(command.Command):
 
     def run(self, arguments: argparse.Namespace) -> None:
         from ..collect import saved
-        from ..diagnosis import report_on, require_ranks
+        from ..diagnosis import report_on, require_ranks, with_reasons
         from ..report.views import report
 
         if arguments.files:
@@ -76,7 +101,8 @@ class InfoMpiDiagnosis(command.Command):
             snapshot = saved.load(paths, None, settings.options(arguments.source), lambda: None)
         else:
             snapshot = self._look(arguments.source)
-        snapshot = report_on(require_ranks(snapshot))
+        earlier, snapshot = snapshot.diagnosis, report_on(require_ranks(snapshot))
+        snapshot = with_reasons(snapshot, None, earlier or _told_by_show(snapshot, arguments.files))
         style = command.current_style(arguments.output)
         lines = [codec.dumps(snapshot)] if arguments.json else report.render(snapshot, style, arguments.all)
         command.emit(lines, arguments.output)
