@@ -57,7 +57,8 @@ def test_parameters_agree_with_the_header():
         "rank": r"int (\w*rank|ndims)",
     }  # fmt: skip
     wrappers = re.findall(r"@\s*(\w+) (\w+) \(([^)]*)\)", table)
-    assert {f"{p}MPI_{name}" for name, _, _ in wrappers for p in ("", "P")} == {
+    names = [*(name for name, _, _ in wrappers), "Abort", "Comm_get_errhandler", "Comm_set_errhandler"]
+    assert {f"{p}MPI_{name}" for name in names for p in ("", "P")} == {
         name for name in exports(paths.built(variants.LARGE)) if "MPI_" in name
     }
     for name, count, parameters in wrappers:
@@ -75,7 +76,8 @@ def test_it_exports_no_call_that_the_mpi_lacks(mpi):
     program = jobs.build(mpi, STATES)
     libraries = re.findall(r"=> (\S*/libmpi\S*)", jobs.run("ldd", program).stdout)
     others = exports(paths.built(chosen(program))) - set().union(*map(exports, libraries))
-    assert others == {"mpiqueues_tracker", "dlsym"}
+    endings = {"sigaction", "signal", "__sysv_signal", "pthread_create", "write", "writev", "_exit", "_Exit"}
+    assert others == {"mpiqueues_tracker", "dlsym", *endings}
 
 
 def test_dlsym_still_answers_for_its_own_caller(tmp_path):

@@ -12,6 +12,7 @@ import jobs
 PROGRAM = "window_hangs.c"
 # A pair's rank 0 is the odd world rank.
 CASES = ["kept_lock", "crossed_locks", "start_first", "no_complete"]
+PROVED = (0, 1, 6, 7)  # Only a lock on a rank's own memory, and MPI_Win_wait, are bound to wait.
 
 
 def hung(mpi, *cases):
@@ -48,10 +49,10 @@ def with_lock(report, rank, **changes):
     return with_partners(report, rank, change)
 
 
-def test_each_hang_is_proved_and_named(report):
+def test_each_hang_is_named(report):
     diagnosis = report.diagnosis
     causes = {finding.ranks: finding for finding in diagnosis.findings if not finding.symptom}
-    assert (diagnosis.verdict, diagnosis.stuck) == ("deadlock", tuple(range(8))), diagnosis.limits
+    assert (diagnosis.verdict, diagnosis.stuck) == ("deadlock", PROVED), diagnosis.limits
     assert {ranks: finding.kind for ranks, finding in causes.items()} == {
         (0, 1): "window-lock",
         (2, 3): "window-lock",
@@ -81,23 +82,23 @@ def test_locks_and_epochs_are_as_the_program_left_them(report):
 
 def test_a_lock_that_may_not_be_held_explains_and_proves_nothing(report):
     diagnosis = diagnose(with_lock(report, 1, acquired=False))
-    assert diagnosis.stuck == tuple(range(2, 8))
+    assert diagnosis.stuck == (6, 7)
     assert "lazy-lock" in [doubt.kind for doubt in diagnosis.doubts]
     assert any("rank 1 asked for an exclusive lock" in finding.message for finding in diagnosis.findings)
 
 
 @pytest.mark.parametrize("changes", [{"releasing": True}, {"exclusive": False}], ids=str)
 def test_a_lock_that_is_not_in_the_way_proves_nothing(report, changes):
-    assert diagnose(with_lock(report, 1, **changes)).stuck == tuple(range(2, 8))
+    assert diagnose(with_lock(report, 1, **changes)).stuck == (6, 7)
 
 
-@pytest.mark.parametrize("rank", [1, 3, 5, 6])
+@pytest.mark.parametrize("rank", [1, 6])
 def test_a_window_whose_state_is_unknown_proves_nothing(report, rank):
     stuck = diagnose(with_partners(report, rank, lambda partners: None)).stuck
-    assert set(range(8)) - set(stuck) == {rank, rank ^ 1}
+    assert set(PROVED) - set(stuck) == {rank, rank ^ 1}
 
 
-def test_a_call_that_may_return_by_itself_is_given_time(report):
-    """Only a lock on a rank's own memory, and MPI_Win_wait, are bound to wait."""
-    brief = [codec.replace(p, change=codec.replace(p.change, seconds=0.1)) for p in report.processes]
-    assert diagnose(brief).stuck == (0, 1, 6, 7)
+def test_no_time_that_passes_proves_a_call_that_may_return_by_itself(report):
+    watched_long = [codec.replace(p, change=codec.replace(p.change, seconds=1e6)) for p in report.processes]
+    diagnosis = diagnose(watched_long)
+    assert diagnosis.stuck == PROVED and "may-return" in [doubt.kind for doubt in diagnosis.doubts]

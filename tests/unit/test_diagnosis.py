@@ -306,7 +306,8 @@ def test_stacks_alone():
     skipped = diagnose([rank(0, "MPI_Barrier"), rank(1, "MPI_Recv"), rank(2, "MPI_Barrier")])
     assert (skipped.findings[0].kind, skipped.findings[0].ranks) == ("missing-collective", (1,))
     starting = diagnose([rank(0, "MPI_Init"), rank(1, "MPI_Init")])
-    assert (starting.verdict, kinds(starting)) == ("waiting", []) and "track" not in " ".join(starting.limits)
+    assert (starting.verdict, kinds(starting)) == ("waiting", ["start-up"])
+    assert "track" not in " ".join(starting.limits)
     slow = diagnose([rank(0, "MPI_Barrier"), rank(1, None)])
     assert (slow.verdict, kinds(slow)) == ("waiting", ["straggler"])
 

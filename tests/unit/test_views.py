@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from mpiqueues import codec
-from mpiqueues.diagnosis import report_on
+from mpiqueues.diagnosis import report_on, with_reasons
 from mpiqueues.model import (
     Call,
     Change,
@@ -59,19 +59,22 @@ def rank_of_example(rank, size, culprit):
     )
     world = Communicator("MPI_COMM_WORLD", rank, size, (), (), (), id=0, group=((0, size - 1, 1),))
     world = codec.replace(world, collective_count=2, collectives=history)
-    rows = Variable("rows", "0" if rank == culprit else "4", tested=site("if (rows").line)
-    hostile = Variable(HOSTILE, HOSTILE if rank == culprit else "1")
     call = Call(function, here.file, here.line, here.function)
     return Process(
         rank, rank + 1, f"node{rank // 64}", "tracker", call, (world,), world_size=size, thread_level="single",
         tracked=True, change=Change(1, progressed=False, ran=True), threads=(Thread(1, (here,), call),),
-        scopes=(Scope(here, (rows, hostile)),) if rank % 100 == 0 else (),
     )  # fmt: skip
 
 
 @pytest.fixture(scope="module")
 def large():
-    return report_on(Snapshot(processes=tuple(rank_of_example(rank, 1000, 700) for rank in range(1000))))
+    def scopes(process):
+        is_odd = process.world_rank == 700
+        variables = Variable("rows", "0" if is_odd else "4", 7), Variable(HOSTILE, HOSTILE if is_odd else "1", 7)
+        return [Scope(process.threads[0].frames[0], variables)]
+
+    report = report_on(Snapshot(processes=tuple(rank_of_example(rank, 1000, 700) for rank in range(1000))))
+    return with_reasons(report, lambda processes, questions: {each.world_rank: scopes(each) for each in processes})
 
 
 def test_the_story_of_a_thousand_ranks(browser, large, tmp_path):
@@ -79,7 +82,7 @@ def test_the_story_of_a_thousand_ranks(browser, large, tmp_path):
     page = browser.new_page(viewport={"width": 1100, "height": 900})
     page.goto((tmp_path / "page.html").as_uri())
     assert ": rank 700 skipped the MPI_Allreduce" in page.inner_text("h1")
-    assert "rows is 0 on rank 700, and 4 on 9 others that were read" in page.inner_text("header")
+    assert "rows is 0 on rank 700, and 4 on 12 others that were read" in page.inner_text("header")
     assert page.inner_text(".source .odd").split() == ["12", "MPI_Barrier(MPI_COMM_WORLD);", "rank", "700"]
     assert page.locator(".variables .odd code").first.inner_text() == "0" and page.locator("img").count() == 0
     assert page.locator(".parted td").all_inner_texts() == [

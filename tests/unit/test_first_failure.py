@@ -1,7 +1,6 @@
 """Which rank failed first, what the kernel's counters say of it, and what the evidence points at."""
 
 import os
-import queue
 import subprocess
 
 import pytest
@@ -15,6 +14,8 @@ from mpiqueues.launch.watchdog import inquest
 from mpiqueues.model import Blame, Change, Failure, Frame, Process, Snapshot, SystemCall, Thread
 from mpiqueues.targets import notices
 from mpiqueues.targets.target import Rank
+
+import jobs
 
 
 def gone(rank, time, how):
@@ -54,12 +55,11 @@ def test_a_kill_for_memory_is_told_by_the_control_group(has_counted, monkeypatch
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as rank:
         files[f"{rank.pid}/cgroup"], read = b"0::/job/step\n", procfs.read
         monkeypatch.setattr(procfs, "read", lambda path: files.get(path) or read(path))
-        calls = queue.Queue()
-        sentry = Sentry(lambda: calls.put(None))
+        sentry = Sentry()
         sentry.follow(LocalJob("job", (Rank(rank.pid, procfs.stat(rank.pid).started, 0, 1),), os.getpid()))
         files["../sys/fs/cgroup/job/step/memory.events"] = b"oom 1\noom_kill %d\n" % has_counted
         rank.kill()
-        calls.get(timeout=60)
+        jobs.eventually(lambda: sentry.news().alarms)
     diagnosis = report_on(inquest.assemble([sentry.news()], Snapshot(), Snapshot(), 0)).diagnosis
     assert ("killed by the kernel for want of memory" in diagnosis.summary) == has_counted
     assert "their limit is 1 MiB" in diagnosis.clues[-1]
