@@ -4,7 +4,8 @@
 
 /* A key is a block's address plus one of these, or 0 in a free slot. */
 enum { HELD = 1, UNREADABLE = 2 };
-/* Once a walk has proved long, a miss near the one before it reads a whole group of pages. */
+/* Once a walk has proved long, a miss right beside the last load reads a whole group of pages. A list that
+ * strides through a pool would use little of each group, and must not. */
 enum { PAGE = 4096, GROUP = MQ_MAX_TRANSFER, MISSES_OF_A_LONG_WALK = 64 };
 
 static size_t slot_of(const struct mq_cache *cache, uint64_t address)
@@ -17,6 +18,8 @@ static bool load(struct mq_cache *cache, uint64_t address, size_t size)
     size_t slot = slot_of(cache, address);
     bool readable =
         cache->target->read(cache->target->context, address, size, cache->blocks + slot * cache->block_size);
+    cache->loaded_start = address;
+    cache->loaded_end = address + size;
     for (size_t done = 0; done < size; done += cache->block_size)
         cache->keys[slot++] = readable ? address + done + HELD : 0;
     return readable;
@@ -33,11 +36,8 @@ static const unsigned char *block_at(struct mq_cache *cache, uint64_t address)
         return NULL;
     size_t slot = slot_of(cache, address);
     if (cache->keys[slot] != address + HELD && cache->keys[slot] != address + UNREADABLE) {
-        uint64_t distance =
-            address > cache->last_miss ? address - cache->last_miss : cache->last_miss - address;
-        bool is_near = distance <= 2 * (uint64_t)GROUP;
-        bool reads_ahead = ++cache->misses > MISSES_OF_A_LONG_WALK && cache->block_size == PAGE && is_near;
-        cache->last_miss = address;
+        bool is_next = address == cache->loaded_end || address + PAGE == cache->loaded_start;
+        bool reads_ahead = ++cache->misses > MISSES_OF_A_LONG_WALK && cache->block_size == PAGE && is_next;
         bool is_held = reads_ahead && load(cache, address - address % GROUP, GROUP);
         if (!is_held && !load(cache, address, cache->block_size))
             cache->keys[slot] = address + UNREADABLE;

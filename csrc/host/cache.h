@@ -13,7 +13,7 @@ struct mq_cache {
     size_t slots;      /* One of the constants above. */
     uint64_t *keys;
     unsigned char *blocks;
-    uint64_t misses, last_miss;
+    uint64_t misses, loaded_start, loaded_end;
 };
 
 /* On failure the bytes are zeroed, since some libraries do not look at the result. */
