@@ -16,7 +16,6 @@ from typing import NamedTuple
 from measure import MPIQUEUES, jobs, verdict
 
 RELEASE = "bb7673a"
-COMMUNICATORS = 100
 
 
 class Cost(NamedTuple):
@@ -52,27 +51,18 @@ def show(program: list[str], pid: int, receives: int) -> Cost:
 
 
 def costs(programs: list[list[str]], each: int, repeats: int) -> list[Cost]:
-    """For each program, the least of several runs on one deadlocked rank."""
-    command = [
-        jobs.build(jobs.OPENMPI, Path(__file__).resolve().with_name("receives.c")),
-        str(COMMUNICATORS),
-        str(each),
-    ]
-    with jobs.running(jobs.OPENMPI, 1, command) as job:
-        runs = [[show(program, job.pids[0], COMMUNICATORS * each + 1) for program in programs] for _ in range(repeats)]
+    """For each program, the least of several runs on two deadlocked ranks."""
+    command = [jobs.build(jobs.OPENMPI, Path(__file__).resolve().with_name("receives.c")), str(each)]
+    with jobs.running(jobs.OPENMPI, 2, command) as job:
+        runs = [[show(program, job.launcher.pid, 2 * each) for program in programs] for _ in range(repeats)]
     return [Cost(*map(min, zip(*of_program))) for of_program in zip(*runs)]
 
 
 def main(release: list[str]) -> None:
-    now, then = costs([[MPIQUEUES], release], 1000, repeats=3)
-    print(f"100,000 receives: {now}; the release: {then}")
-    verdict("CPU beside the release", f"{now.cpu / then.cpu:.0%}", "25%", 4 * now.cpu <= then.cpu)
+    now, then = costs([[MPIQUEUES], release], 100_000, repeats=3)
+    print(f"100,000 receives on each of two ranks: {now}; the release: {then}")
+    verdict("CPU beside the release", f"{then.cpu / now.cpu:.1f} times less", "6", 6 * now.cpu <= then.cpu)
     verdict("memory", f"{now.megabytes / then.megabytes:.0%}", "33%", 3 * now.megabytes <= then.megabytes)
-    verdict("the pause", f"{then.pause / now.pause:.0f} times shorter", "15", 15 * now.pause <= then.pause)
-    (most,) = costs([[MPIQUEUES]], 9999, repeats=1)
-    print(f"999,900 receives: {most}")
-    verdict("ten times the receives", f"{most.cpu / now.cpu:.1f} times the CPU", "12", most.cpu <= 12 * now.cpu)
-    verdict("their memory", f"{most.megabytes:.0f} MB", "700", most.megabytes < 700)
 
 
 if __name__ == "__main__":

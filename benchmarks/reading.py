@@ -34,14 +34,8 @@ def in_gdb(pid: int, command: str, *before: str, repeats: int = 5) -> float:
     return float(result.stdout.split("@")[1])
 
 
-def receives(communicators: int) -> list[str]:
-    """The command of a rank that sleeps with a hundred on each."""
-    return [
-        jobs.build(jobs.OPENMPI, Path(__file__).resolve().with_name("receives.c")),
-        str(communicators),
-        "100",
-        "sleep",
-    ]
+def receives(count: int) -> list[str]:
+    return [jobs.build(jobs.OPENMPI, Path(__file__).resolve().with_name("receives.c")), str(count)]
 
 
 def require_count(pid: int, source: str, expected: int) -> None:
@@ -53,21 +47,23 @@ def require_count(pid: int, source: str, expected: int) -> None:
 def long_queues(folder: str) -> None:
     output = os.path.join(folder, "queues.json")
     vendor, ours = (f"info mpi-queues --source {source} --json --output {output}" for source in ("vendor", "openmpi"))
-    with jobs.running(jobs.OPENMPI, 1, receives(100)) as few, jobs.running(jobs.OPENMPI, 1, receives(1000)) as many:
+    with jobs.running(jobs.OPENMPI, 2, receives(10_000)) as few:
         pid = few.pids[0]
         require_count(pid, "vendor", 10_000)
         require_count(pid, "openmpi", 10_000)
-        require_count(many.pids[0], "openmpi", 100_000)
         host = f"source {Path(__file__).resolve().with_name('plain_host.py')}"
         plain = in_gdb(pid, f"python run({output!r})", host, repeats=2)
         listed = json.loads(Path(output).read_text())["communicators"]
         if sum(len(comm["receives"] or ()) for comm in listed) != 10_000:
             raise SystemExit("the plain host did not list the 10,000 receives")
-        hosted, small, large = in_gdb(pid, vendor), in_gdb(pid, ours), in_gdb(many.pids[0], ours)
+        hosted, small = in_gdb(pid, vendor), in_gdb(pid, ours)
+    with jobs.running(jobs.OPENMPI, 2, receives(100_000)) as many:
+        require_count(many.pids[0], "openmpi", 100_000)
+        large = in_gdb(many.pids[0], ours)
     print(f"10,000 receives: a plain host {plain:.2f} s, our host {hosted:.3f} s, our reader {small:.3f} s")
     print(f"100,000 receives: our reader {large:.2f} s")
-    verdict("our reader over a plain host", f"{plain / small:.0f} times", "100", plain >= 100 * small)
-    verdict("our host over a plain host", f"{plain / hosted:.0f} times", "25", plain >= 25 * hosted)
+    verdict("our reader over a plain host", f"{plain / small:.0f} times", "150", plain >= 150 * small)
+    verdict("our host over a plain host", f"{plain / hosted:.0f} times", "50", plain >= 50 * hosted)
     verdict("ten times the operations", f"{large / small:.1f} times as long", "12", large <= 12 * small)
 
 

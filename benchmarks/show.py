@@ -10,13 +10,9 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Collection
 
-from mpiqueues import _direct, codec
-from mpiqueues.targets import native
-from mpiqueues.targets.direct import DirectTarget
-from mpiqueues.targets.target import Rank
+from mpiqueues import codec
 
 from measure import MPIQUEUES, jobs, seconds, verdict
 
@@ -28,24 +24,6 @@ def peak_megabytes(command: list[str]) -> float:
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     return usage.ru_maxrss / 1024
-
-
-def compare_unwinders(pids: Collection[int]) -> None:
-    """Only the unwinding itself, which is what a rank is held for."""
-    program = os.path.join(jobs.SCRATCH.name, "unwinders")
-    jobs.run("gcc", "-O2", jobs.ROOT / "benchmarks" / "unwinders.c", "-ldw", "-o", program, check=True)
-    their_seconds, their_frames = jobs.run(program, *pids, check=True).stdout.split()
-    our_seconds, our_frames = 0.0, 0
-    for pid in pids:
-        target = DirectTarget(Rank(pid, 0, None, None))
-        pause = _direct.pause(target.native, 10)
-        start = time.process_time()
-        unwound = _direct.stacks(target.native)
-        our_seconds += time.process_time() - start
-        _direct.resume(pause)
-        our_frames += sum(len(frames) // native.FRAME.size for _, _, frames in unwound)
-    ours, theirs = (1e3 * float(total) / len(pids) for total in (our_seconds, their_seconds))
-    print(f"unwinding a rank: ours {ours:.3f} ms, libdwfl's {theirs:.3f} ms; {our_frames} and {their_frames} frames")
 
 
 def compare_on_cores(pids: Collection[int], earlier: str) -> None:
@@ -80,7 +58,6 @@ def main() -> None:
         ours, stacks = map(statistics.median, zip(*rounds))
         gdb = seconds(lambda: [jobs.run(jobs.GDB, "-nx", "-batch", "-p", p, "-ex", "bt", check=True) for p in pids], 1)
         memory = peak_megabytes(show)
-        compare_unwinders(pids)
         if sys.argv[1:]:
             compare_on_cores(pids, sys.argv[1])
     print(f"{RANKS} ranks: show {ours:.2f} s, eu-stack {stacks:.2f} s, gdb {gdb:.1f} s")

@@ -39,8 +39,8 @@ def compare_with_ob1(label: str, preposition: str, mpi: jobs.Mpi, source: str) -
     for name, (wall, cpu, pause) in (("ob1", ob1), (label, other)):
         print(f"{name}, {RANKS} ranks: show {wall:.2f} s, {cpu:.2f} s of CPU; a rank's pause {1e3 * pause:.1f} ms")
     ratio = other[0] / ob1[0]
-    verdict(f"show {preposition} {label} against ob1", f"{ratio:.2f} times", "at most 1.5", ratio <= 1.5)
-    verdict("an ordinary rank's pause", f"{1e3 * other[2]:.1f} ms", "under 10", other[2] < 0.010)
+    verdict(f"show {preposition} {label} against ob1", f"{ratio:.2f} times", "at most 1.2", ratio <= 1.2)
+    verdict("an ordinary rank's pause", f"{1e3 * other[2]:.1f} ms", "under 5", other[2] < 0.005)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
 /* Walk a thread's stack by the call frame information of images that all ranks share.
- * libdwfl's own unwinder loads that information anew for each process: docs/benchmarks.md has the cost. */
+ * libdwfl's own unwinder loads that information anew for each process, and cannot start from a sample. */
 #ifndef MPIQUEUES_UNWIND_H
 #define MPIQUEUES_UNWIND_H
 

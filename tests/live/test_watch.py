@@ -9,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -196,6 +197,7 @@ def test_a_deadlock_is_reported_and_ended_and_its_neighbour_is_spared(output, tm
     check_cycle(json.loads(output.read_text()), job)
     assert "MPI_Recv" in output.with_suffix(".html").read_text()
     assert sorted(path.name for path in cores.iterdir()) == ["core.0", "core.1"]
+    assert {path.stat().st_mode & 0o777 for path in (output, output.with_suffix(".html"), *cores.iterdir())} == {0o600}
     from_cores = json.loads(jobs.run(*MPIQUEUES, "show", "--json", cores).stdout)
     assert [process["call"]["function"] for process in from_cores["processes"]] == ["MPI_Recv"] * 2
 
@@ -218,6 +220,45 @@ def test_a_slow_but_healthy_job_is_never_ended(output, tmp_path, mpi, options):
         outlast(job)
         done.touch()
         ended_with(job, 0)
+
+
+def test_a_deadlocked_job_is_ended_only_after_its_other_ranks_have_written_their_results(output, tmp_path):
+    command = [*OPENMPI.launcher(3), jobs.build(OPENMPI, "watch_work.c"), str(tmp_path / "done")]
+    with watched(output, OPENMPI, command, size=3) as job:
+        jobs.eventually(lambda: "saved" in job.output or job.launcher.poll() is not None)
+        assert "the job is deadlocked, but rank 2 may still be at work" in job.output
+        outlast(job, 3)
+        (tmp_path / "done").touch()
+        ended_with(job, 3)
+    assert "results written" in job.output
+
+
+@pytest.mark.parametrize("mpi", [OPENMPI, MPICH], ids=str)
+def test_ranks_that_handle_the_snapshot_signal_get_it_once(output, tmp_path, mpi):
+    with watched(output, mpi, [*mpi.launcher(2), jobs.build(mpi, "watch_work.c"), str(tmp_path / "done")]) as job:
+        job.launcher.send_signal(signal.SIGUSR1)
+        jobs.eventually(lambda: "saved" in job.output and job.output.count("checkpoint\n") >= 2)
+        (tmp_path / "done").touch()
+        ended_with(job, 0)
+    assert job.output.count("checkpoint\n") == 2
+
+
+def test_the_time_for_which_all_was_suspended_is_no_stall(output, tmp_path):
+    program, waiting = jobs.script_command(OPENMPI, "1 ready; 1 recv 0 0 10 4")
+    command = [*OPENMPI.launcher(1), program, str(tmp_path / "gate"), ":", "-n", "1", program, waiting]
+    with testbed.fifo(tmp_path / "gate") as tell:
+        tell("0 ready")
+        with watched(output, OPENMPI, command, "--stall-timeout=6") as job:
+            jobs.eventually(lambda: "the job goes on" in job.output)
+            everyone = [job.launcher.pid, *job.pids.values()]
+            for pid in everyone:
+                os.kill(pid, signal.SIGSTOP)
+            time.sleep(6)
+            for pid in everyone[::-1]:
+                os.kill(pid, signal.SIGCONT)
+            outlast(job, 1)
+            tell("0 send 0 1 10 4; 0 finalize; 0 exit")
+            ended_with(job, 0)
 
 
 def test_a_job_that_only_computes_is_never_ended(output):
