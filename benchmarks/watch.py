@@ -99,7 +99,7 @@ def main() -> None:
         spent = json.loads(accounts.read_text())
     cpu, looks = spent["cpu"], spent["looks"]
     paused = sum(pause for _, pause in looks)
-    if len(looks) < 2 or not paused:
+    if len(looks) < 2:
         sys.exit("the watchdog did not read the ranks twice, so there is nothing to measure")
     later = (looks[-1][0] - looks[0][0] + paused - looks[0][1]) / (len(looks) - 1)
     print(f"{RANKS} ranks on {os.cpu_count()} cores for {SECONDS} s, --timeout {TIMEOUT}: {len(looks)} looks")

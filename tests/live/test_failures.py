@@ -239,5 +239,5 @@ def test_waits_in_stand_ins_for_other_gpu_libraries():
         "ncclGroupEnd": "in NCCL",
     }
     for rank, (function, words) in enumerate(waits.items()):
-        caller = f"called from main at {at(f'{function}(); /*', 'device_stand_in.c')}"
+        caller = f"called from main at {at(f' {function}();', 'device_stand_in.c')}"
         assert diagnosis["clues"][rank] == f"rank {rank} is waiting {words} in {function}, {caller}"
