@@ -52,9 +52,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--interval",
         type=options.seconds,
-        default=0.5,
         metavar="SECONDS",
-        help="between the two looks (default 0.5)",
+        help="between the two looks (default 0.5, or less if that proves every rank stuck)",
     )
     options.add_no_values(parser)
     add("--source", choices=SOURCES, default="auto", help="where queues come from (default auto)")
@@ -64,10 +63,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     nodes.add_settings(group)
 
 
-def look_live(collectors: Collectors, interval: float) -> Looked:
+def look_live(collectors: Collectors, interval: float | None) -> Looked:
     sampler = Sampler(collectors.look, collectors.first_look)
     try:
-        with terminal.Progress("looking", 2 * collectors.steps, interval) as collectors.progress:
+        with terminal.Progress("looking", 2 * collectors.steps, interval or 0) as collectors.progress:
             snapshot, analysis = sampler.settle(interval)
     except KeyboardInterrupt:
         collectors.progress = lambda: None

@@ -8,11 +8,12 @@ from collections.abc import Callable
 
 from .. import codec
 from ..explain.analysis import Analysis, analyse
-from ..model import Process, Snapshot
+from ..model import Process, Snapshot, calls
 from ..proof import folding
 from ..proof.doubts import DoubtKind
 from ..proof.series import Series
 
+USUAL_INTERVAL = 0.5  # Long enough for most jobs that are running to show it.
 # The rests before further rounds, which are taken only while they could settle a doubt.
 FURTHER_RESTS = (0.02, 0.02, 0.05, 0.05, 0.1, 0.1, 0.2, 0.4)
 PASSING_DOUBTS = (DoubtKind.NOT_RUN, DoubtKind.MAY_BE_WORKING)
@@ -30,6 +31,13 @@ def _may_learn_more(analysis: Analysis, rounds: int) -> bool:
         return True
     # A rank that polls may be caught between two polls, and then seems to be merely busy.
     return any(rank not in analysis.blocked for rank in job.ranks_where(_may_poll))
+
+
+def _are_all_blocked(look: Snapshot) -> bool:
+    if isinstance(look.processes, folding.Fingerprints):
+        traits = {each.traits for each in look.processes.fingerprints}
+        return all(any(thread.blocked for thread in each.threads) for each in traits)
+    return all(process.call and calls.blocks(process.call.function) for process in folding.samples(look.processes))
 
 
 def _may_poll(process: Process) -> bool:
@@ -53,9 +61,8 @@ class Sampler:
     def round(self) -> Snapshot:
         return self._round(self._look)
 
-    def settle(self, interval: float) -> tuple[Snapshot, Analysis]:
-        """Two rounds with `interval` between them, and a few more if they could complete a proof."""
-        first_problems = self._round(self._first_look).problems
+    def _converge(self, interval: float) -> tuple[Snapshot, Analysis]:
+        """One more round, and a few more if they could complete a proof."""
         time.sleep(interval)
         snapshot = self.round()
         analysis = analyse(snapshot.processes)
@@ -68,5 +75,15 @@ class Sampler:
             time.sleep(rest)
             snapshot = self.round()
             analysis = analyse(snapshot.processes)
-        problems = tuple(dict.fromkeys(first_problems + snapshot.problems))
+        return snapshot, analysis
+
+    def settle(self, interval: float | None = None) -> tuple[Snapshot, Analysis]:
+        """Rounds with `interval` between the first two. Without one, a job that is wholly stuck is not waited for."""
+        first = self._round(self._first_look)
+        end = time.monotonic() + (USUAL_INTERVAL if interval is None else interval)
+        is_early = interval is None and _are_all_blocked(first)
+        snapshot, analysis = self._converge(FURTHER_RESTS[0] if is_early else max(end - time.monotonic(), 0))
+        if is_early and len(analysis.stuck) < analysis.job.size and time.monotonic() < end:
+            snapshot, analysis = self._converge(max(end - time.monotonic(), USUAL_INTERVAL / 2))
+        problems = tuple(dict.fromkeys(first.problems + snapshot.problems))
         return codec.replace(snapshot, problems=problems), analysis

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import queue
+import resource
 import signal
 import threading
 import time
@@ -175,8 +176,6 @@ class Child:
 def exit_status(status: int) -> int:
     """Die of the launcher's signal, since a shell treats that differently from any exit status."""
     if status < 0:
-        import resource
-
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with contextlib.suppress(OSError, ValueError):
             signal.signal(-status, signal.SIG_DFL)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from typing import NamedTuple
 
 from ...base.text import safe
@@ -60,8 +61,6 @@ def _quoted(*lines: str) -> str:
 
 
 def dot(snapshot: Snapshot) -> str:
-    import textwrap
-
     boxes, arrows = build(snapshot)
     fills = {"stuck": "#fde3e0", "blocked": "#fff3d1", "free": "#e1f3e4"}
     lines = [
