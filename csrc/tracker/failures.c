@@ -23,7 +23,8 @@ static struct {
     void (*open_mpi_fatal)(void *comm, int *code, ...);
 } mpi;
 
-static mqt_word fatal_handler, our_handler;
+/* The second stands for the fatal one where the program has set that, and the third where it has set none. */
+static mqt_word fatal_handler, our_handler, our_default;
 
 void mqt_give_up(const char *kind, int status)
 {
@@ -51,6 +52,7 @@ void mqt_exiting(int status)
 {
     if (!mqt_can_hold())
         return;
+    mqt_yield_to_failure();
     bool is_finalized = mqt_process && mqt_process->phase == MQT_FINALIZED;
     if (is_in_world() || (status && mqt_has_python_exception()))
         mqt_give_up("exit", status & 0xff);
@@ -150,6 +152,18 @@ static mqt_word handler_of(mqt_word comm)
     return handle;
 }
 
+/* In MPICH, a communicator that has no handler set uses the world's current one, or else that of
+ * MPI_COMM_SELF. */
+static void on_default_error(void *comm, int *code, ...)
+{
+    mqt_word other = handler_of(mqt_abi.world) != our_default ? mqt_abi.world : mqt_abi.self;
+    mqt_word handler = handler_of(other);
+    if (handler != our_default && handler != our_handler && handler != fatal_handler)
+        mpi.call(other, *code);
+    else
+        on_error(comm, code);
+}
+
 void mqt_catch_fatal_errors(void)
 {
     enum { STANDARD_HANDLES = 0x1000 };
@@ -167,11 +181,13 @@ void mqt_catch_fatal_errors(void)
         fatal_handler = (mqt_word)mqt_find_in_mpi("ompi_mpi_errors_are_fatal");
         mpi.open_mpi_fatal = mqt_find_in_mpi("ompi_mpi_errors_are_fatal_comm_handler");
     }
-    our_handler = mqt_handle_at((mqt_word)&made, 0);
+    our_handler = our_default = mqt_handle_at((mqt_word)&made, 0);
+    if (mqt_abi.integer_handles && mpi.create((mqt_code)on_default_error, &made) == 0)
+        our_default = mqt_handle_at((mqt_word)&made, 0);
     const mqt_word predefined[] = {mqt_abi.world, mqt_abi.self}; /* The others inherit theirs. */
     for (size_t i = 0; i < sizeof predefined / sizeof *predefined; i++)
         if (fatal_handler && handler_of(predefined[i]) == fatal_handler)
-            mpi.set(predefined[i], our_handler);
+            mpi.set(predefined[i], our_default);
 }
 
 mqt_word mqt_error_handler_to_set(mqt_word handler)
@@ -182,10 +198,11 @@ mqt_word mqt_error_handler_to_set(mqt_word handler)
 /* The MPI counts the references to a handler, so it must hand out the fatal one itself. */
 void mqt_hide_error_handler(mqt_word comm, void *handler)
 {
-    if (!our_handler || mqt_handle_at((mqt_word)handler, 0) != our_handler)
+    mqt_word ours = mqt_handle_at((mqt_word)handler, 0);
+    if (!our_handler || (ours != our_handler && ours != our_default))
         return;
     mpi.free(handler);
     mpi.set(comm, fatal_handler);
     mpi.get(comm, handler);
-    mpi.set(comm, our_handler);
+    mpi.set(comm, ours);
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -92,6 +93,15 @@ static void read_setting(const char *setting)
         (void)snprintf(watch_program, sizeof watch_program, "/proc/%ld/exe", pid);
 }
 
+/* A child's copy of the reading end would keep the rank held. */
+static void close_in_child(void)
+{
+    if (is_the_pipe(reader))
+        close(reader);
+    if (is_the_pipe(writer))
+        close(writer);
+}
+
 bool mqt_open_notices(void)
 {
     const char *setting = getenv(WATCH_VARIABLE);
@@ -113,6 +123,7 @@ bool mqt_open_notices(void)
     opened_at = now_ms();
     read_setting(setting);
     rank = getpid();
+    pthread_atfork(NULL, NULL, close_in_child);
     mqt_tell_text("started", "");
     return true;
 }
@@ -173,6 +184,19 @@ void mqt_hold(void)
     pthread_sigmask(SIG_SETMASK, &earlier_mask, NULL);
     __atomic_store_n(&failing_thread, RELEASED, __ATOMIC_RELEASE);
     errno = earlier_errno;
+}
+
+void mqt_yield_to_failure(void)
+{
+    enum { DEATH_MS = 2000 };
+    int other = __atomic_load_n(&failing_thread, __ATOMIC_ACQUIRE), error = errno;
+    if (other <= 0 || other == (int)syscall(SYS_gettid) || !mqt_can_hold())
+        return;
+    while (__atomic_load_n(&failing_thread, __ATOMIC_ACQUIRE) != RELEASED)
+        poll(NULL, 0, STEP_MS);
+    for (int64_t end = now_ms() + DEATH_MS; now_ms() < end;)
+        poll(NULL, 0, STEP_MS);
+    errno = error;
 }
 
 void mqt_tell_finished(void)

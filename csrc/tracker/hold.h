@@ -22,6 +22,8 @@ bool mqt_begin_failure(const char *kind);
 void mqt_tell_text(const char *field, const char *text);
 void mqt_tell_number(const char *field, int64_t number);
 void mqt_hold(void);
+/* If another thread is held, wait for it to end the rank, as it would have done by now. */
+void mqt_yield_to_failure(void);
 /* The rank is exiting, and has done all that MPI asks of it. */
 void mqt_tell_finished(void);
 

@@ -6,6 +6,7 @@
 #include "communicators.h"
 #include "dump.h"
 #include "failures.h"
+#include "hold.h"
 #include "modules.h"
 #include "requests.h"
 #include "sessions.h"
@@ -56,6 +57,7 @@ static int copy_nothing(mqt_word comm, int key, void *extra, void *value, void *
  * here on is it the next collective on MPI_COMM_WORLD. */
 static int on_finalize(void)
 {
+    mqt_yield_to_failure();
     struct mqt_call *call = mqt_self ? mqt_self->inside : NULL;
     if (!mqt_active) /* MPICH puts this off until the last session ends. */
         return 0;

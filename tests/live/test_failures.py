@@ -122,6 +122,19 @@ def test_a_program_that_handles_its_faults_notices_nothing(tmp_path, mpi):
     assert (result.returncode, result.stderr, list(tmp_path.iterdir())) == (0, "", [])
 
 
+def test_errors_return_where_the_mpi_alone_would_return_them(tmp_path):
+    result = finished(tmp_path, MPICH, [jobs.build(MPICH, "same_end.c"), "errors"], "--track", size=1)
+    assert (result.returncode, result.stdout) == (0, "finished with errors\n")
+
+
+@pytest.mark.parametrize("way", ["thread", "fork"])
+def test_a_rank_that_is_held_dies_whatever_its_other_threads_and_children_do(tmp_path, way):
+    program = [jobs.build(MPICH, "same_end.c"), way]
+    result = finished(tmp_path, MPICH, program, "--track", "--node-timeout=3600", size=1)  # So no hold runs out.
+    assert result.returncode in crashes.statuses(MPICH, -11) and "finished" not in result.stdout
+    assert diagnosis_in(tmp_path)["verdict"] == "failed"
+
+
 def test_nothing_is_held_once_watch_is_gone(tmp_path):
     with started(tmp_path, MPICH, "later", "--track") as job:
         job.launcher.kill()
