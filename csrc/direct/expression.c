@@ -87,6 +87,8 @@ bool mq_evaluate(struct mq_state *state, const Dwarf_Op *ops, size_t count, bool
             continue;
         if (top + 1 < STACK_DEPTH && push(state, op, &stack[top + 1]))
             top++;
+        else if (top >= 0 && top + 1 < STACK_DEPTH && op->atom == DW_OP_dup)
+            top++, stack[top] = stack[top - 1];
         else if (top >= 0 && op->atom == DW_OP_plus_uconst)
             stack[top] += op->number;
         else if (top >= 1 && combine(op->atom, &stack[top - 1], stack[top]))

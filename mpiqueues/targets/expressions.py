@@ -69,7 +69,7 @@ class NoSuchName(Unreadable):
 TOKEN = re.compile(
     r"""\s*(?:(?P<string>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|(?P<hex>0[xX][0-9a-fA-F]+)[uUlL]*"""
     r"|(?P<number>(?:\d+(?:\.(?![a-z]{2,}\.)\d*)?|\.\d+)(?:[eEdD][-+]?\d+)?)(?:[uUlLfF]+|_\w+)?"
-    r"|(?:\w*::)*(?P<name>[A-Za-z_]\w*)"
+    r"|(?P<scope>(?:\w*::)*)(?P<name>[A-Za-z_]\w*)"
     r"|(?P<sign>\.(?:and|or|not|n?eqv?|ne|[lg][te]|true|false)\.|->|&&|\|\||[<>=!/]=|\S))"
 )
 # In Python's spelling. `~` stands for C's `!`, which binds more tightly than `not`, and a leading `+` for `*`.
@@ -96,7 +96,7 @@ LENGTHS = ("len", "len_trim", "size", "length", "strlen")
 
 
 def _in_python(text: str, language: Language) -> str:
-    """Every name gets a `_` before it, since it could be one of Python's keywords."""
+    """Every name gets a `_` before it, since it could be one of Python's keywords; or a `q` if it is qualified."""
     if language == "fortran":
         text = re.sub(r"""("[^"]*"|'[^']*')|[^"']+""", lambda match: match[1] or match[0].lower(), text)
     words: list[str] = []
@@ -106,7 +106,7 @@ def _in_python(text: str, language: Language) -> str:
         if word in SPELLINGS[language]:
             word = SPELLINGS[language][word]
         elif token["name"]:
-            word = f"_{word}"
+            word = ("q" if token["scope"] else "_") + word
         elif token["number"]:
             word = word.lower().replace("d", "e")
         elif word in "*+" and not follows_operand:
@@ -138,12 +138,14 @@ class Evaluation:
         self.is_set = True  # The compiler vouches for all that it used.
 
     def _name(self, name: str) -> str:
-        return name if self._language == "python" else name[1:]
+        return name if self._language == "python" else "::" * name.startswith("q") + name[1:]
 
     def _found(self, path: Path) -> Found:
         found = self._read(path)
         if found.kind == Kind.NO_SUCH_NAME:
-            raise NoSuchName(f"names {path.name.decode()}, which no frame of the program's knows")
+            raise NoSuchName(
+                f"needs `{path.name.decode()}`, which none of your frames can see; has its function returned?"
+            )
         if found.kind == Kind.UNREADABLE:
             raise Unreadable(found.text)
         self.line, self.is_set = max(self.line, found.line), self.is_set and bool(found.is_set)
@@ -164,7 +166,8 @@ class Evaluation:
             return self._path(function.value).then(Step.LENGTH)
         name = self._name(function.id) if isinstance(function, ast.Name) else None
         if name in LENGTHS and len(node.args) == 1:
-            return self._path(node.args[0]).then(Step.LENGTH)
+            is_of_text = name in ("strlen", "len_trim") or ast.unparse(node.args[0]).startswith("_trim(")
+            return self._path(node.args[0]).then(Step.LENGTH, index=is_of_text)
         if self._language != "fortran" or node.keywords:
             return None
         if name == "trim" and len(node.args) == 1:
@@ -246,7 +249,7 @@ class Evaluation:
             count = min(found.length, MAX_SHOWN) if depth else 0
             parts = [self._part(path.then(Step.ELEMENT, index=found.first + i), depth - 1) for i in range(count)]
             rest = [] if count == found.length else ["..." if found.length < 0 else f"... {found.length} in all"]
-            return "{" + ", ".join(parts + rest) + "}"
+            return ("[{}]" if self._language == "python" else "{{{}}}").format(", ".join(parts + rest))
         if found.kind == Kind.RECORD:
             names = found.text.split()
             shown = names[:MAX_SHOWN] if depth else []

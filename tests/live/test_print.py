@@ -8,23 +8,23 @@ import jobs
 from jobs import MPIQUEUES, OPENMPI
 
 SAME_ON_ALL = {
-    "values.cc": {
+    "printed.cc": {
         "steps": "-12", "this->cells[0].volume": "0.25", "cells[0]": "{volume = 0.25, is_wall = 1, colour = -3}",
         "scheme": '"upwind, with a name too long to lie within the object"', "ghost->colour": "2",
         "(*ghost).volume * 2": "3", "table": "{{1, 2, 3}, {4, 5, 6}}", "table[1][lambda - 5]": None,
         "solver.table[1][lambda - 5]": "6", "label": '"inner"', "settings::levels": "5", "nothing": "NULL",
         "-lambda / 2": "-3", "!nothing && lambda % 4 == 3": "true", "cells[3]": None, "*nothing": None,
-        "getpid()": None,
+        "getpid()": None, "limit": "2", "origin": "9", "names.size()": "2", "names": None, "bytes.size()": "3",
     },
-    "values.f90": {
+    "printed.f90": {
         "OCEAN%cells": "64", "ocean%depth(2, 0)": "4", "size(ocean%depth)": "6", "row": "{2, 4, 6}",
         "scheme": '"upwind"', "side == 'north' .and. row(1) > 1d0": "true", "counts(0)": "7", "ocean%unused": None,
-        "ocean%depth(3, 0)": None,
+        "ocean%depth(3, 0)": None, "len(scheme) + len_trim(scheme)": "18",
     },
-    "values.py": {
-        "is_done": "False", "self.residual": "nan", "self.name": '"größe"', "self.sizes": "{4, -5, None}",
+    "printed.py": {
+        "is_done": "False", "self.residual": "nan", "self.name": '"größe"', "self.sizes": "[4, -5, None]",
         "self.sizes[-2] // 2": "-3", "self.origin.x": "1.5", "self.order": "2", "LIMITS['steps']": str(2**40),
-        "LIMITS[len(self.sizes)]": '"three"', "self.computed": None,
+        "LIMITS[len(self.sizes)]": '"three"', "self.computed": None, "self.kind": '"mixin"',
     },
 }  # fmt: skip
 
@@ -54,7 +54,7 @@ def test_each_kind_of_value(name, tmp_path):
 
 
 def test_values_that_differ():
-    with running("values.cc", 4) as job:
+    with running("printed.cc", 4) as job:
         pid = job.settle().launcher.pid
         assert printed("step", pid) == [([0, 1, 3], "64"), ([2], "17")]
         assert printed("cells[1].volume", pid) == [([0, 1, 3], "0.25"), ([2], None)]
@@ -62,5 +62,5 @@ def test_values_that_differ():
         unknown = jobs.run(*MPIQUEUES, "print", "nowhere", pid)
         garbled = jobs.run(*MPIQUEUES, "print", "step +", pid)
     assert text.endswith("least 0.5 on rank 0; greatest 3.5 on rank 3\nodd one out: rank 2\n")
-    assert (unknown.returncode, unknown.stdout) == (1, "") and "which no frame of the program's knows" in unknown.stderr
+    assert (unknown.returncode, unknown.stdout) == (1, "") and "none of your frames can see" in unknown.stderr
     assert garbled.returncode == 2 and "is not an expression" in garbled.stderr

@@ -1,6 +1,7 @@
 // Values of many types. All ranks wait in `Solver::wait`, and rank 2's differ.
 #include <cmath>
 #include <cstdio>
+#include <map>
 #include <memory>
 #include <mpi.h>
 #include <string>
@@ -9,8 +10,9 @@
 
 namespace settings
 {
-int levels = 5;
+int levels = 5, limit = 1;
 }
+int limit = 2, origin = 8;
 
 struct Cell {
     double volume;
@@ -18,7 +20,11 @@ struct Cell {
     int colour : 4;
 };
 
-struct Base {
+struct Root {
+    int origin = 9;
+};
+
+struct Base : virtual Root {
     long steps = -12;
 };
 
@@ -28,6 +34,8 @@ struct Solver : Base {
     std::unique_ptr<Cell> ghost;
     int table[2][3] = {{1, 2, 3}, {4, 5, 6}};
     const char *label = "inner";
+    std::map<int, int> names{{1, 2}, {3, 4}};
+    std::vector<char> bytes{'a', 0, 'c'};
     void wait(int step);
 };
 
@@ -50,5 +58,5 @@ int main()
     std::printf("ready %d %d\n", rank, getpid());
     std::fflush(stdout);
     solver.wait(rank == 2 ? 17 : 64);
-    return MPI_Finalize() + settings::levels;
+    return MPI_Finalize() + settings::levels + settings::limit;
 }

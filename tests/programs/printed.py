@@ -11,12 +11,25 @@ class Point:
     __slots__ = ("x",)
 
 
-class Solver:
+class Root:
+    kind = "root"
+
+
+class Plain(Root):
+    pass
+
+
+class Mixin(Root):
+    kind = "mixin"
+
+
+class Solver(Plain, Mixin):
     order = 2
 
     def __init__(self):
         self.residual, self.name, self.sizes, self.origin = float("nan"), "größe", [4, -5, None], Point()
         self.origin.x = 1.5
+        self.__dict__["computed"] = "hidden"
 
     @property
     def computed(self):

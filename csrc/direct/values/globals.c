@@ -5,7 +5,7 @@
 #define MAX_NESTING 16
 #define AMBIGUOUS UINT64_MAX
 
-bool mq_holds_globals(Dwarf_Die *die)
+static bool holds_globals(Dwarf_Die *die)
 {
     int tag = dwarf_tag(die);
     return tag == DW_TAG_namespace || tag == DW_TAG_module || tag == DW_TAG_common_block;
@@ -47,7 +47,7 @@ static void add_all(struct mq_image *image, Dwarf *dwarf, Dwarf_Die *parent, /* 
         else if ((tag == DW_TAG_structure_type || tag == DW_TAG_class_type) &&
                  !dwarf_hasattr(&child, DW_AT_declaration))
             add(dwarf, &image->records, &child);
-        else if (mq_holds_globals(&child) && depth < MAX_NESTING)
+        else if (holds_globals(&child) && depth < MAX_NESTING)
             add_all(image, dwarf, &child, depth + 1);
     }
 }

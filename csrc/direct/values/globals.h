@@ -8,7 +8,4 @@
 bool mq_find_global(struct mq_image *image, const char *name, Dwarf_Die *found);
 bool mq_find_record(struct mq_image *image, const char *name, Dwarf_Die *found);
 
-/* Namespaces, modules and common blocks, whose variables the code around them may use by their bare names. */
-bool mq_holds_globals(Dwarf_Die *die);
-
 #endif

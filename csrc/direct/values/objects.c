@@ -223,7 +223,24 @@ static bool take_bit_field(const struct mq_context *context, Dwarf_Die *member, 
     return true;
 }
 
-/* In the record, its bases and its nameless members. With `is_deep`, a pointer in any of its members. */
+/* From its record's address to its own. That of a virtual base is an expression, which starts with the
+ * former. */
+static bool place_member(struct mq_context *context, Dwarf_Die *member, uint64_t *address)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Op *ops, all[16] = {{.atom = DW_OP_push_object_address}};
+    size_t count;
+    if (!dwarf_attr(member, DW_AT_data_member_location, &attribute))
+        return true;
+    if (dwarf_getlocation(&attribute, &ops, &count) != 0 || count >= sizeof all / sizeof *all)
+        return false;
+    memcpy(all + 1, ops, count * sizeof *ops);
+    context->state.object = *address;
+    return mq_evaluate(&context->state, all, count + 1, false, address);
+}
+
+/* In the record, its bases and its nameless members. With `is_deep`, a pointer or a count in any of its
+ * members. */
 static bool find_member(struct mq_context *context, struct mq_object *object, /* NOLINT(misc-no-recursion) */
                         const char *name, bool is_deep, int depth)
 {
@@ -243,14 +260,12 @@ static bool find_member(struct mq_context *context, struct mq_object *object, /*
                     return mq_variable_object(context, &member, object);
                 continue;
             }
-            bool is_placed = dwarf_hasattr(&member, DW_AT_data_member_location);
-            uint64_t offset = is_placed ? number_of(&member, DW_AT_data_member_location, UINT64_MAX) : 0;
-            struct mq_object inner = {.has_address = true, .word = object->word + offset};
-            if (offset == UINT64_MAX || !type_of(context, &member, &inner.type) ||
+            struct mq_object inner = {.has_address = true, .word = object->word};
+            if (!place_member(context, &member, &inner.word) || !type_of(context, &member, &inner.type) ||
                 (dwarf_hasattr(&member, DW_AT_bit_size) && !take_bit_field(context, &member, &inner)))
                 continue;
             if (is_nested ? find_member(context, &inner, name, is_deep, depth + 1)
-                          : !is_deep || dwarf_tag(&inner.type) == DW_TAG_pointer_type) {
+                          : !is_deep || !is_record(&inner.type)) {
                 *object = inner;
                 return true;
             }
@@ -324,7 +339,7 @@ static bool enter_element(struct mq_context *context, struct mq_object *object, 
         if (dwarf_tag(&object->type) != DW_TAG_pointer_type || !dereference(context, object))
             return mq_unreadable(value, "indexes what is neither an array nor a pointer to a known type");
         object->word += (uint64_t)index * (uint64_t)size_of(&object->type);
-        return true;
+        return !index || size_of(&object->type) || mq_unreadable(value, "has bounds that cannot be read");
     }
     struct mq_dimension dimension = object->dimensions[0];
     uint64_t place = (uint64_t)index - (uint64_t)dimension.first;
@@ -356,6 +371,7 @@ static void read_string(const struct mq_context *context, uint64_t address, int6
     done = strlen(value->text);
     while (context->is_fortran && done && value->text[done - 1] == ' ')
         value->text[--done] = 0;
+    value->first = length;
     value->length = done == MQ_LONGEST_STRING && length > 0 ? length : (int64_t)done;
 }
 
@@ -465,6 +481,8 @@ static void describe(struct mq_context *context, struct mq_object *object, struc
             if (dwarf_tag(&member) == DW_TAG_member && dwarf_diename(&member) &&
                 !dwarf_hasattr(&member, DW_AT_artificial))
                 mq_add_member(value, dwarf_diename(&member));
+        if (strncmp(value->text, "_M_", 3) == 0 || !value->text[0])
+            mq_unreadable(value, "is of a class whose contents are not read; try .size() or a member");
     } else if (fetch(context, object, size, &bits)) {
         spell(&object->type, bits, size, value);
     } else {
@@ -472,10 +490,29 @@ static void describe(struct mq_context *context, struct mq_object *object, struc
     }
 }
 
-/* Fortran's `size` counts the elements of all dimensions. */
-static void take_length(struct mq_context *context, struct mq_object *object, struct mq_value *value)
+/* Moves to the number of items that a container of GNU's standard library keeps. */
+static bool take_count(struct mq_context *context, struct mq_object *object)
 {
+    Dwarf_Die *type = &object->type;
+    if (is_called(type, "map<") || is_called(type, "set<"))
+        return find_member(context, object, "_M_node_count", true, 0);
+    if (is_called(type, "unordered_"))
+        return find_member(context, object, "_M_element_count", true, 0);
+    return is_called(type, "list<") && find_member(context, object, "_M_size", true, 0);
+}
+
+/* Fortran's `size` counts the elements of all dimensions. */
+static void take_length(struct mq_context *context, struct mq_object *object, bool is_of_text,
+                        struct mq_value *value)
+{
+    bool is_counted = !object->dimension_count && take_count(context, object);
     describe(context, object, value);
+    if (is_counted)
+        return;
+    if (value->kind == MQ_STRING && !is_of_text)
+        value->length = value->first;
+    else if (value->kind == MQ_STRING && value->length >= MQ_LONGEST_STRING)
+        value->length = -1;
     for (int i = 1; context->is_fortran && i < object->dimension_count && value->length >= 0; i++)
         if (__builtin_mul_overflow(value->length, object->dimensions[i].length, &value->length))
             value->length = -1;
@@ -492,7 +529,7 @@ void mq_follow(struct mq_context *context, struct mq_object *object, const struc
         if (step == path->steps + path->count) {
             describe(context, object, value);
         } else if (step->kind == MQ_LENGTH) {
-            take_length(context, object, value);
+            take_length(context, object, step->index != 0, value);
         } else if (step->kind == MQ_KEY) {
             mq_unreadable(value, "cannot be read without calling the program");
         } else if (step->kind == MQ_ELEMENT ? enter_element(context, object, step->index, value)

@@ -107,15 +107,28 @@ bool mq_python_next_frame(const struct mq_python *python, uint64_t thread, struc
     return false;
 }
 
+static uint64_t name_of_slot(const struct mq_python *python, uint64_t code, int64_t index)
+{
+    static const char *const lists[] = {"co_varnames", "co_cellvars", "co_freevars"};
+    if (python->minor >= 11)
+        return mq_python_element(python, mq_python_word(python, code + LOCAL_NAMES), index);
+    for (size_t i = 0; i < sizeof lists / sizeof *lists; i++) {
+        uint64_t names = mq_python_attribute(python, code, lists[i]);
+        uint64_t count = mq_python_word(python, names + 2 * (uint64_t)WORD);
+        if ((uint64_t)index < count)
+            return mq_python_element(python, names, index);
+        index -= (int64_t)count;
+    }
+    return 0;
+}
+
 /* False past the last. `object` is 0 for one that has no value yet. */
 static bool local_at(const struct mq_python *python, uint64_t frame, int index, struct mq_value *name,
                      uint64_t *object)
 {
     struct layout layout = layout_of(python);
     uint64_t code = reference_at(python, frame + layout.code);
-    uint64_t names = python->minor >= 11 ? mq_python_word(python, code + LOCAL_NAMES)
-                                         : mq_python_attribute(python, code, "co_varnames");
-    uint64_t text = index < MAX_LOCALS ? mq_python_element(python, names, index) : 0;
+    uint64_t text = index < MAX_LOCALS ? name_of_slot(python, code, index) : 0;
     if (!text)
         return false;
     mq_python_describe(python, text, name);
@@ -131,8 +144,13 @@ void mq_python_read_variable(const struct mq_python *python, uint64_t frame, con
     struct mq_value name;
     uint64_t object = 0;
     *value = (struct mq_value){.kind = MQ_NO_SUCH_NAME, .is_set = true};
-    for (int index = 0; !value->line && local_at(python, frame, index, &name, &object); index++)
-        value->line = strcmp(name.text, path->name) == 0;
+    uint64_t each;
+    /* Before 3.11, an argument that a closure uses has an empty slot, and then a cell. */
+    for (int index = 0; !object && local_at(python, frame, index, &name, &each); index++)
+        if (strcmp(name.text, path->name) == 0) {
+            value->line = 1;
+            object = each;
+        }
     if (!value->line)
         object =
             mq_python_item(python, mq_python_word(python, frame + layout_of(python).globals), path->name);
@@ -171,16 +189,16 @@ static uint64_t last_exception(const struct mq_python *python, uint64_t interpre
 
 uint64_t mq_python_exception(const struct mq_python *python, uint64_t thread)
 {
-    uint64_t words[THREAD_WORDS];
-    read_words(python, thread, words, THREAD_WORDS);
-    for (size_t i = 0; i < THREAD_WORDS; i++) {
-        /* In a generator, such as a context manager's, the state points to the generator's own record. */
-        uint64_t candidates[] = {words[i], mq_python_word(python, words[i])};
-        for (size_t j = 0; j < 2; j++)
-            if (mq_python_flags(python, candidates[j]) & MQ_PY_EXCEPTION)
-                return candidates[j];
+    enum { MAX_GENERATORS = 64 }; /* Each that is running, such as a context manager's, adds a link. */
+    bool is_old = python->minor <= 10;
+    uint64_t link = mq_python_word(python, thread + (is_old ? 144 : python->minor == 12 ? 104 : 120));
+    for (int i = 0; link && i < MAX_GENERATORS;
+         i++, link = mq_python_word(python, link + (is_old ? 24 : 8))) {
+        uint64_t value = mq_python_word(python, link + (is_old ? 8 : 0));
+        if (mq_python_flags(python, value) & MQ_PY_EXCEPTION)
+            return value;
     }
-    uint64_t last = last_exception(python, words[THREADS_INTERPRETER / WORD]);
+    uint64_t last = last_exception(python, mq_python_word(python, thread + THREADS_INTERPRETER));
     return mq_python_flags(python, last) & MQ_PY_EXCEPTION ? last : 0;
 }
 

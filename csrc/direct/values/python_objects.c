@@ -17,10 +17,13 @@ enum {
     TYPE_MEMBERS = 240,
     TYPE_BASE = 256,
     TYPE_DICT = 264,
+    TYPE_SETTER = 280,
     TYPE_DICT_OFFSET = 288,
+    TYPE_ORDER = 344,
 };
 #define INLINE_VALUES (UINT64_C(1) << 2)
 #define MANAGED_DICT (UINT64_C(1) << 4)
+#define WRITTEN_IN_PYTHON (UINT64_C(1) << 9)
 #define INTEGER (UINT64_C(1) << 24)
 #define LIST (UINT64_C(1) << 25)
 #define TUPLE (UINT64_C(1) << 26)
@@ -227,18 +230,32 @@ uint64_t mq_python_field(const struct mq_python *python, uint64_t object, const 
     return find_field(python, object, name, &is_object);
 }
 
+/* From the first of the object's classes that has it and all of these flags. */
+static uint64_t class_attribute(const struct mq_python *python, uint64_t object, const char *name,
+                                uint64_t flags)
+{
+    uint64_t order = mq_python_word(python, type_of(python, object) + TYPE_ORDER), found = 0, type;
+    for (int i = 0; !found && i < MAX_BASES && (type = mq_python_element(python, order, i)); i++)
+        if ((mq_python_word(python, type + TYPE_FLAGS) & flags) == flags)
+            found = mq_python_item(python, mq_python_word(python, type + TYPE_DICT), name);
+    return found;
+}
+
 uint64_t mq_python_attribute(const struct mq_python *python, uint64_t object, const char *name)
 {
     bool is_object = false;
     uint64_t field = find_field(python, object, name, &is_object);
     if (field)
         return is_object ? mq_python_word(python, field) : 0;
-    uint64_t found = search(python, attributes_of(python, object), &(struct mq_step){MQ_KEY, name, 0});
-    uint64_t type = type_of(python, object);
-    for (int depth = 0; !found && type && depth < MAX_BASES;
-         depth++, type = mq_python_word(python, type + TYPE_BASE))
-        found = mq_python_item(python, mq_python_word(python, type + TYPE_DICT), name);
-    return found;
+    uint64_t shared = class_attribute(python, object, name, 0);
+    /* A property comes before the instance's own. An object of variable size keeps those where they are not
+     * read. */
+    bool is_hidden = (int64_t)mq_python_word(python, type_of(python, object) + TYPE_DICT_OFFSET) < 0 &&
+                     (python->minor <= 10 || !(mq_python_flags(python, object) & MANAGED_DICT));
+    if (is_hidden || (shared && mq_python_word(python, type_of(python, shared) + TYPE_SETTER)))
+        return 0;
+    uint64_t own = search(python, attributes_of(python, object), &(struct mq_step){MQ_KEY, name, 0});
+    return own ? own : shared;
 }
 
 uint64_t mq_python_element(const struct mq_python *python, uint64_t sequence, int64_t index)
@@ -288,7 +305,9 @@ static void describe_instance(const struct mq_python *python, uint64_t object, c
             read_string(python, mq_python_word(python, table.entries + i * table.stride), &name))
             mq_add_member(value, name.text);
     if (!value->text[0])
-        mq_set_value(value, MQ_UNREADABLE, "is of the type %s, which only the program could print", type);
+        mq_set_value(value, MQ_UNREADABLE,
+                     "is of the type %s, which only the program could print; try len() or an attribute",
+                     type);
 }
 
 void mq_python_describe(const struct mq_python *python, uint64_t object, struct mq_value *value)
@@ -332,6 +351,11 @@ void mq_python_follow(const struct mq_python *python, uint64_t object, const str
                       struct mq_value *value)
 {
     for (const struct mq_step *step = path->steps; object && step < path->steps + path->count; step++) {
+        const char *method = step->kind == MQ_LENGTH ? "__len__" : "__getitem__";
+        if (step->kind != MQ_MEMBER && class_attribute(python, object, method, WRITTEN_IN_PYTHON)) {
+            object = 0;
+            break;
+        }
         if (step->kind == MQ_LENGTH) {
             take_length(python, object, value);
             return;

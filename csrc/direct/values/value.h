@@ -23,7 +23,7 @@ enum mq_value_kind {
 struct mq_step {
     enum mq_step_kind kind;
     const char *name; /* Of a member or a key. */
-    int64_t index;
+    int64_t index; /* For a length: whether it is that of a string's text, up to a NUL or to its padding. */
 };
 
 struct mq_path {
@@ -35,7 +35,7 @@ struct mq_path {
 struct mq_value {
     enum mq_value_kind kind;
     char text[1024];
-    int64_t first, length; /* A sequence's indexes, or the whole length of a string. */
+    int64_t first, length; /* A sequence's indexes; or a string's stored length, and that of its text. */
     int line;              /* Where the path's first name is declared, if it is local; else 0. */
     bool is_set;           /* The compiler vouches that the path's first name has been given a value. */
 };

@@ -3,7 +3,7 @@
 #include "globals.h"
 #include "objects.h"
 #include <dwarf.h>
-#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define MAX_NESTING 64
@@ -84,23 +84,83 @@ static bool is_variable(Dwarf_Die *die)
     return tag == DW_TAG_variable || tag == DW_TAG_formal_parameter || tag == DW_TAG_constant;
 }
 
-/* A definition is preferred to a declaration. */
-static bool find_in(Dwarf_Die *parent, const char *name, int depth, /* NOLINT(misc-no-recursion) */
-                    Dwarf_Die *found)
+static bool is_called(Dwarf_Die *die, const char *name)
 {
-    Dwarf_Die child;
-    bool is_found = false;
+    const char *own = is_variable(die) ? dwarf_diename(die) : NULL;
+    return own && strcmp(own, name) == 0;
+}
+
+/* The definition of what a namespace or a class declares stands at the top of the unit, but is not seen
+ * there. */
+static bool find_in(Dwarf_Die *parent, const char *name, Dwarf_Die *found)
+{
+    Dwarf_Die child, common;
     for (int end = dwarf_child(parent, &child); !end; end = dwarf_siblingof(&child, &child)) {
-        const char *own = is_variable(&child) ? dwarf_diename(&child) : NULL;
-        if (own && strcmp(own, name) == 0) {
+        const char *own = dwarf_diename(&child);
+        if (is_called(&child, name) && !dwarf_hasattr(&child, DW_AT_specification)) {
             *found = child;
-            is_found = true;
-        } else if (!is_found && mq_holds_globals(&child) && depth < MAX_NESTING) {
-            is_found = find_in(&child, name, depth + 1, found);
+            return true;
         }
-        if (is_found && !dwarf_hasattr(found, DW_AT_declaration))
-            break;
+        int tag = dwarf_tag(&child);
+        bool is_open = tag == DW_TAG_common_block || (tag == DW_TAG_namespace && !own);
+        for (int last = !is_open || dwarf_child(&child, &common); !last;
+             last = dwarf_siblingof(&common, &common))
+            if (is_called(&common, name)) {
+                *found = common;
+                return true;
+            }
     }
+    return false;
+}
+
+/* By `using namespace`, or Fortran's `use`. */
+static bool find_imported(Dwarf_Die *parent, const char *name, Dwarf_Die *found)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Die child, imported;
+    for (int end = dwarf_child(parent, &child); !end; end = dwarf_siblingof(&child, &child))
+        if (dwarf_tag(&child) == DW_TAG_imported_module &&
+            dwarf_formref_die(dwarf_attr(&child, DW_AT_import, &attribute), &imported) &&
+            find_in(&imported, name, found))
+            return true;
+    return false;
+}
+
+static void take_definition(Dwarf_Die *unit, Dwarf_Die *variable)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Die child, declared;
+    if (!dwarf_hasattr(variable, DW_AT_declaration))
+        return;
+    for (int end = dwarf_child(unit, &child); !end; end = dwarf_siblingof(&child, &child))
+        if (dwarf_formref_die(dwarf_attr(&child, DW_AT_specification, &attribute), &declared) &&
+            declared.addr == variable->addr) {
+            *variable = child;
+            return;
+        }
+}
+
+/* In the namespaces and modules around the function's declaration, innermost first, and in what those import.
+ * A variable of a function that contains it is another frame's, and `is_hosts` says so. */
+static bool find_around(struct scope *scope, const char *name, Dwarf_Die *found, bool *is_hosts)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Die function = scope->blocks[0], *around = NULL;
+    dwarf_formref_die(dwarf_attr(&function, DW_AT_abstract_origin, &attribute), &function);
+    dwarf_formref_die(dwarf_attr(&function, DW_AT_specification, &attribute), &function);
+    int count = dwarf_getscopes_die(&function, &around);
+    bool is_found = false;
+    for (int i = scope->block_count - 1; i >= 0 && !is_found; i--)
+        is_found = find_imported(&scope->blocks[i], name, found);
+    for (int i = 1; i < count && !is_found && !*is_hosts; i++) {
+        int tag = dwarf_tag(&around[i]);
+        is_found = find_in(&around[i], name, found);
+        *is_hosts = is_found && (tag == DW_TAG_subprogram || tag == DW_TAG_lexical_block);
+        is_found = !*is_hosts && (is_found || find_imported(&around[i], name, found));
+    }
+    free(around);
+    if (is_found)
+        take_definition(&scope->unit, found);
     return is_found;
 }
 
@@ -110,9 +170,9 @@ static bool find_local(struct scope *scope, const char *name, Dwarf_Die *found)
     Dwarf_Attribute attribute;
     Dwarf_Die original;
     for (int i = scope->block_count - 1; i >= 0; i--)
-        if (find_in(&scope->blocks[i], name, 0, found) ||
+        if (find_in(&scope->blocks[i], name, found) ||
             (dwarf_formref_die(dwarf_attr(&scope->blocks[i], DW_AT_abstract_origin, &attribute), &original) &&
-             find_in(&original, name, 0, found)))
+             find_in(&original, name, found)))
             return true;
     return false;
 }
@@ -150,13 +210,15 @@ void mq_read_variable(const struct mq_viewpoint *viewpoint, const struct mq_path
     *value = (struct mq_value){.kind = MQ_NO_SUCH_NAME};
     if (!open_scope(viewpoint, &scope))
         return;
-    if (find_local(&scope, path->name, &variable)) {
+    bool is_qualified = strncmp(path->name, "::", 2) == 0, is_hosts = false;
+    if (!is_qualified && find_local(&scope, path->name, &variable)) {
         read_found(&scope, &variable, true, path, value);
-    } else if (find_member(&scope, path->name, &object)) {
+    } else if (!is_qualified && find_member(&scope, path->name, &object)) {
         value->is_set = true;
         mq_follow(&scope.context, &object, path, value);
-    } else if (find_in(&scope.unit, path->name, 0, &variable) ||
-               mq_find_global(scope.context.image, path->name, &variable)) {
+    } else if ((!is_qualified && find_around(&scope, path->name, &variable, &is_hosts)) ||
+               (!is_hosts &&
+                mq_find_global(scope.context.image, path->name + (is_qualified ? 2 : 0), &variable))) {
         read_found(&scope, &variable, false, path, value);
     }
 }

@@ -14,7 +14,8 @@ struct mq_viewpoint {
 
 typedef void mq_local_visitor(void *context, const char *name, const struct mq_value *value);
 
-/* The name is a local, else a member of `this`, else a global. */
+/* The name is a local, else a member of `this`, else a global that the function can see, else the only
+ * global of that name. One that starts with "::" is only the last. */
 void mq_read_variable(const struct mq_viewpoint *viewpoint, const struct mq_path *path,
                       struct mq_value *value);
 /* Those of the outer blocks first. MPI's handles say no more than a pointer does, and are left out. */
