@@ -32,7 +32,10 @@ OVER_TCP = {**jobs.OVER_TCP, **LAZY_ADDRESSES, "UCX_TLS": "self,tcp", "UCX_NET_D
 
 class Watcher:
     def __init__(self, job):
-        self._subject, self._judge = Subject(job.launcher.pid, reach.Settings(), Options(spare_progress=True)), Judge()
+        self._subject, self._judge = (
+            Subject(job.launcher.pid, reach.Settings(), Options(spare_progress=True), lambda: None),
+            Judge(),
+        )
 
     def look(self):
         time.sleep(0.005)

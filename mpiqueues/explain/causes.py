@@ -66,7 +66,9 @@ def _is_alike(one: Process, other: Process) -> bool:
 def _misses(job: Job, found: Iterable[tuple[int, Finding]]) -> dict[int, Finding]:
     """A message that waits for a request to be started was not meant for another receive."""
     misses = {
-        rank: miss for rank, miss in found if not libraries.is_librarys_own(job, miss) and not _is_early(job, miss)
+        rank: miss.as_symptom() if _is_early(job, miss) else miss
+        for rank, miss in found
+        if not libraries.is_librarys_own(job, miss)
     }
     unstarted = {tuple(miss.ranks) for miss in misses.values() if isinstance(miss, UnstartedRequest)}
     return {

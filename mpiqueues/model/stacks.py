@@ -12,6 +12,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 
+from ..base import demangle
 from . import Call, Frame, Process, Thread
 
 MPI_NAME = re.compile(
@@ -30,7 +31,7 @@ LIBRARY_MODULE = re.compile(
 )
 # Of templates and inline functions, which are compiled into the user's own module.
 LIBRARY_HEADER = re.compile(r"^/usr/(include|lib)/|/include/(c\+\+|boost|eigen3|Eigen)/|/lib/(gcc|clang)/")
-LIBRARY_NAME = re.compile(r"(\S+ )?(std|__gnu_cxx|boost)::|_gfortran_")
+LIBRARY_NAMES = ("std::", "__gnu_cxx::", "boost::", "_gfortran_")
 INTERPRETER = re.compile(r"(lib)?python[\d.]*[dmt]?($|\.so)")
 INTERPRETER_LOOPS = ("_PyEval_EvalFrameDefault", "PyEval_EvalFrameEx")
 # A thread in one of these waits for the other threads of its own process, and so is not the one that is stuck.
@@ -97,7 +98,8 @@ def is_own(frame: Frame) -> bool:
         return bool(frame.file) and is_users_python(frame)
     if frame.function == "_start" or not is_users(frame) or is_interpreter(frame):
         return False
-    return not LIBRARY_HEADER.search(frame.file or "") and not LIBRARY_NAME.match(frame.function or "")
+    is_librarys = demangle.short(frame.function or "").startswith(LIBRARY_NAMES)
+    return not is_librarys and not LIBRARY_HEADER.search(frame.file or "")
 
 
 def mpi_depth(frames: Sequence[Frame]) -> int:

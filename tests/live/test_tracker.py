@@ -324,7 +324,7 @@ def test_a_rank_in_init_says_so(mpi):
     program = jobs.build(mpi, STATES)
     # The second process never calls MPI_Init, so the first cannot leave it.
     announce = ["sh", "-c", 'echo ready $0 $$; exec "$@"']
-    first = [*mpi.launcher(1), *announce, "0", *jobs.MPIQUEUES, "track", program, "polls"]
+    first = [*mpi.launcher(1), *jobs.MPIQUEUES, "track", program, "polls", "0"]
     with jobs.started([*first, ":", "-n", "1", *announce, "1", "sleep", "600"], 2, mpi.env) as job:
         process = look(job, within="MPI_Init_thread")
     assert process.phase == "initializing" and "MPI_Init" in process.unknown["communicators"]

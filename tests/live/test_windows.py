@@ -64,7 +64,7 @@ def test_each_hang_is_named(report):
     assert at("/* own */") in causes[2, 3].message
     assert "MPI_Win_start before MPI_Win_post" in causes[4, 5].message
     assert "rank 6 has not called the MPI_Win_complete for which rank 7 waits" in causes[6, 7].message
-    assert diagnosis.culprits == (1,)
+    assert diagnosis.culprits == (1, 6)  # The other two hangs are the same on both ranks.
     assert any(f"the communicator made at {at('/* the pair */')}" in wait.what for wait in diagnosis.waits)
 
 

@@ -430,6 +430,8 @@ static void session(void)
 
 int main(int argc, char **argv)
 {
+    if (argc > 2) /* It will not get further than the next call. */
+        dprintf(1, "ready %s %d\n", argv[2], getpid());
     MPI_Init_thread(&argc, &argv, strcmp(argv[1], "threads") ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE,
                     &flag);
     MPI_Comm_rank(WORLD, &rank);

@@ -39,6 +39,14 @@ SOURCES = {
         }
         barrier();  // A:main
     }""",
+    "counted.c": """int main() {
+        for (int i = 0; i < most; i++) {
+            sum();  // B:main
+            if (error < limit)  // @left
+                break;
+        }
+        barrier();  // A:main
+    }""",
     "continue.py": """for block in blocks:
         barrier()  # A:main
         if not block.cells:  # @jumped
@@ -87,7 +95,8 @@ def trail(path, source, side):
 def test_the_condition_is_found(name, tmp_path):
     source, path = SOURCES[name], tmp_path / name
     path.write_text(source)
-    (found,) = candidates.between(trail(path, source, "A"), trail(path, source, "B"))
+    found, *others = candidates.between(trail(path, source, "A"), trail(path, source, "B"))
+    assert len(others) == (name == "counted.c")
     assert found.place.line == line_with(source, f"@{found.kind}")
 
 

@@ -86,3 +86,15 @@ def test_the_users_place_has_a_name_and_is_not_the_standard_librarys():
     assert stacks.users_place([Frame(module="/home/a/app", role="program"), MAIN]) == MAIN
     script = Frame("run", "/home/a/job.py", 3)
     assert stacks.users_python_place([Frame("wait", "/usr/lib/python3.11/subprocess.py", 1), script]) == script
+
+
+@pytest.mark.parametrize(
+    ("function", "is_own"),
+    [
+        ("solve(int, std::vector<double, std::allocator<double> >&)", True),
+        ("std::vector<int> gather<int>(int)", True),
+        ("void boost::mpi::all_reduce<double>(boost::mpi::communicator const&, double const&)", False),
+    ],
+)
+def test_a_library_is_told_by_a_functions_own_namespace(function, is_own):
+    assert stacks.is_own(Frame(function, module="/home/a/app", role="program")) == is_own

@@ -142,7 +142,12 @@ def _between(first: Trail, second: Trail) -> Iterator[Candidate]:
 
 def between(first: Trail, second: Trail) -> list[Candidate]:
     """The likeliest first, before any value is known."""
-    return sorted(_between(first, second), key=lambda candidate: not candidate.is_reached)[:MAX_CANDIDATES]
+
+    def order(candidate: Candidate) -> tuple[bool, bool]:
+        """Ranks seldom count differently, so a `break` is likelier than the end of a counted loop."""
+        return not candidate.is_reached, candidate.guard.is_loop and not candidate.guard.is_open_ended
+
+    return sorted(_between(first, second), key=order)[:MAX_CANDIDATES]
 
 
 def loops(trail: Trail, others: Trail) -> list[Candidate]:

@@ -13,6 +13,7 @@ from . import names, syntax
 
 MAX_VALUES = 3  # On one side, for a variable that no condition names.
 MAX_DIFFERENCES = 12
+NOT_FINITE = ("nan", "inf", "-inf")
 HIDDEN = re.compile(r"string \d+")
 
 Scopes = Mapping[int, Sequence[Scope]]  # By rank, each innermost first.
@@ -104,6 +105,13 @@ def among_locals(scopes: Scopes, side: Collection[int], asked: Collection[str]) 
         ):
             count += 1
             yield difference
+
+
+def not_finite(scopes: Scopes, side: Collection[int], place: Frame) -> set[str]:
+    """The variables of one function that are NaN or infinite on one side."""
+    frames = (scope for rank in scopes if rank in side for scope in scopes[rank])
+    variables = (each for scope in frames if scope.frame.function == place.function for each in scope.variables)
+    return {variable.name for variable in variables if variable.value in NOT_FINITE and variable.name.isidentifier()}
 
 
 def kept(rank: int, scopes: Sequence[Scope], differences: Sequence[Difference]) -> tuple[Scope, ...]:

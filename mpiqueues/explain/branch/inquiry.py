@@ -90,6 +90,8 @@ class Inquiry:
         self._candidates: list[Candidate] = []
         self.standings: list[Frame] = []  # The two sides' lines in the frame that they share.
         leading = next((finding.kind for finding in diagnosis.findings if not finding.symptom), None)
+        if leading == "communicator-mismatch" and not any(wait.but for wait in diagnosis.waits):
+            leading = "collective-mismatch"  # It is not about a message.
         if self._culprits or leading in ABOUT_WAYS or is_stalled:
             self._choose(leading, is_stalled)
         self.processes = self._sample() if self._culprits or self._candidates else []
@@ -103,14 +105,15 @@ class Inquiry:
         odd = [
             (trail, inside) for trail, members in by_trail if (inside := sorted(self._culprits.intersection(members)))
         ]
-        trail, self._side = odd[0] if odd else by_trail[0 if is_stalled else -1]
+        lone = None if odd or is_stalled else _alone_in_a_branch(by_trail)
+        trail, self._side = odd[0] if odd else lone or by_trail[0 if is_stalled else -1]
         rest = [
             (other, members) for other, members in by_trail if other != trail and self._culprits.isdisjoint(members)
         ]
         process = self._report.processes[list(folding.world_ranks(self._report.processes)).index(self._side[0])]
         if process.failure or process.abnormal:
             self._candidates = list(_at_fault(process, trail))
-        elif leading in ABOUT_WAYS and rest and (odd or len(by_trail) == 2):
+        elif leading in ABOUT_WAYS and rest and (odd or lone or len(by_trail) == 2):
             self._choose_between(trail, rest)
         elif leading == "straggler" and odd and not _is_blocked(process):
             self._candidates = candidates.loops(trail, rest[0][0] if rest else ())
@@ -175,9 +178,13 @@ class Inquiry:
 
     def _values(self, candidate: Candidate, scopes: Scopes) -> list[Difference]:
         side = self._culprits or self._side
+        all_named = _named_by(candidate)
+        if candidate.kind == "loops":  # No comparison with one of these ever holds.
+            broken = differences.not_finite(scopes, self._side, candidate.place) - {n.expression for n in all_named}
+            all_named += [Named(name, False, False) for name in sorted(broken)[: names.MAX_NAMES]]
         return [
             differences.compared(named.expression, candidate.place, seen, side, named.meets_literal)
-            for named in _named_by(candidate)
+            for named in all_named
             if (seen := self._read(candidate, named, scopes))
         ]
 
@@ -220,12 +227,21 @@ class Inquiry:
             if differences.differs(each) and not differences.is_rank(each)
         ]
         asked = {question.expression for question in self.questions}
+        told = {(each.name, each.culprits) for each in (branch.values if branch else ())}
         for each in differences.among_locals(scopes, self._culprits or self._side, asked):
-            if all(
-                (each.name, each.culprits, each.others) != (known.name, known.culprits, known.others) for known in found
-            ):
-                found.append(each)
+            found += [] if (each.name, each.culprits) in told else [each]
+            told.add((each.name, each.culprits))
         return branch, tuple(found)
+
+
+def _alone_in_a_branch(by_trail: Sequence[tuple[Trail, list[int]]]) -> tuple[Trail, list[int]] | None:
+    """The ranks in a branch that all the others have passed by, wherever those have got to."""
+    for trail, members in by_trail[::-1] if 1 < len(by_trail) <= MAX_OTHERS else ():
+        firsts = [candidates.between(trail, other)[:1] for other, _ in by_trail if other != trail]
+        ways = {(each.kind, each.guard) for first in firsts for each in first}
+        if all(firsts) and [kind for kind, _ in ways] == ["took"]:
+            return trail, members
+    return None
 
 
 def _is_blocked(process: Process) -> bool:

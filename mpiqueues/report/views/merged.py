@@ -56,7 +56,7 @@ def _path(thread: Thread, everything: bool) -> list[Frame]:
     frames = [f for f in reversed(frames) if f.function not in STARTUP and (f.function or not stacks.is_system(f))]
     if [frame.function for frame in frames[:2]] == ["main", "main"]:  # gfortran's own, which calls the main program.
         del frames[0]
-    if everything or not any(map(stacks.is_own, frames)):
+    if everything or not any(frame.line and stacks.is_own(frame) for frame in frames):  # As in a packaged program.
         path = list(map(_bare, frames))
     else:
         path = _without_repeats(list(map(_bare, _without_insides(frames))))

@@ -69,6 +69,9 @@ def _lacks_debug_information(snapshot: Snapshot) -> bool:
 
 def _may_be_slow(snapshot: Snapshot, diagnosis: Diagnosis) -> bool:
     """Only a job that waits for ranks that are at work, or for nothing that was found, can be."""
+    named = diagnosis.branch.values if diagnosis.branch else ()
+    if any(value.text == "nan" for each in named for value in each.culprits):
+        return False
     if diagnosis.verdict != "waiting" or any(f.kind not in MAY_PASS for f in diagnosis.findings if not f.symptom):
         return diagnosis.verdict == "running"
     busy = (sample for sample in folding.samples(snapshot.processes) if sample.threads and not sample.call)
@@ -78,7 +81,7 @@ def _may_be_slow(snapshot: Snapshot, diagnosis: Diagnosis) -> bool:
 
 def next_steps(snapshot: Snapshot, reach: Reach) -> Iterator[str]:
     if snapshot.diagnosis and snapshot.diagnosis.waits and _lacks_debug_information(snapshot):
-        yield "for source lines and variables, build the program with -g"
+        yield "for source lines and variables, build the program with -g, or install its debug package"
     if snapshot.diagnosis and _may_be_slow(snapshot, snapshot.diagnosis) and reach.job is not None:
         yield f"if it is only slow, see where its time goes: {shlex.join(('mpiqueues', 'top', *reach.job))}"
     culprits = set(snapshot.diagnosis.culprits if snapshot.diagnosis else ())

@@ -155,7 +155,8 @@ def _straggler(job: Job, finding: found.Straggler) -> Story:
     first = job.processes[finding.ranks[0]]
     headline, clues = f"{waiting} for {ranks.phrase(finding.ranks)}", [phrases.where_are(job, finding.ranks)]
     if len(places) == 1 and not first.condition:
-        headline, clues = f"{headline}, which {'is' if len(finding.ranks) == 1 else 'are'} {places[0][0]}", []
+        whole = f"{headline}, which {'is' if len(finding.ranks) == 1 else 'are'} {places[0][0]}"
+        headline, clues = (whole, []) if len(whole) <= phrases.LONGEST_CAUSE else (headline, clues)
     message = f"{waiting} for {'; and for '.join(parts)}"
     return story(finding, "straggler", message, headline, clues, [phrases.place_of(first)])
 

@@ -9,7 +9,7 @@ from ...explain.libraries import Sides, Standing
 from ...model import Call, Process, Wait, ranks
 from ...proof.job import Job
 from ..style import PLAIN
-from .phrases import at, with_verb
+from .phrases import LONGEST_CAUSE, at, with_verb
 
 
 def _place(standing: Standing) -> str:
@@ -26,14 +26,20 @@ def call(process: Process, mpi_call: Call) -> str:
     return f"{mpi_call.function or 'an MPI call'} in {standing.entry}{_place(standing)}"
 
 
-def _users_call(job: Job, standing: Standing, rank: int) -> str:
-    mpi_call = job.processes[rank].call or Call()
-    return f"{standing.entry or mpi_call.function or 'an MPI call'}{_place(standing)}"
+def _users_call(job: Job, standing: Standing, rank: int, brevity: int) -> str:
+    name = standing.entry or (job.processes[rank].call or Call()).function or "an MPI call"
+    return (name if brevity < 2 else name.rpartition("::")[2]) + ("" if brevity else _place(standing))
 
 
 def headline(job: Job, sides: Sides) -> str:
+    """To fit one line, it leaves out the places, which the next lines give, and then the names' scopes."""
+    forms = [_headline(job, sides, brevity) for brevity in range(3)]
+    return next((form for form in forms if len(form) <= LONGEST_CAUSE), forms[-1])
+
+
+def _headline(job: Job, sides: Sides, brevity: int) -> str:
     (odd, few), (usual, many) = sides.standings[0], sides.standings[-1]
-    theirs, others = _users_call(job, odd, few[0]), _users_call(job, usual, many[0])
+    theirs, others = _users_call(job, odd, few[0], brevity), _users_call(job, usual, many[0], brevity)
     if len(sides.standings) == 1:
         rest = set(many).difference(sides.culprits)
         if not rest:

@@ -14,6 +14,7 @@ from ..style import PLAIN
 # What Open MPI calls a communicator that the program has not named.
 MADE_UP_NAME = re.compile(r"MPI COMM(UNICATOR)? .*")
 MAX_PLACES = 4
+LONGEST_CAUSE = 100  # With the verdict before it, a headline then fits a wide terminal.
 
 
 def with_verb(members: Sequence[int], one: str, many: str) -> str:
