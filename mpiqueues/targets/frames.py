@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from .. import _direct
 from ..model import Abnormal, Frame, Thread, stacks
-from . import expressions
+from . import expressions, sources
 from .expressions import Found, Kind, Path
 from .native import FRAME, NativeTarget
 from .variables import Viewpoint
@@ -109,6 +109,11 @@ def _python_exception(target: NativeTarget, stack: Stack) -> Abnormal | None:
     return Abnormal("exception", name, _message(name, [Found(*each) for each in arguments]), origin)
 
 
+def _may_be_cxx(frame: Frame) -> bool:
+    is_runtime = stacks.is_mpi(frame) or stacks.is_system(frame) or stacks.is_interpreter(frame)
+    return not is_runtime and frame.function != "_start" and sources.language(frame.file) not in ("c", "fortran")
+
+
 def _thrown(target: NativeTarget, stack: Stack) -> Abnormal | None:
     """The MPI's own frames are many, and none of them is being left."""
     inside = itertools.takewhile(lambda frames: not stacks.is_users(frames[-1]), target.places(stack.unwound))
@@ -132,5 +137,7 @@ def _exit(frames: Sequence[Frame]) -> Abnormal | None:
 def abnormal_flow(target: NativeTarget, stack: Stack, thread: Thread) -> Abnormal | None:
     if not stack.unwound:
         return None
-    found = _signal(target, stack, thread) or _python_exception(target, stack) or _thrown(target, stack)
+    found = _signal(target, stack, thread) or _python_exception(target, stack)
+    if not found and any(map(_may_be_cxx, thread.frames)):
+        found = _thrown(target, stack)
     return found or _exit(thread.frames)

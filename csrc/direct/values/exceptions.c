@@ -3,7 +3,10 @@
  * pointer to the exception, in a register or a slot, in order to go on with it. The layouts are those of the
  * Itanium C++ ABI. */
 #include "exceptions.h"
+#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #define MAX_WORDS 2048
 #define MAX_BASES 8
@@ -44,16 +47,26 @@ static bool is_standard_error(const struct mq_process *process, uint64_t type)
     return false;
 }
 
+/* Most of the words that are tried are the program's own pointers. To read what one points to could fetch a
+ * page from a file system that is stuck, or from a GPU. An exception has only just been written. */
+static bool is_in_memory(int pages, uint64_t address)
+{
+    uint64_t entry = 0, page = address / (uint64_t)getpagesize();
+    return pread(pages, &entry, sizeof entry, (off_t)(page * sizeof entry)) == sizeof entry && entry >> 63;
+}
+
 /* One that is over may still be pointed to. It then has no references, or the allocator's links in their
  * place. */
-static bool read_exception(const struct mq_process *process, uint64_t pointer, struct mq_exception *found)
+static bool read_exception(const struct mq_process *process, int pages, uint64_t pointer,
+                           struct mq_exception *found)
 {
     struct header header;
-    uint64_t name, message;
+    uint64_t name, message, start = pointer - offsetof(struct header, class);
     if (pointer % 16 || pointer < MQ_PAGE || pointer >> 56 ||
-        !mq_process_read(process, pointer - offsetof(struct header, class), sizeof header, &header) ||
-        header.class != GNU_CLASS || !header.references || header.references > MAX_REFERENCES ||
-        header.unused || !mq_process_read(process, header.type + sizeof name, sizeof name, &name))
+        (process->pid && !(is_in_memory(pages, start) && is_in_memory(pages, start + sizeof header - 1))) ||
+        !mq_process_read(process, start, sizeof header, &header) || header.class != GNU_CLASS ||
+        !header.references || header.references > MAX_REFERENCES || header.unused ||
+        !mq_process_read(process, header.type + sizeof name, sizeof name, &name))
         return false;
     uint64_t object = pointer + sizeof header - offsetof(struct header, class);
     mq_process_read_text(process, name, found->type, sizeof found->type);
@@ -79,8 +92,13 @@ bool mq_find_exception(const struct mq_process *process, const struct mq_frame *
     size_t slots = bottom > top ? (bottom - top) / sizeof *words : 0;
     slots = slots < MAX_WORDS - used ? slots : MAX_WORDS - used;
     used += mq_process_recall(process, top, slots * sizeof *words, words + used) ? slots : 0;
-    for (size_t i = 0; i < used; i++)
-        if ((words[i] < top || words[i] > bottom) && read_exception(process, words[i], found))
-            return true;
-    return false;
+    char path[32];
+    (void)snprintf(path, sizeof path, "/proc/%d/pagemap", (int)process->pid);
+    int pages = process->pid ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    bool is_found = false;
+    for (size_t i = 0; i < used && !is_found; i++)
+        is_found = (words[i] < top || words[i] > bottom) && read_exception(process, pages, words[i], found);
+    if (pages >= 0)
+        close(pages);
+    return is_found;
 }

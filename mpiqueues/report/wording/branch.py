@@ -68,7 +68,7 @@ def _listed(values: Sequence[Value]) -> str:
     texts = [value.text for value in values]
     if len(texts) > 2 and None not in map(_number, texts):
         return f"{min(texts, key=float)} to {max(texts, key=float)}"
-    return " or ".join(texts[:MAX_LISTED] + ["..."] * (len(texts) > MAX_LISTED))
+    return " or ".join(texts[:MAX_LISTED] + ["..."] * (len(texts) > MAX_LISTED)).replace("or of length", "or")
 
 
 def _holders(values: Sequence[Value]) -> list[int]:
