@@ -378,3 +378,12 @@ def test_saved_dumps_open_whole(tmp_path):
     snapshot = codec.loads(jobs.run(*jobs.MPIQUEUES, "show", "--json", tmp_path / "dumps").stdout, "show's output")
     assert (snapshot.diagnosis.stuck, snapshot.diagnosis.findings[0].kind) == ((0, 1), "tag-mismatch")
     assert rows(communicator(snapshot.processes[1]).receives, "peer", "tag", "bytes") == [(0, 2, 16)]
+
+
+def test_a_report_that_had_variables_and_no_branch_keeps_its_values():
+    """79c9b51 saved it, from examples/empty_rank.c on 5 ranks."""
+    result = jobs.run(*jobs.MPIQUEUES, "show", FOLDER / "empty-rank.json.gz")
+    assert result.returncode == 3 and "they differ in solve: rows is 0 on rank 4, and 4 on the others" in result.stdout
+    processes = codec.load(str(FOLDER / "empty-rank.json.gz")).processes
+    values = [each.value for process in processes for scope in process.scopes for each in scope.variables]
+    assert values == ["4", "4", "4", "4", "0"]

@@ -112,10 +112,10 @@ def values(report: Snapshot) -> str:
     return "; ".join(sentence(each, count_others(report)) for each in telling)
 
 
-def _clues(found: Sequence[Difference], other_count: int) -> list[str]:
+def _clues(branch: Branch | None, found: Sequence[Difference], other_count: int) -> list[str]:
     """One line for each function. Beside a variable that the condition names, the others would only distract."""
     by_function: dict[str, list[str]] = {}
-    for difference in () if any(each.place.line for each in found) else found[:MAX_CLUES]:
+    for difference in () if branch and any(each.place.line for each in found) else found[:MAX_CLUES]:
         function = demangle.short(difference.place.function or "??")
         by_function.setdefault(function, []).append(sentence(difference, other_count))
     return [f"they differ in {function}: {'; '.join(parts)}" for function, parts in by_function.items()]
@@ -168,6 +168,6 @@ def with_branch(
     return codec.replace(
         diagnosis,
         summary=headline.with_cause(diagnosis.summary, cause) if cause else diagnosis.summary,
-        clues=(*diagnosis.clues, *_clues(found, count_others(report))),
+        clues=(*diagnosis.clues, *_clues(branch, found, count_others(report))),
         places=tuple(places.values())[:MAX_PLACES],
     )
