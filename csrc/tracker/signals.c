@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fnmatch.h>
+#include <link.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -11,7 +12,13 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-enum { SIGNAL_STACK = 1 << 20, GUARD = 1 << 16, NEAR_STACK_POINTER = 1 << 16, NUMBERS = 32 };
+enum {
+    SIGNAL_STACK = 1 << 20,
+    GUARD = 1 << 16,
+    NEAR_STACK_POINTER = 1 << 16,
+    NUMBERS = 32,
+    RAISE_WORDS = 48
+};
 
 static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP};
 /* Libraries whose handlers only print a backtrace and end the process. */
@@ -29,6 +36,7 @@ struct fault {
     uintptr_t address, instruction;
     const char *access;
     bool is_overflow;
+    bool is_from_abort; /* It ends the process even if the handler returns. */
 };
 
 static struct guard {
@@ -111,8 +119,22 @@ int mqt_sigaction(int number, const struct sigaction *action, struct sigaction *
     return result;
 }
 
+static uintptr_t abort_start, abort_size;
+
+static void find_abort(void)
+{
+    Dl_info module;
+    const ElfW(Sym) *symbol = NULL;
+    void *function = dlsym(RTLD_NEXT, "abort");
+    if (function && dladdr1(function, &module, (void **)&symbol, RTLD_DL_SYMENT) && symbol) {
+        abort_start = (uintptr_t)function;
+        abort_size = symbol->st_size;
+    }
+}
+
 void mqt_guard_signals(void)
 {
+    find_abort();
     for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) {
         struct guard *guard = &guards[faults[i]];
         struct sigaction now;
@@ -149,6 +171,11 @@ static struct fault describe(int number, const siginfo_t *info, const ucontext_t
 #else
     (void)context;
 #endif
+    /* The frames of `raise` are small, and `abort` never returns, so no earlier call has left its address. */
+    for (int i = 0; number == SIGABRT && info->si_code == SI_TKILL && fault.sender == getpid() && stack &&
+                    i < RAISE_WORDS;
+         i++)
+        fault.is_from_abort |= ((const uintptr_t *)stack)[i] - abort_start < abort_size;
     if (number == SIGSEGV && info->si_code > 0 && info->si_code != SI_KERNEL && stack) {
         /* A large frame takes the stack pointer far past the end of the stack, where nothing is mapped. */
         uintptr_t page = stack & -(uintptr_t)getpagesize();
@@ -238,7 +265,9 @@ static void mqt_on_fault(int number, siginfo_t *info, void *context)
         next.handler(number, info, context); /* By a jump, so that its backtrace is as without the tracker. */
     } else if (next.handler) {
         next.handler(number, info, context);
-        __asm__ volatile(""); /* By a call, since the handler may yet give up. */
+        /* That was by a call, since the handler may yet give up. */
+        if (handled.number == number && handled.is_from_abort)
+            hold_for(&handled);
     }
 }
 

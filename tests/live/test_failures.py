@@ -135,6 +135,12 @@ def test_a_rank_that_is_held_dies_whatever_its_other_threads_and_children_do(tmp
     assert diagnosis_in(tmp_path)["verdict"] == "failed"
 
 
+def test_an_abort_is_explained_though_its_handler_returns(tmp_path):
+    result = finished(tmp_path, MPICH, [jobs.build(MPICH, "same_end.c"), "abort"], "--track", size=1)
+    assert result.returncode in crashes.statuses(MPICH, -6) and "raised" in result.stdout
+    assert at("abort();", "same_end.c") in diagnosis_in(tmp_path)["summary"]
+
+
 def test_nothing_is_held_once_watch_is_gone(tmp_path):
     with started(tmp_path, MPICH, "later", "--track") as job:
         job.launcher.kill()

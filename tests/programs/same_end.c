@@ -1,7 +1,9 @@
 /* same_end WAY: one rank, whose end must be the same whether or not it is held when it fails. */
 #include <mpi.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -20,6 +22,12 @@ int main(int count, char **arguments)
     if (strcmp(arguments[1], "thread") == 0) { /* The main thread would finish while the other is held. */
         pthread_create(&thread, NULL, crash, NULL);
         usleep(200000);
+    } else if (strcmp(arguments[1], "abort") == 0) { /* As when LLVM is loaded. */
+        signal(SIGABRT, (void (*)(int))getpid);
+        raise(SIGABRT);
+        puts("raised");
+        fflush(stdout);
+        abort();
     } else if (strcmp(arguments[1], "fork") == 0) {
         int ends[2];
         pipe(ends);
