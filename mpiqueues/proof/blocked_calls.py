@@ -83,13 +83,19 @@ def _could_be_the_calls(kind: Kind, queue: QueueName, operation: Operation) -> b
     return kind in (Kind.ALL, Kind.ANY, Kind.POLL, Kind.BRIDGE, Kind.BUFFER)
 
 
+def _has_marks(record: Record) -> bool:
+    queues = (queue for comm in record.communicators for queue in (comm.sends, comm.receives) if queue)
+    return any(columns.where(queue, waited_on=True) for queue in queues)
+
+
 class BlockedCall:
     def __init__(self, record: Record, call: Call | None) -> None:
         """`call` is None for a rank that waits outside MPI."""
         self.record, self.process, self.call = record, record.process, call or Call()
         self.kind = calls.kind(call.function) if call else Kind.UNKNOWN
-        # Nothing is marked then, so any of its requests may be the one that it polls.
-        self._is_between_polls = self.kind is Kind.POLL and not record.process.call and not record.process.tracked
+        self.tests_requests = (self.call.function or "").startswith("MPI_Test")
+        # As between two polls. Any of its requests may then be the one that it polls.
+        self._is_unmarked = self.tests_requests and not _has_marks(record)
         self.messages: list[Pending] = []  # The program's own.
         self.steps: list[Pending] = []  # The messages that make up collectives.
         self.message_count = 0  # More than there are in `messages`, if those are only a sample.
@@ -107,7 +113,7 @@ class BlockedCall:
     def _add_operations(self, place: int, name: QueueName, queue: tuple[Operation, ...] | None) -> None:
         if not queue:
             return
-        positions, count = _examined(queue, self._is_between_polls)
+        positions, count = _examined(queue, self._is_unmarked)
         self.message_count += count - len(positions)
         for position, operation in zip(positions, columns.take(queue, positions)):
             if not operation.waited_on and not _could_be_the_calls(self.kind, name, operation):
