@@ -50,12 +50,13 @@ static inline __attribute__((always_inline)) void wait_for_release(void)
 }
 
 /* tests/stalls.py reads this list. */
-#define PLACES(X)                                                                                            \
-    X(poll)                                                                                                  \
-    X(epoll_wait) X(sched_yield) X(usleep) X(nanosleep) X(read) X(write) X(readv) X(writev) X(send) X(recv)  \
-        X(sendmsg) X(pwrite) X(pwritev) X(fsync) X(close) X(unlink) X(ftruncate) X(munmap) X(flock)          \
-            X(process_vm_readv) X(process_vm_writev) X(pthread_mutex_lock) X(pthread_spin_lock) X(sem_wait)  \
-                X(pthread_rwlock_rdlock) X(shmat) X(shmget) X(statfs)
+/* clang-format off */
+#define PLACES(X) \
+    X(poll) X(epoll_wait) X(sched_yield) X(usleep) X(nanosleep) X(read) X(write) X(readv) X(writev) \
+    X(send) X(recv) X(sendmsg) X(pwrite) X(pwritev) X(fsync) X(close) X(unlink) X(ftruncate) X(munmap) \
+    X(flock) X(process_vm_readv) X(process_vm_writev) X(pthread_mutex_lock) X(pthread_spin_lock) \
+    X(sem_wait) X(pthread_rwlock_rdlock) X(shmat) X(shmget) X(statfs)
+/* clang-format on */
 
 #define NUMBER(name) PLACE_##name,
 enum { PLACES(NUMBER) };
