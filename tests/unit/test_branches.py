@@ -144,6 +144,22 @@ def test_what_a_condition_names(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("file", "source", "is_compared"),
+    [
+        ("a.py", 'if word == "x":\n  g()  # HERE', True),
+        ("a.f90", "program p\nif (trim(word) .EQ. 'x') then\ncall g() ! HERE\nend if\nend", True),
+        ("a.py", 'if word or "x":\n  g()  # HERE', False),
+        ("a.py", 'if log_in(word, "x"):\n  g()  # HERE', False),
+        ("a.py", 'if word + "x" == other:\n  g()  # HERE', False),
+    ],
+)
+def test_a_string_is_let_out_only_by_a_comparison(tmp_path, file, source, is_compared):
+    (guard,) = syntax.guards(site_in(tmp_path / file, source))
+    named = {each.expression: each.meets_literal for each in names.named_in(guard.condition, file == "a.f90")}
+    assert named["word"] == is_compared
+
+
+@pytest.mark.parametrize(
     ("values", "is_telling"),
     [
         ("64 64 64 0", True),

@@ -1,26 +1,23 @@
-"""Choose the sides of a hang, ask a few of their ranks for values, and settle on the condition that parted them."""
+"""Ask a few ranks of each side for values, and settle on the condition that parted them."""
 
 from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...model import Branch, Diagnosis, Difference, Frame, Process, Snapshot, ranks, stacks
+from ...model import Branch, Diagnosis, Difference, Frame, Process, Snapshot, ranks
 from ...proof import folding
 from ...targets import sources
 from ...targets.variables import Question
-from . import candidates, differences, names, syntax
-from .candidates import Candidate, Trail
+from . import differences, names, sides, syntax
+from .candidates import Candidate
 from .differences import Scopes
 from .names import Alias, Named
 
 MAX_CULPRITS, MAX_OTHERS = 4, 12  # The ranks that are read.
-# The findings in which ranks should have taken one way. In the others, the ways differ by design.
-ABOUT_WAYS = ("collective-mismatch", "missing-collective", "peer-finalized", "likely-deadlock")
 OR = re.compile(r"\|\||\bor\b", re.IGNORECASE)
-MEMORY_AND_ARITHMETIC = ("SIGSEGV", "SIGBUS", "SIGFPE")
 TRUTHS = {"true": True, "True": True, "false": False, "False": False}
 FALSE_VALUES = ("0", "NULL", "None", "empty", '""')
 
@@ -79,61 +76,11 @@ class Inquiry:
     """First `processes` are asked the `questions`, and then `conclude` is given their answers."""
 
     def __init__(self, report: Snapshot) -> None:
-        is_stalled = report.occasion is not None and report.occasion.kind == "heartbeat"
         self._report, diagnosis = report, report.diagnosis or Diagnosis("unknown")
-        has_died = diagnosis.verdict == "failed" and any(
-            p.failure and p.condition == "dead" for p in folding.samples(report.processes)
-        )
+        has_died = any(each.failure and each.condition == "dead" for each in folding.samples(report.processes))
         self._culprits = set() if has_died else set(diagnosis.culprits)  # Nothing is left to read of a dead rank.
-        self._side: list[int] = []  # The ranks of which the branch is told.
-        self._other_way: list[int] = []
-        self._candidates: list[Candidate] = []
-        self.standings: list[Frame] = []  # The two sides' lines in the frame that they share.
-        leading = next((finding.kind for finding in diagnosis.findings if not finding.symptom), None)
-        if leading == "communicator-mismatch" and not any(wait.but for wait in diagnosis.waits):
-            leading = "collective-mismatch"  # It is not about a message.
-        if self._culprits or leading in ABOUT_WAYS or is_stalled:
-            self._choose(leading, is_stalled)
+        self._side, self._candidates, self._other_way, self.standings = sides.choose(report, self._culprits)
         self.processes = self._sample() if self._culprits or self._candidates else []
-
-    def _choose(self, leading: str | None, is_stalled: bool) -> None:
-        by_trail = sorted(
-            folding.grouped(self._report.processes, candidates.trail_of).items(), key=lambda item: -len(item[1])
-        )
-        if not by_trail:
-            return
-        odd = [
-            (trail, inside) for trail, members in by_trail if (inside := sorted(self._culprits.intersection(members)))
-        ]
-        lone = None if odd or is_stalled else _alone_in_a_branch(by_trail)
-        trail, self._side = odd[0] if odd else lone or by_trail[0 if is_stalled else -1]
-        rest = [
-            (other, members) for other, members in by_trail if other != trail and self._culprits.isdisjoint(members)
-        ]
-        process = self._report.processes[list(folding.world_ranks(self._report.processes)).index(self._side[0])]
-        if process.failure or process.abnormal:
-            self._candidates = list(_at_fault(process, trail))
-        elif leading in ABOUT_WAYS and rest and (odd or lone or len(by_trail) == 2):
-            self._choose_between(trail, rest)
-        elif leading == "straggler" and odd and not _is_blocked(process):
-            self._candidates = candidates.loops(trail, rest[0][0] if rest else ())
-        elif is_stalled and not odd:
-            self._candidates = candidates.loops(trail, ())
-            self._side = [rank for other, members in by_trail if self._is_in_loop(other) for rank in members]
-
-    def _is_in_loop(self, trail: Trail) -> bool:
-        return [each.guard for each in candidates.loops(trail, ())] == [each.guard for each in self._candidates]
-
-    def _choose_between(self, trail: Trail, rest: Sequence[tuple[Trail, list[int]]]) -> None:
-        """The other side is the largest that a condition tells from this one, with all that went as it did."""
-        found = [(candidates.between(trail, other), other, members) for other, members in rest[:MAX_OTHERS]]
-        self._candidates, other, _ = next((each for each in found if each[0]), found[0])
-        way = [(each.kind, each.guard) for each in self._candidates[:1]]
-        self._other_way = [
-            rank for its, _, members in found if [(c.kind, c.guard) for c in its[:1]] == way for rank in members
-        ]
-        depth = candidates.common_depth(trail, other)
-        self.standings = [trail[depth].place, other[depth].place] if depth >= 0 else []
 
     def _sample(self) -> list[Process]:
         processes, side = self._report.processes, self._culprits or set(self._side)
@@ -215,8 +162,8 @@ class Inquiry:
             if candidate.kind == "faulted"
             else syntax.quoted(candidate.guard, candidate.place.file)
         )
-        sides = ranks.as_set(self._side), ranks.as_set(self._other_way)
-        return Branch(candidate.kind, candidate.place, text, *sides, is_certain, tuple(values[best]))
+        both = ranks.as_set(self._side), ranks.as_set(self._other_way)
+        return Branch(candidate.kind, candidate.place, text, *both, is_certain, tuple(values[best]))
 
     def conclude(self, scopes: Scopes) -> tuple[Branch | None, tuple[Difference, ...]]:
         """The variables that the condition names come first among the differences."""
@@ -232,34 +179,3 @@ class Inquiry:
             found += [] if (each.name, each.culprits) in told else [each]
             told.add((each.name, each.culprits))
         return branch, tuple(found)
-
-
-def _alone_in_a_branch(by_trail: Sequence[tuple[Trail, list[int]]]) -> tuple[Trail, list[int]] | None:
-    """The ranks in a branch that all the others have passed by, wherever those have got to."""
-    for trail, members in by_trail[::-1] if 1 < len(by_trail) <= MAX_OTHERS else ():
-        firsts = [candidates.between(trail, other)[:1] for other, _ in by_trail if other != trail]
-        ways = {(each.kind, each.guard) for first in firsts for each in first}
-        if all(firsts) and [kind for kind, _ in ways] == ["took"]:
-            return trail, members
-    return None
-
-
-def _is_blocked(process: Process) -> bool:
-    sleep = stacks.stuck_thread(process).sleep if process.threads else None
-    return sleep is not None and not sleep.timed
-
-
-def _at_fault(process: Process, trail: Trail) -> Iterator[Candidate]:
-    """The statement that got a signal stands in for a condition. A rank that gave up did so under a real one."""
-    origin = process.abnormal and process.abnormal.origin
-    steps = [step for step in trail if not origin or step.place == Frame(origin.function, origin.file, origin.line)]
-    site = steps[-1].site if steps and (origin or process.failure) else None
-    if site is None:
-        return
-    signal = process.failure.signal if process.failure else process.abnormal and process.abnormal.name
-    if signal in MEMORY_AND_ARITHMETIC or syntax.text_of(site).startswith("assert"):
-        while site.parent and site.parent.start_point[0] == site.parent.end_point[0]:
-            site = site.parent
-        yield Candidate("faulted", syntax.Guard(site, site), (steps[-1],))
-    elif (around := syntax.guards(site)) and not around[-1].is_loop:
-        yield Candidate("faulted", around[-1], (steps[-1],))

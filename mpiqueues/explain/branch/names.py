@@ -17,6 +17,8 @@ PATHS = (
     "derived_type_member_expression", "attribute", "subscript",
 )  # fmt: skip
 STRINGS = ("string_literal", "string")
+EQUALITIES = ("==", "!=", "/=", ".eq.", ".ne.")
+WRAPPERS = ("parenthesized_expression", "field_expression", *syntax.CALLS)  # As in `trim(name)` and `name.c_str()`.
 SHORT_CIRCUITS = ("&&", "||", "and", "or", ".and.", ".or.")
 ARGUMENT_LISTS = ("argument_list", "subscript_argument_list")
 # Calls that give a length or an element, or that may: Fortran's arrays look like its functions.
@@ -41,11 +43,18 @@ def spelled(node: Node, is_fortran: bool) -> str:
 
 
 def _meets_literal(node: Node) -> bool:
-    while node.parent and node.parent.type in ("parenthesized_expression", "field_expression", *syntax.CALLS):
+    """Merely to stand beside one, as in `token or "none"` and `log_in(password, "admin")`, is not enough."""
+    while node.parent and (
+        node.parent.type in WRAPPERS
+        or (node.parent.type in ARGUMENT_LISTS and not node.next_named_sibling and not node.prev_named_sibling)
+    ):
         node = node.parent
-    if node.parent and node.parent.type in ARGUMENT_LISTS and node.parent.named_child_count == 1:  # As in `trim(name)`.
-        return _meets_literal(node.parent)
-    return any(sibling.type in STRINGS for sibling in (node.parent.named_children if node.parent else ()))
+    around = node.parent
+    if around is None or not any(sibling.type in STRINGS for sibling in around.named_children):
+        return False
+    if around.type in ARGUMENT_LISTS and around.parent:
+        return "cmp" in text_of(syntax.callee(around.parent))
+    return any(child.type.lower() in EQUALITIES for child in around.children)
 
 
 def _paths(node: Node, is_fortran: bool, is_always_used: bool) -> Iterator[Named]:
