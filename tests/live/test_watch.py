@@ -155,6 +155,17 @@ def test_signals_pass_through_but_for_the_snapshot_signal(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["log"]
 
 
+def test_a_signal_to_the_whole_process_group_arrives_once(tmp_path):
+    with listening(tmp_path) as (watch, _, heard):
+        watch.send_signal(signal.SIGSTOP)  # As below.
+        jobs.eventually(lambda: jobs.state(watch.pid) == "T")
+        os.killpg(watch.pid, signal.SIGHUP)
+        heard("SIGHUP")
+        watch.send_signal(signal.SIGCONT)
+        watch.send_signal(signal.SIGUSR2)
+        heard("SIGHUP", "SIGUSR2")
+
+
 @pytest.mark.parametrize("arguments", [(), ("in a process group of its own",)])
 def test_a_terminals_signals_arrive_once(tmp_path, arguments):
     with listening(tmp_path, *arguments) as (watch, terminal, heard):
