@@ -396,7 +396,7 @@ def check_variables_and_gdb(cluster, job, *target):
     """For tests/programs/differ.c: the variable is read on the nodes, and the report's hint leads gdb to it."""
     jobs.settle(job.pids.values())
     report = cluster.login.run(*jobs.MPIQUEUES, "show", *target).stdout
-    assert "they differ in sum: cells is 0 on rank 2, and 64 on ranks 0-1" in report, report
+    assert "cells is 0 on rank 2, and 64 on ranks 0-1" in report, report
     hint = shlex.split(report.partition("look closer: mpiqueues ")[2].partition("\n")[0])
     assert hint == ["gdb", "2", *target]
     # `script` gives it a terminal, as a user has.

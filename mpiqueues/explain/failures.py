@@ -11,7 +11,8 @@ from ..proof.job import Job
 
 # A launcher ends the other ranks with these, once one has gone.
 CLEANUP_SIGNALS = ("SIGKILL", "SIGTERM")
-TOGETHER_SECONDS = 0.1  # No launcher sends SIGTERM sooner than this after a rank has gone.
+TOGETHER_SECONDS = 0.1  # Ends that are closer than this may have been seen in either order.
+GRACE_SECONDS = 0.9  # Launchers wait at least a second between SIGTERM and SIGKILL.
 CLEANUP_SECONDS = 3.0
 TOOLCHAIN_FILE = re.compile(r"^/usr/include/|/include/c\+\+/|/libstdc\+\+-v3/|/libgfortran/")
 TOOLCHAIN_MODULE = re.compile(r"/lib(stdc\+\+|c\+\+|c\+\+abi|gfortran|gomp|omp|iomp5|ifcore\w*)[.-][^/]*$")
@@ -78,6 +79,11 @@ def first_of(ended: Iterable[Process]) -> list[Process]:
     leaver = in_order[0]
     if leaver is not first and failure.time - _failure(leaver).time < CLEANUP_SECONDS:
         return [leaver]
+    # A launcher treats all the others alike, so a lone SIGKILL among its SIGTERMs came first, though seen later.
+    soon = [process for process in abnormal if _failure(process).time - failure.time < GRACE_SECONDS]
+    by_kill = [process for process in soon if _failure(process).signal == "SIGKILL"]
+    if len(by_kill) == 1 and len(soon) > 2:
+        return by_kill
     return [process for process in together if _way(process) == _way(first)] if failure.signal == "SIGTERM" else [first]
 
 

@@ -1,6 +1,7 @@
 """`mpiqueues watch` over srun, when a rank on another node fails or the job stands still."""
 
 import json
+import time
 
 import pytest
 
@@ -45,6 +46,7 @@ def test_a_kill_with_nothing_preloaded(cluster):
     with start as job:
         cluster.login.must("kill", "-USR1", job.pid)
         jobs.eventually(lambda: "mpiqueues: saved" in job.output)
+        time.sleep(1)  # For the nodes to stand guard again. This srun takes their collectors with it.
         cluster.nodes[1].must("kill", "-KILL", job.pids[1])
         diagnosis = ended(cluster, job, output)["diagnosis"]
     assert (diagnosis["summary"], diagnosis["culprits"]) == ("Failed: rank 1 on node2 was killed by SIGKILL.", [1])

@@ -39,6 +39,16 @@ def test_the_first_is_not_one_that_followed(ends, first):
     assert [each.world_rank for each in first_of(gone(rank, *end) for rank, end in enumerate(ends))] == first
 
 
+def test_a_lone_sigkill_among_sigterms_came_first():
+    ended = [gone(0, 1.0, "SIGTERM"), gone(1, 1.3, "SIGKILL"), gone(2, 1.2, "SIGTERM")]
+    assert [each.world_rank for each in first_of(ended)] == [1]
+
+
+def test_a_sigterm_is_not_called_first_if_another_node_fell_silent():
+    news = [News(((0, 1, 1),), (Alarm(gone(0, 1, "SIGTERM"), True),)), News(((2, 2, 1),))]
+    assert report_on(inquest.assemble(news, Snapshot(), Snapshot(), 0, 143)).diagnosis.culprits == ()
+
+
 def test_no_rank_is_called_first_if_another_was_never_seen():
     news = News(((0, 2, 2),), (Alarm(gone(0, 1, "SIGTERM"), True),))
     diagnosis = report_on(inquest.assemble([news], Snapshot(), Snapshot(), 0)).diagnosis

@@ -36,6 +36,8 @@ def _with_doubts(failed: Process, news: Sequence[News], status: int | None) -> P
     if not failed.failure or not failures.may_be_cleanup(failed):
         return failed
     unguarded = set(range(failed.world_size or 0)).difference(*(ranks.members(each.guarded) for each in news))
+    if failed.failure.signal == "SIGTERM" and status:  # A node's collector may have gone before it could tell.
+        unguarded.update(rank for each in news if not each.alarms for rank in ranks.members(each.guarded))
     status = status if status and status not in KILLED_STATUSES else None
     failure = codec.replace(failed.failure, unguarded=ranks.as_set(unguarded), launcher_status=status)
     return codec.replace(failed, failure=failure)
