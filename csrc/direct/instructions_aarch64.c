@@ -3,6 +3,7 @@
 #ifdef __aarch64__
 
 #include "aarch64_stubs.h"
+#include <signal.h>
 #include <stddef.h>
 
 enum { INSTRUCTION = 4 };
