@@ -162,7 +162,8 @@ def test_a_call_that_an_error_handler_jumped_out_of_is_over():
 def test_a_write_that_a_pause_would_cut_short_is_left_alone():
     with jobs.scripted(OPENMPI, 2, "* ready; 1 write; * barrier 0") as job:
         diagnosis = expect(job, "waiting", [], "straggler").diagnosis
-        assert "rank 1, which is outside MPI, in " in diagnosis.summary and "write on pipe:" in diagnosis.summary
+        told = " ".join((diagnosis.summary, *diagnosis.clues))  # The pipe's number decides what fits the first line.
+        assert "write on pipe:" in diagnosis.summary and " is outside MPI, in " in told
         assert jobs.state(job.settle().pids[1]) == "S"
 
 

@@ -10,7 +10,7 @@ from ...base import demangle
 from ...explain import findings as found
 from ...explain import libraries
 from ...explain.analysis import Analysis
-from ...model import Process, Transport, calls, ranks
+from ...model import Process, Transport, calls, ranks, stacks
 from ...model.calls import Kind
 from ...proof.blockages import Awaited
 from ...proof.job import Job
@@ -155,8 +155,12 @@ def _straggler(job: Job, finding: found.Straggler) -> Story:
     first = job.processes[finding.ranks[0]]
     headline, clues = f"{waiting} for {ranks.phrase(finding.ranks)}", [phrases.where_are(job, finding.ranks)]
     if len(places) == 1 and not first.condition:
-        whole = f"{headline}, which {'is' if len(finding.ranks) == 1 else 'are'} {places[0][0]}"
-        headline, clues = (whole, []) if len(whole) <= phrases.LONGEST_CAUSE else (headline, clues)
+        lead = f"{headline}, which {'is' if len(finding.ranks) == 1 else 'are'}"
+        sleep = stacks.stuck_thread(first).sleep if first.threads else None
+        if len(whole := f"{lead} {places[0][0]}") <= phrases.LONGEST_CAUSE:
+            headline, clues = whole, []
+        elif sleep and len(brief := f"{lead} {phrases.system_call(sleep)}") <= phrases.LONGEST_CAUSE:
+            headline = brief
     message = f"{waiting} for {'; and for '.join(parts)}"
     return story(finding, "straggler", message, headline, clues, [phrases.place_of(first)])
 
