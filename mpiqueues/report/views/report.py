@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...base.text import plural
-from ...model import Diagnosis, Process, Snapshot, calls, ranks, stacks
+from ...model import Diagnosis, Process, Snapshot, calls, ranks
 from ...proof import folding
 from ...targets import sources
 from ..style import PLAIN, Style
@@ -67,22 +67,20 @@ def _lacks_debug_information(snapshot: Snapshot) -> bool:
     return bool(own) and not any(frame.line for frame in own)
 
 
-def _may_be_slow(snapshot: Snapshot, diagnosis: Diagnosis) -> bool:
-    """Only a job that waits for ranks that are at work, or for nothing that was found, can be."""
+def _may_be_slow(diagnosis: Diagnosis) -> bool:
+    """Only a job that waits for ranks outside MPI, or for nothing that was found, can be."""
     named = diagnosis.branch.values if diagnosis.branch else ()
     if any(value.text == "nan" for each in named for value in each.culprits):
         return False
-    if diagnosis.verdict != "waiting" or any(f.kind not in MAY_PASS for f in diagnosis.findings if not f.symptom):
-        return diagnosis.verdict == "running"
-    busy = (sample for sample in folding.samples(snapshot.processes) if sample.threads and not sample.call)
-    sleeps = [stacks.stuck_thread(sample).sleep for sample in busy]
-    return not sleeps or any(sleep is None or sleep.timed for sleep in sleeps)
+    if diagnosis.verdict == "waiting":
+        return all(finding.kind in MAY_PASS for finding in diagnosis.findings if not finding.symptom)
+    return diagnosis.verdict == "running"
 
 
 def next_steps(snapshot: Snapshot, reach: Reach) -> Iterator[str]:
     if snapshot.diagnosis and snapshot.diagnosis.waits and _lacks_debug_information(snapshot):
         yield "for source lines and variables, build the program with -g, or install its debug package"
-    if snapshot.diagnosis and _may_be_slow(snapshot, snapshot.diagnosis) and reach.job is not None:
+    if snapshot.diagnosis and _may_be_slow(snapshot.diagnosis) and reach.job is not None:
         yield f"if it is only slow, see where its time goes: {shlex.join(('mpiqueues', 'top', *reach.job))}"
     culprits = set(snapshot.diagnosis.culprits if snapshot.diagnosis else ())
     for index in (index for index, rank in enumerate(folding.world_ranks(snapshot.processes)) if rank in culprits):
