@@ -6,7 +6,7 @@ import shutil
 import signal
 
 import pytest
-from test_watch import CYCLE, check_cycle, ended_with, watched
+from test_watch import CYCLE, check_cycle, check_ended_cycle, ended_with, watched
 
 from mpiqueues.collect import discover
 from mpiqueues.launch import tracking
@@ -42,11 +42,7 @@ def test_watch_ends_a_deadlock(contained, tmp_path):
     output = tmp_path / "report.json"
     with watched(output, MPICH, [*MPICH.launcher(2), *contained()], size=0) as job:
         ended_with(job, 3)
-    report = json.loads(output.read_text())
-    check_cycle(report)
-    for process in report["processes"]:
-        assert process["call"]["line"] == jobs.line_of("script.c", "MPI_Recv(RECEIVE")
-        assert not jobs.state(process["pid"])
+    check_ended_cycle(output)
 
 
 def test_each_rank_has_its_own_dumps(contained, tmp_path):

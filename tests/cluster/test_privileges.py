@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from test_watch import CYCLE, WATCH, check_cycle, ended_with, scripted, watched
+from test_watch import CYCLE, WATCH, check_cycle, check_ended_cycle, ended_with, scripted, watched
 
 from mpiqueues.base import paths
 
@@ -49,11 +49,7 @@ def test_ranks_in_containers(output, tmp_path, mpi):
         size=0,
     ) as job:
         ended_with(job, 3)
-    report = json.loads(output.read_text())
-    check_cycle(report)
-    for process in report["processes"]:
-        assert process["call"]["line"] == jobs.line_of("script.c", "MPI_Recv(RECEIVE")
-        assert not jobs.state(process["pid"])
+    check_ended_cycle(output)
 
 
 @pytest.fixture(scope="module")

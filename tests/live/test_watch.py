@@ -84,6 +84,15 @@ def check_cycle(report, job=None):
         assert job is None or process["pid"] == job.pids[rank]
 
 
+def check_ended_cycle(output):
+    """The saved report has the cycle and each rank's line, and no rank is left."""
+    report = json.loads(output.read_text())
+    check_cycle(report)
+    for process in report["processes"]:
+        assert process["call"]["line"] == jobs.line_of("script.c", "MPI_Recv(RECEIVE")
+        assert not jobs.state(process["pid"])
+
+
 def ended_with(job, status):
     assert job.launcher.wait(120) == status, job.output
     assert not any(map(jobs.state, job.pids.values()))
