@@ -48,10 +48,7 @@ def _may_be_stuck(blockage: Blockage) -> bool:
     """Where a rank's queues were read and its wait is not among them, a guess is worth nothing."""
     if not blockage.is_guess:
         return bool(blockage.apparent)
-    blocked = blockage.cohort.blocked
-    if blocked.tests_requests and blocked.messages:  # It needs one of those, whichever it polls.
-        return True
-    is_informed = blockage.instance is not None or blocked.process.communicators is None
+    is_informed = blockage.instance is not None or blockage.process.communicators is None
     return bool(blockage.apparent) and is_informed and not _is_open_ended(blockage)
 
 

@@ -73,6 +73,8 @@ def of_call(
         return [cohort.job.any_of_group(None)], True
     if instance and instance.communicator is None and blocked.kind is not Kind.FINALIZE:
         return apparent, True  # Its communicator is taken to be MPI_COMM_WORLD.
-    if not apparent and not instance and not is_seen:
-        return _guess(cohort, needs), True
-    return apparent, False
+    if apparent or instance or is_seen:
+        return apparent, False
+    if blocked.tests_requests and blocked.messages:  # Between two polls, none is marked. It needs one of them.
+        return [any_of([need.node for need in needs])] if all(are_idle) else [], False
+    return _guess(cohort, needs), True

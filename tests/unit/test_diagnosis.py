@@ -121,6 +121,14 @@ def test_each_missing_part_of_the_proof_is_named(spoil, limit):
     assert limit in " ".join(diagnosis.limits)
 
 
+@pytest.mark.parametrize("mark", [True, False, None])
+def test_a_polling_rank_is_in_its_cycle_wherever_its_queues_were_read(mark):
+    """A request is marked only while MPI_Test runs, and the queues may be read between two of those."""
+    first, second = receiving(1, 0)
+    diagnosis = diagnose([first, replace(with_receive(second, waited_on=mark), call=Call("MPI_Test"))])
+    assert (diagnosis.verdict, kinds(diagnosis)) == ("waiting", ["cycle"])
+
+
 @pytest.mark.parametrize(("level", "thread"), [("multiple", RUNTIME), ("serialized", POOL)])
 def test_threads_that_cannot_call_mpi_do_not_count(level, thread):
     assert diagnose([with_threads(process, level, thread) for process in receiving(1, 0)]).stuck == (0, 1)
