@@ -22,7 +22,7 @@ from . import through_gdb
 from .discover import LocalJob
 
 if TYPE_CHECKING:
-    from ..targets.direct import DirectTarget
+    from .live import LiveRank
 
 
 def why_no_direct_reader() -> str | None:
@@ -88,7 +88,7 @@ class Collector:
         """With `isolate`, even our own readers run in a process of their own, where a crash ends nothing else."""
         self._job = job
         self._options = options._replace(hosting=options.hosting._replace(isolate_ours=isolate))
-        self._targets: dict[int, DirectTarget] = {}
+        self._live: dict[int, LiveRank] = {}  # By pid.
         self._counters = Counters()
         self._fallback = why_no_direct_reader()
 
@@ -103,21 +103,21 @@ class Collector:
 
     def forget_libraries(self) -> None:
         """Before a look that comes long after the last."""
-        self._targets.clear()
+        self._live.clear()
 
     def _read(self, rank: Rank, may_pause: bool) -> Process:
         if self._fallback:
             return _look_through_gdb(rank, self._options, self._fallback)
         from ..targets.direct import DirectTarget, OtherProcessor  # These need an optional extension.
-        from .live import look_at_rank
+        from .live import LiveRank
 
-        if rank.pid not in self._targets:
+        if rank.pid not in self._live:
             try:
-                self._targets[rank.pid] = DirectTarget(rank)
+                self._live[rank.pid] = LiveRank(DirectTarget(rank), self._options)
             except OtherProcessor as error:
                 return _look_through_gdb(rank, self._options, str(error))
-        self._targets[rank.pid].may_pause = may_pause
-        return look_at_rank(self._targets[rank.pid], self._options)
+        self._live[rank.pid].target.may_pause = may_pause
+        return self._live[rank.pid].look()
 
     def _look(self, rank: Rank, may_pause: bool) -> Process:
         try:
@@ -132,11 +132,11 @@ class Collector:
     @property
     def has_spared(self) -> bool:
         """Whether the latest look left a thread without a stack, since it was not to be paused."""
-        return any(target.was_spared for target in self._targets.values())
+        return any(live.target.was_spared for live in self._live.values())
 
     def _with_counters(self, process: Process) -> Process:
-        target = self._targets.get(process.pid or 0)
-        return self._counters.add_to(process, target.symbol if target else lambda name: None)
+        live = self._live.get(process.pid or 0)
+        return self._counters.add_to(process, live.target.symbol if live else lambda name: None)
 
     def look(self, may_pause: bool = True) -> Snapshot:
         """One round, without Python's frames. A thread need be paused only where perf is forbidden."""
@@ -147,16 +147,16 @@ class Collector:
 
     def scopes(self, process: Process, questions: Sequence[Question]) -> tuple[Scope, ...]:
         """In the stuck thread of a rank that a look has found. They are left out where they cannot be read."""
-        target = self._targets.get(process.pid or 0)
-        if target is None or not process.threads:
+        live = self._live.get(process.pid or 0)
+        if live is None or not process.threads:
             return ()
         from .values import scopes  # It needs an optional extension.
 
         try:
-            target.take_stacks()
+            live.target.take_stacks()
         except OSError:
             return ()
-        return scopes(target, process, questions)
+        return scopes(live.target, process, questions)
 
     def value(self, expression: str) -> Process:
         """Of the job's only rank, with the value in its `scopes`, or the reason under `unknown`."""
@@ -170,7 +170,7 @@ class Collector:
             from ..targets.direct import DirectTarget
             from .values import with_value
 
-            target = self._targets.get(rank.pid) or DirectTarget(rank)
+            target = self._live[rank.pid].target if rank.pid in self._live else DirectTarget(rank)
             target.take_stacks()
             return with_value(target, process, expression)
         except OSError as error:

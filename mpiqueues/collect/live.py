@@ -1,7 +1,8 @@
 """One look at a live rank, which runs on undisturbed.
 
 Its queues are read, its stacks are sampled, and its queues are read again. If the two readings agree, the queues
-were so when the stacks were taken, as if the rank had been stopped.
+were so when the stacks were taken, as if the rank had been stopped. For a rank that was blocked, the last reading
+of one look serves as the first of the next.
 """
 
 from __future__ import annotations
@@ -73,9 +74,9 @@ def _with_flushed(process: Process, reading: Reading, pid: int) -> Process:
     return process
 
 
-def _look(target: DirectTarget, options: Options) -> Process:
-    after = Reading(target, options)
-    for _ in range(ATTEMPTS):
+def _look(target: DirectTarget, options: Options, earlier: Reading | None) -> tuple[Process, Reading]:
+    after = earlier or Reading(target, options)
+    for _ in range(ATTEMPTS + bool(earlier)):
         before = after
         _take_stacks(target, before)
         after = Reading(target, options)
@@ -88,14 +89,25 @@ def _look(target: DirectTarget, options: Options) -> Process:
     process = with_abnormal_flow(target, completed(after.process, target, after.partials))
     if target.why_no_stack and "stack" in process.unknown:
         process = codec.replace(process, unknown={**process.unknown, "stack": target.why_no_stack})
-    return _with_flushed(process, after, target.pid) if is_steady else _as_moving(process)
+    return _with_flushed(process, after, target.pid) if is_steady else _as_moving(process), after
 
 
-def look_at_rank(target: DirectTarget, options: Options) -> Process:
-    """Raises OSError if the rank has ended, or may not be read."""
-    target.pause_seconds, target.was_spared = 0.0, False
-    with codec.bulk():
-        process = _look(target, options)
-        if target.memory_copy.has_missed and not process.moving:  # An argument lies off the stack.
-            process = _look(target, options)
-    return codec.replace(activity.add_to(process, target.pid), pause=round(target.pause_seconds, 6))
+class LiveRank:
+    """Serves a series of looks at one rank."""
+
+    def __init__(self, target: DirectTarget, options: Options) -> None:
+        self.target, self._options = target, options
+        self._reading: Reading | None = None  # The latest, if the rank was blocked then.
+
+    def look(self) -> Process:
+        """Raises OSError if the rank has ended, or may not be read."""
+        target, earlier, self._reading = self.target, self._reading, None
+        target.pause_seconds, target.was_spared = 0.0, False
+        with codec.bulk():
+            process, reading = _look(target, self._options, earlier)
+            if target.memory_copy.has_missed and not process.moving:  # An argument lies off the stack.
+                process, reading = _look(target, self._options, reading)
+        is_blocked = process.call is not None and calls.blocks(process.call.function) and not process.moving
+        if is_blocked and process.source != "vendor":  # A vendor's library leaves no report to compare.
+            self._reading = reading
+        return codec.replace(activity.add_to(process, target.pid), pause=round(target.pause_seconds, 6))

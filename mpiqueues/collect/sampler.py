@@ -17,12 +17,15 @@ USUAL_INTERVAL = 0.5  # Long enough for most jobs that are running to show it.
 # The rests before further rounds, which are taken only while they could settle a doubt.
 FURTHER_RESTS = (0.02, 0.02, 0.05, 0.05, 0.1, 0.1, 0.2, 0.4)
 PASSING_DOUBTS = (DoubtKind.NOT_RUN, DoubtKind.MAY_BE_WORKING)
+# On a crowded node a rank may wait for seconds for its turn on a CPU. These rests follow only for that.
+RESTS_FOR_A_TURN = (0.8, 1.6)
 
 
 def _may_learn_more(analysis: Analysis, rounds: int) -> bool:
     """Whether another look could supply evidence that the last ones happened to miss."""
     job = analysis.job
-    if any(analysis.likely.intersection(analysis.doubts.get(d, ())) for d in PASSING_DOUBTS):
+    doubts = PASSING_DOUBTS if rounds < 2 + len(FURTHER_RESTS) else (DoubtKind.NOT_RUN,)
+    if any(analysis.likely.intersection(analysis.doubts.get(doubt, ())) for doubt in doubts):
         return True
     if rounds > 2 or analysis.verdict == "deadlock":
         return False
@@ -66,7 +69,7 @@ class Sampler:
         time.sleep(interval)
         snapshot = self.round()
         analysis = analyse(snapshot.processes)
-        for rounds, rest in enumerate(FURTHER_RESTS, 2):
+        for rounds, rest in enumerate(FURTHER_RESTS + RESTS_FOR_A_TURN, 2):
             if not _may_learn_more(analysis, rounds):
                 break
             if isinstance(snapshot.processes, folding.Folded):  # Its analysis may hold a gigabyte, in cycles.

@@ -373,6 +373,11 @@ class Variable:
     value: str
     declared: Optional[int] = None  # Given only if it is local, or uses what is. Python's all have the line 1.
     unset: bool = False  # For all that the compiler says, it may hold what was left on the stack.
+    # Only in saved reports that have no `branch`: the nearest line that names it, the nearest condition that does,
+    # and whether the call in progress was given its address.
+    named: Optional[int] = None
+    tested: Optional[int] = None
+    lent: bool = False
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from test_host import MadeUp, fake_library
 
 from mpiqueues import codec
 from mpiqueues.base import paths
-from mpiqueues.collect.live import look_at_rank
+from mpiqueues.collect.live import LiveRank
 from mpiqueues.collect.look import look
 from mpiqueues.model import Process
 from mpiqueues.readers.host import Hosting
@@ -50,11 +50,24 @@ def test_a_rank_that_moves_on_between_two_readings_is_read_again():
                     wait_for_stop(2)
 
         wait_for_stop(1)
-        process = look_at_rank(DirectTarget(Rank(pid, 0, None, None)), OPTIONS)
+        process = LiveRank(DirectTarget(Rank(pid, 0, None, None)), OPTIONS).look()
         assert_posted(process, LONG)
         assert codec.decode(Process, json.loads(codec.dumps(process))) == process
         assert [(each.world_peer, each.name) for each in process.transports] == [(0, "self")]
-        assert_posted(look_at_rank(MovesOn(Rank(pid, 0, None, None)), OPTIONS), 2 * LONG)
+        assert_posted(LiveRank(MovesOn(Rank(pid, 0, None, None)), OPTIONS).look(), 2 * LONG)
+
+
+def test_a_rank_that_was_blocked_at_the_last_look_is_shown_as_it_is_now():
+    script = "* ready; 0 recv 0 1 1 4; 0 ready; 0 recv 0 1 2 4; 1 stop; 1 send 0 0 1 4; 1 compute"
+    with jobs.scripted(jobs.OPENMPI, 2, script) as job:
+        rank = LiveRank(DirectTarget(Rank(job.settle().pids[0], 0, None, None)), OPTIONS)
+        assert [rows(communicator(rank.look()).receives, "tag") for _ in range(2)] == [[(1,)], [(1,)]]
+        jobs.eventually(lambda: jobs.state(job.pids[1]) == "T")
+        os.kill(job.pids[1], signal.SIGCONT)
+        jobs.eventually(lambda: job.output.count("ready") == 3)
+        job.settle()
+        process = rank.look()
+    assert rows(communicator(process).receives, "tag") == [(2,)] and not process.moving
 
 
 def test_a_reader_that_crashes_gives_unknown_with_the_reason(monkeypatch):

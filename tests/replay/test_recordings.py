@@ -1,5 +1,6 @@
 """Committed recordings and snapshots, replayed through the real host: whole, damaged and mutated."""
 
+import gzip
 import json
 import random
 import struct
@@ -387,3 +388,20 @@ def test_a_report_that_had_variables_and_no_branch_keeps_its_values():
     processes = codec.load(str(FOLDER / "empty-rank.json.gz")).processes
     values = [each.value for process in processes for scope in process.scopes for each in scope.variables]
     assert values == ["4", "4", "4", "4", "0"]
+
+
+def leaves(value, path=()):
+    """Each plain value of some JSON that says anything, with the way to it."""
+    if not isinstance(value, (dict, list)):
+        return set() if value is None or value is False else {(path, value)}
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return set().union(*(leaves(each, (*path, key)) for key, each in items))
+
+
+@pytest.mark.parametrize(
+    "name", ["wrong-tag.json", "send-first-tracked.json", "skipped-command.json.gz", "empty-rank.json.gz"]
+)
+def test_a_saved_report_loses_no_value_on_loading(name):
+    with (gzip.open if name.endswith(".gz") else open)(FOLDER / name, "rb") as file:
+        saved = leaves(json.load(file))
+    assert saved and saved <= leaves(json.loads(codec.dumps(codec.load(str(FOLDER / name)))))

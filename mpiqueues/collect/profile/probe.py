@@ -18,7 +18,7 @@ from ...targets import native
 from ...targets.direct import DirectTarget
 from ...targets.target import Rank
 from .. import collector
-from ..live import look_at_rank
+from ..live import LiveRank
 from . import observe
 
 Stack = tuple[Site, tuple[str, ...]]
@@ -141,7 +141,7 @@ class Probe:
             return
         began = time.monotonic()
         try:
-            process = look_at_rank(self._open(), self._options)
+            process = LiveRank(self._open(), self._options).look()
         except (OSError, Error) as error:
             self._fail(error, began)
             return
