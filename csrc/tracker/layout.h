@@ -1,4 +1,4 @@
-/* The state that the tracker keeps and its provider reads. docs/tracker.md gives an overview.
+/* The state that the tracker keeps and its provider reads. docs/internals/tracker.md has more.
  *
  * Only `mqt_root` and `mqt_field` have fixed offsets. The root points to a table that gives the size of
  * every record and the place of every member, so a reader needs neither debug information nor the target's

@@ -1,7 +1,8 @@
 """Open gdb on one rank, on its node, in your own frame of the thread that is stuck.
 
 TARGET names the job as for `show`: a pid, or core files or a folder of them. With none, it is your
-only MPI job on this machine. A live rank stands still until you leave gdb.
+only MPI job on this machine. A live rank stands still until you leave gdb. For a Python rank, the
+Python stack is printed first.
 
 examples:
   mpiqueues gdb 3

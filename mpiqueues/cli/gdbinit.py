@@ -1,4 +1,4 @@
-"""Print the path of the file that loads the gdb commands.
+"""Print the path of the file that loads the gdb commands. In a built checkout, `gdb -x gdbinit` does too.
 
 examples:
   gdb -p PID -x "$(mpiqueues gdbinit)"

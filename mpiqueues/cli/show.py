@@ -4,7 +4,7 @@ TARGET is the pid of the launcher or of any rank; or core files, recordings, sav
 folder of them. With none, it is your only MPI job on this machine.
 
 exit status: 0 running or waiting, 1 could not look, 2 usage, 3 deadlock, 4 unknown,
-7 a saved report of a rank that failed
+7 a saved report of a rank that failed, 130 interrupted
 
 examples:
   mpiqueues show
@@ -48,7 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print JSON, which `show` can read again")
     add("--html", metavar="FILE", help="also write a self-contained page")
     add("--dot", metavar="FILE", help="also write the wait-for graph for Graphviz")
-    add("--all", action="store_true", help="list every wait, stack and rank's queues")
+    add("--all", action="store_true", help="list every wait, finding, variable, frame and queue, and the last calls")
     add(
         "--interval",
         type=options.seconds,

@@ -1,4 +1,4 @@
-"""What mpiqueues knows about a job, as plain data. docs/json.md describes each field.
+"""What mpiqueues knows about a job, as plain data. The comment on each field is its entry in the manual.
 
 `None` always means unknown. A queue is a tuple, or `None` with its reason under `unknown`.
 """
@@ -26,16 +26,16 @@ Ranges = tuple[tuple[int, int, int], ...]
 class Frame:
     """A place in a program."""
 
-    function: Optional[str] = None
-    file: Optional[str] = None
-    line: Optional[int] = None
-    module: Optional[str] = None
-    address: Optional[int] = None
-    role: Optional[Role] = None
+    function: Optional[str] = None  # Demangled.
+    file: Optional[str] = None  # The source file, as it was compiled.
+    line: Optional[int] = None  # In that file.
+    module: Optional[str] = None  # The program or library that holds the code.
+    address: Optional[int] = None  # Given for an MPI call's caller, and where no module holds the code.
+    role: Optional[Role] = None  # Whose code it is, as told from its module's symbols.
     inline: bool = False  # The compiler put its code into the next frame's.
-    # Of one without a line, outside the MPI and the C library: what debug information found later can be asked.
+    # In its module. Given for a frame without a line, so that debug information found later can name it.
     offset: Optional[int] = None
-    build_id: Optional[str] = None
+    build_id: Optional[str] = None  # That module's, likewise.
 
 
 @dataclass(frozen=True)
@@ -43,15 +43,15 @@ class Arguments:
     """What a blocked call was given, as recovered from its caller's frame and code."""
 
     communicator: Optional[int] = None  # The `handle` of one of the process's communicators.
-    source: Optional[Wild] = None  # Ranks are the communicator's. MPI_PROC_NULL is left out.
-    receive_tag: Optional[Wild] = None
-    destination: Optional[int] = None
-    send_tag: Optional[int] = None
-    count: Optional[int] = None
-    root: Optional[int] = None
-    operation: Optional[str] = None
-    requests: Optional[tuple[int, ...]] = None  # Handles, as in an operation's `request`.
-    hints: tuple[str, ...] = ()  # The fields above that another thread could have changed since.
+    source: Optional[Wild] = None  # A rank of that communicator. MPI_PROC_NULL is left out.
+    receive_tag: Optional[Wild] = None  # The tag that it asks for.
+    destination: Optional[int] = None  # A rank of that communicator.
+    send_tag: Optional[int] = None  # The tag that it sends.
+    count: Optional[int] = None  # Of elements.
+    root: Optional[int] = None  # Of a collective.
+    operation: Optional[str] = None  # Of a reduction.
+    requests: Optional[tuple[int, ...]] = None  # The handles of the pending ones, as in an operation's `request`.
+    hints: tuple[str, ...] = ()  # The fields above that may have changed since the call was made.
     on_world: bool = False  # The communicator is MPI_COMM_WORLD, which can be known where none can be read.
 
 
@@ -59,20 +59,20 @@ class Arguments:
 class Call:
     """The MPI function that a thread is in, and where it was called from."""
 
-    function: Optional[str] = None
-    file: Optional[str] = None
-    line: Optional[int] = None
-    caller: Optional[str] = None
+    function: Optional[str] = None  # In its C spelling, whatever the program's language.
+    file: Optional[str] = None  # Where it was called.
+    line: Optional[int] = None  # In that file.
+    caller: Optional[str] = None  # The function that called it.
     user: Optional[Frame] = None  # The user's own place, if the caller is a library.
     return_address: Optional[int] = None  # Where the thread will run when the call returns.
-    arguments: Optional[Arguments] = None
+    arguments: Optional[Arguments] = None  # Those that could be recovered.
 
 
 @dataclass(frozen=True)
 class SystemCall:
     """The system call in which a thread sleeps, as the kernel gave it just before the look."""
 
-    name: str
+    name: str  # Such as "openat" or "futex".
     subject: Optional[str] = None  # The file, pipe, socket or child process that it waits on.
     holder: Optional[int] = None  # The process that holds the lock that it waits for.
     timed: bool = False  # A timer will end it.
@@ -86,16 +86,18 @@ class SystemCall:
 
 @dataclass(frozen=True)
 class Thread:
-    id: int
+    """One thread of a process."""
+
+    id: int  # The kernel's.
     frames: tuple[Frame, ...] = ()  # Innermost first.
-    call: Optional[Call] = None
+    call: Optional[Call] = None  # Null outside MPI.
     state: Optional[str] = None  # The kernel's letter, just before the look.
     run_time: Optional[int] = None  # Nanoseconds on a CPU.
     python: tuple[Frame, ...] = ()  # The interpreter's own stack, innermost first.
-    # For each frame, its callee-saved registers in the architecture's order; None for one that is lost.
-    # Targets and recordings give them. A look uses them, and leaves them out of its result.
+    # For each frame, its callee-saved registers in the architecture's order, with null for one that is lost. Targets
+    # and recordings give them. A look uses them, and leaves them out of its result.
     registers: tuple[tuple[Optional[int], ...], ...] = ()
-    sleep: Optional[SystemCall] = None
+    sleep: Optional[SystemCall] = None  # The system call in which it is asleep.
     turns: Optional[int] = None  # How often it has been given a CPU.
     # From a hardware counter on its call's return address: whether the call has returned since an earlier look.
     returned: Optional[bool] = None
@@ -106,32 +108,34 @@ class Thread:
 class Operation:
     """A send, a receive, a blocked probe or an unexpected message."""
 
-    peer: Optional[Wild] = None
-    world_peer: Optional[Wild] = None
-    tag: Optional[Wild] = None
-    bytes: Optional[int] = None
+    peer: Optional[Wild] = None  # A rank of the communicator, or of an intercommunicator's remote group.
+    world_peer: Optional[Wild] = None  # The same, as a rank of MPI_COMM_WORLD.
+    tag: Optional[Wild] = None  # As the program gave it, or the MPI for its own messages.
+    bytes: Optional[int] = None  # The count times the datatype's size.
+    # A matched one has its data in transit, a complete one has not been waited for yet, and an inactive one is
+    # persistent and not started.
     state: Optional[State] = None
-    internal: bool = False
-    probe: bool = False
-    waited_on: Optional[bool] = None
-    count: Optional[int] = None
-    datatype: Optional[str] = None
-    datatype_size: Optional[int] = None
-    buffer: Optional[int] = None
-    request: Optional[int] = None
-    persistent: bool = False
-    mode: Optional[Literal["standard", "synchronous", "buffered", "ready"]] = None
-    protocol: Optional[Literal["eager", "rendezvous"]] = None
-    out_of_order: bool = False
-    sequence: Optional[int] = None
-    transferred: Optional[int] = None
-    actual_peer: Optional[int] = None
-    actual_world_peer: Optional[int] = None
-    actual_tag: Optional[int] = None
-    actual_bytes: Optional[int] = None
-    collective: Optional[str] = None
-    site: Optional[Frame] = None
-    payload: Optional[str] = None
+    internal: bool = False  # It is the MPI's own traffic.
+    probe: bool = False  # It is a blocked probe, which is listed among the receives.
+    waited_on: Optional[bool] = None  # Whether the current call waits for it.
+    count: Optional[int] = None  # Of elements.
+    datatype: Optional[str] = None  # Its name.
+    datatype_size: Optional[int] = None  # In bytes.
+    buffer: Optional[int] = None  # The address of its data.
+    request: Optional[int] = None  # The request's handle, which in Open MPI is its address.
+    persistent: bool = False  # It was made by MPI_Send_init or the like.
+    mode: Optional[Literal["standard", "synchronous", "buffered", "ready"]] = None  # Of a send.
+    protocol: Optional[Literal["eager", "rendezvous"]] = None  # Of an unexpected message.
+    out_of_order: bool = False  # An unexpected message that has overtaken an earlier one.
+    sequence: Optional[int] = None  # Its number among its kind.
+    transferred: Optional[int] = None  # The bytes moved so far.
+    actual_peer: Optional[int] = None  # The sender with which a receive was matched.
+    actual_world_peer: Optional[int] = None  # The same, as a world rank.
+    actual_tag: Optional[int] = None  # That message's tag.
+    actual_bytes: Optional[int] = None  # That message's size.
+    collective: Optional[str] = None  # The collective to which an internal one belongs.
+    site: Optional[Frame] = None  # From the tracker: where it was posted.
+    payload: Optional[str] = None  # With `--payload`: its first elements, as text.
     inferred: bool = False  # `waited_on` rests on elimination, so it explains a wait and proves nothing.
     system_buffer: Optional[bool] = None  # Whether `buffer` is the MPI's own.
     transfer: Optional[int] = None  # The same in a pending send and in its unexpected message at the peer.
@@ -149,9 +153,9 @@ class Operation:
 class Envelope:
     """A message that was sent, or one that a wildcard took. `site` is this process's call."""
 
-    tag: int
-    bytes: Optional[int] = None
-    site: Optional[Frame] = None
+    tag: int  # The message's.
+    bytes: Optional[int] = None  # Its size.
+    site: Optional[Frame] = None  # The call that sent or took it.
     world_peer: Optional[int] = None  # The sender of one that a wildcard took.
 
 
@@ -159,14 +163,14 @@ class Envelope:
 class Traffic:
     """How many messages went to and came from one peer. Open MPI counts modulo 65,536."""
 
-    peer: int
-    sent: int = 0
-    received: int = 0
-    # The tracker's sums of a hash of each tag, whose difference says which tags were never received.
-    sent_digest: Optional[int] = None
+    peer: int  # A rank of the communicator.
+    sent: int = 0  # Messages to that peer.
+    received: int = 0  # Messages from it.
+    sent_digest: Optional[int] = None  # From the tracker: the sum of a hash of each tag that was sent.
+    # Likewise. The difference of the two ends says which tags were never received.
     received_digest: Optional[int] = None
-    lowest_tag: Optional[int] = None
-    highest_tag: Optional[int] = None
+    lowest_tag: Optional[int] = None  # Of those sent.
+    highest_tag: Optional[int] = None  # Of those sent.
     recent: tuple[Envelope, ...] = ()  # The last ones sent, oldest first.
 
 
@@ -174,15 +178,15 @@ class Traffic:
 class Collective:
     """A collective call that the tracker saw, the `sequence`-th on its communicator, counted from 1."""
 
-    function: str
-    sequence: int
-    root: Optional[int] = None
-    operation: Optional[str] = None
-    bytes: Optional[int] = None
-    active: bool = False
-    waited_on: bool = False
-    request: Optional[int] = None
-    site: Optional[Frame] = None
+    function: str  # In its C spelling.
+    sequence: int  # Its number on the communicator.
+    root: Optional[int] = None  # A rank of the communicator.
+    operation: Optional[str] = None  # Of a reduction.
+    bytes: Optional[int] = None  # The size of this rank's data.
+    active: bool = False  # It has not finished.
+    waited_on: bool = False  # The current call waits for it.
+    request: Optional[int] = None  # The handle of a non-blocking one.
+    site: Optional[Frame] = None  # Where it was called.
 
 
 @dataclass(frozen=True)
@@ -192,20 +196,20 @@ class Counts:
     Across an intercommunicator, the ranks are those of the remote group.
     """
 
-    sequence: int
-    sent: tuple[int, ...] = ()
-    received: tuple[int, ...] = ()
+    sequence: int  # The collective's number on the communicator.
+    sent: tuple[int, ...] = ()  # To each rank, as the call's arguments give it.
+    received: tuple[int, ...] = ()  # From each rank, likewise.
 
 
 @dataclass(frozen=True)
 class Lock:
     """A lock on one rank's part of a window, which this process has asked for and not given back."""
 
-    exclusive: bool = False
+    exclusive: bool = False  # Or else shared.
     accessed: bool = False  # A call that moves data has returned under it.
     acquired: bool = False  # Known to be held. MPI_Win_lock may return before that.
     releasing: bool = False  # The call that unlocks it has begun.
-    site: Optional[Frame] = None
+    site: Optional[Frame] = None  # Where it was asked for.
 
 
 @dataclass(frozen=True)
@@ -213,33 +217,34 @@ class Partner:
     """A process's one-sided dealings with one rank of a window."""
 
     world_peer: Optional[int] = None  # Left out for all of them, with the lock of MPI_Win_lock_all.
-    lock: Optional[Lock] = None
+    lock: Optional[Lock] = None  # The one that it has asked for there.
     unflushed: Optional[int] = None  # Bytes of the operations that may not have completed.
-    # How many calls of MPI_Win_start, MPI_Win_complete and MPI_Win_post for that rank have begun.
-    starts: int = 0
-    completes: int = 0
-    posts: int = 0
+    starts: int = 0  # How many calls of MPI_Win_start for that rank have begun.
+    completes: int = 0  # Likewise, of MPI_Win_complete.
+    posts: int = 0  # Likewise, of MPI_Win_post.
 
 
 @dataclass(frozen=True)
 class Topology:
-    kind: Literal["cartesian", "graph", "distributed-graph"]
-    dimensions: Optional[tuple[int, ...]] = None
-    periods: Optional[tuple[int, ...]] = None
-    coordinates: Optional[tuple[int, ...]] = None
-    neighbours: Optional[tuple[int, ...]] = None
-    sources: Optional[tuple[int, ...]] = None
-    destinations: Optional[tuple[int, ...]] = None
+    """A communicator's virtual topology."""
+
+    kind: Literal["cartesian", "graph", "distributed-graph"]  # Says which of the other fields are given.
+    dimensions: Optional[tuple[int, ...]] = None  # Of a cartesian one.
+    periods: Optional[tuple[int, ...]] = None  # Of a cartesian one.
+    coordinates: Optional[tuple[int, ...]] = None  # This rank's, in a cartesian one.
+    neighbours: Optional[tuple[int, ...]] = None  # This rank's, in a graph.
+    sources: Optional[tuple[int, ...]] = None  # This rank's, in a distributed graph.
+    destinations: Optional[tuple[int, ...]] = None  # This rank's, in a distributed graph.
 
 
 @dataclass(frozen=True)
 class Transport:
     """How messages travel to one peer."""
 
-    world_peer: Optional[int] = None
+    world_peer: Optional[int] = None  # The peer's world rank.
     name: Optional[str] = None  # Such as "sysv", "tcp" or "rc_mlx5".
-    device: Optional[str] = None
-    state: Optional[Literal["connecting", "connected", "failed"]] = None
+    device: Optional[str] = None  # The network interface or port.
+    state: Optional[Literal["connecting", "connected", "failed"]] = None  # Of the connection.
     queued: Optional[int] = None  # Sends that wait here for room or for the connection.
     unsent_bytes: Optional[int] = None  # Handed to the transport, and not yet acknowledged by the peer's.
     unread_bytes: Optional[int] = None  # Arrived from the peer, and not yet taken from the transport.
@@ -256,27 +261,30 @@ class Transit:
 
 @dataclass(frozen=True)
 class Communicator:
-    name: str = ""
-    rank: Optional[int] = None
-    size: Optional[int] = None
-    sends: Optional[tuple[Operation, ...]] = None
-    receives: Optional[tuple[Operation, ...]] = None
-    unexpected: Optional[tuple[Operation, ...]] = None
-    unknown: Mapping[str, str] = field(default_factory=dict)
+    """A communicator as one process has it, with its three queues."""
+
+    name: str = ""  # It may be empty.
+    rank: Optional[int] = None  # This process's.
+    size: Optional[int] = None  # Of its own group.
+    sends: Optional[tuple[Operation, ...]] = None  # Those that have been started and not waited for.
+    receives: Optional[tuple[Operation, ...]] = None  # In the order of posting, except from a vendor's library.
+    unexpected: Optional[tuple[Operation, ...]] = None  # Messages that have arrived, and that no receive has matched.
+    unknown: Mapping[str, str] = field(default_factory=dict)  # By queue: why it is null.
+    # By queue: why it was read only in part. Infer nothing from what such a list lacks.
     incomplete: Mapping[str, str] = field(default_factory=dict)
-    id: Optional[int] = None
-    handle: Optional[int] = None
+    id: Optional[int] = None  # The library's number for it.
+    handle: Optional[int] = None  # The program's handle.
     context: Optional[str] = None  # With its groups, this names it alike on all its ranks.
-    group: Optional[Ranges] = None
-    inter: bool = False
-    remote_group: Optional[Ranges] = None
-    topology: Optional[Topology] = None
-    freed: bool = False
+    group: Optional[Ranges] = None  # Its members, in its own order.
+    inter: bool = False  # It is an intercommunicator.
+    remote_group: Optional[Ranges] = None  # Of an intercommunicator.
+    topology: Optional[Topology] = None  # If it has one, and that is read.
+    freed: bool = False  # The program has freed it.
     posted: Optional[int] = None  # Receives so far; the latest has this sequence less one.
     traffic: Optional[tuple[Traffic, ...]] = None  # Peers that are not listed have had none.
-    collective_count: Optional[int] = None
+    collective_count: Optional[int] = None  # From the tracker: how many collectives were called.
     collectives: tuple[Collective, ...] = ()  # The active ones and the most recent, oldest first.
-    kind: Literal["communicator", "window", "file"] = "communicator"
+    kind: Literal["communicator", "window", "file"] = "communicator"  # Only the tracker lists windows and files.
     aliases: tuple[str, ...] = ()  # Its `context` as other readers of this process gave it.
     site: Optional[Frame] = None  # The call that made it.
     context_id: Optional[int] = None  # What its incoming messages carry, where a transport does the matching.
@@ -308,14 +316,14 @@ class Communicator:
 class Activity:
     """What the tracker saw one thread doing: the call that it is in, or the poll that last failed."""
 
-    function: str
-    thread: Optional[int] = None
-    site: Optional[Frame] = None
-    polling: bool = False
-    polls: Optional[int] = None
+    function: str  # In its C spelling.
+    thread: Optional[int] = None  # Its id.
+    site: Optional[Frame] = None  # Where it was called.
+    polling: bool = False  # It is a poll that found nothing.
+    polls: Optional[int] = None  # How many have found nothing.
     untracked: bool = False  # It also waits for a request that the tracker does not follow.
     target: Optional[int] = None  # The world rank that a window call is aimed at.
-    targets: Optional[Ranges] = None
+    targets: Optional[Ranges] = None  # Likewise, where there are several.
     window: Optional[int] = None  # The `handle` of that call's window.
 
 
@@ -323,8 +331,8 @@ class Activity:
 class Change:
     """How a process differed from an earlier look at it."""
 
-    seconds: float
-    progressed: bool
+    seconds: float  # Between the looks. If it stands still, for how long it has.
+    progressed: bool  # It has communicated, or is in another call.
     ran: bool  # Its threads in MPI had the CPU in between, or slept by choice.
     polled: bool = False  # It has made more polls that failed.
     same_call: bool = False  # A hardware counter shows that no thread's call has returned.
@@ -342,7 +350,7 @@ class Change:
 class Signals:
     """What a live process does about signals, by their numbers."""
 
-    caught: tuple[int, ...] = ()
+    caught: tuple[int, ...] = ()  # Those that have a handler.
     blocked: tuple[int, ...] = ()  # In its main thread, as by a program that takes them with `sigwait`.
     has_timer: bool = False  # One from `timer_create`. The kernel does not show those of `alarm` and `setitimer`.
 
@@ -369,24 +377,22 @@ EVIDENCE_BY_SOURCE = {
 class Variable:
     """A local variable or an expression, and its value."""
 
-    name: str
-    value: str
+    name: str  # As the source spells it.
+    value: str  # As text.
     declared: Optional[int] = None  # Given only if it is local, or uses what is. Python's all have the line 1.
     unset: bool = False  # For all that the compiler says, it may hold what was left on the stack.
-    # Only in saved reports that have no `branch`: the nearest line that names it, the nearest condition that does,
-    # and whether the call in progress was given its address.
-    named: Optional[int] = None
-    tested: Optional[int] = None
-    lent: bool = False
+    named: Optional[int] = None  # Only in saved reports that have no `branch`: the nearest line that names it.
+    tested: Optional[int] = None  # Likewise: the nearest condition that does.
+    lent: bool = False  # Likewise: the call in progress was given its address.
 
 
 @dataclass(frozen=True)
 class Abnormal:
     """What has taken a rank off its program's ordinary path."""
 
-    kind: Literal["exception", "signal", "exit"]
+    kind: Literal["exception", "signal", "exit"]  # What is under way.
     name: Optional[str] = None  # Such as "KeyError" or "SIGSEGV".
-    message: Optional[str] = None
+    message: Optional[str] = None  # An exception's.
     origin: Optional[Frame] = None  # The user's line that raised it, faulted, or called `exit`.
 
 
@@ -394,61 +400,67 @@ class Abnormal:
 class Scope:
     """One of the user's frames in the thread that is stuck."""
 
-    frame: Frame
-    variables: tuple[Variable, ...] = ()
+    frame: Frame  # Its function and line.
+    variables: tuple[Variable, ...] = ()  # Those that the diagnosis shows.
 
 
 @dataclass(frozen=True)
 class OwnQueues:
     """A tracked rank's queues from the other of its two readers: the MPI's own, or else the tracker's."""
 
-    communicators: tuple[Communicator, ...]
-    evidence: Evidence
-    incomplete: Mapping[str, str] = field(default_factory=dict)
-    hooks: bool = False
+    communicators: tuple[Communicator, ...]  # As that reader has them.
+    evidence: Evidence  # What they mean.
+    incomplete: Mapping[str, str] = field(default_factory=dict)  # As a process's.
+    hooks: bool = False  # As a process's.
 
 
 @dataclass(frozen=True)
 class MemorySample:
+    """A rank's memory at one time."""
+
     seconds: float  # Before the failure.
     resident: int  # Bytes, like the rest.
     job_resident: int  # Of all the job's ranks on the node.
-    node_available: Optional[int] = None
+    node_available: Optional[int] = None  # What the node had free.
 
 
 @dataclass(frozen=True)
 class Memory:
+    """The memory of a rank that failed, and of its node."""
+
     samples: tuple[MemorySample, ...] = ()  # Oldest first.
-    node_total: Optional[int] = None
+    node_total: Optional[int] = None  # The node's memory, in bytes.
     limit: Optional[int] = None  # That of the rank's control group, if it is less.
 
 
 @dataclass(frozen=True)
 class FailedReceive:
+    """A receive of the call that had a fatal error."""
+
     communicator: int  # Its `handle`.
-    operation: Operation
+    operation: Operation  # What it asked for.
 
 
 @dataclass(frozen=True)
 class Failure:
     """How a rank ended, or was about to when it was held."""
 
+    # It is "unknown" where the kernel kept no status.
     kind: Literal["signal", "exit", "mpi-abort", "mpi-error", "unknown"]
     time: float = 0  # Seconds since 1970, by its node's clock.
-    thread: Optional[int] = None  # The one that failed, if the rank was held.
-    # With another kind than "signal", the one whose handler then gave up.
-    signal: Optional[str] = None
+    thread: Optional[int] = None  # The one that failed, if the rank was held. Its `frames` then start at the failure.
+    signal: Optional[str] = None  # Its name. With another kind than "signal", the one whose handler then gave up.
     code: Optional[int] = None  # The signal's si_code.
-    address: Optional[int] = None
+    address: Optional[int] = None  # That which faulted.
     access: Optional[Literal["read", "write", "execute", "stack"]] = None  # The last is an overflow.
     sender: Optional[str] = None  # The other process that sent the signal.
     status: Optional[int] = None  # What it gave to `exit` or MPI_Abort.
     exception: Optional[str] = None  # Its type, in C++ or Python.
-    message: Optional[str] = None
+    message: Optional[str] = None  # The runtime's or the MPI's.
     traceback: tuple[Frame, ...] = ()  # Where a Python exception was raised, innermost first.
     receives: tuple[FailedReceive, ...] = ()  # Those of the call that had the error.
     out_of_memory: Optional[bool] = None  # Whether the kernel killed a process for memory just then.
-    memory: Optional[Memory] = None
+    memory: Optional[Memory] = None  # Its course before the end.
     look_age: Optional[float] = None  # The rank's threads are from a look so many seconds before it failed.
     unguarded: Ranges = ()  # Ranks that were never seen, and so may have gone before it.
     launcher_status: Optional[int] = None  # Given if it is not one that this rank's signal would explain.
@@ -456,44 +468,54 @@ class Failure:
 
 @dataclass(frozen=True)
 class Process:
-    world_rank: Optional[int] = None
-    pid: Optional[int] = None
-    host: Optional[str] = None
-    source: Source = "none"
-    call: Optional[Call] = None
+    """One rank."""
+
+    world_rank: Optional[int] = None  # Its rank in MPI_COMM_WORLD.
+    pid: Optional[int] = None  # On its host.
+    host: Optional[str] = None  # The node's name.
+    source: Source = "none"  # The reader that gave the queues.
+    call: Optional[Call] = None  # The MPI call that it is in. Null outside MPI.
+    # Null where no reader can serve. It never holds MPI_COMM_NULL.
     communicators: Optional[tuple[Communicator, ...]] = None
+    # Why something is not known: `communicators`, the kernel's part of `transit`, or whether a `stack` is in MPI.
     unknown: Mapping[str, str] = field(default_factory=dict)
+    # Under `communicators`: why that list was read only in part.
     incomplete: Mapping[str, str] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
-    world_size: Optional[int] = None
-    job: Optional[str] = None
-    mpi: Optional[str] = None
-    phase: Optional[Phase] = None
+    notes: tuple[str, ...] = ()  # What else a reader should know.
+    world_size: Optional[int] = None  # The number of ranks in the job.
+    job: Optional[str] = None  # The MPI's or the launcher's name for the job.
+    mpi: Optional[str] = None  # The library's name and version.
+    phase: Optional[Phase] = None  # Between MPI_Init and MPI_Finalize it is "running".
+    # The level that the MPI provides.
     thread_level: Optional[Literal["single", "funneled", "serialized", "multiple"]] = None
     hidden_requests: bool = False  # It may hold file, window or generalized requests.
-    tracked: bool = False
-    hooks: bool = False  # Code of its own may communicate while a call waits.
-    progress: Optional[int] = None
-    activities: tuple[Activity, ...] = ()
-    threads: tuple[Thread, ...] = ()
+    tracked: bool = False  # The tracker is in it.
+    hooks: bool = False  # It uses an MPI extension by which its own code may communicate while a call waits.
+    progress: Optional[int] = None  # From the tracker: a count of calls other than failed polls.
+    activities: tuple[Activity, ...] = ()  # From the tracker: each thread's call, or its last failed poll.
+    threads: tuple[Thread, ...] = ()  # The main thread first.
+    # What keeps it from running, or from being read.
     condition: Optional[Literal["stopped", "traced", "uninterruptible", "dead", "forbidden"]] = None
+    # The seconds for which a look held its threads. It is 0 unless perf is forbidden or gdb read it.
     pause: Optional[float] = None
-    change: Optional[Change] = None
+    change: Optional[Change] = None  # Against the look before.
     readers: tuple[str, ...] = ()  # Every reader that was used. `source` is the one that gave the queues.
-    evidence: Optional[Evidence] = None
-    transports: Optional[tuple[Transport, ...]] = None
-    transit: Optional[Transit] = None
+    evidence: Optional[Evidence] = None  # What the queues and counters of `source` mean.
+    transports: Optional[tuple[Transport, ...]] = None  # One for each peer that it has a way to.
+    transit: Optional[Transit] = None  # What lies in its transports.
     scopes: tuple[Scope, ...] = ()  # Innermost first. A report keeps only the variables of its `differences`.
     core: Optional[str] = None  # The core file that it was read from.
-    own_queues: Optional[OwnQueues] = None
+    own_queues: Optional[OwnQueues] = None  # For a tracked rank, the queues from its other reader.
     moving: bool = False  # Its queues kept changing while they were read.
-    signals: Optional[Signals] = None
+    signals: Optional[Signals] = None  # Given for a live process.
     io_bytes: Optional[int] = None  # All that it has read and written.
     # Where its counters wrap and it uses a network: whether all that it has sent is known to have arrived.
     flushed: Optional[bool] = None
-    abnormal: Optional[Abnormal] = None
-    failure: Optional[Failure] = None
-    alone: bool = False  # Its MPI takes it for a job of one, though its launcher started more.
+    abnormal: Optional[Abnormal] = None  # An exception, a signal or an exit that is under way.
+    failure: Optional[Failure] = None  # How it failed.
+    # Its MPI takes it for a job of one, though its launcher started more. `world_rank` and `world_size` are then the
+    # launcher's.
+    alone: bool = False
 
     @property
     def meaning(self) -> Evidence:
@@ -508,9 +530,11 @@ class Process:
 
 @dataclass(frozen=True)
 class Finding:
-    kind: str
-    ranks: tuple[int, ...]
-    message: str
+    """A cause or a symptom."""
+
+    kind: str  # One of those in the manual's list of findings.
+    ranks: tuple[int, ...]  # Those that it is about.
+    message: str  # For people. Its wording may change.
     symptom: bool = False  # It follows from a fault that another finding names.
 
 
@@ -518,46 +542,51 @@ class Finding:
 class Wait:
     """Ranks that wait for others: an edge of the wait-for graph, between sets of ranks."""
 
-    ranks: Ranges
-    peers: Ranges
-    what: str
+    ranks: Ranges  # Those that wait.
+    peers: Ranges  # Those that they wait for.
+    what: str  # The wait, in words.
     any: bool = False  # One of the peers would do.
-    in_cycle: bool = False
+    in_cycle: bool = False  # The peers wait for these ranks too, directly or not.
     but: Optional[str] = None  # What nearly satisfies the wait.
 
 
 @dataclass(frozen=True)
 class Doubt:
-    """A part of the proof that is missing for some ranks. docs/diagnosis.md lists the kinds."""
+    """A part of the proof that is missing for some ranks."""
 
-    kind: str
-    ranks: Ranges
+    kind: str  # One of those that the manual's page on the proof lists.
+    ranks: Ranges  # Those that it is missing for.
 
 
 @dataclass(frozen=True)
 class Value:
-    text: str
-    ranks: Ranges
+    """A value, and the ranks that have it."""
+
+    text: str  # As the report shows it.
+    ranks: Ranges  # Those that have it.
 
 
 @dataclass(frozen=True)
 class Difference:
     """A variable that tells the culprits from the other ranks that were read."""
 
-    name: str
+    name: str  # As the condition or the source spells it.
     place: Frame  # Its function, with the line of the condition that names it, if one does.
-    culprits: tuple[Value, ...]
-    others: tuple[Value, ...]
+    culprits: tuple[Value, ...]  # Its values on the culprits.
+    others: tuple[Value, ...]  # Its values on the others.
 
 
 @dataclass(frozen=True)
 class Branch:
-    """The condition at which some ranks parted from the others. docs/json.md describes the kinds."""
+    """The condition at which some ranks parted from the others."""
 
+    # What `ranks` did. They took or skipped a branch, split into another arm, left or stayed in a loop, jumped by a
+    # `return` or `continue`, or went on past one. It is "loops" for a loop that never ends, and "faulted" for the line
+    # of a failure.
     kind: Literal["took", "skipped", "split", "left", "stayed", "jumped", "went-on", "loops", "faulted"]
-    place: Frame
-    text: str
-    ranks: Ranges
+    place: Frame  # The condition's line.
+    text: str  # Its source.
+    ranks: Ranges  # Those that went this way.
     others: Ranges = ()  # Those that were seen to have gone the other way.
     certain: bool = False  # No other condition fits what was seen as well.
     values: tuple[Difference, ...] = ()  # All that it names and that could be read, whether or not they differ.
@@ -567,8 +596,8 @@ class Branch:
 class Blame:
     """What the evidence points at."""
 
-    side: Literal["program", "system", "unknown"]
-    reason: str = ""
+    side: Literal["program", "system", "unknown"]  # Whose fault it seems to be.
+    reason: str = ""  # In words.
     nodes: tuple[str, ...] = ()  # For the system: those that a next run should avoid.
 
 
@@ -576,7 +605,7 @@ class Blame:
 class Occasion:
     """What made `watch` report, where the ranks cannot show it."""
 
-    kind: Literal["heartbeat", "signal"]
+    kind: Literal["heartbeat", "signal"]  # A heartbeat was missing, or a signal came.
     seconds: float  # For which the heartbeat had been missing, or the job had run.
     subject: str  # The heartbeat's path, or the signal's name.
     look_age: Optional[float] = None  # The look came so many seconds before the signal.
@@ -584,27 +613,33 @@ class Occasion:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    verdict: Verdict
-    stuck: tuple[int, ...] = ()
+    """The verdict on a job, and its explanation."""
+
+    verdict: Verdict  # "failed" comes only from `watch`.
+    stuck: tuple[int, ...] = ()  # The ranks for which a deadlock is proved.
     findings: tuple[Finding, ...] = ()  # Root causes first.
-    unseen: tuple[int, ...] = ()
-    summary: str = ""
+    unseen: tuple[int, ...] = ()  # The ranks that could not be read.
+    summary: str = ""  # The report's first line.
     limits: tuple[str, ...] = ()  # What stood in the way of a proof.
-    waits: tuple[Wait, ...] = ()
-    culprits: tuple[int, ...] = ()  # The ranks to look at first.
+    waits: tuple[Wait, ...] = ()  # The edges of the wait-for graph.
+    # The ranks to look at first: those that went another way, that hold what others need, or that failed first. Empty
+    # where none stands out.
+    culprits: tuple[int, ...] = ()
     clues: tuple[str, ...] = ()  # What explains the summary, such as where the ranks parted.
     places: tuple[Frame, ...] = ()  # The source lines that the explanation names, most telling first.
     doubts: tuple[Doubt, ...] = ()  # The `limits`, for scripts.
     differences: tuple[Difference, ...] = ()  # Most telling first.
-    branch: Optional[Branch] = None
+    branch: Optional[Branch] = None  # Where the culprits parted from the others.
     blame: Optional[Blame] = None  # Left out for a job that nothing is known to be wrong with.
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    schema: int = SCHEMA
-    processes: tuple[Process, ...] = ()
-    diagnosis: Optional[Diagnosis] = None
+    """A job at one moment. This is the top of the JSON."""
+
+    schema: int = SCHEMA  # The version of this format.
+    processes: tuple[Process, ...] = ()  # In order of rank.
+    diagnosis: Optional[Diagnosis] = None  # From `show`, `watch` and `info mpi-diagnosis`.
     problems: tuple[str, ...] = ()  # Hosts or files that could not be read.
-    checked: bool = False  # It is the report of `watch --check` on a job that has ended.
-    occasion: Optional[Occasion] = None
+    checked: bool = False  # It is the report of `watch --check`. The job has ended, so the verdict is "unknown".
+    occasion: Optional[Occasion] = None  # What made `watch` report, where the ranks cannot show it.

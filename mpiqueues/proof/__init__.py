@@ -1,1 +1,1 @@
-"""All that the verdict "deadlock" rests on. docs/diagnosis.md gives the claims and their evidence."""
+"""All that the verdict "deadlock" rests on. docs/internals/proof.md gives the claims and their evidence."""

@@ -9,7 +9,6 @@ import zlib
 
 import jsonschema
 import pytest
-import schema
 
 from mpiqueues import codec
 from mpiqueues.base import files
@@ -26,6 +25,7 @@ from mpiqueues.targets import dump, recording
 from mpiqueues.targets.target import Library
 
 import jobs
+import schema
 from jobs import communicator, rows
 
 FOLDER = jobs.ROOT / "tests" / "recordings"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -159,8 +160,9 @@ def _straggler(job: Job, finding: found.Straggler) -> Story:
         sleep = stacks.stuck_thread(first).sleep if first.threads else None
         if len(whole := f"{lead} {places[0][0]}") <= phrases.LONGEST_CAUSE:
             headline, clues = whole, []
-        elif sleep and len(brief := f"{lead} {phrases.system_call(sleep)}") <= phrases.LONGEST_CAUSE:
-            headline = brief
+        elif sleep:  # The clue has the whole path.
+            name = sleep.subject and os.path.basename(sleep.subject)
+            headline = f"{lead} {phrases.system_call(codec.replace(sleep, subject=name or sleep.subject))}"
     message = f"{waiting} for {'; and for '.join(parts)}"
     return story(finding, "straggler", message, headline, clues, [phrases.place_of(first)])
 

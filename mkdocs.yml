@@ -1,0 +1,56 @@
+site_name: mpiqueues
+site_dir: build/site
+strict: true
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+nav:
+  - index.md
+  - install.md
+  - Tutorials:
+      - tutorials/skipped-collective.md
+      - tutorials/crash.md
+      - tutorials/outside-mpi.md
+      - tutorials/slow-job.md
+  - How to:
+      - how-to/slurm.md
+      - how-to/ci.md
+      - how-to/python.md
+      - how-to/containers.md
+      - how-to/cores.md
+      - how-to/gdb.md
+      - how-to/no-ptrace.md
+      - how-to/staff.md
+  - Answers:
+      - questions.md
+      - trust.md
+      - support.md
+  - Reference:
+      - reference/commands.md
+      - reference/gdb.md
+      - reference/json.md
+      - reference/findings.md
+      - reference/values.md
+      - reference/watch.md
+      - reference/failures.md
+      - reference/check.md
+      - reference/top.md
+      - reference/clusters.md
+      - reference/environment.md
+      - reference/python-api.md
+      - reference/glossary.md
+  - Internals:
+      - architecture.md
+      - internals/looks.md
+      - internals/readers.md
+      - internals/proof.md
+      - internals/tracker.md
+      - internals/scale.md
+      - internals/benchmarks.md
+      - internals/tested.md
+      - internals/contributing.md
