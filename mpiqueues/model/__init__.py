@@ -256,7 +256,8 @@ class Transit:
 
     unsent: int  # Zero when all that it has sent has reached its peers' transports.
     unread: int  # Zero when all that has reached its transports has been through matching.
-    arrivals: int  # Changes whenever anything reaches its transports, and only then.
+    # Changes whenever anything reaches its transports, and only then. Unknown where nothing counts that.
+    arrivals: Optional[int] = None
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,16 @@ def doubt_about_looks(process: Process) -> DoubtKind | None:
 def has_counters(process: Process) -> bool:
     """Whether it cannot communicate without changing a number that a look reads."""
     meaning = process.meaning
-    return bool(meaning.counts_calls or meaning.counted or process.tracked or process.transit)
+    counts_arrivals = process.transit is not None and process.transit.arrivals is not None
+    return bool(meaning.counts_calls or meaning.counted or process.tracked or counts_arrivals)
+
+
+def doubt_about_deliveries(process: Process) -> DoubtKind | None:
+    """Where nothing counts arrivals, a message could reach an inbox after one look at its receiver, and be in the
+    receiver's hands at the next. If its sender is the same at three looks, it lay there for all of the second."""
+    if process.transit is None or process.transit.arrivals is not None:
+        return None
+    return None if process.change and process.change.looks >= 3 else DoubtKind.MAY_BE_WORKING
 
 
 def doubt_about_same_call(process: Process) -> DoubtKind | None:

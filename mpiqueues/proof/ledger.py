@@ -63,7 +63,7 @@ def _doubt_about_outbox(sender: End | None, destination: int | None) -> DoubtKin
     if sender is None or sender.transit is None or sender.has_progressed:
         return DoubtKind.UNCOUNTED
     if not sender.transit.unsent:
-        return None
+        return sender.doubt_about_deliveries
     # Not all that is unsent can be traced to a peer, so this proves nothing. But no message is seen under way.
     if destination is not None and sender.backlogs and sender.backlogs.isdisjoint((destination, None)):
         return DoubtKind.UNCOUNTED

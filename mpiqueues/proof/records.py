@@ -72,6 +72,7 @@ class End:
     transit: Transit | None
     backlogs: frozenset[int | None]  # The peers for which something waits in its transports.
     doubt_about_inbox: DoubtKind | None  # Where its counters wrap: whether it may not have polled what has arrived.
+    doubt_about_deliveries: DoubtKind | None  # Whether a peer may be in the middle of taking in what it has sent.
     has_progressed: bool
     is_finalizing: bool
     is_away: bool  # It is outside MPI, or cannot run.
@@ -154,6 +155,7 @@ class Record:
             process.transit,
             frozenset(way.world_peer for way in ways if way.state == "connecting" or way.queued or way.unsent_bytes),
             evidence.doubt_about_working(process) if process.meaning.modulus else None,
+            evidence.doubt_about_deliveries(process),
             has_progressed=bool(process.change and process.change.progressed),
             is_finalizing=process.phase == "finalizing",
             is_away=process.call is None or process.condition is not None,

@@ -39,7 +39,7 @@ def _with_socket(transport: Transport, queues: Queues | None) -> Transport:
 def _with_totals(process: Process, by_socket: Mapping[int, Queues]) -> Process:
     unsent, unread, written, arrived = map(sum, zip(*by_socket.values()))
     transit = process.transit
-    if transit:
+    if transit and transit.arrivals is not None:
         transit = Transit(transit.unsent + unsent, transit.unread + unread, transit.arrivals + arrived)
     # What was read counts twice, since the reader takes one off for a message that stays unexpected.
     progress = ((process.progress or 0) + written + 2 * (arrived - unread)) % PROGRESS_MODULUS

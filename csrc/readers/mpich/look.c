@@ -35,6 +35,7 @@ static void read_request(struct mpich *mpich, struct mpich_snapshot *snapshot, u
     if (kind == MPICH_UNKNOWN_KIND)
         mpich_mark_all(snapshot, MPICH_DAMAGED);
     snapshot->has_generalized_requests |= kind == MPICH_GENERALIZED;
+    snapshot->has_probed_message |= kind == MPICH_PROBED;
     snapshot->has_hidden_requests |= kind == MPICH_GENERALIZED || kind == MPICH_ONE_SIDED ||
                                      kind == MPICH_PARTITIONED || kind == MPICH_ENQUEUED;
     if (kind == MPICH_COLLECTIVE)

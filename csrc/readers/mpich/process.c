@@ -4,6 +4,7 @@
 #include "netmod_ucx.h"
 #include "pools.h"
 #include "search.h"
+#include "shared_memory.h"
 
 /* Offsets in MPIR_Process that all series share. */
 enum { STATE = 0, RANK = 12, SIZE = 16, NODE_COUNT = 28 };
@@ -290,7 +291,7 @@ void mpich_put_process(struct mpich *mpich)
     const struct mpich_snapshot *snapshot = mpich->snapshot;
     if (!snapshot)
         return;
-    if (!mpich_put_ucx_facts(mpich, snapshot))
+    if (!mpich_put_shared_memory(mpich, snapshot) && !mpich_put_ucx_facts(mpich, snapshot))
         put_progress(mpich);
     put_notes(facts, snapshot);
     mq_put_flag(facts, MQ_FIELD(process, hidden_requests), snapshot->has_hidden_requests);

@@ -46,7 +46,7 @@ struct mpich_snapshot {
     struct mpich_entry *entries;
     size_t entry_count, entry_capacity, request_count;
     bool has_bare_sends, has_bare_receives; /* Some are listed with no envelope. */
-    bool has_unplaced_collective, has_hidden_requests, has_generalized_requests;
+    bool has_unplaced_collective, has_hidden_requests, has_generalized_requests, has_probed_message;
 
     const char *missing_communicators, *incomplete[MQS_QUEUES];
     struct ucx *ucx;

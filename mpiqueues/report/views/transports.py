@@ -7,7 +7,7 @@ from ...model import Process, Transport, ranks
 from ..style import Cell, Style
 
 HEADING = ("Peers", "Transport", "Device", "State", "Queued sends", "Unsent bytes", "Unread bytes")
-NOT_READ = "mpiqueues reads them for Open MPI's ob1, and for UCX"
+NOT_READ = "mpiqueues reads them for Open MPI's ob1, for UCX, and for MPICH 5 on one node"
 
 
 def _count(number: int | None) -> Cell:

@@ -1,0 +1,11 @@
+/* What is on its way through MPICH 5's own shared memory. */
+#ifndef MPIQUEUES_MPICH_SHARED_MEMORY_H
+#define MPIQUEUES_MPICH_SHARED_MEMORY_H
+
+#include "snapshot.h"
+
+/* Puts the transports, the transit and the progress of a rank whose messages can go no other way. It puts
+ * nothing, and returns false, unless all of them were read. */
+bool mpich_put_shared_memory(struct mpich *mpich, const struct mpich_snapshot *snapshot);
+
+#endif
