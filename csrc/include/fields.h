@@ -69,7 +69,7 @@
 #define MQ_TRANSPORT(F, C) \
     F(number, world_peer) F(text, name) F(text, device) C(state, MQ_CONNECTION_STATES) F(unsigned, queued) \
     F(unsigned, unsent_bytes) F(unsigned, unread_bytes)
-#define MQ_TRANSIT(F, C) F(unsigned, unsent) F(unsigned, unread) F(unsigned, arrivals)
+#define MQ_TRANSIT(F, C) F(unsigned, unsent) F(unsigned, unread) F(unsigned, arrivals) F(unsigned, digest)
 
 /* Answers to questions, which are no part of the model. A request's answer also has an operation's fields,
  * and a communicator's has a communicator's. */

@@ -258,6 +258,7 @@ class Transit:
     unread: int  # Zero when all that has reached its transports has been through matching.
     # Changes whenever anything reaches its transports, and only then. Unknown where nothing counts that.
     arrivals: Optional[int] = None
+    digest: Optional[int] = None  # In its place, a hash of its latest messages. Nearly every send changes it.
 
 
 @dataclass(frozen=True)

@@ -243,7 +243,6 @@ static bool read_all(struct reading *reading)
 static void put_reading(const struct reading *reading, struct mq_facts *facts)
 {
     const uint64_t exact_in_json = ((uint64_t)1 << 48) - 1;
-    mq_put_unsigned(facts, MQ_FIELD(process, progress), reading->digest & exact_in_json);
     mq_put_list(facts, MQ_FIELD(process, transports));
     for (int32_t peer = 0; peer < reading->mpich->world_size; peer++) {
         mq_put_item_object(facts);
@@ -259,6 +258,7 @@ static void put_reading(const struct reading *reading, struct mq_facts *facts)
     mq_put_object(facts, MQ_FIELD(process, transit));
     mq_put_unsigned(facts, MQ_FIELD(transit, unsent), reading->unsent);
     mq_put_unsigned(facts, MQ_FIELD(transit, unread), reading->unread);
+    mq_put_unsigned(facts, MQ_FIELD(transit, digest), reading->digest & exact_in_json);
     mq_put_end(facts);
 }
 

@@ -4,8 +4,8 @@
 
 #include "snapshot.h"
 
-/* Puts the transports, the transit and the progress of a rank whose messages can go no other way. It puts
- * nothing, and returns false, unless all of them were read. */
+/* Puts the transports and the transit of a rank whose messages can go no other way. It puts nothing, and
+ * returns false, unless they were read whole. */
 bool mpich_put_shared_memory(struct mpich *mpich, const struct mpich_snapshot *snapshot);
 
 #endif

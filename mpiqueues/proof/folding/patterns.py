@@ -299,7 +299,8 @@ def _renumbered(process: Process, numbers: _Numbers) -> Process:
         pid=numbers.name(process.pid),
         progress=numbers.count(process.progress),
         io_bytes=numbers.count(process.io_bytes),
-        transit=transit and codec.replace(transit, arrivals=numbers.count(transit.arrivals)),
+        transit=transit
+        and codec.replace(transit, arrivals=numbers.count(transit.arrivals), digest=numbers.count(transit.digest)),
         activities=_each(
             process.activities,
             lambda activity: codec.replace(
