@@ -88,6 +88,8 @@ def _likeness(cohort: Cohort, message: Pending | None, is_for_culprit: bool) -> 
         key += [] if is_for_culprit else [operation.tag, operation.bytes, operation.site]
     elif cohort.blocked.process.communicators is None and call.arguments:
         key += [call.arguments.receive_tag, call.arguments.send_tag, call.arguments.on_world]
+    for each in call.arguments.unfinished if call.arguments else ():
+        key += [each.count, each.kind, each.communicator, each.tag, each.world_peer is None]
     return tuple(key)
 
 

@@ -39,6 +39,17 @@ class Frame:
 
 
 @dataclass(frozen=True)
+class Unfinished:
+    """Requests of a blocked call that are alike, as far as their handles could be followed."""
+
+    count: int
+    kind: Optional[str] = None  # Such as "send", "receive" or "collective". With none, they may have finished.
+    communicator: Optional[str] = None  # Its name.
+    world_peer: Optional[Wild] = None
+    tag: Optional[Wild] = None
+
+
+@dataclass(frozen=True)
 class Arguments:
     """What a blocked call was given, as recovered from its caller's frame and code."""
 
@@ -53,6 +64,7 @@ class Arguments:
     requests: Optional[tuple[int, ...]] = None  # The handles of the pending ones, as in an operation's `request`.
     hints: tuple[str, ...] = ()  # The fields above that may have changed since the call was made.
     on_world: bool = False  # The communicator is MPI_COMM_WORLD, which can be known where none can be read.
+    unfinished: tuple[Unfinished, ...] = ()  # What `requests` stand for, where the queues do not list them.
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,16 @@ def _from_arguments(cohort: Cohort) -> list[Node]:
     return [peer_node(peer) if blocked.call is blocked.process.call else peer]
 
 
+def _from_requests(cohort: Cohort) -> list[Node]:
+    """For a call whose requests no queue lists."""
+    blocked, arguments = cohort.blocked, cohort.blocked.call.arguments
+    peers = dict.fromkeys(each.world_peer for each in arguments.unfinished) if arguments else {}
+    named = [peer_node(peer) for peer in peers if isinstance(peer, int)]
+    if blocked.kind is Kind.ALL:
+        return [*named]
+    return [any_of(named)] if named and len(named) == len(peers) else []
+
+
 def _guess(cohort: Cohort, needs: Sequence[Need]) -> list[Node]:
     for activity in cohort.blocked.process.activities:
         if activity.target is not None:
@@ -68,6 +78,7 @@ def of_call(
     """Whom it needs, and whether that is a guess. `needs` and `are_idle` are of its messages."""
     blocked, instance = cohort.blocked, cohort.instance
     apparent = _from_messages(cohort, needs, are_idle) + _from_collectives(cohort, steps) or _from_arguments(cohort)
+    apparent = apparent or _from_requests(cohort)
     is_seen = any(item.operation.waited_on for item in (*blocked.messages, *blocked.steps))
     if blocked.kind is Kind.ANY and any(activity.untracked for activity in blocked.process.activities):
         return [cohort.job.any_of_group(None)], True

@@ -1,6 +1,6 @@
 """The arguments of blocked calls, against the values that the programs print."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 from unittest import mock
 
 import pytest
@@ -12,6 +12,7 @@ from mpiqueues.readers import arguments
 from mpiqueues.readers.options import Options
 
 import jobs
+import mpich_job
 from argument_cases import STACKS_ONLY, as_closed, cases, trusted
 from jobs import MPICH, OPENMPI, UCX
 
@@ -122,3 +123,45 @@ def test_an_unknown_reduction_is_not_another_one():
     call = replace(first.call, arguments=replace(first.call.arguments, operation=None))
     diagnosis = diagnose((replace(first, call=call), *others))
     assert [wait.peers for wait in diagnosis.waits] == [((2, 2, 1),)]
+
+
+REQUESTS = """* dup 1 0; * name 1 halo; 0 irecv 0 1 5 4; 0 irecv 0 1 5 4; 0 isend 0 2 1 1; 0 issend 1 2 7 4
+    1 irecv 0 0 8 4; 2 ibarrier 1; * ready; * waitall"""
+
+
+def unfinished(snapshot):
+    return [list(map(astuple, process.call.arguments.unfinished)) for process in snapshot.processes]
+
+
+def test_with_no_queues_requests_are_followed_to_their_peers():
+    """Message logging wraps ob1 in a PML that is not read."""
+    with jobs.scripted(OPENMPI, 3, REQUESTS, env={"OMPI_MCA_vprotocol": "pessimist"}) as job:
+        snapshot = report(job.settle().launcher.pid)
+    assert [process.communicators for process in snapshot.processes] == [None] * 3
+    assert unfinished(snapshot) == [
+        [(2, "receive", "MPI_COMM_WORLD", 1, 5), (1, "send", "halo", 2, 7)],
+        [(1, "receive", "MPI_COMM_WORLD", 0, 8)],
+        [(1, "collective", "halo", None, None)],
+    ]
+    waits = {wait.ranks[0][0]: wait.what.partition(" waits ")[2] for wait in snapshot.diagnosis.waits}
+    assert waits[1].startswith("for rank 0, with 1 receive with tag 8 on MPI_COMM_WORLD unfinished")
+    assert waits[2].startswith("for 1 collective request on halo")
+    assert snapshot.diagnosis.verdict == "waiting"
+
+
+def test_any_pmls_requests_give_their_communicator():
+    """With `--source tracker` and no tracker, nothing reads UCX's queues."""
+    with jobs.scripted(UCX, 3, REQUESTS) as job:
+        snapshot = report(job.settle().launcher.pid, "--source=tracker")
+    assert unfinished(snapshot)[0] == [
+        (2, "point-to-point", "MPI_COMM_WORLD", None, None),
+        (1, "point-to-point", "halo", None, None),
+    ]
+
+
+def test_a_closed_mpis_requests_are_only_counted(tmp_path):
+    script = "* irecv 0 0 1 4; * irecv 0 0 2 4; * ready; * waitall"
+    with jobs.scripted(MPICH, 1, script, env=mpich_job.closed_mpi(tmp_path)) as job:
+        snapshot = report(job.settle().launcher.pid)
+    assert unfinished(snapshot) == [[(2, None, None, None, None)]]
+    assert "waits for up to 2 requests, whose contents cannot be read" in snapshot.diagnosis.waits[0].what

@@ -25,6 +25,25 @@ static void put_group(const struct ompi *ompi, uint64_t group)
     ompi_put_group(ompi, MQ_FIELD(handle, group), group);
 }
 
+/* Of a request whose own structure is not known. Every PML and collective ends the common part with the
+ * communicator, and a PML names its classes for their direction. */
+static void put_common_part(const struct ompi *ompi, uint64_t request, const char *kind)
+{
+    struct mq_facts *facts = &ompi->provider->facts;
+    char class[64], name[OMPI_NAME_SIZE + 1];
+    uint64_t descriptor = ompi_word(ompi, request, ompi->class_offset);
+    uint64_t comm = ompi_word(ompi, request, ompi->classes[CLASS_REQUEST].size - ompi->reader->word);
+    bool is_message = strcmp(kind, "point-to-point") == 0;
+    if ((is_message || strcmp(kind, "collective") == 0) && ompi_is(ompi, comm, CLASS_COMMUNICATOR))
+        mq_put_text(facts, MQ_FIELD(handle, communicator), ompi_communicator_name(ompi, comm, name));
+    mq_read_text(ompi->reader, ompi_word(ompi, descriptor, 0), class, sizeof class);
+    if (is_message && strstr(class, "_send_request"))
+        kind = "send";
+    else if (is_message && strstr(class, "_recv_request"))
+        kind = "receive";
+    mq_put_text(facts, MQ_FIELD(handle, kind), kind);
+}
+
 static void put_request(const struct ompi *ompi, uint64_t address)
 {
     static const char *const kinds[] = {"point-to-point", "file",  "generalized",  "one-sided",  "collective",
@@ -42,7 +61,7 @@ static void put_request(const struct ompi *ompi, uint64_t address)
         mq_put_text(facts, MQ_FIELD(handle, communicator), ompi_communicator_name(ompi, request.comm, name));
         ompi_read_request(ompi, &request, &operation);
     } else if (kind < sizeof kinds / sizeof *kinds) {
-        mq_put_text(facts, MQ_FIELD(handle, kind), kinds[kind]);
+        put_common_part(ompi, address, kinds[kind]);
         if (request.state == OMPI_INACTIVE)
             operation.state = MQ_STATE_INACTIVE;
         else if (ompi_word(ompi, address, ompi->request.complete) == 1)

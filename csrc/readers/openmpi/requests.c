@@ -68,7 +68,7 @@ bool ompi_load_request(const struct ompi *ompi, uint64_t address, struct ompi_re
     uint64_t faults = ompi->reader->faults;
     *request =
         (struct ompi_request){.address = address, .state = ompi_int(ompi, address, ompi->request.state)};
-    if (!ompi_is(ompi, address, CLASS_OB1_RECEIVE) && !ompi_is(ompi, address, CLASS_OB1_SEND))
+    if (!ompi_is_a(ompi, address, CLASS_OB1_RECEIVE) && !ompi_is_a(ompi, address, CLASS_OB1_SEND))
         return false;
     if (request->state == OMPI_INVALID)
         return ompi->reader->faults == faults;

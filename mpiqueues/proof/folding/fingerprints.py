@@ -82,7 +82,7 @@ def _thread_traits(thread: Thread) -> ThreadTraits:
 
 def _without_addresses(call: Call) -> Call:
     """Or no two polling ranks would have the same traits."""
-    arguments = call.arguments and codec.replace(call.arguments, communicator=None, requests=None)
+    arguments = call.arguments and codec.replace(call.arguments, communicator=None, requests=None, unfinished=())
     return codec.replace(call, return_address=None, arguments=arguments)
 
 

@@ -203,6 +203,9 @@ def _call(call: Call | None, numbers: _Numbers) -> Call | None:
             source="any" if arguments.source == "any" else peer(arguments.source),
             destination=peer(arguments.destination),
             requests=_each(arguments.requests, numbers.name),
+            unfinished=_each(
+                arguments.unfinished, lambda it: codec.replace(it, world_peer=numbers.rank(it.world_peer))
+            ),
         )
     return codec.replace(call, return_address=numbers.name(call.return_address), arguments=arguments)
 

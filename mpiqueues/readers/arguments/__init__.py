@@ -10,6 +10,7 @@ from ...base.architectures import AARCH64, X86_64
 from ...model import Process, Thread, calls, columns, stacks
 from ...model.calls import Kind
 from ...targets.target import Target
+from . import requests
 
 MISSING = (
     "The arguments of blocked calls are not shown, since mpiqueues was built without Capstone; "
@@ -62,7 +63,7 @@ def add_to(process: Process, target: Target) -> Process:
             has_threads = any(other is not thread and not stacks.is_mpis_own(other) for other in process.threads)
             arguments = Recovery(target, thread, bool(OPEN_MPI.match(process.mpi or "")), has_threads).arguments()
             if arguments and thread.call:
-                completed = codec.replace(thread.call, arguments=arguments)
+                completed = codec.replace(thread.call, arguments=requests.followed(arguments, process, target))
                 call = completed if call is thread.call else call
                 thread = codec.replace(thread, call=completed)
         threads.append(thread)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
 from ...base.text import plural
 from ...explain.analysis import Analysis
 from ...explain.groups import Group, peers_of
-from ...model import Frame, Wait, Wild, calls, ranks
+from ...model import Frame, Unfinished, Wait, Wild, calls, ranks
 from ...model.calls import Kind
 from ...proof.blockages import Awaited, Blockage
 from ...proof.graph import Gate
@@ -81,6 +82,21 @@ def _for_arguments(blockage: Blockage, whom: str | None) -> str | None:
     return f"for {_tag(arguments.receive_tag)} from {whom}{hint}"
 
 
+def _for_requests(unfinished: Sequence[Unfinished], whom: str | None) -> str:
+    """Where no queue lists a call's requests, their handles may still lead to some of this."""
+    total = sum(each.count for each in unfinished)
+    if all(each.kind is None for each in unfinished):
+        return f"for {'up to ' * (total > 1)}{plural(total, 'request')}, whose contents cannot be read"
+    counts: Counter[str] = Counter()
+    for each in unfinished:
+        counts[each.kind if each.kind in ("send", "receive") else f"{each.kind or 'other'} request"] += each.count
+    text = " and ".join(plural(count, kind) for kind, count in counts.items())
+    text += f" with {_tag(unfinished[0].tag)}" if total == 1 and unfinished[0].tag is not None else ""
+    names = dict.fromkeys(each.communicator for each in unfinished)
+    text += f" on {' and '.join(filter(None, names))}" if all(names) and len(names) <= MAX_QUOTED else ""
+    return f"for {whom}, with {text} unfinished" if whom else f"for {text}"
+
+
 def _in_mpi(group: Group, whom: str | None) -> str:
     blockage, message = group.blockage, group.message
     verb = "polls" if blockage.kind is Kind.POLL else "waits"
@@ -94,6 +110,8 @@ def _in_mpi(group: Group, whom: str | None) -> str:
         return f"{verb} {_for_collective(blockage, whom)}"
     if named := _for_arguments(blockage, whom):
         return f"{verb} {named}"
+    if blockage.call.arguments and blockage.call.arguments.unfinished:
+        return f"{verb} {_for_requests(blockage.call.arguments.unfinished, whom)}"
     if message:
         return f"{verb}, perhaps {_for_message(group, message, whom)}"
     return f"{verb} for {whom or 'something that cannot be seen'}"
