@@ -42,11 +42,11 @@ class Frame:
 class Unfinished:
     """Requests of a blocked call that are alike, as far as their handles could be followed."""
 
-    count: int
+    count: int  # How many there are.
     kind: Optional[str] = None  # Such as "send", "receive" or "collective". With none, they may have finished.
     communicator: Optional[str] = None  # Its name.
-    world_peer: Optional[Wild] = None
-    tag: Optional[Wild] = None
+    world_peer: Optional[Wild] = None  # The source or destination, as a rank of MPI_COMM_WORLD.
+    tag: Optional[Wild] = None  # As the program gave it.
 
 
 @dataclass(frozen=True)
