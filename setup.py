@@ -99,7 +99,7 @@ LIBDW_USERS = [
     module("_layouts", sources("direct/image", "direct/names", "direct/types", "direct/layouts_module"), ["dw", "elf"])
 ]
 if PROCESSOR in ("x86_64", "aarch64"):
-    DIRECT = [file for file in sources("direct/*", "direct/values/*") if "layouts_module" not in file]
+    DIRECT = [file for file in sources("direct/*", "direct/*/*", "tracker/line_tables") if "layouts_module" not in file]
     LIBDW_USERS.append(module("_direct", DIRECT, ["dw", "elf", "dl", "pthread"]))
 for extension in LIBDW_USERS:
     extension.optional = True

@@ -7,6 +7,9 @@ class Image: ...
 class Process:
     """A capsule named "mpiqueues.target", which points to a `struct mq_target`."""
 
+class Profile:
+    """Threads that sample a process for as long as this lasts. csrc/direct/profile/profile.h describes them."""
+
 def open_image(file: int, path: bytes, /) -> Image | None:
     """Takes over the descriptor. None if it is not an ELF file."""
 
@@ -73,3 +76,21 @@ def python_variable(process: Process, frame: int, path: _Path, /) -> _Value: ...
 def python_locals(process: Process, frame: int, /) -> list[tuple[str, _Value]]: ...
 def raised(process: Process, thread: int, is_main: bool, /) -> tuple[str, list[_Value], list[_PythonPlace]] | None:
     """The type, the arguments and the traceback of the exception that a thread handles, or that ended the script."""
+
+def start_profile(process: Process, rate: float, /) -> Profile:
+    """`rate` is in ticks a second. Raises OSError if no thread can be started."""
+
+def set_stride(profile: Profile, stride: int, /) -> None:
+    """From now on, sample only at the ticks whose numbers are multiples of this."""
+
+_Sample = tuple[int, int, int, bytes, bytes]
+
+def take_samples(profile: Profile, /) -> tuple[list[_Sample], float, float, int]:
+    """Since the last time: the samples, the `cost` and `held` of `struct mq_harvest`, and its errno.
+
+    A sample is a tick, a thread, its activity, and arrays of addresses and of `struct mq_python_position`.
+    """
+
+def python_positions(process: Process, thread: int, is_main: bool, /) -> bytes: ...
+def python_place(process: Process, code: int, instruction: int, /) -> tuple[str, str, int] | None:
+    """The function, file and line of a `struct mq_python_position`."""

@@ -3,6 +3,7 @@
 
 #include "bindings.h"
 #include "places.h"
+#include "profile/module.h"
 #include "sample.h"
 #include "types.h"
 #include "unwind.h"
@@ -337,6 +338,7 @@ __attribute__((visibility("default"))) PyMODINIT_FUNC PyInit__direct(void)
 {
     PyObject *created = PyModule_Create(&module);
     if (created && (PyModule_AddFunctions(created, mq_value_methods) != 0 ||
+                    PyModule_AddFunctions(created, mq_profile_methods) != 0 ||
                     PyModule_AddIntConstant(created, "MACHINE", MQ_MACHINE) != 0 ||
                     PyModule_AddIntConstant(created, "SAVED_COUNT", MQ_SAVED_COUNT) != 0 ||
                     PyModule_AddIntConstant(created, "STATUS_SIZE", sizeof(struct elf_prstatus)) != 0))

@@ -8,6 +8,10 @@
 #include <sys/wait.h>
 #include <time.h>
 
+/* A thread can have only one tracer, so those of ours that want the same one take turns. */
+enum { TURNS = 64 };
+static pthread_mutex_t turns[TURNS] = {[0 ... TURNS - 1] = PTHREAD_MUTEX_INITIALIZER};
+
 struct pause {
     struct mq_sample *sample;
     double deadline;
@@ -69,9 +73,12 @@ int mq_sample_in_pause(struct mq_sample *sample, double deadline)
     /* Ctrl-Z must wait, or the thread would stay stopped for as long as we do. */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_mutex_t *turn = &turns[sample->thread.id % TURNS];
+    pthread_mutex_lock(turn);
     int error = pthread_create(&tracer, NULL, trace, &pause);
     if (!error)
         pthread_join(tracer, NULL);
+    pthread_mutex_unlock(turn);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return error ? error : pause.error;
 }

@@ -23,4 +23,8 @@ enum mq_pausing {
  * Any other says why the process may not be read. */
 int mq_take_sample(struct mq_sample *sample, enum mq_pausing pausing, double seconds);
 
+/* The first of those ways alone. Returns as above, or MQ_RUNNING if the thread does not sleep. */
+enum { MQ_RUNNING = -1 };
+int mq_sample_asleep(struct mq_sample *sample);
+
 #endif

@@ -4,8 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Whether a frame keeps a register at a fixed distance from its canonical frame address. */
-static bool is_saved_at(Dwarf_Frame *frame, int number, uint64_t *offset)
+bool mq_is_saved_at(Dwarf_Frame *frame, int number, uint64_t *offset)
 {
     Dwarf_Op own[3], *ops;
     size_t count;
@@ -27,8 +26,9 @@ static bool find_cfa(struct mq_state *state, Dwarf_Frame *frame)
         return true;
     uint64_t base = state->registers[MQ_FRAME_POINTER], base_offset, return_offset;
     if (state->lost & MQ_BIT(MQ_FRAME_POINTER) || base < state->registers[MQ_STACK_POINTER] ||
-        !is_saved_at(frame, MQ_FRAME_POINTER, &base_offset) ||
-        !is_saved_at(frame, MQ_LINK_REGISTER, &return_offset) || return_offset != base_offset + sizeof base)
+        !mq_is_saved_at(frame, MQ_FRAME_POINTER, &base_offset) ||
+        !mq_is_saved_at(frame, MQ_LINK_REGISTER, &return_offset) ||
+        return_offset != base_offset + sizeof base)
         return false;
     state->cfa = base - base_offset;
     return true;

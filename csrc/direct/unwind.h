@@ -17,6 +17,9 @@ struct mq_frame {
 size_t mq_unwind(const struct mq_process *process, const struct mq_thread *thread, struct mq_frame *frames,
                  size_t most);
 
+/* Whether a frame keeps a register at a fixed distance from its canonical frame address. */
+bool mq_is_saved_at(Dwarf_Frame *frame, int number, uint64_t *offset);
+
 /* The function that the call before a return address reached through the GOT, or 0. */
 uint64_t mq_callee(const struct mq_process *process, uint64_t return_address);
 

@@ -17,6 +17,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import os
+import shutil
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -27,11 +28,12 @@ from ..collect.profiling import Run
 from ..errors import Error, NoProcess
 from ..explain.profile.summary import Summary, summarise
 from ..readers.options import SOURCES
-from ..report.profile import as_json, page, text
+from ..report.profile import as_json, page, speedscope, text
 from . import nodes, options, terminal
 
 DEFAULT_SECONDS = 10.0
 MAX_RATE = 1000
+PIPE_COLUMNS = 100
 
 
 def _duration(word: str) -> float:
@@ -53,7 +55,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--duration", type=_duration, metavar="SECONDS", help="sample for so long, then print a summary")
     add("--json", action="store_true", help="print the summary as JSON")
     add("--html", metavar="FILE", help="also write a page with a map of ranks over time and flame graphs")
-    add("--rate", type=_rate, metavar="N", help="samples a second of each rank (default: what costs the job under 1%%)")
+    add("--speedscope", metavar="FILE", help="also write the stacks in the format of speedscope, a profile viewer")
+    add(
+        "--rate",
+        type=_rate,
+        metavar="N",
+        help="samples a second of each rank (default: 100, if that is cheap)",
+    )
     add("--source", choices=SOURCES, default="auto", help="where queues come from (default auto)")
     group = parser.add_argument_group("jobs on many nodes")
     nodes.add_choices(group)
@@ -84,11 +92,14 @@ def _check(arguments: argparse.Namespace) -> None:
         arguments.parser.error(f"{target!r} is not a pid; top samples a running job, and `mpiqueues show` reads files")
     if target and nodes.are_named(arguments):
         arguments.parser.error("give a pid, or nodes (--slurm, --hosts and the like), but not both")
-    files.spare([arguments.hostfile], [arguments.html])
-    if arguments.html:
-        folder = os.path.dirname(os.path.abspath(arguments.html))
-        if os.path.isdir(arguments.html) or not (os.path.exists(arguments.html) or os.access(folder, os.W_OK)):
-            raise Error(f"cannot write {arguments.html}; choose a file in a writable folder")
+    outputs = [arguments.html, arguments.speedscope]
+    files.spare([arguments.hostfile], outputs)
+    if all(outputs) and len(set(map(os.path.realpath, outputs))) == 1:
+        arguments.parser.error("--html and --speedscope name the same file; give each its own")
+    for path in filter(None, outputs):
+        folder = os.path.dirname(os.path.abspath(path))
+        if os.path.isdir(path) or not (os.path.exists(path) or os.access(folder, os.W_OK)):
+            raise Error(f"cannot write {path}; choose a file in a writable folder")
 
 
 def _sample(arguments: argparse.Namespace) -> Summary:
@@ -117,7 +128,10 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         terminal.write(sys.stdout, [codec.dumps(as_json.document(summary))])
     else:
-        terminal.write(sys.stdout, text.render(summary, terminal.style_for(sys.stdout)))
+        width = shutil.get_terminal_size((PIPE_COLUMNS, 0)).columns
+        terminal.write(sys.stdout, text.render(summary, terminal.style_for(sys.stdout), width))
     if arguments.html:
         files.write(arguments.html, page.page(summary))
+    if arguments.speedscope:
+        files.write(arguments.speedscope, codec.dumps(speedscope.document(summary)))
     return 0

@@ -92,6 +92,11 @@ class Collector:
         self._counters = Counters()
         self._fallback = why_no_direct_reader()
 
+    @property
+    def subject(self) -> tuple[LocalJob, Options]:
+        """What it reads, and how."""
+        return self._job, self._options
+
     def __enter__(self) -> Collector:
         return self
 

@@ -28,7 +28,7 @@ from .cluster import packing, protocol
 from .cluster.protocol import Request
 from .collector import Collector, with_the_dead
 from .discover import LocalJob
-from .profile.node import Node
+from .profile.node import Node, longest_silence
 from .sentry import Sentry
 from .team import Progress, Task, Team
 
@@ -182,13 +182,20 @@ class Server:
     def sample(
         self, job: LocalJob, batch_seconds: float, duration: float | None, rate: float | None
     ) -> Iterator[Answer]:
-        """A batch at regular times, until the duration is over or the ranks have ended."""
+        """Batches, until the duration is over or the ranks have ended. Each round of work has a budget of its own."""
+        budget = BUDGET * (self._request.seconds - longest_silence(batch_seconds))
+
+        def on_ranks(task: Task, work: Mapping[Rank, Any]) -> dict[Rank, Any]:
+            self._deadline = time.monotonic() + budget
+            return self._on_ranks(job, task, work)
+
         yield Answer(more=True)
-        node, began, duration = Node(job, self._request.options, rate), time.monotonic(), duration or math.inf
-        while (elapsed := time.monotonic() - began) < duration and not node.has_ended:
-            # A batch ends with a column of the timeline, or they would drift and leave columns empty.
-            seconds = min(batch_seconds - elapsed % batch_seconds, duration - elapsed)
-            yield Answer(value=node.sample(seconds, lambda: self.is_interrupted()), more=True)
+        try:
+            node = Node(job, on_ranks, rate)
+            for batch in node.batches(batch_seconds, duration or math.inf, lambda: self.is_interrupted()):
+                yield Answer(value=batch, more=True)
+        finally:
+            self.close()  # The samplers end with their workers.
         yield Answer()
 
     def guard(self) -> Iterator[Answer]:

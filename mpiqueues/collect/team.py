@@ -38,6 +38,10 @@ Progress = Callable[[], None]
 Task = Callable[[Collector, Any], Any]  # On the collector of one rank. It is pickled, so it needs a global name.
 
 
+class Overdue(Error):
+    """The time ran out while this very rank was being read."""
+
+
 def _serve(channel: connection.Connection, job: LocalJob, options: Options, isolate: bool) -> None:
     """Until the channel closes. Each result goes at once, so that a rank that blocks hides none before it."""
     with channel, contextlib.suppress(EOFError, OSError), contextlib.ExitStack() as collectors:
@@ -170,7 +174,7 @@ class Team:
         for number, worker in self._workers.items():
             if worker.work:
                 slow, *rest = (rank for rank, _ in worker.work)
-                results[slow] = Error(f"{out_of_time} while it was being read; {remedy}")
+                results[slow] = Overdue(f"{out_of_time} while it was being read; {remedy}")
                 results.update(dict.fromkeys(rest, Error(f"{out_of_time} before its turn; {remedy}")))
                 self._shares[number].sort(key=slow.__eq__)  # Next time it is last, and hides no other.
         self.close(only_busy=True, is_patient=False)

@@ -44,11 +44,6 @@ def _saved_registers(row: tuple[int, ...]) -> tuple[int | None, ...]:
     return tuple(None if lost >> index & 1 else value for index, value in enumerate(values))
 
 
-def addresses(unwound: bytes) -> bytes:
-    """The first field of each frame in an array, which is all that its names depend on."""
-    return memoryview(unwound).cast("Q")[:: FRAME.size // 8].tobytes()
-
-
 def stack_span(unwound: bytes) -> tuple[int, int]:
     """The address and size of the stack that an array of frames covers."""
     innermost, outermost = FRAME.unpack_from(unwound)[-1], FRAME.unpack_from(unwound, -FRAME.size)[-1]
@@ -98,6 +93,11 @@ class NativeTarget:
         """For each `struct mq_frame`, the functions that are inlined there, and then the one that holds them."""
         located = (self._locate(row[0], row[1]) for row in FRAME.iter_unpack(unwound))
         return [image.frames(address) if image else (Frame(address=address),) for image, address in located]
+
+    def as_unwound(self, addresses: Sequence[int]) -> bytes:
+        """An array of `struct mq_frame` with no registers, which is enough to name its frames."""
+        rest = [0] * (2 + _direct.SAVED_COUNT)
+        return b"".join(FRAME.pack(address, _direct.module_at(self.native, address), *rest) for address in addresses)
 
     def is_main(self, thread: int) -> bool:
         return thread == self.identity.pid

@@ -5,9 +5,9 @@ import pickle
 import random
 
 import pytest
-
 from mpiqueues.collect.profile.pace import Pace
 from mpiqueues.collect.profile.room import Room
+
 from mpiqueues.explain.profile import warnings
 from mpiqueues.explain.profile.batch import Batch, Length, Look, RankBatch, Samples, Site
 from mpiqueues.explain.profile.summary import summarise

@@ -1,4 +1,6 @@
 #include "python_frames.h"
+#include "../../tracker/line_tables.h"
+#include "../expression.h"
 #include <string.h>
 
 #define MAX_THREADS 1024
@@ -43,7 +45,7 @@ static void read_words(const struct mq_python *python, uint64_t address, uint64_
 static uint64_t first_thread(const struct mq_python *python, uint64_t interpreter)
 {
     enum { NEAR = 24 };
-    static uint64_t words[INTERPRETER_WORDS];
+    uint64_t words[INTERPRETER_WORDS];
     size_t count = python->minor >= 13 ? INTERPRETER_WORDS : NEAR;
     read_words(python, interpreter, words, count);
     for (size_t i = 0; i < count; i++)
@@ -202,39 +204,66 @@ uint64_t mq_python_exception(const struct mq_python *python, uint64_t thread)
     return mq_python_flags(python, last) & MQ_PY_EXCEPTION ? last : 0;
 }
 
-static int64_t signed_varint(const unsigned char *bytes, size_t size)
+/* `instruction` is in bytes from the start of the code. One that has no line gets that of the one before. */
+static int line_of(const struct mq_python *python, uint64_t code, int64_t instruction)
 {
-    uint64_t number = 0;
-    for (size_t i = 0; i < size && i < 8; i++) {
-        number |= (uint64_t)(bytes[i] & 63) << 6 * i;
-        if (!(bytes[i] & 64))
-            break;
-    }
-    return number & 1 ? -(int64_t)(number >> 1) : (int64_t)(number >> 1);
+    enum { BYTES_DATA = 32 };
+    static unsigned char contents[MAX_LINE_TABLE];
+    uint64_t bytes = mq_python_attribute(python, code, "co_linetable");
+    int minor = bytes ? python->minor : 9;
+    bytes = bytes ? bytes : mq_python_attribute(python, code, "co_lnotab");
+    uint64_t size = mq_python_word(python, bytes + 2 * (uint64_t)WORD);
+    struct mqt_line_table table = {
+        .bytes = contents,
+        .size = size < sizeof contents ? size : sizeof contents,
+        .line = (int32_t)mq_python_word(python, mq_python_field(python, code, "co_firstlineno")),
+    };
+    if (!mq_process_read(python->process, bytes + BYTES_DATA, table.size, contents))
+        return 0;
+    int line = mqt_line_at(&table, minor, instruction);
+    return line || table.used >= table.size ? line : (int)table.line;
 }
 
-/* By the table that CPython's Objects/locations.md describes, from 3.11 on. Each entry starts with a set top
- * bit. */
-static int line_of(const struct mq_python *python, uint64_t code, int instruction)
+size_t mq_python_positions(const struct mq_python *python, uint64_t thread,
+                           struct mq_python_position *positions, size_t most)
 {
-    enum { BYTES_DATA = 32, SAME_LINE = 10, NO_COLUMNS = 13, NO_PLACE = 15 };
-    static unsigned char table[MAX_LINE_TABLE];
-    uint64_t bytes = mq_python_attribute(python, code, "co_linetable");
-    uint64_t size = mq_python_word(python, bytes + 2 * (uint64_t)WORD);
-    int64_t line = (int32_t)mq_python_word(python, mq_python_field(python, code, "co_firstlineno"));
-    size = size < sizeof table ? size : sizeof table;
-    if (!mq_process_read(python->process, bytes + BYTES_DATA, size, table))
-        return 0;
-    for (size_t i = 0; i < size; i++) {
-        int form = table[i] >> 3 & 15;
-        if (!(table[i] & 128))
-            continue;
-        if (form >= SAME_LINE && form < NO_PLACE)
-            line += form < NO_COLUMNS ? form - SAME_LINE : signed_varint(table + i + 1, size - i - 1);
-        if ((instruction -= 2 * ((table[i] & 7) + 1)) < 0)
-            return (int)line;
+    enum { INSTRUCTION = 56, OLD_INSTRUCTION_TO_LOCALS = 256 };
+    struct layout layout = layout_of(python);
+    uint64_t instruction = python->minor >= 11 ? INSTRUCTION : layout.locals - OLD_INSTRUCTION_TO_LOCALS;
+    struct mq_state memory = {.process =
+                                  python->process}; /* Frames lie side by side, so a page holds many. */
+    uint64_t frame = mq_python_word(python, thread + layout.current);
+    if (layout.through >= 0)
+        frame = mq_python_word(python, frame + (uint64_t)layout.through);
+    size_t count = 0;
+    for (; frame && count < most; count++) {
+        struct mq_python_position *position = &positions[count];
+        if (!mq_load(&memory, frame + layout.code, &position->code) ||
+            !mq_load(&memory, frame + instruction, &position->instruction) ||
+            !mq_load(&memory, frame + layout.previous, &frame))
+            break;
+        if (python->minor < 11)
+            position->instruction = (uint32_t)position->instruction;
     }
-    return 0;
+    return count;
+}
+
+bool mq_python_place_of(const struct mq_python *python, struct mq_python_position position,
+                        struct mq_python_place *place)
+{
+    enum { TYPE = 8, BASIC_SIZE = 32 };
+    uint64_t code = position.code & ~UINT64_C(3);
+    if (!name_code(python, code, place))
+        return false;
+    /* Python 3.9 counts bytes, 3.10 counts instructions, and later ones point into the end of the code. */
+    int64_t offset = (int32_t)position.instruction;
+    if (python->minor >= 11)
+        offset = (int64_t)(position.instruction - code -
+                           mq_python_word(python, mq_python_word(python, code + TYPE) + BASIC_SIZE));
+    else if (mq_python_attribute(python, code, "co_linetable"))
+        offset *= 2;
+    place->line = line_of(python, code, offset > 0 ? offset : 0);
+    return true;
 }
 
 bool mq_python_next_raiser(const struct mq_python *python, uint64_t exception, struct mq_python_place *place)

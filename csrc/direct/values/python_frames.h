@@ -16,6 +16,18 @@ uint64_t mq_python_thread(const struct mq_python *python, pid_t thread, bool is_
 /* Steps to the innermost frame if `place->frame` is 0, and else to its caller. Lines are left out. */
 bool mq_python_next_frame(const struct mq_python *python, uint64_t thread, struct mq_python_place *place);
 
+/* Where a frame is. It is quick to read, and is named later. */
+struct mq_python_position {
+    uint64_t code, instruction;
+};
+
+/* Of a thread's frames, innermost first. Returns how many it wrote. Any thread may call it. */
+size_t mq_python_positions(const struct mq_python *python, uint64_t thread,
+                           struct mq_python_position *positions, size_t most);
+/* The function, file and line. False for a frame that has no code. */
+bool mq_python_place_of(const struct mq_python *python, struct mq_python_position position,
+                        struct mq_python_place *place);
+
 /* The name is a local, or else a global of the frame's module. */
 void mq_python_read_variable(const struct mq_python *python, uint64_t frame, const struct mq_path *path,
                              struct mq_value *value);

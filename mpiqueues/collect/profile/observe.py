@@ -1,54 +1,17 @@
-"""Reduce a stack, or a look at a rank's queues, to the little that a profile keeps of it."""
+"""Reduce a look at a rank's queues to the little that a profile keeps of it."""
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 
-from ...explain.profile.batch import Length, Site, Stream
-from ...model import QUEUES, Call, Frame, Process, QueueName, Ranges, Thread, calls, columns, ranks, stacks
+from ...explain.profile.batch import Length, Stream
+from ...model import QUEUES, Process, QueueName, Ranges, calls, columns, ranks
 from ...model.calls import Kind
 from ...proof import blocked_calls
 from ...proof.records import Record
 
 MAX_STREAMS = 4
 MAX_AWAITED = 32
-MAX_DEPTH = 40
-MAX_NAME = 200
-
-
-def site_of_call(call: Call) -> Site:
-    name = call.function or "an MPI call"
-    if call.user and (call.user.file or not call.caller):  # With no line, a library's function says more.
-        return Site(name, call.user.function, call.user.file, call.user.line)
-    return Site(name, call.caller, call.file, call.line)
-
-
-def _name(frame: Frame) -> str:
-    return (frame.function or f"[{os.path.basename(frame.module or 'unknown')}]")[:MAX_NAME]
-
-
-def site_of(thread: Thread) -> Site:
-    if thread.call:
-        return site_of_call(thread.call)
-    place = stacks.users_place(thread.frames)
-    if place is None or not place.file:
-        outside = [frame for frame in thread.frames if not stacks.is_system(frame)]
-        place = next((frame for frame in outside if frame.function), outside[0] if outside else None)
-    if place and place.function in stacks.INTERPRETER_LOOPS:
-        return Site(None, "Python code")
-    return Site(None, _name(place), place.file, place.line) if place else Site()
-
-
-def path_of(thread: Thread) -> tuple[str, ...]:
-    """Outermost first, without the C library's start and without the MPI's internals."""
-    frames = list(thread.frames[stacks.mpi_depth(thread.frames) if thread.call else 0 :])
-    while len(frames) > 1 and (stacks.is_system(frames[-1]) or frames[-1].function == "_start"):
-        frames.pop()
-    names = [_name(frame) for frame in reversed(frames)][:MAX_DEPTH]
-    if thread.call:
-        names.append(thread.call.function or "an MPI call")
-    return tuple(names)
 
 
 def _length(process: Process, name: QueueName) -> Length | None:

@@ -1,189 +1,208 @@
-"""Sample one rank, and hold what was found until the next batch."""
+"""Sample one rank. This runs in a worker of the node's team, where the tasks at the end are sent."""
 
 from __future__ import annotations
 
+import math
 import os
+import signal
 import time
-from collections import Counter
+import weakref
 
-from ... import codec
+from ... import _direct, codec
 from ...base import procfs
 from ...errors import Error
-from ...explain.profile import imbalance
-from ...explain.profile.batch import Look, RankBatch, Samples, Site
-from ...model import Process, Ranges, Thread, calls, ranks
+from ...explain.profile.batch import Look, RankBatch, Site
+from ...model import Process, Ranges, ranks, stacks
 from ...proof import change
-from ...readers.options import Options
-from ...targets import native
 from ...targets.direct import DirectTarget
-from ...targets.target import Rank
-from .. import collector
+from .. import collector, team
+from ..collector import Collector
 from ..live import LiveRank
-from . import observe
+from . import observe, sites
+from .moments import Moments
+from .naming import Names
 
-Stack = tuple[Site, tuple[str, ...]]
-
-MAX_THREADS = 4
-MAX_KNOWN_STACKS = 512
+USUAL_RATE = 100.0
+BUDGET = 0.0075  # The share of a thread's time that its samples may take. The rest of 1% is for Python's work.
+LONGEST_STRIDE = 64
 RELOAD_SECONDS = 2.0  # Doubled each time, since code that was made at run time never gets a name.
 STOPPED = "it is stopped by a signal; `kill -CONT` lets it run on"
-RETRY_SECONDS = 5.0  # A rank that gets no CPU holds up the sampling of all the others.
+
+
+def stride_for(cost: float, stride: int) -> int:
+    """At every how many ticks to sample, if a `stride` has cost that share of the time. All ranks keep in step."""
+    wanted = stride * cost / BUDGET
+    return min(1 << math.ceil(math.log2(wanted)), LONGEST_STRIDE) if wanted > 1 else 1
 
 
 class Probe:
-    def __init__(self, rank: Rank, options: Options) -> None:
-        self._rank, self._options = rank, options
-        self.pid = rank.pid
-        self.pauses: list[float] = []  # In seconds, for the caller to take.
-        self.world_rank = rank.world_rank
-        self.world_size = rank.world_size
-        self.ended = False
-        self._target: DirectTarget | None = None
+    def __init__(self, of: Collector) -> None:
+        job, self._options = of.subject
+        (self._rank,) = job.ranks
+        self._pid, self._world_rank, self._world_size = self._rank.pid, self._rank.world_rank, self._rank.world_size
+        self._opened: tuple[DirectTarget, Names] | None = None
+        self._profile: _direct.Profile | None = None
+        self._stride, self._cost, self._costed_at = 1, 0.0, 0.0
         self._reload_at, self._reload_seconds = 0.0, RELOAD_SECONDS
-        self._retry_at = 0.0
-        self._threads = [rank.pid]  # The main thread, and those that were seen in an MPI call.
         self._trouble: str | None = None
         self._no_queues: str | None = None
-        self._samples: Counter[Stack] = Counter()
-        self._known: dict[bytes, Stack] = {}  # Naming a stack costs more than taking it.
         self._looks: list[tuple[float, Look]] = []
         self._last_look: Process | None = None
-        self._last_wait: list[Site | None] = []  # Empty before the first sample.
-        self._moved = False
+        self._last_waits: set[Site | None] = set()  # That of the latest sample, once there is one.
+        self._moved, self._paused = False, 0.0
         self._times = self._scheduler_times()
 
     def _scheduler_times(self) -> tuple[int, int] | None:
-        fields = procfs.read(f"{self.pid}/schedstat").split()
+        fields = procfs.read(f"{self._pid}/schedstat").split()
         return (int(fields[0]), int(fields[1])) if len(fields) > 1 else None
 
-    def _read_cpus(self) -> Ranges:
+    def _memory(self) -> int | None:
+        pages = procfs.read(f"{self._pid}/statm").split()
+        return int(pages[1]) * os.sysconf("SC_PAGESIZE") or None if pages else None
+
+    def _cpus(self) -> Ranges:
         try:
-            return ranks.as_set(os.sched_getaffinity(self.pid))
+            return ranks.as_set(os.sched_getaffinity(self._pid))
         except OSError:
             return ()
 
-    def _open(self) -> DirectTarget:
-        if self._target is None:
-            self._target = DirectTarget(self._rank)
-            self._known.clear()
-        return self._target
+    def _open(self) -> tuple[DirectTarget, Names]:
+        if self._opened is None:
+            target = DirectTarget(self._rank)
+            self._opened = target, Names(target)
+        return self._opened
 
-    def _notice_end(self) -> None:
-        self.ended = self.ended or not procfs.is_alive(self.pid, self._rank.started)
-
-    def _is_ready(self) -> bool:
-        return not self.ended and time.monotonic() >= self._retry_at
-
-    def _fail(self, error: Exception, began: float) -> None:
-        self._notice_end()
-        if self.ended:
-            return
+    def _fail(self, error: Exception) -> None:
         if isinstance(error, OSError):
             self._trouble = collector.explain(self._rank, error).unknown["communicators"]
         else:
             self._trouble = f"{error}; `mpiqueues show` can read it through gdb"
-        if time.monotonic() - began > 1:
-            self._retry_at = time.monotonic() + RETRY_SECONDS
-
-    def _notice_new_libraries(self, thread: Thread) -> None:
-        if any(frame.module is None for frame in thread.frames) and time.monotonic() >= self._reload_at:
-            self._target = None
-            self._reload_at = time.monotonic() + self._reload_seconds
-            self._reload_seconds *= 2
-
-    def _glance_at(self, target: DirectTarget, thread_id: int) -> Stack:
-        target.pause_seconds = 0.0
-        sample = target.sample(thread_id)
-        self.pauses.append(target.pause_seconds)
-        if sample.why_not:
-            return Site(None, "the kernel"), ("the kernel",)
-        key = native.addresses(sample.unwound)
-        if key not in self._known:
-            if len(self._known) >= MAX_KNOWN_STACKS:
-                self._known.clear()
-            thread = target.named(sample)
-            self._known[key] = (observe.site_of(thread), observe.path_of(thread))
-            self._notice_new_libraries(thread)
-        return self._known[key]
-
-    def _glance(self) -> Stack:
-        """Of the first thread that is in MPI, or else of the main one."""
-        target = self._open()
-        main = self._glance_at(target, self.pid)
-        for number in self._threads[1:] if main[0].call is None else ():
-            if not procfs.stat(self.pid, number):
-                self._threads.remove(number)
-            elif (other := self._glance_at(target, number))[0].call:
-                return other
-        return main
-
-    def sample(self, is_counted: bool = True) -> bool | None:
-        """Take one sample of its stack, and say whether it was waiting. None if it could not be sampled."""
-        if not self._is_ready():
-            return None
-        began = time.monotonic()
-        try:
-            site, path = self._glance()
-        except (OSError, Error) as error:
-            self._fail(error, began)
-            return None
-        self._trouble = None
-        if is_counted:
-            self._samples[site, path] += 1
-        wait = site if site.call and calls.blocks(site.call) else None
-        self._moved = self._moved or self._last_wait not in ([], [wait])
-        self._last_wait = [wait]
-        return imbalance.is_waiting(site)
 
     def look(self) -> None:
-        """Read its queues. This is no sample: its time is not as random, and it takes long to prepare."""
-        if not self._is_ready():
-            return
-        began = time.monotonic()
+        """Read its queues, and whom its call waits for."""
         try:
-            process = LiveRank(self._open(), self._options).look()
+            target, names = self._open()
+            positions = names.python_positions()
+            process = LiveRank(target, self._options).look()
         except (OSError, Error) as error:
-            self._fail(error, began)
+            self._fail(error)
             return
-        if self.world_rank is None:
-            self.world_rank = process.world_rank
-        self.world_size = self.world_size or process.world_size
+        if self._world_rank is None:
+            self._world_rank = process.world_rank
+        self._world_size = self._world_size or process.world_size
         self._no_queues = process.unknown.get("communicators")
-        callers = [thread.id for thread in process.threads if thread.call]
-        self._threads = list(dict.fromkeys([*self._threads, *callers]))[:MAX_THREADS]
-        if self._last_look and change.has_progressed(self._last_look, process):
-            self._moved = True
+        self._moved |= bool(self._last_look and change.has_progressed(self._last_look, process))
         self._last_look = process
-        site = observe.site_of_call(process.call) if process.call else None
+        self._paused += process.pause or 0.0
+        site = None
+        if process.call and positions == names.python_positions():  # Else its line of Python is not known.
+            thread = stacks.stuck_thread(process)
+            site = sites.site_of(names.with_python(thread, positions if thread.id == self._pid else b""))
         self._looks.append((time.monotonic(), Look(0, observe.lengths(process), site, observe.awaited(process))))
-        self.pauses.append(process.pause or 0.0)
 
-    def take(self) -> RankBatch | None:
-        """What was found since the last time. None for as long as it is not known which rank this is."""
-        samples, looks, moved = self._samples, self._looks, self._moved
-        self._samples, self._looks, self._moved = Counter(), [], False
-        self._notice_end()
-        if self.world_rank is None:
-            return None
-        stat = procfs.stat(self.pid)
-        trouble = STOPPED if stat and stat.state == "T" else self._trouble
+    def start(self, rate: float | None) -> None:
+        """Unless it is being sampled already."""
+        if self._profile is not None:
+            return
+        # Where perf is forbidden, Ctrl-Z must not stop us while a sampler holds the rank.
+        signal.pthread_sigmask(signal.SIG_BLOCK, team.TERMINAL_STOPS)
+        try:
+            self._profile = _direct.start_profile(self._open()[0].native, rate or USUAL_RATE)
+        except (OSError, Error) as error:
+            self._fail(error)
+            return
+        _direct.set_stride(self._profile, self._stride)
+        self._cost, self._costed_at = 0.0, time.monotonic()
+
+    def _keep_to_budget(self, profile: _direct.Profile, cost: float) -> None:
+        """The first samples cost more, so it waits for two seconds of them, or for what those may cost."""
+        self._cost += cost
+        seconds = time.monotonic() - self._costed_at
+        if seconds > 2 or self._cost > 2 * BUDGET:
+            self._stride = stride_for(self._cost / seconds, self._stride)
+            self._cost, self._costed_at = 0.0, time.monotonic()
+            _direct.set_stride(profile, self._stride)
+
+    def _take_moments(self, has_fixed_rate: bool) -> Moments:
+        if self._profile is None:
+            return Moments(self._pid, ())
+        samples, cost, held, error = _direct.take_samples(self._profile)
+        names = self._open()[1]
+        seen = ((tick, thread, (names.spot(stack, python), doing)) for tick, thread, doing, stack, python in samples)
+        moments = Moments(self._pid, seen)
+        self._paused += held
+        if not has_fixed_rate:
+            self._keep_to_budget(self._profile, cost)
+        if error:
+            self._profile = None
+            self._fail(OSError(error, os.strerror(error)))
+        elif samples:
+            self._trouble = None
+        if names.has_strays and time.monotonic() >= self._reload_at:  # It may have loaded another library.
+            self._profile = self._opened = None
+            self._reload_at = time.monotonic() + self._reload_seconds
+            self._reload_seconds *= 2
+        return moments
+
+    def _notice_moves(self, moments: Moments) -> None:
+        self._moved |= len(self._last_waits | {spot.blocking_site for spot in set(moments.spots)}) > 1
+        self._last_waits = {spot.blocking_site for spot in moments.spots[-1:]} or self._last_waits
+
+    def take(self, rate: float | None) -> tuple[RankBatch | None, int]:
+        """What was found since the last time, unless it is not known which rank this is; and the job's size."""
+        moments = self._take_moments(rate is not None)
+        self._notice_moves(moments)
+        ended = not procfs.is_alive(self._pid, self._rank.started)
+        if not ended:
+            self.start(rate)
+        stat = procfs.stat(self._pid)
         before, after = self._times, self._scheduler_times()
-        self._times = after
         running = runnable = 0.0
-        if before and after and not self.ended:
+        if before and after and not ended:
             running, runnable = (after[0] - before[0]) / 1e9, (after[1] - before[1]) / 1e9
         now = time.monotonic()
-        return RankBatch(
-            self.world_rank,
+        batch = RankBatch(
+            self._world_rank or 0,
             os.uname().nodename,
-            self.pid,
-            tuple(Samples(site, path, count) for (site, path), count in samples.items()),
-            tuple(codec.replace(look, age=now - when) for when, look in looks),
-            moved,
-            self._read_cpus(),
-            running,
-            runnable,
-            self.ended,
-            trouble,
-            self._no_queues,
+            self._pid,
+            sites=moments.sites(),
+            paths=moments.paths(),
+            first_tick=moments.first_tick,
+            states=moments.states,
+            looks=tuple(codec.replace(look, age=now - when) for when, look in self._looks),
+            moved=self._moved,
+            cpus=self._cpus(),
+            running=running,
+            runnable=runnable,
+            paused=self._paused,
+            memory=None if ended else self._memory(),
+            ended=ended,
+            trouble=STOPPED if stat and stat.state == "T" else self._trouble,
+            no_queues=self._no_queues,
         )
+        self._looks, self._moved, self._paused, self._times = [], False, 0.0, after
+        return None if self._world_rank is None else batch, self._world_size or 0
+
+
+_probes: weakref.WeakKeyDictionary[Collector, Probe] = weakref.WeakKeyDictionary()
+
+
+def _probe(of: Collector) -> Probe:
+    if of not in _probes:
+        _probes[of] = Probe(of)
+    return _probes[of]
+
+
+def look(of: Collector, nothing: None) -> float:
+    """Returns the seconds of CPU time that it took."""
+    began = time.thread_time()
+    _probe(of).look()
+    return time.thread_time() - began
+
+
+def start(of: Collector, rate: float | None) -> None:
+    _probe(of).start(rate)
+
+
+def take(of: Collector, rate: float | None) -> tuple[RankBatch | None, int]:
+    return _probe(of).take(rate)

@@ -5,6 +5,11 @@ from typing import Optional
 
 from ...model import QueueName, Ranges
 
+# What a rank did at a tick: it was not sampled, ran its own code, worked in an MPI call, or waited in one.
+UNSEEN, COMPUTING, IN_CALL, WAITING = ".", "c", "m", "w"
+STATES = UNSEEN + COMPUTING + IN_CALL + WAITING
+SEPARATOR = "\0"  # Between the functions of a path. No name can hold it.
+
 
 @dataclass(frozen=True)
 class Site:
@@ -14,14 +19,22 @@ class Site:
     function: Optional[str] = None  # The program's own; in a call, the one that made it.
     file: Optional[str] = None
     line: Optional[int] = None
+    through: Optional[str] = None  # The wrapper or library function that the line calls, if not MPI itself.
 
 
 @dataclass(frozen=True)
 class Samples:
-    """Samples that found the same stack."""
+    """Samples that found a rank at the same site."""
 
     site: Site
-    path: tuple[str, ...]  # Functions, outermost first. It ends at the MPI call.
+    count: int
+
+
+@dataclass(frozen=True)
+class Path:
+    """Samples that found a thread in the same functions."""
+
+    functions: str  # Outermost first, and as far as the MPI call.
     count: int
 
 
@@ -57,12 +70,17 @@ class RankBatch:
     world_rank: int
     host: str
     pid: int
-    samples: tuple[Samples, ...] = ()
+    sites: tuple[Samples, ...] = ()  # One sample for each tick.
+    paths: tuple[Path, ...] = ()  # One sample for each thread that worked at a tick.
+    first_tick: int = 0  # All ranks number the ticks alike.
+    states: str = ""  # One of `STATES` for each tick from that one on.
     looks: tuple[Look, ...] = ()
     moved: bool = False  # It was seen to enter or leave a blocking call, or its queues changed.
     cpus: Ranges = ()  # Those on which it may run.
     running: float = 0  # Seconds that its main thread had a CPU,
     runnable: float = 0  # and that it waited for one.
+    paused: float = 0  # Seconds for which its threads were held.
+    memory: Optional[int] = None  # Resident bytes.
     ended: bool = False
     trouble: Optional[str] = None  # Why it could not be sampled, or does not run.
     no_queues: Optional[str] = None  # Why its queues could not be read.
@@ -73,4 +91,3 @@ class Batch:
     world_size: int
     seconds: float
     ranks: tuple[RankBatch, ...]
-    paused: float = 0  # Seconds, summed over the ranks.

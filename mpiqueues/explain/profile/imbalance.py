@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from .totals import RankTotals
 SMALLEST_GAP = 0.1  # Between the shares of two levels.
 CHANCE = 1e-4
 MINOR_SITE = 0.1  # Of a rank's waiting.
+MAX_CHAINS = 3
 LOOKS_TO_KNOW_PEERS = 3  # With fewer, a call may well have peers that were not seen.
 
 
@@ -50,6 +51,10 @@ def is_waiting(site: Site) -> bool:
 def waiting_share(totals: RankTotals) -> Share:
     waiting = sum(count for site, count in totals.sites.items() if is_waiting(site))
     return Share(waiting, sum(totals.sites.values()))
+
+
+def in_mpi_share(totals: RankTotals) -> Share:
+    return Share(sum(count for site, count in totals.sites.items() if site.call), sum(totals.sites.values()))
 
 
 def _best_cut(ordered: Sequence[Share]) -> int | None:
@@ -129,3 +134,37 @@ def find(totals: Mapping[int, RankTotals], by_level: Sequence[list[int]], world_
         if imbalance.busy:
             return imbalance
     return None
+
+
+def _most_awaited(totals: RankTotals, busy: set[int]) -> int | None:
+    """The one rank that most of its waiting was seen to be for. A collective is held up by its busy member."""
+    samples: Counter[int] = Counter()
+    for site, awaited in totals.awaited.items():
+        for peers, looks in awaited.items():
+            late = list(ranks.members(peers)) if ranks.count(peers) == 1 else busy.intersection(ranks.members(peers))
+            if len(late) == 1:
+                samples[min(late)] += totals.sites[site] * looks // totals.looks_at[site]
+    return next((rank for rank, count in samples.most_common(1) if 3 * count > waiting_share(totals).hits), None)
+
+
+def chains(totals: Mapping[int, RankTotals], found: Imbalance) -> list[list[int]]:
+    """The longest few in which each rank waits for the next, and the last is the first cause. None shares a link."""
+    busy = set(found.busy)
+    waiters: dict[int | None, list[int]] = defaultdict(list)
+    for rank in found.waiting:
+        waiters[_most_awaited(totals[rank], busy)].append(rank)
+    next_of: dict[int, int] = {}
+    nearest_first = list(found.busy)
+    for rank in nearest_first:
+        next_of.update(dict.fromkeys(waiters[rank], rank))
+        nearest_first += waiters[rank]
+    longest: list[list[int]] = []
+    listed: set[int] = set()
+    for rank in reversed(nearest_first):
+        chain = [rank]
+        while chain[-1] in next_of and chain[-1] not in listed:
+            chain.append(next_of[chain[-1]])
+        listed.update(chain[:-1])
+        if chain[-1] in busy and len(chain) > 2:
+            longest.append(chain)
+    return longest[:MAX_CHAINS]

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ...model import QUEUES, Finding, QueueName, ranks
-from . import imbalance, warnings
+from . import efficiency, imbalance, warnings
 from .batch import Site
+from .efficiency import Efficiency
 from .imbalance import Imbalance, Share
 from .totals import Totals
 from .warnings import Trend
@@ -17,6 +18,8 @@ from .warnings import Trend
 STILL_SECONDS = 5.0
 FEWEST_SAMPLES = 20  # For each rank on average, to call a job balanced.
 MOSTLY_COMMUNICATION = 0.5
+WORTH_GAINING = 0.02
+LONGEST_CHAIN = 6  # That is spelled out whole.
 
 
 class Place(NamedTuple):
@@ -35,6 +38,11 @@ class Queue(NamedTuple):
     trend: Trend | None
 
 
+class Memory(NamedTuple):
+    bytes: int  # Resident. The most among a group's ranks.
+    trend: Trend | None
+
+
 class Group(NamedTuple):
     """Ranks that spend their time alike."""
 
@@ -42,6 +50,7 @@ class Group(NamedTuple):
     in_mpi: Share
     places: list[Place]  # Most frequent first.
     queues: list[Queue]  # Those that could be read.
+    memory: Memory | None
     is_culprit: bool
 
 
@@ -53,30 +62,42 @@ class Summary(NamedTuple):
     groups: list[Group]
     warnings: list[Finding]
     notes: list[str]
+    efficiency: Efficiency | None  # None while the samples are too few, or nothing moves.
+    gain: str | None
+    chains: list[list[int]]
 
 
 def describe(site: Site) -> str:
-    """Such as "MPI_Recv at halo.c:31" or "compute_forces at pair.c:88"."""
+    """Such as "MPI_Recv at halo.c:31", "MPI_Allreduce from solve at cg.c:70" or "compute_forces at pair.c:88"."""
     name = site.call or site.function or "unknown code"
+    if site.call and site.function and (site.through or not site.file):
+        name += f" from {site.function}"
     if site.file:
         return f"{name} at {os.path.basename(site.file)}" + (f":{site.line}" if site.line else "")
-    return f"{name} from {site.function}" if site.call and site.function else name
+    return name
+
+
+def describe_chain(chain: Sequence[int]) -> str:
+    is_long = len(chain) > LONGEST_CHAIN
+    waits = f"waits, through {len(chain) - 4:,} others, for" if is_long else "waits for"
+    rest = ", which waits for ".join(f"rank {rank}" for rank in (chain[-3:] if is_long else chain[1:]))
+    return f"rank {chain[0]} {waits} {rest}"
 
 
 def in_mpi(totals: Totals, members: Sequence[int]) -> Share:
-    sites = [item for rank in members for item in totals.ranks[rank].sites.items()]
-    return Share(sum(count for site, count in sites if site.call), sum(count for _, count in sites))
+    return imbalance.pooled(imbalance.in_mpi_share(totals.ranks[rank]) for rank in members)
 
 
 def _sites(totals: Totals, members: Sequence[int]) -> Counter[Site]:
-    """Outside MPI, a function's lines are counted together, under the most frequent one."""
+    """Outside MPI, a compiled function's lines are counted together, under the most frequent one."""
     every: Counter[Site] = Counter()
     for rank in members:
         every.update(totals.ranks[rank].sites)
     joined: Counter[Site] = Counter()
     leading: dict[str | None, Site] = {}
     for site, count in every.most_common():
-        joined[site if site.call else leading.setdefault(site.function, site)] += count
+        stands_alone = site.call or (site.file or "").endswith(".py")
+        joined[site if stands_alone else leading.setdefault(site.function, site)] += count
     return joined
 
 
@@ -97,8 +118,16 @@ def queues_of(totals: Totals, members: Sequence[int]) -> Iterator[Queue]:
     for name in QUEUES:
         histories = [totals.ranks[rank].queues[name] for rank in members if name in totals.ranks[rank].queues]
         if histories:
-            longest = max(histories, key=lambda history: history.latest.length)
-            yield Queue(name, longest.latest.length, warnings.trend(longest))
+            longest = max(histories, key=lambda history: history.latest)
+            yield Queue(name, longest.latest, warnings.trend(longest))
+
+
+def memory_of(totals: Totals, members: Sequence[int]) -> Memory | None:
+    """It is growing if any rank's is."""
+    histories = filter(None, (totals.ranks[rank].memory for rank in members))
+    each = [Memory(history.latest, warnings.memory_trend(history)) for history in histories]
+    largest = max(each, key=lambda memory: memory.bytes, default=None)
+    return largest._replace(trend="growing") if largest and any(m.trend == "growing" for m in each) else largest
 
 
 def _main_call(totals: Totals, rank: int) -> Site | None:
@@ -127,12 +156,18 @@ def _group(totals: Totals, members: list[int], busy: set[int], culprits: Sequenc
         Place(site, count / share.samples, _peers(totals, members, site, busy))
         for site, count in _sites(totals, members).most_common(10)
     ]
-    return Group(members, share, places, list(queues_of(totals, members)), members[0] in culprits)
+    return Group(
+        members, share, places, list(queues_of(totals, members)), memory_of(totals, members), members[0] in culprits
+    )
+
+
+def _work(totals: Totals, members: Sequence[int]) -> Counter[Site]:
+    return Counter({site: n for site, n in _sites(totals, members).items() if not imbalance.is_waiting(site)})
 
 
 def _whereabouts(totals: Totals, members: Sequence[int]) -> str:
     """Such as "is mostly in compute_forces at pair.c:88"."""
-    work = Counter({site: n for site, n in _sites(totals, members).items() if not imbalance.is_waiting(site)})
+    work = _work(totals, members)
     verb = "is" if len(members) == 1 else "are"
     if not work:
         return f"{verb} waiting too"
@@ -160,7 +195,9 @@ def _still_seconds(totals: Totals) -> float | None:
     return seconds if seconds >= STILL_SECONDS else None
 
 
-def _headline(totals: Totals, by_level: Sequence[list[int]], found: Imbalance | None) -> tuple[str, str]:
+def _headline(
+    totals: Totals, by_level: Sequence[list[int]], found: Imbalance | None, figures: Efficiency
+) -> tuple[str, str]:
     sampled = [rank for level in by_level for rank in level]
     share = in_mpi(totals, sampled)
     too_few = "unknown", "too few samples to tell yet; sample for longer, or raise --rate"
@@ -176,6 +213,13 @@ def _headline(totals: Totals, by_level: Sequence[list[int]], found: Imbalance | 
         )
     if found:
         return "imbalanced", _waiting_for(totals, found)
+    lacks_cpus = any(warnings.lack_of_cpus(totals.ranks))
+    if figures.slowest_changes:
+        ((busiest, _),) = _work(totals, sampled).most_common(1)
+        return "imbalanced", (
+            f"the slowest rank changes from step to step{', perhaps for want of a core' if lacks_cpus else ''}: "
+            f"ranks spend {share.value:.0%} of their time in MPI, and work most in {describe(busiest)}"
+        )
     if len(by_level) > 1:
         least, most = in_mpi(totals, by_level[0]).value, in_mpi(totals, by_level[-1]).value
         return (
@@ -185,11 +229,32 @@ def _headline(totals: Totals, by_level: Sequence[list[int]], found: Imbalance | 
     if share.samples < FEWEST_SAMPLES * len(sampled):
         return "unknown", f"ranks spend {share.value:.0%} of their time in MPI; too few samples yet to compare them"
     text = f"balanced: no rank stands out, and they spend {share.value:.0%} of their time in MPI"
-    if share.value > MOSTLY_COMMUNICATION and any(warnings.lack_of_cpus(totals.ranks)):
+    if share.value > MOSTLY_COMMUNICATION and lacks_cpus:
         text += ", perhaps waiting for ranks that have no core"
+    elif share.value > MOSTLY_COMMUNICATION and figures.all_wait_at_once:
+        text += "; they wait at the same moments, so messages take that time"
     elif share.value > MOSTLY_COMMUNICATION:
-        text += "; either messages take that time, or the slowest rank changes from step to step"
+        text += "; either messages take that time, or the slowest rank changes too fast to be seen"
     return "balanced", text
+
+
+def _gain(figures: Efficiency, culprits: Sequence[int]) -> str:
+    """What could be saved, and then POP's two figures."""
+    balancing = (
+        f"balancing {ranks.phrase(culprits) if culprits else 'the load'} would save up to {figures.by_balancing:.0%}"
+    )
+    is_uneven = culprits or figures.by_balancing >= max(1 - figures.communication, WORTH_GAINING)
+    if figures.slowest_changes and is_uneven:
+        text = f"{balancing}, and balancing each step up to {figures.by_balancing_steps:.0%}"
+    elif figures.slowest_changes:
+        text = f"balancing each step would save up to {figures.by_balancing_steps:.0%}"
+    elif is_uneven:
+        text = balancing
+    elif 1 - figures.communication >= WORTH_GAINING:
+        text = f"less time in MPI would save up to {1 - figures.communication:.0%}"
+    else:
+        text = "MPI costs the job little"
+    return f"{text} (load balance {figures.load_balance:.0%}, communication efficiency {figures.communication:.0%})"
 
 
 def _notes(totals: Totals) -> Iterator[str]:
@@ -216,10 +281,15 @@ def summarise(totals: Totals) -> Summary:
     # Where most ranks are busy, as under an idle master, none of them stands out.
     culprits = sorted(busy) if 2 * len(busy) <= len(shares) else []
     groups = [_group(totals, alike, busy, culprits) for level in by_level for alike in _alike(totals, level, busy)]
-    state, headline = _headline(totals, by_level, found)
+    figures = efficiency.of(totals.ranks, by_level)
+    state, headline = _headline(totals, by_level, found, figures)
+    known = figures if state not in ("unknown", "still") else None
+    gain = _gain(known, culprits) if known and state != "computing" else None
+    chains = imbalance.chains(totals.ranks, found) if found else []
     findings = [
         *warnings.growing_queues(totals.ranks),
+        *warnings.growing_memory(totals.ranks),
         *warnings.slow_nodes(totals.ranks, culprits),
         *warnings.lack_of_cpus(totals.ranks),
     ]
-    return Summary(totals, state, headline, culprits, groups, findings, list(_notes(totals)))
+    return Summary(totals, state, headline, culprits, groups, findings, list(_notes(totals)), known, gain, chains)

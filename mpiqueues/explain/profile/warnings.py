@@ -1,4 +1,4 @@
-"""What a profile warns of: queues that keep growing, a slow node, and ranks that lack a CPU."""
+"""What a profile warns of: queues and memory that keep growing, a slow node, and ranks that lack a CPU."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from .totals import History, RankTotals
 
 Trend = Literal["growing", "shrinking", "steady", "varying"]
 PARTS = 5  # A trend must hold through this many parts of the run.
-SMALLEST_GROWTH = 16
+SMALLEST_GROWTH = 16  # Of a queue.
+SMALLEST_MEMORY_GROWTH, SMALLEST_MEMORY_SHARE = 4e6, 0.01
 # Shares of its time for which a rank could have run, but had no CPU.
 SHARING, CROWDED_OUT = 0.05, 0.25
 GROWTH: Mapping[QueueName, tuple[str, str, str, str]] = {
@@ -22,25 +23,55 @@ GROWTH: Mapping[QueueName, tuple[str, str, str, str]] = {
 }
 
 
-def _keeps_rising(lengths: Sequence[int]) -> bool:
-    """A queue that is drained now and then has a low point that does not rise."""
-    edges = [part * len(lengths) // PARTS for part in range(PARTS + 1)]
-    lows = [min(lengths[start:end]) for start, end in zip(edges, edges[1:])]
+def _keeps_rising(values: Sequence[int], smallest: float) -> bool:
+    """What is drained now and then has a low point that does not rise."""
+    edges = [part * len(values) // PARTS for part in range(PARTS + 1)]
+    lows = [min(values[start:end]) for start, end in zip(edges, edges[1:])]
     changes = [later - earlier for earlier, later in zip(lows, lows[1:])]
-    # Two readings may fall within one time step.
-    return min(changes) >= 0 and changes.count(0) <= 1 and sum(changes) >= SMALLEST_GROWTH
+    # Two readings may fall within one time step. One jump is no trend, though small rises surround it.
+    is_spread = sum(change < sum(changes) / 50 for change in changes) <= 1
+    return min(changes) >= 0 and is_spread and sum(changes) >= smallest
 
 
-def trend(history: History) -> Trend | None:
-    """None while there are too few readings to tell."""
-    lengths = [length for _, length in history.readings]
-    if len(lengths) < PARTS:
+def trend(history: History, smallest: float = SMALLEST_GROWTH) -> Trend | None:
+    """None while there are too few readings to tell. A change of less than `smallest` is none."""
+    values = [value for _, value in history.readings]
+    if len(values) < PARTS:
         return None
-    if _keeps_rising(lengths) or (len(lengths) >= 4 * PARTS and _keeps_rising(lengths[len(lengths) // 2 :])):
+    halves = [values, values[len(values) // 2 :]] if len(values) >= 4 * PARTS else [values]
+    if any(_keeps_rising(each, smallest) for each in halves):
         return "growing"
-    if _keeps_rising(lengths[::-1]):
+    if _keeps_rising(values[::-1], smallest):
         return "shrinking"
-    return "steady" if max(lengths) - min(lengths) < SMALLEST_GROWTH else "varying"
+    return "steady" if max(values) - min(values) < smallest else "varying"
+
+
+def memory_trend(history: History) -> Trend | None:
+    return trend(history, max(SMALLEST_MEMORY_GROWTH, SMALLEST_MEMORY_SHARE * history.latest))
+
+
+def spell_bytes(count: float) -> str:
+    if count < 999.5e6:
+        return f"{count / 1e6:.0f} MB"
+    return f"{count / 1e9:.1f} GB" if count < 99.95e9 else f"{count / 1e9:,.0f} GB"
+
+
+def growing_memory(totals: Mapping[int, RankTotals]) -> Iterator[Finding]:
+    histories = {rank: each.memory for rank, each in totals.items() if each.memory}
+    growing = {rank: history.readings for rank, history in histories.items() if memory_trend(history) == "growing"}
+    if not growing:
+        return
+    worst = max(growing, key=lambda rank: growing[rank][-1][1] - growing[rank][0][1])
+    (start, first), (end, last) = growing[worst][0], growing[worst][-1]
+    whose = f"on rank {worst} " if len(growing) > 1 else ""
+    speed = (last - first) / (end - start) if end > start else 0
+    hourly = f", which is {spell_bytes(3600 * speed)} an hour" if speed > 0 else ""
+    yield Finding(
+        "growing-memory",
+        tuple(sorted(growing)),
+        f"the memory of {ranks.phrase(growing)} keeps growing, {whose}from {spell_bytes(first)} to {spell_bytes(last)} "
+        f"in {end - start:.0f} s{hourly}; unless the job is still setting up, look for a leak",
+    )
 
 
 def _stream(stream: Stream, preposition: str) -> str:
@@ -55,10 +86,10 @@ def growing_queues(totals: Mapping[int, RankTotals]) -> Iterator[Finding]:
         growing = sorted(rank for rank, history in histories.items() if trend(history) == "growing")
         if not growing:
             continue
-        worst = max(growing, key=lambda rank: histories[rank].latest.length)
+        worst = max(growing, key=lambda rank: histories[rank].latest)
         readings = histories[worst].readings
         (start, first), (end, last) = readings[0], readings[-1]
-        streams = ", ".join(_stream(stream, preposition) for stream in histories[worst].latest.streams)
+        streams = ", ".join(_stream(stream, preposition) for stream in totals[worst].latest_lengths[queue].streams)
         whose = f"on rank {worst} " if len(growing) > 1 else ""
         yield Finding(
             kind,

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from ...explain.profile import warnings
-from ...explain.profile.summary import Group, Queue, Summary, in_mpi, queues_of
+from ...explain.profile.efficiency import Efficiency
+from ...explain.profile.summary import Group, Memory, Queue, Summary, in_mpi, memory_of, queues_of
 from ...model import QUEUES, ranks
 
 SCHEMA = 1
@@ -16,6 +17,21 @@ SCHEMA = 1
 def _queues(queues: Iterable[Queue]) -> dict[str, Any]:
     found = {queue.name: {"length": queue.length, "trend": queue.trend} for queue in queues}
     return {name: found.get(name) for name in QUEUES}
+
+
+def _memory(memory: Memory | None) -> dict[str, Any] | None:
+    return memory._asdict() if memory else None
+
+
+def _efficiency(figures: Efficiency) -> dict[str, Any]:
+    return {
+        "load_balance": round(figures.load_balance, 4),
+        "communication": round(figures.communication, 4),
+        "parallel": round(figures.load_balance * figures.communication, 4),
+        "saved_by_balancing": round(figures.by_balancing, 4),
+        "slowest_changes": figures.slowest_changes,
+        "saved_by_balancing_steps": round(figures.by_balancing_steps, 4) if figures.slowest_changes else None,
+    }
 
 
 def _rank(summary: Summary, rank: int) -> dict[str, Any]:
@@ -29,6 +45,7 @@ def _rank(summary: Summary, rank: int) -> dict[str, Any]:
         "in_mpi": round(share.value, 4) if share.samples else None,
         "margin": round(share.margin, 4),
         "queues": _queues(queues_of(summary.totals, [rank])),
+        "memory": _memory(memory_of(summary.totals, [rank])),
         "cpus": ranks.spell_ranges(totals.latest.cpus, most=len(totals.latest.cpus)),
         "on_cpu": round(totals.running / totals.seconds, 4) if totals.seconds else None,
         "waiting_for_cpu": round(warnings.cpu_wait(totals), 4) if totals.seconds else None,
@@ -48,6 +65,7 @@ def _group(group: Group) -> dict[str, Any]:
         "margin": round(group.in_mpi.margin, 4),
         "places": places,
         "queues": _queues(group.queues),
+        "memory": _memory(group.memory),
     }
 
 
@@ -58,6 +76,9 @@ def document(summary: Summary) -> dict[str, Any]:
         "state": summary.state,
         "headline": summary.headline,
         "culprits": summary.culprits,
+        "gain": summary.gain,
+        "efficiency": _efficiency(summary.efficiency) if summary.efficiency else None,
+        "chains": summary.chains,
         "ranks": [_rank(summary, rank) for rank in sorted(summary.totals.ranks)],
         "groups": [_group(group) for group in summary.groups],
         "warnings": [{"kind": w.kind, "ranks": w.ranks, "message": w.message} for w in summary.warnings],

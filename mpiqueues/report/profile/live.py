@@ -24,13 +24,13 @@ from ...explain.profile.summary import Group, Summary, summarise
 from ...explain.profile.totals import Totals
 from . import text
 
-COLOURS = {"highlight": "bold red", "function": "yellow", "filename": "green"}
+COLOURS = {"highlight": "bold red", "function": "yellow", "filename": "green", "metadata": "dim"}
 STATE_COLOURS = {"imbalanced": "bold yellow", "still": "bold red", "balanced": "bold green"}
 BLOCKS = "▁▂▃▄▅▆▇█"
 HISTORY_WIDTH = 12
-WIDE = 110  # Columns from which on there is room for the history.
+WIDE = 120  # Columns from which on there is room for the history.
 # Drawing takes more CPU time than a second of sampling, so it slows down once there is something to read.
-EAGER_SECONDS, DRAW_SECONDS = 5.0, 1.9
+EAGER_SECONDS, DRAW_SECONDS = 5.0, 1.5
 
 
 def _history(totals: Totals, group: Group) -> str:
@@ -44,14 +44,14 @@ def _history(totals: Totals, group: Group) -> str:
     return blocks
 
 
-def _table(summary: Summary, has_history: bool) -> Table:
+def _table(summary: Summary, width: int, has_history: bool) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1, 0, 0), show_edge=False)
-    for heading in text.HEADINGS:
-        table.add_column(heading, no_wrap=heading in ("in MPI", "samples"), overflow="fold")
-    if has_history:
-        table.add_column("in MPI, lately", no_wrap=True)
-    for group in summary.groups[: text.MAX_GROUPS]:
-        for index, row in enumerate(text.rows(group)):
+    for heading in (*text.HEADINGS, "in MPI, lately") if has_history else text.HEADINGS:
+        table.add_column(heading, no_wrap=True)
+    groups = summary.groups[: text.MAX_GROUPS]
+    room = text.width_of_places(groups, width - has_history * len("  in MPI, lately"))
+    for group in groups:
+        for index, row in enumerate(text.rows(group, room)):
             cells = [Text(safe(content), COLOURS.get(name, "")) for content, name in row]
             if has_history and index == 0:
                 cells.append(Text(_history(summary.totals, group), "yellow"))
@@ -62,14 +62,16 @@ def _table(summary: Summary, has_history: bool) -> Table:
 def _screen(summary: Summary, console: Console) -> RenderableType:
     """What matters most comes first, since a small terminal shows only the top."""
     has_history = console.width >= WIDE and not console.options.ascii_only
+    first, *further = text.findings(summary)
     parts: list[RenderableType] = [
         Text.assemble(("mpiqueues top", "bold"), ("   q: quit with a summary   r: start afresh", "dim")),
         Text(text.overview(summary), "dim"),
         Text(),
-        Text(safe(summary.headline), STATE_COLOURS.get(summary.state, "bold")),
+        Text(safe(first), STATE_COLOURS.get(summary.state, "bold")),
+        *(Text(safe(line)) for line in further),
         *(Text.assemble((f"{warning.kind}: ", "red"), safe(warning.message)) for warning in summary.warnings),
         Text(),
-        _table(summary, has_history),
+        _table(summary, console.width, has_history),
         Text(),
         *(Text(safe(note), "dim") for note in summary.notes),
     ]

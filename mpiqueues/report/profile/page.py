@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from ...explain.profile.batch import SEPARATOR
 from ...explain.profile.summary import Group, Summary
 from ...explain.profile.totals import Totals
 from ...model import ranks
@@ -14,6 +15,7 @@ from . import text
 
 MAX_ROWS = 64  # In a larger job, a row stands for several ranks.
 MAX_FLAME_GRAPHS = 6
+WIDEST_PLACE = 600  # Characters. It wraps, so nothing need be cut.
 NARROWEST_FLAME = 0.002
 OWN_COLOUR, MPI_COLOUR = (0x3F, 0x83, 0xC4), (0xF0, 0xA0, 0x3C)  # As in page.css.
 KEY = '<span class="key own"></span>own code<span class="key mpi"></span>in MPI'
@@ -23,8 +25,9 @@ def _table(summary: Summary) -> Iterator[str]:
     yield '<div class="scroll"><table><tr>' + "".join(f"<th>{heading}</th>" for heading in text.HEADINGS) + "</tr>"
     for group in summary.groups:
         yield "<tbody>"
-        for row in text.rows(group):
-            yield "<tr>" + "".join(f'<td class="{name}">{markup.text(content)}</td>' for content, name in row) + "</tr>"
+        for row in text.rows(group, WIDEST_PLACE):
+            cells = (f'<td class="{name}">{markup.text(content)}</td>' for content, name in row)
+            yield f"<tr>{''.join(cells)}</tr>"
         yield "</tbody>"
     yield "</table></div>"
 
@@ -102,18 +105,20 @@ def _flame_graph(totals: Totals, group: Group) -> Iterator[str]:
     root = _Flame()
     for rank in group.ranks:
         for path, count in totals.ranks[rank].paths.items():
-            root.add(path, count)
+            root.add(path.split(SEPARATOR), count)
     yield f'<h3 class="{"highlight" if group.is_culprit else ""}">{ranks.phrase(group.ranks)}</h3>'
     yield from _flames(root, root.count)
 
 
 def _body(summary: Summary) -> Iterator[str]:
-    yield f'<h1>{markup.text(summary.headline)}</h1><p class="faint">{text.overview(summary)}</p>'
+    first, *further = map(markup.text, text.findings(summary))
+    yield f"<h1>{first}</h1>" + "".join(f"<p>{line}</p>" for line in further)
+    yield f'<p class="faint">{text.overview(summary)}</p>'
     for warning in summary.warnings:
         yield f'<p><span class="highlight">{warning.kind}</span>: {markup.text(warning.message)}</p>'
     yield from _table(summary)
     yield from _map(summary)
-    yield f'<h2>Flame graphs</h2><p class="faint">Callers are on top, and width is time.{KEY}</p>'
+    yield f'<h2>Flame graphs</h2><p class="faint">Callers are on top, and width is time in any thread.{KEY}</p>'
     for group in summary.groups[:MAX_FLAME_GRAPHS]:
         yield from _flame_graph(summary.totals, group)
     if summary.notes:

@@ -2,22 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+import textwrap
+from collections.abc import Iterator, Sequence
 
-from ...base.text import plural
+from ... import codec
+from ...base.text import plural, safe
 from ...explain.profile.imbalance import Share
-from ...explain.profile.summary import Group, Place, Summary, describe
+from ...explain.profile.summary import Group, Place, Summary, describe, describe_chain
+from ...explain.profile.warnings import spell_bytes
 from ...model import ranks
 from ..style import Cell, Style
 
-HEADINGS = ("ranks", "in MPI", "samples", "where", "waits for", "queues")
+HEADINGS = ("ranks", "in MPI", "where", "waits for", "memory", "queues")
+WHERE = HEADINGS.index("where")
 MAX_GROUPS = 12
-MAX_PLACES = 3
+MAX_PLACES = 4
 SMALLEST_PLACE = 0.03
+WIDEST_CELL = 14  # In the other columns. What is longer goes on in the next row.
+NARROWEST_WHERE = 24
+GAP = "  "
 
 
 def spell(members: list[int]) -> str:
     return ranks.spell_ranges(ranks.as_set(members), most=6)
+
+
+def _wrapped(text: str) -> list[str]:
+    lines = textwrap.wrap(text.replace(",", ", "), WIDEST_CELL + 1, break_on_hyphens=False)
+    return [line.replace(", ", ",") for line in lines]
+
+
+def shortened(place: Place, width: int) -> str:
+    """The function loses its outer scopes first, and then the whole loses its middle."""
+    site, room = place.site, width - len("100% ")
+    while len(text := safe(describe(site))) > room and "::" in (site.function or ""):
+        site = codec.replace(site, function=(site.function or "").partition("::")[2])
+    if len(text) > room:
+        tail = (room - 2) // 2
+        text = f"{text[: room - 2 - tail]}..{text[-tail:]}"
+    return f"{place.share:4.0%} {text}"
 
 
 def percentage(share: Share) -> str:
@@ -34,35 +58,53 @@ def peers(place: Place) -> str:
     return spell(place.peers)
 
 
-def queues(group: Group) -> list[str]:
-    if not group.queues:
-        return ["unknown"]
-    listed = []
+def _queues(group: Group) -> Iterator[Cell]:
     for queue in group.queues:
         if queue.length:
             name = queue.name.removesuffix("s") if queue.length == 1 else queue.name
-            listed.append(f"{queue.length:,} {name}" + (f", {queue.trend}" if queue.trend else ""))
+            yield f"{queue.length:,} {name}", ""
+            yield from _trend(queue.trend)
+    is_empty = not any(queue.length for queue in group.queues)
     if len(group.queues) < 3:
-        listed.append("others unknown" if listed else "partly unknown")
-    return listed or ["empty"]
+        yield "others unknown" if not is_empty else "partly unknown" if group.queues else "unknown", ""
+    elif is_empty:
+        yield "empty", ""
 
 
-def rows(group: Group) -> Iterator[list[Cell]]:
-    """The cells under `HEADINGS`."""
-    places, lengths = main_places(group), queues(group)
-    for index in range(max(len(places), len(lengths))):
-        cells: list[Cell] = [("", "")] * len(HEADINGS)
-        if index == 0:
-            cells[0] = (spell(group.ranks), "highlight" if group.is_culprit else "")
-            cells[1] = (percentage(group.in_mpi), "")
-            cells[2] = (f"{group.in_mpi.samples:7,}", "")
-        if index < len(places):
-            place = places[index]
-            cells[3] = (f"{place.share:4.0%} {describe(place.site)}", "function" if place.site.call else "filename")
-            cells[4] = (peers(place), "")
-        if index < len(lengths):
-            cells[5] = (lengths[index], "highlight" if lengths[index].endswith("growing") else "")
-        yield cells
+def _trend(trend: str | None) -> list[Cell]:
+    return [(trend, "highlight" if trend == "growing" else "metadata")] if trend in ("growing", "shrinking") else []
+
+
+def rows(group: Group, width: int) -> list[list[Cell]]:
+    """The cells under `HEADINGS`. `width` is that of the column of places."""
+    where: list[Cell] = []
+    awaited: list[Cell] = []
+    for place in main_places(group):
+        awaited += [(line, "") for line in _wrapped(peers(place)) or [""]]
+        where.append((shortened(place, width), "function" if place.site.call else "filename"))
+        where += [("", "")] * (len(awaited) - len(where))
+    memory = group.memory
+    columns = [
+        [(line, "highlight" if group.is_culprit else "") for line in _wrapped(spell(group.ranks))],
+        [(percentage(group.in_mpi), "")],
+        where,
+        awaited,
+        [(spell_bytes(memory.bytes), ""), *_trend(memory.trend)] if memory else [("unknown", "")],
+        list(_queues(group)),
+    ]
+    return [list(row) for row in itertools.zip_longest(*columns, fillvalue=("", ""))]
+
+
+def width_of_places(groups: Sequence[Group], width: int) -> int:
+    """What the other columns leave of a table's width."""
+    table = [HEADINGS, *([text for text, _ in row] for group in groups for row in rows(group, width))]
+    others = [max(map(len, column)) + len(GAP) for index, column in enumerate(zip(*table)) if index != WHERE]
+    return max(width - sum(others), NARROWEST_WHERE)
+
+
+def findings(summary: Summary) -> list[str]:
+    """What can be gained, then the headline, then the chains of waits."""
+    return [*filter(None, [summary.gain, summary.headline]), *map(describe_chain, summary.chains)]
 
 
 def overview(summary: Summary) -> str:
@@ -73,12 +115,14 @@ def overview(summary: Summary) -> str:
     return f"{text}; {plural(samples, 'sample')} in {totals.seconds:.1f} s; ± is the 95% margin, in points."
 
 
-def render(summary: Summary, style: Style) -> Iterator[str]:
-    yield style(summary.headline, "title")
-    if summary.groups:
+def render(summary: Summary, style: Style, width: int) -> Iterator[str]:
+    """No row of the table is longer than `width`, if that leaves any room for the places."""
+    yield from (style(line, "" if index else "title") for index, line in enumerate(findings(summary)))
+    if groups := summary.groups[:MAX_GROUPS]:
+        room = width_of_places(groups, width - len(GAP))
         table = [[(heading, "title") for heading in HEADINGS]]
-        table += [row for group in summary.groups[:MAX_GROUPS] for row in rows(group)]
-        yield from ("", *style.table(table, "  "))
+        table += [row for group in groups for row in rows(group, room)]
+        yield from ("", *style.table(table, GAP))
     if rest := summary.groups[MAX_GROUPS:]:
         yield f"  ... and {plural(sum(len(group.ranks) for group in rest), 'more rank')} (--json has them all)"
     sections = {

@@ -1,0 +1,71 @@
+/* Sample a process continuously, with no Python in the loop.
+ *
+ * Its main thread, and each other one while it runs, has a thread of ours to itself: a sampler. That keeps to
+ * the CPU of its thread, so the cost to each CPU is the same for any number of ranks and threads. A sampler
+ * that blocks, as behind a stuck file system, holds up no other rank's. */
+#ifndef MPIQUEUES_PROFILE_PROFILE_H
+#define MPIQUEUES_PROFILE_PROFILE_H
+
+#include "../values/python_frames.h"
+#include "rules.h"
+#include "ticks.h"
+
+enum { MQ_MOST_THREADS = 512, MQ_DEEPEST_PYTHON = 64 };
+
+/* mpiqueues/collect/profile/moments.py has the same list. A futex is how threads wait for each other. */
+enum mq_activity { MQ_RUNS, MQ_SLEEPS, MQ_SLEEPS_ON_FUTEX };
+
+/* It is followed by its addresses, and then by its Python positions. */
+struct mq_record {
+    uint64_t tick;
+    int32_t thread;
+    uint8_t activity;
+    uint8_t python_count;
+    uint16_t address_count; /* 0 for a thread that stayed inside the kernel, or got no CPU. */
+};
+
+/* What the samplers have gathered. */
+struct mq_harvest {
+    unsigned char *records; /* The taker frees them. */
+    size_t size;
+    double cost; /* The seconds of CPU time that the dearest sampler took, and that its thread lost. */
+    double held; /* The seconds for which threads were paused, which they are only where perf is forbidden. */
+    int error;   /* Why the main thread cannot be sampled: an errno, or 0. */
+};
+
+struct mq_profile {
+    struct mq_process process; /* With call frame information of its own, since libdw's is not for threads. */
+    struct mq_image *images;
+    pthread_mutex_t libdw;
+    struct mq_python python;
+    bool has_python;
+    struct mq_ticks ticks;
+    _Atomic uint64_t stride;
+    _Atomic double taken_at; /* When the records were last taken. */
+    _Atomic bool is_ending;
+    pthread_mutex_t lock; /* For the rest. */
+    struct mq_harvest harvest;
+    size_t room;
+    struct {
+        pid_t thread; /* 0 where the place is free. */
+        double cost;
+    } samplers[MQ_MOST_THREADS];
+};
+
+/* Null, with errno set, if it cannot. The images of `process` must outlast it. */
+struct mq_profile *mq_profile_start(const struct mq_process *process, double rate);
+/* Waits for the samplers to end. */
+void mq_profile_free(struct mq_profile *profile);
+struct mq_harvest mq_profile_take(struct mq_profile *profile);
+
+/* For the samplers. Each has a place among `samplers`, and the main thread's is 0. */
+
+/* Starts one for each thread that runs and has none. Returns how many it found asleep. */
+size_t mq_profile_find_threads(struct mq_profile *profile);
+void mq_profile_add(struct mq_profile *profile, const struct mq_record *record, const uint64_t *addresses,
+                    const struct mq_python_position *positions);
+void mq_profile_charge(struct mq_profile *profile, size_t place, double cost, double held);
+/* A sampler's last use of the profile. */
+void mq_profile_leave(struct mq_profile *profile, size_t place, int error);
+
+#endif

@@ -1,0 +1,127 @@
+#include "timer.h"
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <stddef.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { RING = 65536 }; /* Room for one sample, and a whole number of pages of any size. */
+
+struct record {
+    struct record_start {
+        struct perf_event_header header;
+        uint32_t cpu, reserved;
+        uint64_t abi, registers[MQ_REGISTERS], room;
+    } start;
+    unsigned char stack[MQ_STACK_COPY];
+    uint64_t used;
+};
+
+static size_t page_size(void)
+{
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+/* Where the user may, a thread that is inside the kernel is sampled too, at the system call that it made. */
+static int open_event(pid_t id, uint64_t period)
+{
+    struct perf_event_attr event = {
+        .type = PERF_TYPE_SOFTWARE,
+        .size = sizeof event,
+        .config = PERF_COUNT_SW_TASK_CLOCK,
+        .sample_period = period,
+        .sample_type = PERF_SAMPLE_CPU | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+        .sample_regs_user = MQ_PERF_MASK,
+        .sample_stack_user = MQ_STACK_COPY,
+        .wakeup_events = 1,
+        .disabled = 1,
+        .exclude_hv = 1,
+    };
+    int file = (int)syscall(SYS_perf_event_open, &event, id, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    event.exclude_kernel = 1;
+    return file >= 0 ? file : (int)syscall(SYS_perf_event_open, &event, id, -1, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+int mq_timer_open(struct mq_timer *timer, pid_t thread, uint64_t period)
+{
+    *timer = (struct mq_timer){.file = open_event(thread, period)};
+    if (timer->file < 0)
+        return errno == ESRCH ? ESRCH : EOPNOTSUPP;
+    void *ring = mmap(NULL, page_size() + RING, PROT_READ | PROT_WRITE, MAP_SHARED, timer->file, 0);
+    if (ring == MAP_FAILED) {
+        close(timer->file);
+        return EOPNOTSUPP;
+    }
+    timer->ring = ring;
+    return 0;
+}
+
+void mq_timer_close(struct mq_timer *timer)
+{
+    if (!timer->ring)
+        return;
+    munmap(timer->ring, page_size() + RING);
+    close(timer->file);
+    timer->ring = NULL;
+}
+
+bool mq_timer_arm(struct mq_timer *timer)
+{
+    /* It turns itself off after one sample. */
+    timer->is_armed = timer->is_armed || ioctl(timer->file, PERF_EVENT_IOC_REFRESH, 1) == 0;
+    return timer->is_armed;
+}
+
+static void copy_from_ring(const struct mq_timer *timer, uint64_t position, void *bytes, size_t size)
+{
+    const char *data = (const char *)timer->ring + page_size();
+    size_t offset = position % RING, before_end = size < RING - offset ? size : RING - offset;
+    memcpy(bytes, data + offset, before_end);
+    memcpy((char *)bytes + before_end, data, size - before_end);
+}
+
+static void copy_sample(struct mq_timer *timer, uint64_t position, struct mq_sample *sample)
+{
+    struct record_start start;
+    uint64_t used;
+    copy_from_ring(timer, position, &start, sizeof start);
+    copy_from_ring(timer, position + offsetof(struct record, used), &used, sizeof used);
+    timer->cpu = (int)start.cpu;
+    for (int i = 0; i < MQ_REGISTERS; i++)
+        sample->thread.registers[mq_dwarf_number_of_perf(i)] = start.registers[i];
+    sample->thread.lost = 0;
+    sample->stack_size = used < MQ_STACK_COPY ? used : MQ_STACK_COPY;
+    copy_from_ring(timer, position + offsetof(struct record, stack), sample->stack, sample->stack_size);
+}
+
+bool mq_timer_take(struct mq_timer *timer, struct mq_sample *sample)
+{
+    uint64_t head = __atomic_load_n(&timer->ring->data_head, __ATOMIC_ACQUIRE);
+    bool is_taken = false;
+    struct perf_event_header header = {.size = 1};
+    for (uint64_t position = timer->ring->data_tail; position < head && header.size;
+         position += header.size) {
+        copy_from_ring(timer, position, &header, sizeof header);
+        if (header.type == PERF_RECORD_SAMPLE)
+            timer->is_armed = false;
+        if (header.type == PERF_RECORD_SAMPLE && header.size == sizeof(struct record)) {
+            copy_sample(timer, position, sample);
+            is_taken = true;
+        }
+    }
+    __atomic_store_n(&timer->ring->data_tail, head, __ATOMIC_RELEASE);
+    return is_taken;
+}
+
+uint64_t mq_timer_elapsed(const struct mq_timer *timer)
+{
+    uint64_t elapsed = 0;
+    return read(timer->file, &elapsed, sizeof elapsed) > 0 ? elapsed : 0;
+}
+
+void mq_timer_set_period(const struct mq_timer *timer, uint64_t period)
+{
+    ioctl(timer->file, PERF_EVENT_IOC_PERIOD, &period);
+}

@@ -1,0 +1,27 @@
+/* A perf event that takes one sample of a running thread each time that it is armed.
+ *
+ * The kernel takes the sample from a timer's interrupt, once the thread has run for a period. Unless the user
+ * may profile the kernel, an interrupt that finds the thread there takes none, and the timer runs on. */
+#ifndef MPIQUEUES_TIMER_H
+#define MPIQUEUES_TIMER_H
+
+#include "thread.h"
+
+struct mq_timer {
+    int file; /* It becomes readable when there is a sample. */
+    struct perf_event_mmap_page *ring;
+    bool is_armed;
+    int cpu; /* Where the latest sample was taken. */
+};
+
+/* `period` is in nanoseconds. Returns 0, ESRCH if the thread has ended, or EOPNOTSUPP. */
+int mq_timer_open(struct mq_timer *timer, pid_t thread, uint64_t period);
+void mq_timer_close(struct mq_timer *timer);
+bool mq_timer_arm(struct mq_timer *timer);
+/* False while there is no sample. It makes no system call. */
+bool mq_timer_take(struct mq_timer *timer, struct mq_sample *sample);
+/* The nanoseconds for which the thread has run while the timer was armed. */
+uint64_t mq_timer_elapsed(const struct mq_timer *timer);
+void mq_timer_set_period(const struct mq_timer *timer, uint64_t period);
+
+#endif
