@@ -1,76 +1,76 @@
-"""What `mpiqueues top` costs a job that fills every CPU, at its default rate.
+"""What `mpiqueues top` costs a balanced job that fills every CPU, at its default rate.
 
-usage: top.py [ROUNDS]
+usage: top.py [SECONDS]
 
-The job counts its steps. Seconds with and without sampling take turns, and the loss is the mean over those pairs,
-with its standard error. The figure needs an idle machine. The opening of a run, which has a fixed cost, is given apart.
+The job's speed is read each second: alone, under the command for SECONDS (30), and alone again. top.c says why that
+speed is steady. To show what the method can resolve, one rank is then made 1% slower. The figures need an idle
+machine. The opening of a run, which has a fixed cost, is given apart.
 """
 
 from __future__ import annotations
 
-import functools
+import json
+import math
+import mmap
 import os
 import statistics
 import struct
+import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
-from mpiqueues.cli.show import find_job
-from mpiqueues.collect.profile.node import Node
-from mpiqueues.readers.options import Options
+from measure import MPIQUEUES, jobs, verdict
 
-from measure import jobs, verdict
-
-CPUS = os.sched_getaffinity(0)
-# The microseconds for which rank 0 and the others compute in a step.
-JOBS = {
-    "balanced, steps of 50 us": (50, 50),
-    "imbalanced, steps of 200 us": (200, 50),
-    "imbalanced, steps of 20 ms": (20_000, 5_000),
-}
+STEPS = {"steps of 50 us": 50, "steps of 2 ms": 2000}
 BOUND = {"OMPI_MCA_hwloc_base_binding_policy": "hwthread", "OMPI_MCA_mpi_yield_when_idle": "0"}
+SHARED = struct.Struct("3d")  # struct shared
+ALONE_SECONDS, OPENING_SECONDS, CONTROL_SECONDS = 7, 5, 4
 
 
-def speed_during(action: Callable[[], object], counter: Path) -> float:
-    steps_before, time_before = struct.unpack("2d", counter.read_bytes())
-    action()
-    steps, time_after = struct.unpack("2d", counter.read_bytes())
-    return (steps - steps_before) / (time_after - time_before)
+def speeds(shared: mmap.mmap, seconds: int) -> list[float]:
+    readings = [SHARED.unpack(shared)]
+    for _ in range(seconds):
+        time.sleep(1)
+        readings.append(SHARED.unpack(shared))
+    return [(after[0] - before[0]) / (after[1] - before[1]) for before, after in zip(readings, readings[1:])]
 
 
-def measure(name: str, work: tuple[int, int], rounds: int, counter: Path) -> None:
-    counter.write_bytes(bytes(16))
+def loss(slowed: list[float], alone: list[float]) -> tuple[float, str]:
+    share = 1 - statistics.mean(slowed) / statistics.mean(alone)
+    error = math.sqrt(sum(statistics.variance(each) / len(each) for each in (slowed, alone))) / statistics.mean(alone)
+    return share, f"{share:.2%} slower, with a standard error of {error:.2%}"
+
+
+def measure(name: str, step: int, seconds: int, path: str, shared: mmap.mmap) -> None:
     program = jobs.build(jobs.OPENMPI, str(Path(__file__).resolve().with_suffix(".c")))
-    with jobs.running(jobs.OPENMPI, len(CPUS), [program, str(counter), *map(str, work)], env=BOUND) as running:
-        job, _ = find_job([running.launcher.pid])
-        cpu_before = time.process_time()
-        node = Node(job, Options())
-        while node.is_opening:
-            node.sample(1)
-        opening, cpu_before = time.process_time() - cpu_before, time.process_time()
-        batches, losses = [], []
-        for _ in range(rounds):
-            alone = speed_during(functools.partial(time.sleep, 1), counter)
-            sampled = speed_during(lambda: batches.append(node.sample(1)), counter)
-            losses.append(1 - sampled / alone)
-        cpu = (time.process_time() - cpu_before) / rounds
-    os.sched_setaffinity(0, CPUS)
-    rate = sum(samples.count for batch in batches for rank in batch.ranks for samples in rank.samples) / rounds
-    paused = sum(batch.paused for batch in batches) / rounds
-    loss, error = statistics.mean(losses), statistics.stdev(losses) / rounds**0.5
-    verdict(name, f"{loss:.2%} slower, give or take {error:.2%}", "under 1%", loss < 0.01)
-    print(f"        {rate:.0f} samples a second, {cpu:.2%} of a CPU, ranks held for {paused:.2%} of the time")
-    print(f"        the opening took {opening:.2f} s of CPU")
+    shared[:] = bytes(SHARED.size)
+    with jobs.running(jobs.OPENMPI, len(os.sched_getaffinity(0)), [program, path, str(step)], env=BOUND) as job:
+        jobs.step_back(job.pids.values(), niceness=0)
+        time.sleep(0.5)
+        alone = speeds(shared, ALONE_SECONDS)
+        command = [MPIQUEUES, "top", str(job.launcher.pid), f"--duration={OPENING_SECONDS + seconds}", "--json"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as top:
+            opening, sampled = speeds(shared, OPENING_SECONDS), speeds(shared, seconds)
+            report = json.loads(top.communicate()[0])
+        alone += speeds(shared, ALONE_SECONDS)
+        struct.pack_into("d", shared, SHARED.size - 8, 0.01)
+        control = speeds(shared, CONTROL_SECONDS)
+    rate = min(rank["samples"] for rank in report["ranks"]) / report["seconds"]
+    share, figure = loss(sampled, alone)
+    verdict(name, f"{figure}, at {rate:.0f} samples a second", "under 1% at 100", share < 0.01 and rate > 95)
+    print(f"        a rank with 1% more work reads as {loss(control, alone)[1]}")
+    print(f"        the opening cost the job {OPENING_SECONDS * loss(opening, alone)[0]:.2f} s, once")
 
 
 def main() -> None:
-    rounds = int(sys.argv[1]) if sys.argv[1:] else 30
-    with tempfile.TemporaryDirectory() as folder:
-        for name, work in JOBS.items():
-            measure(name, work, rounds, Path(folder) / "steps")
+    seconds = int(sys.argv[1]) if sys.argv[1:] else 30
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as file:
+        file.truncate(SHARED.size)
+        with mmap.mmap(file.fileno(), SHARED.size) as shared:
+            for name, step in STEPS.items():
+                measure(name, step, seconds, file.name, shared)
 
 
 if __name__ == "__main__":

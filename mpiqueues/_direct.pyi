@@ -85,11 +85,14 @@ def set_stride(profile: Profile, stride: int, /) -> None:
 
 _Sample = tuple[int, int, int, bytes, bytes]
 
-def take_samples(profile: Profile, /) -> tuple[list[_Sample], float, float, int]:
-    """Since the last time: the samples, the `cost` and `held` of `struct mq_harvest`, and its errno.
+def take_samples(profile: Profile, /) -> tuple[list[_Sample], float, float, int, int]:
+    """Since the last time: the samples, and the other fields of `struct mq_harvest`.
 
     A sample is a tick, a thread, its activity, and arrays of addresses and of `struct mq_python_position`.
     """
+
+def block_at(process: Process, address: int, /) -> int:
+    """The link-time start of a stretch of code that holds an address, and lies within one function."""
 
 def python_positions(process: Process, thread: int, is_main: bool, /) -> bytes: ...
 def python_place(process: Process, code: int, instruction: int, /) -> tuple[str, str, int] | None:

@@ -19,11 +19,6 @@ struct record {
     uint64_t used;
 };
 
-static size_t page_size(void)
-{
-    return (size_t)sysconf(_SC_PAGESIZE);
-}
-
 /* Where the user may, a thread that is inside the kernel is sampled too, at the system call that it made. */
 static int open_event(pid_t id, uint64_t period)
 {
@@ -46,10 +41,10 @@ static int open_event(pid_t id, uint64_t period)
 
 int mq_timer_open(struct mq_timer *timer, pid_t thread, uint64_t period)
 {
-    *timer = (struct mq_timer){.file = open_event(thread, period)};
+    *timer = (struct mq_timer){.file = open_event(thread, period), .page = (size_t)sysconf(_SC_PAGESIZE)};
     if (timer->file < 0)
         return errno == ESRCH ? ESRCH : EOPNOTSUPP;
-    void *ring = mmap(NULL, page_size() + RING, PROT_READ | PROT_WRITE, MAP_SHARED, timer->file, 0);
+    void *ring = mmap(NULL, timer->page + RING, PROT_READ | PROT_WRITE, MAP_SHARED, timer->file, 0);
     if (ring == MAP_FAILED) {
         close(timer->file);
         return EOPNOTSUPP;
@@ -62,7 +57,7 @@ void mq_timer_close(struct mq_timer *timer)
 {
     if (!timer->ring)
         return;
-    munmap(timer->ring, page_size() + RING);
+    munmap(timer->ring, timer->page + RING);
     close(timer->file);
     timer->ring = NULL;
 }
@@ -76,7 +71,7 @@ bool mq_timer_arm(struct mq_timer *timer)
 
 static void copy_from_ring(const struct mq_timer *timer, uint64_t position, void *bytes, size_t size)
 {
-    const char *data = (const char *)timer->ring + page_size();
+    const char *data = (const char *)timer->ring + timer->page;
     size_t offset = position % RING, before_end = size < RING - offset ? size : RING - offset;
     memcpy(bytes, data + offset, before_end);
     memcpy((char *)bytes + before_end, data, size - before_end);

@@ -10,6 +10,7 @@
 struct mq_timer {
     int file; /* It becomes readable when there is a sample. */
     struct perf_event_mmap_page *ring;
+    size_t page;
     bool is_armed;
     int cpu; /* Where the latest sample was taken. */
 };

@@ -94,8 +94,6 @@ def _check(arguments: argparse.Namespace) -> None:
         arguments.parser.error("give a pid, or nodes (--slurm, --hosts and the like), but not both")
     outputs = [arguments.html, arguments.speedscope]
     files.spare([arguments.hostfile], outputs)
-    if all(outputs) and len(set(map(os.path.realpath, outputs))) == 1:
-        arguments.parser.error("--html and --speedscope name the same file; give each its own")
     for path in filter(None, outputs):
         folder = os.path.dirname(os.path.abspath(path))
         if os.path.isdir(path) or not (os.path.exists(path) or os.access(folder, os.W_OK)):

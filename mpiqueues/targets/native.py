@@ -79,6 +79,9 @@ class NativeTarget:
         image, bias = self._modules[index]
         return image, address - bias
 
+    def locate(self, address: int) -> Place:
+        return self._locate(address, _direct.module_at(self.native, address))
+
     def place(self, return_address: int) -> Frame:
         address = max(return_address - 1, 0)
         image, address = self._locate(address, _direct.module_at(self.native, address))

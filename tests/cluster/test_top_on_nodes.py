@@ -8,7 +8,7 @@ from jobs import MPIQUEUES, OPENMPI
 
 
 def test_one_step_samples_every_node_for_the_whole_run():
-    program = [jobs.build(OPENMPI, "top_steps.c"), "reduce", 0b010, 400, 100]
+    program = [jobs.build(OPENMPI, "top_steps.c", "-fopenmp"), "reduce", 0b010, 400, 100]
     srun = ["srun", "--nodes=3", "--ntasks=3", "--mpi=pmix", *map(str, program)]
     with testbed.cluster(slurm=True) as cluster, cluster.started(cluster.login, srun) as job:
         result = cluster.login.run(*MPIQUEUES, "top", job.pid, "--duration=2", "--rate=50", "--json")

@@ -10,6 +10,15 @@ import time
 
 import pytest
 
+from mpiqueues.base import procfs
+from mpiqueues.collect import discover, server
+from mpiqueues.collect.cluster.reach import Settings
+from mpiqueues.collect.collectors import Collectors
+from mpiqueues.collect.profile.probe import Probe
+from mpiqueues.collect.profiling import Run
+from mpiqueues.explain.profile.summary import summarise
+from mpiqueues.readers.options import Options
+
 import jobs
 from jobs import MPICH, MPIQUEUES, OPENMPI
 
@@ -17,7 +26,7 @@ SOURCE = "top_steps.c"
 
 
 def steps(mpi, size, *arguments, before=()):
-    return jobs.running(mpi, size, [*before, jobs.build(mpi, SOURCE), *map(str, arguments)])
+    return jobs.running(mpi, size, [*before, jobs.build(mpi, SOURCE, "-fopenmp"), *map(str, arguments)])
 
 
 def top(job, *arguments):
@@ -29,6 +38,10 @@ def top(job, *arguments):
 def warning(report, kind):
     (found,) = [each for each in report["warnings"] if each["kind"] == kind]
     return found
+
+
+def places(report, rank):
+    return [(p["function"], p["line"]) for group in report["groups"] if rank in group["ranks"] for p in group["places"]]
 
 
 class TestOneSlowRank:
@@ -44,12 +57,17 @@ class TestOneSlowRank:
     @staticmethod
     def report(job):
         # A whole number of steps, with 50 evenly spread samples in each: chance moves a share by under a point.
-        return json.loads(top(job, "--duration=4", "--rate=100", "--json"))
+        return json.loads(top(job, "--duration=2", "--rate=100", "--json"))
 
     def test_shares_are_within_five_points(self, report):
         assert [rank["world_rank"] for rank in report["ranks"]] == [0, 1, 2]
         assert [rank["in_mpi"] for rank in report["ranks"]] == pytest.approx([0.75, 0.75, 0], abs=0.05)
-        assert min(rank["samples"] for rank in report["ranks"]) > 150
+        assert min(rank["samples"] for rank in report["ranks"]) > 100
+
+    def test_it_says_what_can_be_gained(self, report):
+        figures = report["efficiency"]
+        assert (figures["load_balance"], figures["communication"]) == pytest.approx((0.5, 1), abs=0.05)
+        assert report["gain"].startswith("balancing rank 2 would save up to ")
 
     def test_it_names_the_culprit_and_its_line(self, report):
         assert (report["schema"], report["state"], report["culprits"]) == (1, "imbalanced", [2])
@@ -59,8 +77,24 @@ class TestOneSlowRank:
 
     def test_it_says_where_the_others_wait_and_for_whom(self, report):
         (place,) = [group["places"][0] for group in report["groups"] if group["ranks"] == [0, 1]]
-        line = jobs.line_of(SOURCE, "MPI_Allreduce(")
+        line = jobs.line_of(SOURCE, "/* all meet */")
         assert (place["call"], place["line"], place["waits_for"]) == ("MPI_Allreduce", line, [2])
+        assert (place["function"], place["through"]) == ("main", "my_allreduce")
+
+    def test_a_rank_that_blocks_its_reader_is_left_out_when_the_time_is_up(self, job, monkeypatch):
+        def blocking_on_rank_1(probe, rate):
+            time.sleep(600 if probe._pid == job.pids[1] else 0)
+            start(probe, rate)
+
+        start = Probe.start
+        monkeypatch.setattr(Probe, "start", blocking_on_rank_1)
+        (found,) = discover.under(discover.Table(), job.launcher.pid)
+        with Collectors(found, None, Settings(seconds=1.5 / server.BUDGET), Options()) as collectors:
+            run = Run(collectors, 0.3, None)
+            while not run.is_over:
+                run.advance(lambda: False)
+        assert [bool(run.totals.ranks[rank].sites) for rank in range(3)] == [True, False, True]
+        assert "rank 1: its node's 1.5 s ran out while it was being read" in summarise(run.totals).notes[0]
 
     def test_ctrl_c_ends_the_live_view_with_a_summary_and_a_page(self, job, tmp_path):
         ours, theirs = pty.openpty()
@@ -89,7 +123,7 @@ class TestOneSlowRank:
         assert all(jobs.state(pid) in "RS" and "TracerPid:\t0" in jobs.proc(pid, "status") for pid in job.pids.values())
 
 
-def test_growing_queues_and_a_shared_core():
+def test_growing_queues_and_memory_and_a_shared_core():
     core = min(os.sched_getaffinity(0))
     with steps(MPICH, 3, "leak", 0b001, 60, 10, before=["taskset", "-c", str(core)]) as job:
         report = json.loads(top(job, "--duration=3", "--json"))
@@ -97,23 +131,44 @@ def test_growing_queues_and_a_shared_core():
     assert "from rank 1 with tag 77" in warning(report, "growing-unexpected")["message"]
     assert warning(report, "growing-requests")["ranks"] == [2]
     assert "from rank 0 with tag 88" in warning(report, "growing-requests")["message"]
+    assert 1 in warning(report, "growing-memory")["ranks"] and report["ranks"][1]["memory"]["trend"] == "growing"
     assert f"ranks 0-2 share core {core} of" in warning(report, "shared-core")["message"]
 
 
-def test_a_job_that_ends_gives_what_was_gathered():
-    with steps(MPICH, 2, "hang", 0b11, 0, 0) as job:
-        job.settle()
-        command = [*MPIQUEUES, "top", str(job.launcher.pid), "--duration=1000", "--rate=100", "--json"]
-        process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-        for _ in range(20):  # It naps between samples, and at no other time.
-            jobs.eventually(lambda: "nanosleep" in jobs.proc(process.pid, "wchan"))
-            time.sleep(0.02)
+def run_time(pid):
+    return sum(procfs.run_time(pid, thread) for thread in procfs.threads(pid)) / 1e9
+
+
+def samplers(pid):
+    """The threads that the workers of `top` have besides their first."""
+    workers = jobs.proc(pid, f"task/{pid}/children").split()
+    return [thread for worker in workers for thread in procfs.threads(int(worker)) if thread != int(worker)]
+
+
+def test_a_job_that_ends_gives_what_its_workers_were_doing(tmp_path):
+    with steps(MPICH, 1, "hang", 0b1, 0, 0) as job:
+        command = [*MPIQUEUES, "top", str(job.settle().launcher.pid), "--duration=1000", "--json"]
+        process = subprocess.Popen([*command, f"--speedscope={tmp_path}/stacks"], stdout=subprocess.PIPE, text=True)
+        jobs.eventually(lambda: len(samplers(process.pid)) >= 2)
+        enough = run_time(job.pids[0]) + 0.3
+        jobs.eventually(lambda: run_time(job.pids[0]) > enough)
     try:
         report = json.loads(process.communicate(timeout=60)[0])
     finally:
         process.kill()
     assert (process.returncode, report["state"]) == (0, "computing")
-    assert [(rank["ended"], rank["in_mpi"]) for rank in report["ranks"]] == [(True, 0)] * 2
+    assert [(rank["ended"], rank["in_mpi"]) for rank in report["ranks"]] == [(True, 0)]
+    assert ("spin", jobs.line_of(SOURCE, "the worker's loop")) in places(report, 0)
+    frames = json.loads((tmp_path / "stacks").read_text())["shared"]["frames"]
+    assert {"name": "spin_in_a_worker (OpenMP region)"} in frames
+
+
+def test_lines_of_python_in_any_thread():
+    mpi, source = jobs.Mpi("openmpi"), "top_thread.py"  # The MPI that Debian's mpi4py is built for.
+    with jobs.running(mpi, 2, ["/usr/bin/python3", str(jobs.PROGRAMS / source)]) as job:
+        report = json.loads(top(job.settle(), "--duration=0.7", "--json"))
+    assert places(report, 0)[0] == ("step", jobs.line_of(source, "comm.Barrier()"))
+    assert ("relax", jobs.line_of(source, "sum(")) in places(report, 1)
 
 
 def test_top_and_show_point_to_each_other_and_cut_no_write_short():

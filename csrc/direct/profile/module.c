@@ -77,7 +77,24 @@ static PyObject *take_samples(PyObject *self, PyObject *capsule)
         used += sizeof record + native + python;
     }
     free(harvest.records);
-    return Py_BuildValue("Nddi", list, harvest.cost, harvest.held, harvest.error);
+    return Py_BuildValue("NddKi", list, harvest.cost, harvest.held, (unsigned long long)harvest.unfinished,
+                         harvest.error);
+}
+
+static PyObject *block_at(PyObject *self, PyObject *arguments)
+{
+    (void)self;
+    struct mq_process *process;
+    unsigned long long address;
+    if (!PyArg_ParseTuple(arguments, "O&K", mq_parse_process, &process, &address))
+        return NULL;
+    const struct mq_module *module = mq_process_module_at(process, address);
+    Dwarf_Addr start = module ? address - module->bias : 0;
+    Dwarf_Frame *frame = NULL;
+    if (module && module->image->cfi && dwarf_cfi_addrframe(module->image->cfi, start, &frame) == 0)
+        dwarf_frame_info(frame, &start, NULL, NULL);
+    free(frame);
+    return PyLong_FromUnsignedLongLong(start);
 }
 
 static PyObject *python_positions(PyObject *self, PyObject *arguments)
@@ -114,6 +131,7 @@ PyMethodDef mq_profile_methods[] = {
     {"start_profile", start_profile, METH_VARARGS, NULL},
     {"set_stride", set_stride, METH_VARARGS, NULL},
     {"take_samples", take_samples, METH_O, NULL},
+    {"block_at", block_at, METH_VARARGS, NULL},
     {"python_positions", python_positions, METH_VARARGS, NULL},
     {"python_place", python_place, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},

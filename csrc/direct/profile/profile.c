@@ -36,10 +36,10 @@ static int add_sampler(struct mq_profile *profile, pid_t thread)
     return error;
 }
 
-size_t mq_profile_find_threads(struct mq_profile *profile)
+size_t mq_profile_find_threads(struct mq_profile *profile, bool also_sleepers)
 {
     char path[32];
-    size_t asleep = 0;
+    size_t passed_over = 0;
     (void)snprintf(path, sizeof path, "/proc/%d/task", (int)profile->process.pid);
     DIR *folder = opendir(path);
     if (!folder)
@@ -48,13 +48,14 @@ size_t mq_profile_find_threads(struct mq_profile *profile)
         pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
         if (!thread || has_sampler(profile, thread))
             continue;
-        if (mq_is_running(thread))
+        enum mq_activity activity = mq_activity_of(thread);
+        if (activity == MQ_RUNS || (activity == MQ_SLEEPS && also_sleepers))
             add_sampler(profile, thread);
         else
-            asleep++;
+            passed_over++;
     }
     closedir(folder);
-    return asleep;
+    return passed_over;
 }
 
 static void append(struct mq_harvest *harvest, const void *bytes, size_t size)
@@ -97,6 +98,7 @@ void mq_profile_leave(struct mq_profile *profile, size_t place, int error)
 {
     pthread_mutex_lock(&profile->lock);
     profile->samplers[place].thread = 0;
+    profile->samplers[place].unfinished = 0;
     if (place == 0)
         profile->harvest.error = error;
     pthread_mutex_unlock(&profile->lock);
@@ -109,7 +111,11 @@ struct mq_harvest mq_profile_take(struct mq_profile *profile)
     profile->harvest = (struct mq_harvest){.error = harvest.error};
     profile->room = 0;
     profile->taken_at = mq_now();
+    harvest.unfinished = UINT64_MAX;
     for (size_t place = 0; place < MQ_MOST_THREADS; place++) {
+        uint64_t unfinished = profile->samplers[place].unfinished;
+        if (unfinished && unfinished < harvest.unfinished)
+            harvest.unfinished = unfinished;
         if (profile->samplers[place].cost > harvest.cost)
             harvest.cost = profile->samplers[place].cost;
         profile->samplers[place].cost = 0;

@@ -12,8 +12,12 @@
 
 enum { MQ_MOST_THREADS = 512, MQ_DEEPEST_PYTHON = 64 };
 
-/* mpiqueues/collect/profile/moments.py has the same list. A futex is how threads wait for each other. */
-enum mq_activity { MQ_RUNS, MQ_SLEEPS, MQ_SLEEPS_ON_FUTEX };
+/* mpiqueues/collect/profile/moments.py has the same list. */
+enum mq_activity {
+    MQ_RUNS,   /* Or is ready to. */
+    MQ_SLEEPS, /* As part of its own work, such as reading a file. */
+    MQ_WAITS,  /* For another thread, or for an event. */
+};
 
 /* It is followed by its addresses, and then by its Python positions. */
 struct mq_record {
@@ -21,7 +25,7 @@ struct mq_record {
     int32_t thread;
     uint8_t activity;
     uint8_t python_count;
-    uint16_t address_count; /* 0 for a thread that stayed inside the kernel, or got no CPU. */
+    uint16_t address_count; /* 0 for a thread that stayed inside the kernel. */
 };
 
 /* What the samplers have gathered. */
@@ -30,7 +34,8 @@ struct mq_harvest {
     size_t size;
     double cost; /* The seconds of CPU time that the dearest sampler took, and that its thread lost. */
     double held; /* The seconds for which threads were paused, which they are only where perf is forbidden. */
-    int error;   /* Why the main thread cannot be sampled: an errno, or 0. */
+    uint64_t unfinished; /* The first tick for which some thread's record is still to come. */
+    int error;           /* Why the main thread cannot be sampled: an errno, or 0. */
 };
 
 struct mq_profile {
@@ -49,6 +54,7 @@ struct mq_profile {
     struct {
         pid_t thread; /* 0 where the place is free. */
         double cost;
+        _Atomic uint64_t unfinished; /* Its own, which needs no lock; 0 before its first tick. */
     } samplers[MQ_MOST_THREADS];
 };
 
@@ -60,8 +66,8 @@ struct mq_harvest mq_profile_take(struct mq_profile *profile);
 
 /* For the samplers. Each has a place among `samplers`, and the main thread's is 0. */
 
-/* Starts one for each thread that runs and has none. Returns how many it found asleep. */
-size_t mq_profile_find_threads(struct mq_profile *profile);
+/* Starts one for each thread that has none and runs, or `also_sleepers`. Returns how many it passed over. */
+size_t mq_profile_find_threads(struct mq_profile *profile, bool also_sleepers);
 void mq_profile_add(struct mq_profile *profile, const struct mq_record *record, const uint64_t *addresses,
                     const struct mq_python_position *positions);
 void mq_profile_charge(struct mq_profile *profile, size_t place, double cost, double held);

@@ -19,7 +19,7 @@ enum {
     SHORTEST_PERIOD = 10000, /* Of the timer, in nanoseconds. The kernel allows no less. */
     LONGEST_PERIOD = 640000,
     REVIEW_TICKS = 8,
-    MOST_PENDING = 32,
+    MOST_PENDING = 100,
     DEEP_TICKS = 200, /* For so many after a stack was deeper than its copy, samples are unwound at once. */
     STACK_BYTES = 1 << 19,
 };
@@ -63,23 +63,36 @@ static int open_proc(pid_t thread, const char *name)
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
+static bool is_wait(long system_call)
+{
+    static const long waits[] = {
+        SYS_futex, SYS_ppoll,  SYS_pselect6,   SYS_epoll_pwait, SYS_rt_sigtimedwait,
+#ifdef SYS_poll
+        SYS_poll,  SYS_select, SYS_epoll_wait,
+#endif
+    };
+    for (size_t i = 0; i < sizeof waits / sizeof *waits; i++)
+        if (waits[i] == system_call)
+            return true;
+    return false;
+}
+
 /* The file holds "running", or else starts with the number of the system call. */
 static enum mq_activity read_activity(int syscall_file)
 {
     char text[8] = {0};
-    if (pread(syscall_file, text, sizeof text - 1, 0) > 0 && text[0] == 'r')
-        return MQ_RUNS;
-    return strtol(text, NULL, 10) == SYS_futex ? MQ_SLEEPS_ON_FUTEX : MQ_SLEEPS;
+    if (pread(syscall_file, text, sizeof text - 1, 0) <= 0)
+        return MQ_WAITS;
+    return text[0] == 'r' ? MQ_RUNS : is_wait(strtol(text, NULL, 10)) ? MQ_WAITS : MQ_SLEEPS;
 }
 
-bool mq_is_running(pid_t thread)
+enum mq_activity mq_activity_of(pid_t thread)
 {
     int file = open_proc(thread, "syscall");
-    if (file < 0)
-        return false;
-    bool is_running = read_activity(file) == MQ_RUNS;
-    close(file);
-    return is_running;
+    enum mq_activity activity = read_activity(file);
+    if (file >= 0)
+        close(file);
+    return activity;
 }
 
 static void add(struct sampler *sampler, uint64_t tick, enum mq_activity activity)
@@ -174,20 +187,24 @@ static int sample_running(struct sampler *sampler, uint64_t tick)
         return sample_in_pause(sampler, tick);
     if (sampler->pending_count == MOST_PENDING) {
         sampler->trace.count = 0;
-        add_pending(sampler);
+        if (sampler->period == LONGEST_PERIOD) /* It runs inside the kernel. Otherwise it gets no CPU. */
+            add_pending(sampler);
+        sampler->pending_count = 0;
     }
     if (!sampler->pending_count)
         read_python(sampler);
     sampler->pending[sampler->pending_count++] = tick;
     sampler->armings++;
-    if (!mq_timer_arm(&sampler->timer))
-        return ESRCH;
-    if (sampler->deep_ticks) {
-        sampler->deep_ticks--;
-        poll(&(struct pollfd){.fd = sampler->timer.file, .events = POLLIN}, 1, 1);
+    return mq_timer_arm(&sampler->timer) ? 0 : ESRCH;
+}
+
+/* What lies beyond the copy of a stack must be read before the thread has gone on. */
+static void collect_at_once(struct sampler *sampler, uint64_t next_tick)
+{
+    struct timespec rest = mq_time_until(&sampler->profile->ticks, next_tick);
+    sampler->deep_ticks--;
+    if (ppoll(&(struct pollfd){.fd = sampler->timer.file, .events = POLLIN}, 1, &rest, NULL) > 0)
         collect(sampler, true);
-    }
-    return 0;
 }
 
 /* Interrupts take no sample while the thread is inside the kernel, so there they must come less often.
@@ -231,14 +248,16 @@ static void review(struct sampler *sampler)
     sampler->held = 0;
 }
 
-/* A main thread that sleeps may be waiting for a new one. Each thread that sleeps makes a search dearer. */
-static void find_threads(struct sampler *sampler, bool is_asleep)
+/* A main thread that waits may be waiting for a new one. Each thread that is passed over makes a search
+ * dearer. */
+static void find_threads(struct sampler *sampler, bool is_waiting)
 {
-    enum { TICKS_APART = 32, ASLEEP_FOR_A_STEP = 4 };
-    sampler->ticks_to_search -= is_asleep ? TICKS_APART : 1;
-    if (sampler->ticks_to_search <= 0)
-        sampler->ticks_to_search =
-            TICKS_APART * (1 + (int)mq_profile_find_threads(sampler->profile) / ASLEEP_FOR_A_STEP);
+    enum { TICKS_APART = 64, THREADS_FOR_A_STEP = 4 };
+    sampler->ticks_to_search -= is_waiting ? TICKS_APART : 1;
+    if (sampler->ticks_to_search > 0)
+        return;
+    int passed_over = (int)mq_profile_find_threads(sampler->profile, is_waiting);
+    sampler->ticks_to_search = TICKS_APART * (1 + passed_over / THREADS_FOR_A_STEP);
 }
 
 static int sample(struct sampler *sampler, uint64_t tick)
@@ -248,13 +267,12 @@ static int sample(struct sampler *sampler, uint64_t tick)
         return 0;
     enum mq_activity activity = read_activity(sampler->syscall_file);
     int result = activity == MQ_RUNS ? MQ_RUNNING : sample_asleep(sampler, tick, activity);
-    bool is_asleep = result == 0;
     if (result == MQ_RUNNING)
         result = sample_running(sampler, tick);
     if (++sampler->ticks == REVIEW_TICKS || sampler->pauses)
         review(sampler);
     if (sampler->place == 0)
-        find_threads(sampler, is_asleep);
+        find_threads(sampler, activity == MQ_WAITS);
     return result;
 }
 
@@ -301,9 +319,12 @@ static void *run(void *argument)
         if (mq_await_tick(&profile->ticks, tick)) {
             error = sample(sampler, tick);
             tick = mq_next_tick(&profile->ticks, tick, profile->stride);
+            if (sampler->deep_ticks && sampler->pending_count)
+                collect_at_once(sampler, tick);
         } else {
             collect(sampler, false); /* The next tick is far off. */
         }
+        profile->samplers[sampler->place].unfinished = sampler->pending_count ? sampler->pending[0] : tick;
     }
     mq_timer_close(&sampler->timer);
     close(sampler->syscall_file);

@@ -10,7 +10,6 @@
 /* Returns 0 or an errno. It ends with the profile or its thread, or when one that is not the main one has
  * slept for long. */
 int mq_start_sampler(struct mq_profile *profile, size_t place, pid_t thread);
-/* Whether a thread runs, or waits for a CPU. */
-bool mq_is_running(pid_t thread);
+enum mq_activity mq_activity_of(pid_t thread);
 
 #endif

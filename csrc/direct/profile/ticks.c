@@ -1,6 +1,5 @@
 #include "ticks.h"
 #include "../thread.h"
-#include <time.h>
 
 #define LONGEST_SLEEP 0.1
 
@@ -32,6 +31,13 @@ uint64_t mq_next_tick(const struct mq_ticks *ticks, uint64_t latest, uint64_t st
     uint64_t tick = (slot > latest ? slot : latest + 1) + stride - 1;
     tick -= tick % stride;
     return time_of(ticks, tick) > now ? tick : tick + stride;
+}
+
+struct timespec mq_time_until(const struct mq_ticks *ticks, uint64_t tick)
+{
+    double seconds = time_of(ticks, tick) - mq_now();
+    seconds = seconds < 0 ? 0 : seconds < LONGEST_SLEEP ? seconds : LONGEST_SLEEP;
+    return (struct timespec){.tv_nsec = (long)(seconds * 1e9)};
 }
 
 bool mq_await_tick(const struct mq_ticks *ticks, uint64_t tick)

@@ -9,6 +9,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <time.h>
 
 struct mq_ticks {
     double rate;
@@ -18,7 +19,9 @@ struct mq_ticks {
 struct mq_ticks mq_ticks_start(double rate);
 /* The first tick after `latest` that is still to come and is a multiple of `stride`. */
 uint64_t mq_next_tick(const struct mq_ticks *ticks, uint64_t latest, uint64_t stride);
-/* Sleeps until a tick, but for a tenth of a second at most. Returns whether the tick has come. */
+/* It is a tenth of a second at most. */
+struct timespec mq_time_until(const struct mq_ticks *ticks, uint64_t tick);
+/* Sleeps for that time. Returns whether the tick has come. */
 bool mq_await_tick(const struct mq_ticks *ticks, uint64_t tick);
 
 #endif

@@ -10,7 +10,7 @@ from ...explain.profile import imbalance
 from ...explain.profile.batch import COMPUTING, IN_CALL, UNSEEN, WAITING, Path, Samples, Site
 from ...model import calls
 
-RUNS, SLEEPS, SLEEPS_ON_FUTEX = range(3)  # enum mq_activity
+RUNS, SLEEPS, WAITS = range(3)  # enum mq_activity
 
 
 @dataclass(eq=False)
@@ -32,7 +32,7 @@ Seen = tuple[Spot, int]  # With the thread's activity.
 def _at_work(main: Seen, others: Sequence[Seen]) -> list[Spot]:
     """The threads that the rank's time goes to: those that compute, or else the one that the rest wait for."""
     spot, activity = main
-    main_waits = spot.is_idle or activity == SLEEPS_ON_FUTEX
+    main_waits = spot.is_idle or activity == WAITS
     running = [each for each, doing in others if doing == RUNS and not each.is_idle and not each.site.call]
     if spot.site.call or (activity == RUNS and not main_waits):
         return [spot, *running]

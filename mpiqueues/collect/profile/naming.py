@@ -1,62 +1,114 @@
-"""Name the stacks of one rank. That costs far more than taking them, so each is named once."""
+"""Name a rank's stacks. That costs far more than taking them, so stacks that must read alike are named once."""
 
 from __future__ import annotations
 
+import enum
 import struct
+from typing import NamedTuple
 
 from ... import _direct, codec
 from ...explain.profile.batch import Site
-from ...model import Frame, Thread
+from ...model import Frame, stacks
 from ...targets.direct import DirectTarget
 from ...targets.frames import Stack
+from ...targets.images import Image
 from . import sites
 from .moments import Spot
 
-MAX_KNOWN = 8192
-ADDRESS, POSITION = struct.Struct("Q"), struct.Struct("2Q")  # The second is struct mq_python_position.
+MAX_KNOWN = 16384
+POSITION = struct.Struct("2Q")  # struct mq_python_position
 KERNEL = Spot(Site(None, "the kernel"), "the kernel")
+
+_spots: dict[object, Spot] = {}  # For all the ranks of this process, by what their stacks have in common.
+
+
+class _Kind(enum.IntEnum):
+    """Of a module."""
+
+    MPI, SYSTEM, INTERPRETER, WITH_LINES, WITHOUT_LINES = range(5)
+
+
+def _kind(image: Image, address: int) -> _Kind:
+    frame = image.frames(address)[-1]
+    if stacks.is_mpi(frame) and not image.has_static_mpi:
+        return _Kind.MPI
+    if stacks.is_system(frame):
+        return _Kind.SYSTEM
+    if stacks.is_interpreter(frame):
+        return _Kind.INTERPRETER
+    return _Kind.WITH_LINES if image.has_lines else _Kind.WITHOUT_LINES
+
+
+class _Code(NamedTuple):
+    """What is at an address, in terms that are the same for every rank."""
+
+    kind: _Kind | None
+    image: Image | None
+    place: object
 
 
 class Names:
     def __init__(self, target: DirectTarget) -> None:
         self._target = target
-        self._known: dict[tuple[object, ...], Spot] = {}
+        self._known: dict[tuple[bytes, bytes], Spot] = {}
+        self._kinds: dict[Image | None, _Kind] = {}
+        self._code: dict[int, _Code] = {}
         self._python: dict[tuple[int, ...], Frame | None] = {}
         self.has_strays = False  # Some code lay in no library that the target knows.
-
-    def with_python(self, thread: Thread, positions: bytes) -> Thread:
-        frames = []
-        for position in POSITION.iter_unpack(positions):
-            if position not in self._python:
-                place = _direct.python_place(self._target.native, *position)
-                self._python[position] = place and Frame(place[0], place[1], place[2] or None, inline=True)
-            frames.append(self._python[position])
-        return codec.replace(thread, python=tuple(filter(None, frames)))
 
     def python_positions(self) -> bytes:
         """Of the main thread, now."""
         return _direct.python_positions(self._target.native, self._target.pid, True)
 
-    def _name(self, addresses: bytes, positions: bytes) -> Spot:
-        unwound = self._target.as_unwound(memoryview(addresses).cast("Q"))
-        thread = self._target.named(Stack(self._target.pid, unwound))
-        self.has_strays |= any(frame.module is None for frame in thread.frames)
-        if positions:
-            thread = self.with_python(thread, positions)
+    def python_frames(self, positions: bytes) -> tuple[Frame, ...]:
+        for position in set(POSITION.iter_unpack(positions)).difference(self._python):
+            place = _direct.python_place(self._target.native, *position)
+            self._python[position] = place and Frame(place[0], place[1], place[2] or None, inline=True)
+        return tuple(filter(None, map(self._python.get, POSITION.iter_unpack(positions))))
+
+    def _code_at(self, address: int) -> _Code:
+        image, linked = self._target.locate(address)
+        if image and image not in self._kinds:
+            self._kinds[image] = _kind(image, linked)
+        self.has_strays |= image is None
+        place: object
+        if image and self._kinds[image] is _Kind.WITH_LINES:
+            place = tuple(_direct.places(image.handle, linked, True))
+        else:
+            place = _direct.block_at(self._target.native, address)
+        self._code[address] = _Code(self._kinds.get(image), image, place)
+        return self._code[address]
+
+    def _essence(self, addresses: memoryview, python: tuple[Frame, ...]) -> object:
+        """A stack without what its names leave out: the insides of the MPI call and of the interpreter."""
+        codes = [self._code.get(address) or self._code_at(address) for address in addresses]
+        caller = 0
+        for index, code in enumerate(codes):
+            if code.kind is _Kind.MPI:
+                caller = index + 1
+            elif code.kind is not _Kind.SYSTEM:
+                break
+        # One line may make several calls, and a call that ended in a jump is known only by its place.
+        call = self._target.locate(addresses[caller]) if 0 < caller < len(codes) else None
+        kept = codes[max(caller - 1, 0) :]
+        return call, python, *([code for code in kept if code.kind is not _Kind.INTERPRETER] if python else kept)
+
+    def _name(self, addresses: memoryview, python: tuple[Frame, ...]) -> Spot:
+        thread = self._target.named(Stack(self._target.pid, self._target.as_unwound(addresses)))
+        thread = codec.replace(thread, python=python)
         return Spot(sites.site_of(thread), sites.path_of(thread), sites.is_idle(thread))
 
-    def spot(self, addresses: bytes, positions: bytes) -> Spot:
-        if known := self._known.get((addresses, positions)):
+    def spot(self, stack: bytes, positions: bytes) -> Spot:
+        """For arrays of addresses and of Python's positions."""
+        if known := self._known.get((stack, positions)):
             return known
-        if not addresses:
+        if not stack:
             return KERNEL
-        if len(self._known) >= MAX_KNOWN:
-            self._known.clear()
-            self._python.clear()
-        # Most new stacks differ from a known one only in the instruction that the innermost function was at.
-        (innermost,) = self._target.places(self._target.as_unwound(ADDRESS.unpack_from(addresses)))
-        lines = tuple((frame.module, frame.function, frame.line) for frame in innermost)
-        alike = (lines, addresses[ADDRESS.size :], positions)
-        spot = self._known.get(alike) or self._name(addresses, positions)
-        self._known[alike] = self._known[addresses, positions] = spot
+        for cache in (self._known, self._code, self._python, _spots):
+            if len(cache) >= MAX_KNOWN:
+                cache.clear()
+        addresses, python = memoryview(stack).cast("Q"), self.python_frames(positions) if positions else ()
+        essence = self._essence(addresses, python)
+        spot = _spots.get(essence) or _spots.setdefault(essence, self._name(addresses, python))
+        self._known[stack, positions] = spot
         return spot

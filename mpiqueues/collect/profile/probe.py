@@ -19,11 +19,13 @@ from .. import collector, team
 from ..collector import Collector
 from ..live import LiveRank
 from . import observe, sites
-from .moments import Moments
+from .moments import Moments, Seen
 from .naming import Names
 
 USUAL_RATE = 100.0
-BUDGET = 0.0075  # The share of a thread's time that its samples may take. The rest of 1% is for Python's work.
+BUDGET = 0.009  # The share of a CPU's time for taking samples and naming them. The rest of 1% is for the queues.
+OPENING_SECONDS = 10.0  # Most stacks are new then. Naming them is a cost that comes only once.
+REVIEW_SECONDS = 4.0
 LONGEST_STRIDE = 64
 RELOAD_SECONDS = 2.0  # Doubled each time, since code that was made at run time never gets a name.
 STOPPED = "it is stopped by a signal; `kill -CONT` lets it run on"
@@ -42,11 +44,13 @@ class Probe:
         self._pid, self._world_rank, self._world_size = self._rank.pid, self._rank.world_rank, self._rank.world_size
         self._opened: tuple[DirectTarget, Names] | None = None
         self._profile: _direct.Profile | None = None
+        self._began = time.monotonic()
         self._stride, self._cost, self._costed_at = 1, 0.0, 0.0
         self._reload_at, self._reload_seconds = 0.0, RELOAD_SECONDS
         self._trouble: str | None = None
         self._no_queues: str | None = None
         self._looks: list[tuple[float, Look]] = []
+        self._early: list[tuple[int, int, Seen]] = []  # Samples at ticks for which other threads have yet to give one.
         self._last_look: Process | None = None
         self._last_waits: set[Site | None] = set()  # That of the latest sample, once there is one.
         self._moved, self._paused = False, 0.0
@@ -97,7 +101,8 @@ class Probe:
         site = None
         if process.call and positions == names.python_positions():  # Else its line of Python is not known.
             thread = stacks.stuck_thread(process)
-            site = sites.site_of(names.with_python(thread, positions if thread.id == self._pid else b""))
+            python = names.python_frames(positions) if thread.id == self._pid else ()
+            site = sites.site_of(codec.replace(thread, python=python))
         self._looks.append((time.monotonic(), Look(0, observe.lengths(process), site, observe.awaited(process))))
 
     def start(self, rate: float | None) -> None:
@@ -114,25 +119,28 @@ class Probe:
         _direct.set_stride(self._profile, self._stride)
         self._cost, self._costed_at = 0.0, time.monotonic()
 
-    def _keep_to_budget(self, profile: _direct.Profile, cost: float) -> None:
-        """The first samples cost more, so it waits for two seconds of them, or for what those may cost."""
-        self._cost += cost
-        seconds = time.monotonic() - self._costed_at
-        if seconds > 2 or self._cost > 2 * BUDGET:
+    def _keep_to_budget(self, profile: _direct.Profile, sampling: float, naming: float) -> None:
+        """From the seconds that each took. All the ranks of this worker are named on one CPU."""
+        now = time.monotonic()
+        self._cost += sampling + (naming * len(_probes) if now - self._began > OPENING_SECONDS else 0)
+        seconds = now - self._costed_at
+        if seconds > REVIEW_SECONDS or self._cost > REVIEW_SECONDS * BUDGET:
             self._stride = stride_for(self._cost / seconds, self._stride)
-            self._cost, self._costed_at = 0.0, time.monotonic()
+            self._cost, self._costed_at = 0.0, now
             _direct.set_stride(profile, self._stride)
 
     def _take_moments(self, has_fixed_rate: bool) -> Moments:
         if self._profile is None:
             return Moments(self._pid, ())
-        samples, cost, held, error = _direct.take_samples(self._profile)
+        began = time.thread_time()
+        samples, cost, held, unfinished, error = _direct.take_samples(self._profile)
         names = self._open()[1]
-        seen = ((tick, thread, (names.spot(stack, python), doing)) for tick, thread, doing, stack, python in samples)
-        moments = Moments(self._pid, seen)
+        seen = [(tick, thread, (names.spot(stack, python), doing)) for tick, thread, doing, stack, python in samples]
+        moments = Moments(self._pid, self._early + [each for each in seen if each[0] < unfinished])
+        self._early = [each for each in seen if each[0] >= unfinished]
         self._paused += held
         if not has_fixed_rate:
-            self._keep_to_budget(self._profile, cost)
+            self._keep_to_budget(self._profile, cost, time.thread_time() - began)
         if error:
             self._profile = None
             self._fail(OSError(error, os.strerror(error)))

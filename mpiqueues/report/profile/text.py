@@ -6,7 +6,6 @@ import itertools
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from ... import codec
 from ...base.text import plural, safe
 from ...explain.profile.imbalance import Share
 from ...explain.profile.summary import Group, Place, Summary, describe, describe_chain
@@ -19,8 +18,8 @@ WHERE = HEADINGS.index("where")
 MAX_GROUPS = 12
 MAX_PLACES = 4
 SMALLEST_PLACE = 0.03
-WIDEST_CELL = 14  # In the other columns. What is longer goes on in the next row.
-NARROWEST_WHERE = 24
+WIDEST_CELL = 12  # In the other columns. What is longer goes on in the next row.
+NARROWEST_WHERE = 14
 GAP = "  "
 
 
@@ -29,19 +28,23 @@ def spell(members: list[int]) -> str:
 
 
 def _wrapped(text: str) -> list[str]:
-    lines = textwrap.wrap(text.replace(",", ", "), WIDEST_CELL + 1, break_on_hyphens=False)
+    lines = textwrap.wrap(text.replace(",", ", "), WIDEST_CELL, break_on_hyphens=False)
     return [line.replace(", ", ",") for line in lines]
 
 
-def shortened(place: Place, width: int) -> str:
-    """The function loses its outer scopes first, and then the whole loses its middle."""
-    site, room = place.site, width - len("100% ")
-    while len(text := safe(describe(site))) > room and "::" in (site.function or ""):
-        site = codec.replace(site, function=(site.function or "").partition("::")[2])
-    if len(text) > room:
-        tail = (room - 2) // 2
-        text = f"{text[: room - 2 - tail]}..{text[-tail:]}"
-    return f"{place.share:4.0%} {text}"
+def _shortened(word: str, width: int) -> str:
+    """A name loses its outer scopes first, and then its middle."""
+    while len(word) > width and "::" in word[:-2]:
+        word = word.partition("::")[2]
+    tail = width // 2 - 1
+    return word if len(word) <= width else f"{word[: width - 2 - tail]}..{word[-tail:]}"
+
+
+def _lines_of(place: Place, width: int) -> list[str]:
+    share = f"{place.share:4.0%} "
+    words = [_shortened(word, width - len(share)) for word in safe(describe(place.site)).split()]
+    indent = " " * len(share)
+    return textwrap.wrap(" ".join(words), width, initial_indent=share, subsequent_indent=indent, break_on_hyphens=False)
 
 
 def percentage(share: Share) -> str:
@@ -80,9 +83,10 @@ def rows(group: Group, width: int) -> list[list[Cell]]:
     where: list[Cell] = []
     awaited: list[Cell] = []
     for place in main_places(group):
-        awaited += [(line, "") for line in _wrapped(peers(place)) or [""]]
-        where.append((shortened(place, width), "function" if place.site.call else "filename"))
-        where += [("", "")] * (len(awaited) - len(where))
+        style = "function" if place.site.call else "filename"
+        for line, ranks_line in itertools.zip_longest(_lines_of(place, width), _wrapped(peers(place)), fillvalue=""):
+            where.append((line, style))
+            awaited.append((ranks_line, ""))
     memory = group.memory
     columns = [
         [(line, "highlight" if group.is_culprit else "") for line in _wrapped(spell(group.ranks))],
