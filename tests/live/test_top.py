@@ -166,6 +166,7 @@ def test_a_job_that_ends_gives_what_its_workers_were_doing(tmp_path):
 def test_lines_of_python_in_any_thread():
     mpi, source = jobs.Mpi("openmpi"), "top_thread.py"  # The MPI that Debian's mpi4py is built for.
     with jobs.running(mpi, 2, ["/usr/bin/python3", str(jobs.PROGRAMS / source)]) as job:
+        jobs.step_back(job.pids.values(), niceness=0)  # A thread is sampled only when it has a CPU.
         report = json.loads(top(job.settle(), "--duration=0.7", "--json"))
     assert places(report, 0)[0] == ("step", jobs.line_of(source, "comm.Barrier()"))
     assert ("relax", jobs.line_of(source, "sum(")) in places(report, 1)

@@ -17,6 +17,7 @@
 
 enum {
     SHORTEST_PERIOD = 10000, /* Of the timer, in nanoseconds. The kernel allows no less. */
+    BLURRING_PERIOD = 40000,
     LONGEST_PERIOD = 640000,
     REVIEW_TICKS = 8,
     MOST_PENDING = 100,
@@ -243,7 +244,8 @@ static void review(struct sampler *sampler)
     sampler->cpu_time = own_cpu_time();
     /* The CPU of a thread that sleeps is free. */
     double taken = (sampler->cpu_time - before) * (sampler->armings + sampler->pauses) / sampler->ticks;
-    mq_profile_charge(sampler->profile, sampler->place, lost + taken, sampler->held);
+    mq_profile_charge(sampler->profile, sampler->place, lost + taken, sampler->held,
+                      sampler->period >= BLURRING_PERIOD);
     sampler->ticks = sampler->armings = sampler->pauses = 0;
     sampler->held = 0;
 }

@@ -104,9 +104,12 @@ class Node:
         seconds = now - self._began
         self._has_idle_cpu = idle - self._idle >= IDLE_ENOUGH * seconds
         self._began, self._idle = now, idle
-        has_ended = not any(procfs.is_alive(rank.pid, rank.started) for rank in self._job.ranks)
-        has_ended = has_ended and all(each.ended or each.trouble for each in found if each)
+        has_ended = all(each.ended or each.trouble for each in found if each)  # As the batch has it.
+        has_ended = has_ended and not any(procfs.is_alive(rank.pid, rank.started) for rank in self._job.ranks)
         return Batch(self._size, seconds, tuple(filter(None, found))), has_ended
+
+    def _has_ranks(self) -> bool:
+        return any(os.path.isdir(f"/proc/{rank.pid}") for rank in self._job.ranks)
 
     def batches(self, shortest: float, duration: float, is_stopped: Callable[[], bool]) -> Iterator[Batch | None]:
         """None only shows that we live, after a round of work that took long."""
@@ -120,7 +123,7 @@ class Node:
         while not has_ended and (elapsed := self._began - start) < duration:
             seconds = max(min(elapsed / 4, 1 if self._has_idle_cpu else LONGEST_BATCH), shortest)
             end = min(self._began + seconds, start + duration)
-            while (now := time.monotonic()) < end and not is_stopped():
+            while (now := time.monotonic()) < end and not is_stopped() and self._has_ranks():
                 if now < look_at:
                     time.sleep(min(look_at - now, end - now, LONGEST_NAP))
                     continue

@@ -27,8 +27,17 @@ BUDGET = 0.009  # The share of a CPU's time for taking samples and naming them. 
 OPENING_SECONDS = 10.0  # Most stacks are new then. Naming them is a cost that comes only once.
 REVIEW_SECONDS = 4.0
 LONGEST_STRIDE = 64
+STRIDE_WITH_PAUSES = 8  # At least, since a pause can end a system call early.
+MAX_EARLY = 20_000
 RELOAD_SECONDS = 2.0  # Doubled each time, since code that was made at run time never gets a name.
 STOPPED = "it is stopped by a signal; `kill -CONT` lets it run on"
+PAUSED = (
+    "perf is forbidden here, so samples were fewer and each was a pause; set kernel.perf_event_paranoid to 2 or less"
+)
+BLURRED = (
+    "long system calls count as the code that ran next, since perf may not see into the kernel; "
+    "set kernel.perf_event_paranoid to 1"
+)
 
 
 def stride_for(cost: float, stride: int) -> int:
@@ -48,6 +57,7 @@ class Probe:
         self._stride, self._cost, self._costed_at = 1, 0.0, 0.0
         self._reload_at, self._reload_seconds = 0.0, RELOAD_SECONDS
         self._trouble: str | None = None
+        self._caveat: str | None = None
         self._no_queues: str | None = None
         self._looks: list[tuple[float, Look]] = []
         self._early: list[tuple[int, int, Seen]] = []  # Samples at ticks for which other threads have yet to give one.
@@ -127,18 +137,22 @@ class Probe:
         if seconds > REVIEW_SECONDS or self._cost > REVIEW_SECONDS * BUDGET:
             self._stride = stride_for(self._cost / seconds, self._stride)
             self._cost, self._costed_at = 0.0, now
-            _direct.set_stride(profile, self._stride)
+        if self._caveat is PAUSED:
+            self._stride = max(self._stride, STRIDE_WITH_PAUSES)
+        _direct.set_stride(profile, self._stride)
 
     def _take_moments(self, has_fixed_rate: bool) -> Moments:
         if self._profile is None:
             return Moments(self._pid, ())
         began = time.thread_time()
-        samples, cost, held, unfinished, error = _direct.take_samples(self._profile)
+        samples, cost, held, unfinished, is_blurred, error = _direct.take_samples(self._profile)
         names = self._open()[1]
-        seen = [(tick, thread, (names.spot(stack, python), doing)) for tick, thread, doing, stack, python in samples]
-        moments = Moments(self._pid, self._early + [each for each in seen if each[0] < unfinished])
-        self._early = [each for each in seen if each[0] >= unfinished]
+        seen = self._early
+        seen += [(tick, thread, (names.spot(stack, python), doing)) for tick, thread, doing, stack, python in samples]
+        moments = Moments(self._pid, (each for each in seen if each[0] < unfinished))
+        self._early = [each for each in seen if each[0] >= unfinished][-MAX_EARLY:]
         self._paused += held
+        self._caveat = PAUSED if held else BLURRED if is_blurred else self._caveat
         if not has_fixed_rate:
             self._keep_to_budget(self._profile, cost, time.thread_time() - began)
         if error:
@@ -186,6 +200,7 @@ class Probe:
             memory=None if ended else self._memory(),
             ended=ended,
             trouble=STOPPED if stat and stat.state == "T" else self._trouble,
+            caveat=self._caveat,
             no_queues=self._no_queues,
         )
         self._looks, self._moved, self._paused, self._times = [], False, 0.0, after

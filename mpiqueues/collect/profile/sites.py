@@ -76,7 +76,9 @@ def site_of(thread: Thread) -> Site:
 def path_of(thread: Thread) -> str:
     """Outermost first, without the C library's start and without the MPI's internals."""
     frames = _outer_frames(thread)
-    while len(frames) > 1 and (stacks.is_system(frames[-1]) or frames[-1].function == "_start"):
+    if len(frames) > 2 and stacks.is_system(frames[-2]) and not stacks.is_system(frames[-1]):
+        frames.pop()  # It is _start, which has no name in a stripped program.
+    while len(frames) > 1 and stacks.is_system(frames[-1]):
         frames.pop()
     names: list[str] = []
     for frame in reversed(frames):

@@ -83,6 +83,7 @@ class RankBatch:
     memory: Optional[int] = None  # Resident bytes.
     ended: bool = False
     trouble: Optional[str] = None  # Why it could not be sampled, or does not run.
+    caveat: Optional[str] = None  # Why its samples are worse than they could be.
     no_queues: Optional[str] = None  # Why its queues could not be read.
 
 

@@ -37,13 +37,17 @@ def _least(shares: Sequence[Share]) -> float:
     """Of ranks that are much alike. The least of many would be too low by chance, so it is drawn towards the mean."""
     mean = imbalance.pooled(shares).value
     spread = statistics.fmean((share.value - mean) ** 2 for share in shares)
-    chance = statistics.fmean(mean * (1 - mean) / share.samples for share in shares)
+    chance = statistics.fmean(mean * (1 - mean) / max(share.samples, 1) for share in shares)
     trust = max(1 - chance / spread, 0) if spread else 0
     return mean + trust * (min(share.value for share in shares) - mean)
 
 
 def _count(bits: int) -> int:
     return bin(bits).count("1")
+
+
+def _waiting_lately(totals: RankTotals) -> Share:
+    return Share(_count(totals.ticks.waiting), _count(totals.ticks.sampled))
 
 
 def _union(sets: Iterable[int]) -> int:
@@ -92,7 +96,7 @@ def of(totals: Mapping[int, RankTotals], by_level: Sequence[list[int]]) -> Effic
         return mean, min(mean, *map(_least, levels))
 
     in_mpi, least_in_mpi = mean_and_least(imbalance.in_mpi_share)
-    waiting, least_waiting = mean_and_least(imbalance.waiting_share)
+    waiting, least_waiting = mean_and_least(_waiting_lately)
     moments = _Moments([totals[rank].ticks for level in by_level for rank in level])
     # The time for which even the busiest rank waits while some other works. Samples that are microseconds apart
     # would show as much in a job with steps that short, so it counts only with further evidence.

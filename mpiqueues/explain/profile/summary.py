@@ -264,6 +264,8 @@ def _notes(totals: Totals) -> Iterator[str]:
             where["ended during the run"].append(rank)
         elif each.latest.trouble:
             where[each.latest.trouble].append(rank)
+        if each.latest.caveat:
+            where[each.latest.caveat].append(rank)
         if each.latest.no_queues and not each.queues:
             where[f"queues unknown: {each.latest.no_queues}"].append(rank)
     for text, members in list(where.items())[:8]:

@@ -13,7 +13,7 @@ MAX_PATHS = 2000
 MAX_AWAITED = 64  # For each site.
 MAX_READINGS = 64
 MAX_COLUMNS = 120
-MAX_TICKS = 1 << 15
+MAX_TICKS = 1 << 13
 OTHER = "[other]"
 SAMPLED_BITS, WAITING_BITS = str.maketrans(STATES, "0111"), str.maketrans(STATES, "0001")
 

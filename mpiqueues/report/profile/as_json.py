@@ -1,4 +1,4 @@
-"""A summary as JSON. docs/top.md describes each field."""
+"""A summary as JSON. The manual describes each field."""
 
 from __future__ import annotations
 
