@@ -31,9 +31,7 @@ STRIDE_WITH_PAUSES = 8  # At least, since a pause can end a system call early.
 MAX_EARLY = 20_000
 RELOAD_SECONDS = 2.0  # Doubled each time, since code that was made at run time never gets a name.
 STOPPED = "it is stopped by a signal; `kill -CONT` lets it run on"
-PAUSED = (
-    "perf is forbidden here, so samples were fewer and each was a pause; set kernel.perf_event_paranoid to 2 or less"
-)
+PAUSED = "perf is forbidden here, so a few samples were taken in pauses; set kernel.perf_event_paranoid to 2 or less"
 BLURRED = (
     "long system calls count as the code that ran next, since perf may not see into the kernel; "
     "set kernel.perf_event_paranoid to 1"
