@@ -85,7 +85,7 @@ def set_stride(profile: Profile, stride: int, /) -> None:
 
 _Sample = tuple[int, int, int, bytes, bytes]
 
-def take_samples(profile: Profile, /) -> tuple[list[_Sample], float, float, int, bool, int]:
+def take_samples(profile: Profile, /) -> tuple[list[_Sample], float, float, int, int]:
     """Since the last time: the samples, and the other fields of `struct mq_harvest`.
 
     A sample is a tick, a thread, its activity, and arrays of addresses and of `struct mq_python_position`.

@@ -13,35 +13,37 @@ struct record {
     struct record_start {
         struct perf_event_header header;
         uint32_t cpu, reserved;
-        uint64_t abi, registers[MQ_REGISTERS], room;
+        uint64_t elapsed, abi, registers[MQ_REGISTERS], room;
     } start;
     unsigned char stack[MQ_STACK_COPY];
     uint64_t used;
 };
 
-/* Where the user may, a thread that is inside the kernel is sampled too, at the system call that it made. */
-static int open_event(pid_t id, uint64_t period)
+static int open_event(pid_t id, uint64_t period, bool sees_kernel)
 {
     struct perf_event_attr event = {
         .type = PERF_TYPE_SOFTWARE,
         .size = sizeof event,
         .config = PERF_COUNT_SW_TASK_CLOCK,
         .sample_period = period,
-        .sample_type = PERF_SAMPLE_CPU | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+        .sample_type = PERF_SAMPLE_CPU | PERF_SAMPLE_READ | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
         .sample_regs_user = MQ_PERF_MASK,
         .sample_stack_user = MQ_STACK_COPY,
         .wakeup_events = 1,
         .disabled = 1,
+        .exclude_kernel = !sees_kernel,
         .exclude_hv = 1,
     };
-    int file = (int)syscall(SYS_perf_event_open, &event, id, -1, -1, PERF_FLAG_FD_CLOEXEC);
-    event.exclude_kernel = 1;
-    return file >= 0 ? file : (int)syscall(SYS_perf_event_open, &event, id, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    return (int)syscall(SYS_perf_event_open, &event, id, -1, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
 int mq_timer_open(struct mq_timer *timer, pid_t thread, uint64_t period)
 {
-    *timer = (struct mq_timer){.file = open_event(thread, period), .page = (size_t)sysconf(_SC_PAGESIZE)};
+    *timer =
+        (struct mq_timer){.page = (size_t)sysconf(_SC_PAGESIZE), .file = open_event(thread, period, true)};
+    timer->sees_kernel = timer->file >= 0;
+    if (!timer->sees_kernel)
+        timer->file = open_event(thread, period, false);
     if (timer->file < 0)
         return errno == ESRCH ? ESRCH : EOPNOTSUPP;
     void *ring = mmap(NULL, timer->page + RING, PROT_READ | PROT_WRITE, MAP_SHARED, timer->file, 0);
@@ -84,6 +86,8 @@ static void copy_sample(struct mq_timer *timer, uint64_t position, struct mq_sam
     copy_from_ring(timer, position, &start, sizeof start);
     copy_from_ring(timer, position + offsetof(struct record, used), &used, sizeof used);
     timer->cpu = (int)start.cpu;
+    timer->delay = start.elapsed > timer->elapsed ? start.elapsed - timer->elapsed : 0;
+    timer->elapsed = start.elapsed;
     for (int i = 0; i < MQ_REGISTERS; i++)
         sample->thread.registers[mq_dwarf_number_of_perf(i)] = start.registers[i];
     sample->thread.lost = 0;

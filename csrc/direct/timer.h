@@ -11,8 +11,11 @@ struct mq_timer {
     int file; /* It becomes readable when there is a sample. */
     struct perf_event_mmap_page *ring;
     size_t page;
+    bool sees_kernel; /* A thread that is inside it is sampled too, at the system call that it made. */
     bool is_armed;
-    int cpu; /* Where the latest sample was taken. */
+    /* Of the latest sample: where it was taken, `mq_timer_elapsed` then, and how much of that it took. */
+    int cpu;
+    uint64_t elapsed, delay;
 };
 
 /* `period` is in nanoseconds. Returns 0, ESRCH if the thread has ended, or EOPNOTSUPP. */

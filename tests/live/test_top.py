@@ -23,14 +23,15 @@ import jobs
 from jobs import MPICH, MPIQUEUES, OPENMPI
 
 SOURCE = "top_steps.c"
+ORDINARY = [] if os.geteuid() else ["setpriv", "--bounding-set=-perfmon,-sys_admin"]
 
 
 def steps(mpi, size, *arguments, before=()):
     return jobs.running(mpi, size, [*before, jobs.build(mpi, SOURCE, "-fopenmp"), *map(str, arguments)])
 
 
-def top(job, *arguments):
-    result = jobs.run(*MPIQUEUES, "top", job.launcher.pid, *arguments)
+def top(job, *arguments, before=()):
+    result = jobs.run(*before, *MPIQUEUES, "top", job.launcher.pid, *arguments)
     assert (result.returncode, result.stderr) == (0, "")
     return result.stdout
 
@@ -163,13 +164,15 @@ def test_a_job_that_ends_gives_what_its_workers_were_doing(tmp_path):
     assert {"name": "spin_in_a_worker (OpenMP region)"} in frames
 
 
-def test_lines_of_python_in_any_thread():
+def test_an_ordinary_user_gets_lines_of_python_in_any_thread_and_in_system_calls():
     mpi, source = jobs.Mpi("openmpi"), "top_thread.py"  # The MPI that Debian's mpi4py is built for.
-    with jobs.running(mpi, 2, ["/usr/bin/python3", str(jobs.PROGRAMS / source)]) as job:
+    with jobs.running(mpi, 3, ["/usr/bin/python3", str(jobs.PROGRAMS / source)]) as job:
         jobs.step_back(job.pids.values(), niceness=0)  # A thread is sampled only when it has a CPU.
-        report = json.loads(top(job.settle(), "--duration=0.7", "--json"))
+        report = json.loads(top(job.settle(), "--duration=0.7", "--json", before=ORDINARY))
     assert places(report, 0)[0] == ("step", jobs.line_of(source, "comm.Barrier()"))
     assert ("relax", jobs.line_of(source, "sum(")) in places(report, 1)
+    sees_kernel = int(procfs.read("sys/kernel/perf_event_paranoid")) < 2
+    assert ("step" if sees_kernel else "the kernel, near step", jobs.line_of(source, "urandom")) in places(report, 2)
 
 
 def test_top_and_show_point_to_each_other_and_cut_no_write_short():

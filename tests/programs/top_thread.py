@@ -1,4 +1,7 @@
-"""Rank 0 waits for rank 1, whose main thread waits for another one, which computes for ever."""
+"""Rank 0 waits for rank 1, whose main thread waits for another one, which computes for ever.
+
+Rank 2 makes long system calls, each just before an MPI call.
+"""
 
 import os
 import threading
@@ -15,6 +18,9 @@ def step(comm):
         worker = threading.Thread(target=relax)
         worker.start()
         worker.join()
+    while comm.rank == 2:
+        os.urandom(1 << 22)
+        comm.Iprobe()
     comm.Barrier()
 
 

@@ -77,8 +77,8 @@ static PyObject *take_samples(PyObject *self, PyObject *capsule)
         used += sizeof record + native + python;
     }
     free(harvest.records);
-    return Py_BuildValue("NddKNi", list, harvest.cost, harvest.held, (unsigned long long)harvest.unfinished,
-                         PyBool_FromLong(harvest.is_blurred), harvest.error);
+    return Py_BuildValue("NddKi", list, harvest.cost, harvest.held, (unsigned long long)harvest.unfinished,
+                         harvest.error);
 }
 
 static PyObject *block_at(PyObject *self, PyObject *arguments)

@@ -86,12 +86,11 @@ void mq_profile_add(struct mq_profile *profile, const struct mq_record *record, 
     pthread_mutex_unlock(&profile->lock);
 }
 
-void mq_profile_charge(struct mq_profile *profile, size_t place, double cost, double held, bool is_blurred)
+void mq_profile_charge(struct mq_profile *profile, size_t place, double cost, double held)
 {
     pthread_mutex_lock(&profile->lock);
     profile->samplers[place].cost += cost;
     profile->harvest.held += held;
-    profile->harvest.is_blurred |= is_blurred;
     pthread_mutex_unlock(&profile->lock);
 }
 

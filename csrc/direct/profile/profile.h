@@ -14,9 +14,10 @@ enum { MQ_MOST_THREADS = 512, MQ_DEEPEST_PYTHON = 64 };
 
 /* mpiqueues/collect/profile/moments.py has the same list. */
 enum mq_activity {
-    MQ_RUNS,   /* Or is ready to. */
-    MQ_SLEEPS, /* As part of its own work, such as reading a file. */
-    MQ_WAITS,  /* For another thread, or for an event. */
+    MQ_RUNS,           /* Or is ready to. */
+    MQ_SLEEPS,         /* As part of its own work, such as reading a file. */
+    MQ_WAITS,          /* For another thread, or for an event. */
+    MQ_RUNS_IN_KERNEL, /* For long, where it may not be sampled. The stack is the one that came next. */
 };
 
 /* It is followed by its addresses, and then by its Python positions. */
@@ -35,7 +36,6 @@ struct mq_harvest {
     double cost; /* The seconds of CPU time that the dearest sampler took, and that its thread lost. */
     double held; /* The seconds for which threads were paused, which they are only where perf is forbidden. */
     uint64_t unfinished; /* The first tick for which some thread's record is still to come. */
-    bool is_blurred;     /* A thread made long system calls, in which it could not be sampled. */
     int error;           /* Why the main thread cannot be sampled: an errno, or 0. */
 };
 
@@ -71,7 +71,7 @@ struct mq_harvest mq_profile_take(struct mq_profile *profile);
 size_t mq_profile_find_threads(struct mq_profile *profile, bool also_sleepers);
 void mq_profile_add(struct mq_profile *profile, const struct mq_record *record, const uint64_t *addresses,
                     const struct mq_python_position *positions);
-void mq_profile_charge(struct mq_profile *profile, size_t place, double cost, double held, bool is_blurred);
+void mq_profile_charge(struct mq_profile *profile, size_t place, double cost, double held);
 /* A sampler's last use of the profile. */
 void mq_profile_leave(struct mq_profile *profile, size_t place, int error);
 

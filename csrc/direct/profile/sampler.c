@@ -17,8 +17,8 @@
 
 enum {
     SHORTEST_PERIOD = 10000, /* Of the timer, in nanoseconds. The kernel allows no less. */
-    BLURRING_PERIOD = 40000,
-    LONGEST_PERIOD = 640000,
+    LONGEST_PERIOD = 320000,
+    LONG_IN_KERNEL = 500000, /* A loop of short system calls gives a sample sooner than this. */
     REVIEW_TICKS = 8,
     MOST_PENDING = 100,
     DEEP_TICKS = 200, /* For so many after a stack was deeper than its copy, samples are unwound at once. */
@@ -104,10 +104,10 @@ static void add(struct sampler *sampler, uint64_t tick, enum mq_activity activit
 }
 
 /* The thread has hardly run since the first of those ticks, or only in one system call. */
-static void add_pending(struct sampler *sampler)
+static void add_pending(struct sampler *sampler, enum mq_activity activity)
 {
     for (size_t i = 0; i < sampler->pending_count; i++)
-        add(sampler, sampler->pending[i], MQ_RUNS);
+        add(sampler, sampler->pending[i], activity);
     sampler->pending_count = 0;
 }
 
@@ -142,7 +142,8 @@ static void collect(struct sampler *sampler, bool is_fresh)
     mq_trace(&sampler->unwinder, &sampler->sample, is_fresh, &sampler->trace);
     if (sampler->trace.is_deep)
         sampler->deep_ticks = DEEP_TICKS;
-    add_pending(sampler);
+    bool was_in_kernel = !sampler->timer.sees_kernel && sampler->timer.delay > LONG_IN_KERNEL;
+    add_pending(sampler, was_in_kernel ? MQ_RUNS_IN_KERNEL : MQ_RUNS);
     keep_to_cpu(sampler);
 }
 
@@ -160,7 +161,7 @@ static int sample_asleep(struct sampler *sampler, uint64_t tick, enum mq_activit
         memcpy(sampler->turns, turns, sizeof turns);
         sampler->last_ran = has_turns ? mq_now() : sampler->last_ran;
     }
-    add_pending(sampler);
+    add_pending(sampler, MQ_RUNS);
     add(sampler, tick, activity);
     return 0;
 }
@@ -189,7 +190,7 @@ static int sample_running(struct sampler *sampler, uint64_t tick)
     if (sampler->pending_count == MOST_PENDING) {
         sampler->trace.count = 0;
         if (sampler->period == LONGEST_PERIOD) /* It runs inside the kernel. Otherwise it gets no CPU. */
-            add_pending(sampler);
+            add_pending(sampler, MQ_RUNS_IN_KERNEL);
         sampler->pending_count = 0;
     }
     if (!sampler->pending_count)
@@ -212,9 +213,9 @@ static void collect_at_once(struct sampler *sampler, uint64_t next_tick)
  * Returns how many there have been. */
 static double adjust_period(struct sampler *sampler)
 {
-    enum { FEW = 2, MANY = 6 }; /* For each tick. */
-    if (!sampler->armings)
-        return 0;
+    enum { FEW = 8, MANY = 24 }; /* For each tick. */
+    if (!sampler->armings || sampler->timer.sees_kernel)
+        return sampler->armings;
     uint64_t elapsed = mq_timer_elapsed(&sampler->timer), period = sampler->period;
     uint64_t interrupts = elapsed > sampler->timer_elapsed ? (elapsed - sampler->timer_elapsed) / period : 0;
     uint64_t each = interrupts / (uint64_t)sampler->armings;
@@ -244,8 +245,7 @@ static void review(struct sampler *sampler)
     sampler->cpu_time = own_cpu_time();
     /* The CPU of a thread that sleeps is free. */
     double taken = (sampler->cpu_time - before) * (sampler->armings + sampler->pauses) / sampler->ticks;
-    mq_profile_charge(sampler->profile, sampler->place, lost + taken, sampler->held,
-                      sampler->period >= BLURRING_PERIOD);
+    mq_profile_charge(sampler->profile, sampler->place, lost + taken, sampler->held);
     sampler->ticks = sampler->armings = sampler->pauses = 0;
     sampler->held = 0;
 }

@@ -10,7 +10,7 @@ from ...explain.profile import imbalance
 from ...explain.profile.batch import COMPUTING, IN_CALL, UNSEEN, WAITING, Path, Samples, Site
 from ...model import calls
 
-RUNS, SLEEPS, WAITS = range(3)  # enum mq_activity
+RUNS, SLEEPS, WAITS, RUNS_IN_KERNEL = range(4)  # enum mq_activity
 
 
 @dataclass(eq=False)

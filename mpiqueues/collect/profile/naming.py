@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import struct
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from ...targets.direct import DirectTarget
 from ...targets.frames import Stack
 from ...targets.images import Image
 from . import sites
-from .moments import Spot
+from .moments import RUNS, RUNS_IN_KERNEL, Seen, Spot
 
 MAX_KNOWN = 16384
 POSITION = struct.Struct("2Q")  # struct mq_python_position
@@ -45,6 +46,14 @@ class _Code(NamedTuple):
     kind: _Kind | None
     image: Image | None
     place: object
+
+
+@functools.lru_cache(maxsize=1024)
+def _in_kernel_near(spot: Spot) -> Spot:
+    """The thread was sampled only after its system call, so whether an MPI call made that is not known."""
+    if not spot.site.function or spot is KERNEL:
+        return KERNEL
+    return Spot(Site(None, f"the kernel, near {spot.site.function}", spot.site.file, spot.site.line), KERNEL.path)
 
 
 class Names:
@@ -98,8 +107,12 @@ class Names:
         thread = codec.replace(thread, python=python)
         return Spot(sites.site_of(thread), sites.path_of(thread), sites.is_idle(thread))
 
-    def spot(self, stack: bytes, positions: bytes) -> Spot:
-        """For arrays of addresses and of Python's positions."""
+    def seen(self, activity: int, stack: bytes, positions: bytes) -> Seen:
+        """For a sample's arrays of addresses and of Python's positions."""
+        spot = self._spot(stack, positions)
+        return (_in_kernel_near(spot), RUNS) if activity == RUNS_IN_KERNEL else (spot, activity)
+
+    def _spot(self, stack: bytes, positions: bytes) -> Spot:
         if known := self._known.get((stack, positions)):
             return known
         if not stack:

@@ -19,7 +19,7 @@ from .. import collector, team
 from ..collector import Collector
 from ..live import LiveRank
 from . import observe, sites
-from .moments import Moments, Seen
+from .moments import RUNS_IN_KERNEL, Moments, Seen
 from .naming import Names
 
 USUAL_RATE = 100.0
@@ -28,12 +28,13 @@ OPENING_SECONDS = 10.0  # Most stacks are new then. Naming them is a cost that c
 REVIEW_SECONDS = 4.0
 LONGEST_STRIDE = 64
 STRIDE_WITH_PAUSES = 8  # At least, since a pause can end a system call early.
+LITTLE_HIDDEN = 0.05
 MAX_EARLY = 20_000
 RELOAD_SECONDS = 2.0  # Doubled each time, since code that was made at run time never gets a name.
 STOPPED = "it is stopped by a signal; `kill -CONT` lets it run on"
 PAUSED = "perf is forbidden here, so a few samples were taken in pauses; set kernel.perf_event_paranoid to 2 or less"
-BLURRED = (
-    "long system calls count as the code that ran next, since perf may not see into the kernel; "
+HIDDEN = (
+    "long system calls count as outside MPI, whoever made them, since perf may not see into the kernel; "
     "set kernel.perf_event_paranoid to 1"
 )
 
@@ -55,7 +56,8 @@ class Probe:
         self._stride, self._cost, self._costed_at = 1, 0.0, 0.0
         self._reload_at, self._reload_seconds = 0.0, RELOAD_SECONDS
         self._trouble: str | None = None
-        self._caveat: str | None = None
+        self._has_paused = False
+        self._hidden = 0.0  # Samples inside the kernel, beyond the few that are not worth a note.
         self._no_queues: str | None = None
         self._looks: list[tuple[float, Look]] = []
         self._early: list[tuple[int, int, Seen]] = []  # Samples at ticks for which other threads have yet to give one.
@@ -135,7 +137,7 @@ class Probe:
         if seconds > REVIEW_SECONDS or self._cost > REVIEW_SECONDS * BUDGET:
             self._stride = stride_for(self._cost / seconds, self._stride)
             self._cost, self._costed_at = 0.0, now
-        if self._caveat is PAUSED:
+        if self._has_paused:
             self._stride = max(self._stride, STRIDE_WITH_PAUSES)
         _direct.set_stride(profile, self._stride)
 
@@ -143,14 +145,15 @@ class Probe:
         if self._profile is None:
             return Moments(self._pid, ())
         began = time.thread_time()
-        samples, cost, held, unfinished, is_blurred, error = _direct.take_samples(self._profile)
+        samples, cost, held, unfinished, error = _direct.take_samples(self._profile)
         names = self._open()[1]
         seen = self._early
-        seen += [(tick, thread, (names.spot(stack, python), doing)) for tick, thread, doing, stack, python in samples]
+        seen += [(tick, thread, names.seen(doing, stack, python)) for tick, thread, doing, stack, python in samples]
         moments = Moments(self._pid, (each for each in seen if each[0] < unfinished))
         self._early = [each for each in seen if each[0] >= unfinished][-MAX_EARLY:]
         self._paused += held
-        self._caveat = PAUSED if held else BLURRED if is_blurred else self._caveat
+        self._has_paused |= held > 0
+        self._hidden += sum(sample[2] == RUNS_IN_KERNEL for sample in samples) - LITTLE_HIDDEN * len(samples)
         if not has_fixed_rate:
             self._keep_to_budget(self._profile, cost, time.thread_time() - began)
         if error:
@@ -198,7 +201,7 @@ class Probe:
             memory=None if ended else self._memory(),
             ended=ended,
             trouble=STOPPED if stat and stat.state == "T" else self._trouble,
-            caveat=self._caveat,
+            caveat=PAUSED if self._has_paused else HIDDEN if self._hidden > 0 else None,
             no_queues=self._no_queues,
         )
         self._looks, self._moved, self._paused, self._times = [], False, 0.0, after
