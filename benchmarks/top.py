@@ -2,7 +2,7 @@
 
 usage: top.py [SECONDS]
 
-The job's speed is read each second: alone, under the command for SECONDS (30), and alone again. top.c says why that
+The job's speed is read each second: alone, under the command for SECONDS (28), and alone again. top.c says why that
 speed is steady. To show what the method can resolve, one rank is then made 1% slower. The figures need an idle
 machine. The opening of a run, which has a fixed cost, is given apart.
 """
@@ -26,7 +26,8 @@ from measure import MPIQUEUES, jobs, verdict
 STEPS = {"steps of 50 us": 50, "steps of 2 ms": 2000}
 BOUND = {"OMPI_MCA_hwloc_base_binding_policy": "hwthread", "OMPI_MCA_mpi_yield_when_idle": "0"}
 SHARED = struct.Struct("3d")  # struct shared
-ALONE_SECONDS, OPENING_SECONDS, CONTROL_SECONDS = 7, 5, 4
+ALONE_SECONDS, OPENING_SECONDS, CONTROL_SECONDS = 6, 5, 4
+LARGEST_ERROR = 0.002
 
 
 def speeds(shared: mmap.mmap, seconds: int) -> list[float]:
@@ -37,10 +38,10 @@ def speeds(shared: mmap.mmap, seconds: int) -> list[float]:
     return [(after[0] - before[0]) / (after[1] - before[1]) for before, after in zip(readings, readings[1:])]
 
 
-def loss(slowed: list[float], alone: list[float]) -> tuple[float, str]:
+def loss(slowed: list[float], alone: list[float]) -> tuple[float, float, str]:
     share = 1 - statistics.mean(slowed) / statistics.mean(alone)
     error = math.sqrt(sum(statistics.variance(each) / len(each) for each in (slowed, alone))) / statistics.mean(alone)
-    return share, f"{share:.2%} slower, with a standard error of {error:.2%}"
+    return share, error, f"{share:.2%} slower, with a standard error of {error:.2%}"
 
 
 def measure(name: str, step: int, seconds: int, path: str, shared: mmap.mmap) -> None:
@@ -58,14 +59,15 @@ def measure(name: str, step: int, seconds: int, path: str, shared: mmap.mmap) ->
         struct.pack_into("d", shared, SHARED.size - 8, 0.01)
         control = speeds(shared, CONTROL_SECONDS)
     rate = min(rank["samples"] for rank in report["ranks"]) / report["seconds"]
-    share, figure = loss(sampled, alone)
-    verdict(name, f"{figure}, at {rate:.0f} samples a second", "under 1% at 100", share < 0.01 and rate > 95)
-    print(f"        a rank with 1% more work reads as {loss(control, alone)[1]}")
+    share, error, figure = loss(sampled, alone)
+    is_met = share < 0.01 and error < LARGEST_ERROR and rate > 95
+    verdict(name, f"{figure}, at {rate:.0f} samples a second", f"under 1% at 100, within {LARGEST_ERROR:.1%}", is_met)
+    print(f"        a rank with 1% more work reads as {loss(control, alone)[2]}")
     print(f"        the opening cost the job {OPENING_SECONDS * loss(opening, alone)[0]:.2f} s, once")
 
 
 def main() -> None:
-    seconds = int(sys.argv[1]) if sys.argv[1:] else 30
+    seconds = int(sys.argv[1]) if sys.argv[1:] else 28
     with tempfile.NamedTemporaryFile(dir="/dev/shm") as file:
         file.truncate(SHARED.size)
         with mmap.mmap(file.fileno(), SHARED.size) as shared:
