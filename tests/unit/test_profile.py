@@ -109,6 +109,12 @@ def test_a_slowest_rank_that_changes_is_found(size, step, stride):
     assert summary.efficiency.by_balancing_steps == pytest.approx(0.75 * (size - 1) / size, abs=0.03)
 
 
+def test_ranks_with_different_rates_are_compared_at_the_ticks_that_they_share():
+    first, second = taking_turns(2, 37)
+    summary = summary_of(first, batch_of(1, "...".join(second.states[::4])))
+    assert summary.efficiency.by_balancing_steps == pytest.approx(0.375, abs=0.03)
+
+
 def test_ranks_that_wait_at_once_are_communicating():
     summary = summary_of(*(batch_of(rank, "cwww" * 100) for rank in range(4)))
     assert (summary.state, summary.headline.rpartition(", ")[2]) == ("balanced", "so messages take that time")

@@ -59,8 +59,12 @@ class _Moments:
 
     def __init__(self, ticks: Sequence[Ticks]) -> None:
         first = max(each.first for each in ticks)
-        self._waiting = [each.waiting >> first - each.first for each in ticks]
-        self._working = [(each.sampled & ~each.waiting) >> first - each.first for each in ticks]
+        sampled = [each.sampled >> first - each.first for each in ticks]
+        # Ranks whose samples are dear get only some of the others' ticks, so only those can be compared.
+        fewest = max(map(_count, sampled)) / LAGS[-1] / 2
+        common = min((each for each in sampled if _count(each) >= fewest), key=_count)
+        self._waiting = [each.waiting >> first - each.first & common for each in ticks]
+        self._working = [each & ~waiting & common for each, waiting in zip(sampled, self._waiting)]
         some_wait, some_work = _union(self._waiting), _union(self._working)
         self._mixed = some_wait & some_work
         self.all_wait = Share(_count(some_wait & ~some_work), _count(some_wait | some_work))
