@@ -63,6 +63,9 @@ def measure(name: str, step: int, seconds: int, path: str, shared: mmap.mmap) ->
     is_met = share < 0.01 and error < LARGEST_ERROR and rate > 95
     verdict(name, f"{figure}, at {rate:.0f} samples a second", f"under 1% at 100, within {LARGEST_ERROR:.1%}", is_met)
     print(f"        a rank with 1% more work reads as {loss(control, alone)[2]}")
+    in_mpi = statistics.mean(rank["in_mpi"] for rank in report["ranks"])
+    not_working = 1 - statistics.mean(sampled) * step / 1e6
+    print(f"        it read {in_mpi:.1%} in MPI; the ranks waited or were interrupted for {not_working:.1%}")
     print(f"        the opening cost the job {OPENING_SECONDS * loss(opening, alone)[0]:.2f} s, once")
 
 
