@@ -1,24 +1,32 @@
-/* Rank 2 has four times the atoms of any other, so they all wait for it. It runs for a minute. */
+/* Each rank has as many atoms. But an atom meets all those before it, so the later ones cost more. */
 #include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
 
-static double compute_forces(long atoms)
+#define ATOMS 4000
+
+static double energy_of(int atom)
 {
-    volatile double energy = 0;
-    for (long atom = 0; atom < atoms; atom++)
-        energy += 1.0 / (double)(atom + 1);
+    double energy = 0;
+    for (int other = 0; other < atom; other++)
+        energy += 1.0 / (atom - other);
     return energy;
 }
 
 int main(int argc, char **argv)
 {
-    int rank, is_late = 0;
+    int rank, size, steps = argc > 1 ? (int)strtol(argv[1], NULL, 10) : 10000;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
     double start = MPI_Wtime();
-    while (!is_late) {
-        compute_forces(rank == 2 ? 8000000 : 2000000);
-        is_late = MPI_Wtime() - start > 60;
-        MPI_Allreduce(MPI_IN_PLACE, &is_late, 1, MPI_INT, MPI_LOR, MPI_COMM_WORLD);
+    for (int step = 0; step < steps; step++) {
+        double energy = 0;
+        for (int atom = rank * ATOMS / size; atom < (rank + 1) * ATOMS / size; atom++)
+            energy += energy_of(atom);
+        MPI_Allreduce(MPI_IN_PLACE, &energy, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
     }
+    if (rank == 0)
+        printf("%d steps took %.1f s\n", steps, MPI_Wtime() - start);
     return MPI_Finalize();
 }

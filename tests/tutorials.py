@@ -20,7 +20,9 @@ BLOCK = re.compile(r"^```(console|diff)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 VARYING = {
     r"node07": r"[\w.-]+",
     r"0x[0-9a-f]+": r"0x[0-9a-f]+",
-    r" *\d+(?:\.\d+)?%": r" *[\d.]+%",
+    r" *\d+%(?: ±\d+)? *": r" *\d+%(?: ±\d+)? *",
+    r"\d+\.\d+ s": r"[\d.]+ s",
+    r"(?<=\S)  +": r" +",
     r" *\b\d{4,}\b": r" *\d+",
     r"\.\.\.$": r".*",
 }
