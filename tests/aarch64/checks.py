@@ -92,7 +92,7 @@ def kernel_core(pid, folder):
 
 
 def test_the_machine_is_the_one_that_was_asked_for():
-    assert (platform.machine(), f"{resource.getpagesize() // 1024}k") == ("aarch64", os.environ["PAGES"])
+    assert (platform.machine(), f"{resource.getpagesize() // 1024}k") == ("aarch64", os.environ["KERNEL"])
     assert " paca " in Path("/proc/cpuinfo").read_text()  # Return addresses are signed.
 
 
