@@ -68,8 +68,9 @@
     F(number, target) F(ranks, targets) F(unsigned, window)
 #define MQ_TRANSPORT(F, C) \
     F(number, world_peer) F(text, name) F(text, device) C(state, MQ_CONNECTION_STATES) F(unsigned, queued) \
-    F(unsigned, unsent_bytes) F(unsigned, unread_bytes)
-#define MQ_TRANSIT(F, C) F(unsigned, unsent) F(unsigned, unread) F(unsigned, arrivals) F(unsigned, digest)
+    F(unsigned, unsent_bytes) F(unsigned, unread_bytes) F(unsigned, unacknowledged) F(unsigned, unconfirmed) \
+    F(flag, hidden)
+#define MQ_TRANSIT(F, C) F(unsigned, unsent) F(unsigned, unread) F(unsigned, arrivals) F(unsigned, digest) F(flag, partial)
 
 /* Answers to questions, which are no part of the model. A request's answer also has an operation's fields,
  * and a communicator's has a communicator's. */

@@ -16,6 +16,7 @@ from ..model import Process, Scope, Snapshot
 from ..proof.counters import Counters
 from ..readers.options import Options
 from ..targets import activity, kernel
+from ..targets.network import Network
 from ..targets.target import Rank
 from ..targets.variables import Question
 from . import through_gdb
@@ -89,7 +90,7 @@ class Collector:
         self._job = job
         self._options = options._replace(hosting=options.hosting._replace(isolate_ours=isolate))
         self._live: dict[int, LiveRank] = {}  # By pid.
-        self._counters = Counters()
+        self._counters, self._network = Counters(), Network()
         self._fallback = why_no_direct_reader()
 
     @property
@@ -128,7 +129,7 @@ class Collector:
         try:
             if not procfs.is_alive(rank.pid, rank.started):
                 raise ProcessLookupError
-            return self._read(rank, may_pause)
+            return self._network.add_to(self._read(rank, may_pause), rank.pid)
         except OSError as error:
             return explain(rank, error)
         except Error as error:

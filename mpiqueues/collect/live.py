@@ -8,7 +8,7 @@ of one look serves as the first of the next.
 from __future__ import annotations
 
 from .. import codec
-from ..model import QUEUES, OwnQueues, Process, calls
+from ..model import QUEUES, OwnQueues, Process, Transport, calls
 from ..proof import progress_loop
 from ..proof.folding import fingerprints
 from ..readers.options import Options
@@ -20,7 +20,6 @@ from .values import with_abnormal_flow
 ATTEMPTS = 3  # To find two readings that agree.
 FURTHER_SAMPLES = 8  # To find a thread idle. One that waits spends much of its time deeper in the progress loop.
 SAMPLES_FOR_A_POLL = 4  # A loop that polls spends much of its time between the polls.
-LOCAL_TRANSPORTS = {"self", "vader", "sm"}
 MOVING = "the rank kept communicating while it was read, so its queues may mix several moments; look again"
 
 
@@ -63,7 +62,8 @@ def _as_moving(process: Process) -> Process:
 
 def _with_flushed(process: Process, reading: Reading, pid: int) -> Process:
     """Counters that wrap also agree while a whole turn of them is under way, so the network must be seen empty."""
-    ways = {None} if process.transports is None else {way.name for way in process.transports} - LOCAL_TRANSPORTS
+    transports = (Transport(),) if process.transports is None else process.transports
+    ways = {way.name for way in transports if not way.is_local}
     if not process.meaning.modulus or not ways:
         return process
     process = codec.replace(process, flushed=ways == {"tcp"} and activity.has_flushed_sockets(pid))

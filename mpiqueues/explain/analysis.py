@@ -13,7 +13,7 @@ from ..proof.blockages import Blockage
 from ..proof.doubts import DoubtKind
 from ..proof.job import Job
 from ..proof.verdict import Outcome, decide
-from . import causes, groups, libraries, non_blocking
+from . import causes, groups, libraries, network, non_blocking
 from .findings import Finding
 
 # What these wait for lies outside the job, or cannot be seen at all. They may return at any moment.
@@ -78,6 +78,13 @@ def _analyse(outcome: Outcome) -> Analysis:
             {rank: b.apparent for rank, b in blocked.items() if b.apparent and not _is_open_ended(b)}
         )
     findings, culprits, misses, in_cycle = causes.find(job, ledger, blocked, likely, ended)
+    fault = network.find(job, blocked, stuck, unseen)
+    if fault and network.leads(findings, stuck):
+        findings = [fault, *network.beneath(fault, findings)]
+        misses = {rank: miss for rank, miss in misses.items() if not miss.is_symptom}
+        likely, culprits, in_cycle = set(), set(), set()
+    elif fault:
+        findings.append(fault)
     if library_sides := libraries.sides(job, likely, findings[0] if findings else None):
         findings[0] = libraries.InLibrary(findings[0].ranks, findings[0], library_sides).blaming(library_sides.culprits)
         culprits = set(library_sides.culprits)

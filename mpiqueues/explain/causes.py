@@ -108,7 +108,6 @@ def find(
         *holdups.ended_peers(job, hopeless or blocked, awaited.intersection(ended)),
         *(finding for knot in tangles for finding in knot.faults(near_misses)),
         *_symptoms(holdups.absences(hopeless, in_knot)),
-        *holdups.stalled_transfers(job, blocked),
         *holdups.busy_ranks(job, busy, free),
         *holdups.from_stacks_alone(hopeless),
     ]

@@ -285,15 +285,6 @@ class Stopped(Finding):
 
 
 @dataclass
-class TransferStalled(Finding):
-    """Of the two `ranks`, the first waits for the message."""
-
-    evidence = Evidence.STANDSTILL
-    message: Awaited
-    seconds: float
-
-
-@dataclass
 class LikelyDeadlock(Finding):
     evidence = Evidence.SHAPE
 

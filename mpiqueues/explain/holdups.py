@@ -1,4 +1,4 @@
-"""Causes that are no knot: ranks that have ended, are stopped or are busy, and messages that do not arrive."""
+"""Causes that are no knot: ranks that have ended, are stopped or are busy."""
 
 from __future__ import annotations
 
@@ -19,14 +19,12 @@ from .findings import (
     MissingFromCollective,
     Stopped,
     Straggler,
-    TransferStalled,
     WildcardRace,
 )
 from .near_misses import NearMisses
 
 Blocked = Mapping[int, Blockage]
 MAX_FINDINGS = 5  # Of one kind.
-SLOW_TRANSFER_SECONDS = 0.25
 
 
 def abnormal_flows(job: Job) -> Iterator[Finding]:
@@ -100,31 +98,6 @@ def busy_ranks(job: Job, roots: Collection[int], waiters: Blocked) -> Iterator[F
     if stragglers:
         stand_out = len(stragglers) <= job.size - len(stragglers)
         yield Straggler(stragglers, list(waiters)).blaming(stragglers if stand_out else [])
-
-
-def stalled_transfers(job: Job, blocked: Blocked) -> Iterator[Finding]:
-    def still_for(rank: object) -> float:
-        process = job.samples[rank] if isinstance(rank, int) and rank in blocked else None
-        change = process.change if process else None
-        seconds = change.seconds if change and change.ran and not change.progressed else 0
-        return seconds if seconds >= SLOW_TRANSFER_SECONDS else 0
-
-    paths: set[frozenset[str | None]] = set()
-    for rank, blockage in blocked.items():
-        if blockage.apparent or not still_for(rank):
-            continue
-        if len(paths) == MAX_FINDINGS:
-            return
-        for message in (*blockage.messages, *blockage.steps):
-            operation = message.operation
-            peer = operation.world_peer if operation.actual_world_peer is None else operation.actual_world_peer
-            if not operation.waited_on or not isinstance(peer, int) or not still_for(peer):
-                continue
-            path = frozenset((job.processes[rank].host, job.processes[peer].host))
-            if path not in paths:
-                paths.add(path)
-                yield TransferStalled((rank, peer), message, still_for(rank))
-            break
 
 
 def from_stacks_alone(stuck: Blocked) -> Iterator[Finding]:

@@ -260,17 +260,40 @@ class Transport:
     queued: Optional[int] = None  # Sends that wait here for room or for the connection.
     unsent_bytes: Optional[int] = None  # Handed to the transport, and not yet acknowledged by the peer's.
     unread_bytes: Optional[int] = None  # Arrived from the peer, and not yet taken from the transport.
+    unacknowledged: Optional[int] = None  # On ud and rc: packets or sends whose acknowledgement is due.
+    unconfirmed: Optional[int] = None  # On rc: later sends, about which the card was not asked. They may have arrived.
+    hidden: bool = False  # Messages take this way, and it does not show whether they have all arrived.
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it stays within the node."""
+        return self.name in ("self", "vader", "sm") or self.device in ("memory", "memory0", "self")
+
+    @property
+    def is_backed_up(self) -> bool:
+        return self.state == "connecting" or bool(self.queued or self.unsent_bytes or self.unacknowledged)
 
 
 @dataclass(frozen=True)
 class Transit:
-    """What lies in a process's transports. It is given only if every way in and out of it was read."""
+    """What lies in a process's transports. It is given only if every way in and out of it was read, or is `hidden`."""
 
     unsent: int  # Zero when all that it has sent has reached its peers' transports.
     unread: int  # Zero when all that has reached its transports has been through matching.
     # Changes whenever anything reaches its transports, and only then. Unknown where nothing counts that.
     arrivals: Optional[int] = None
     digest: Optional[int] = None  # In its place, a hash of its latest messages. Nearly every send changes it.
+    partial: bool = False  # A network card is open, and the above leave out the transports that are `hidden`.
+
+
+@dataclass(frozen=True)
+class NetworkSign:
+    """Trouble that the kernel shows on a port or a connection that a live rank uses."""
+
+    kind: Literal["port-down", "queue-pair-failed", "errors", "retransmitting"]
+    device: Optional[str] = None  # Such as "mlx5_0:1" or "eth0".
+    # The port's state; the counters that rose since the last look, which all its users share; or TCP's peer.
+    detail: Optional[str] = None
 
 
 @dataclass(frozen=True)
@@ -530,6 +553,7 @@ class Process:
     # Its MPI takes it for a job of one, though its launcher started more. `world_rank` and `world_size` are then the
     # launcher's.
     alone: bool = False
+    network_signs: tuple[NetworkSign, ...] = ()  # Only a live rank has any, and most take two looks.
 
     @property
     def meaning(self) -> Evidence:

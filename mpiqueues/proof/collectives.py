@@ -6,10 +6,12 @@ import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from ..model import Call, Collective, Communicator, Frame, Process, calls, ranks
+from ..model import Call, Collective, Communicator, Frame, Process, calls, columns, ranks
 from ..model.calls import Kind, Trait
+from . import evidence
 from .graph import Gate
 from .job import GlobalCommunicator, Job, all_of
+from .records import rank_named
 
 COMPARED = ("root", "operation")  # Of a call's recovered arguments.
 MAX_ROUNDS = 64  # For each communicator, which keeps the work linear.
@@ -166,6 +168,23 @@ class CollectiveInstance:
         """Without the tracker, a rank in the same function may be in this very call, whatever else it shows."""
         seen = ((rank, self._job.records[rank].process) for rank in self.absent if rank in self._job.records)
         return all_of([rank for rank, process in seen if not _is_in_function(process, self.function)])
+
+    @functools.cached_property
+    def ahead(self) -> set[int]:
+        """The ranks whose message of this collective lies unmatched at one that is `surely_absent`.
+
+        A rank takes all such messages before it leaves a call. So it has yet to enter theirs, whatever is in flight.
+        """
+        found: set[int] = set()
+        for (record, place), members in self.communicator.ranks_by_record.items() if self.communicator else ():
+            queue, process = record.communicators[place].unexpected or (), record.process
+            own = columns.where(queue, internal=True, state="pending", collective=self.function)
+            if not own or evidence.doubt_about_looks(process) or evidence.doubt_about_callbacks(process):
+                continue
+            names = {message.world_peer for message in columns.take(queue, own)}
+            absent = set(members).intersection(self.surely_absent.inputs)
+            found.update(rank_named(self._job.rows[rank], name) for name in names for rank in absent)
+        return found
 
     @functools.cached_property
     def all_absent(self) -> Gate:

@@ -28,6 +28,7 @@ class DoubtKind(enum.Enum):
     UNDER_WAY = "under-way"
     UNCOUNTED = "uncounted"
     FORGOTTEN = "forgotten"
+    CONNECTION_FAILED = "connection-failed"
     # No other thread can act.
     THREADS = "other-threads"
     TIMER = "timer"

@@ -27,6 +27,7 @@ def has_counters(process: Process) -> bool:
     """Whether it cannot communicate without changing a number that a look reads."""
     meaning = process.meaning
     counts_arrivals = process.transit is not None and process.transit.arrivals is not None
+    counts_arrivals &= not any(way.hidden for way in process.transports or ())
     return bool(meaning.counts_calls or meaning.counted or process.tracked or counts_arrivals)
 
 

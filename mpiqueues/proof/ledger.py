@@ -70,7 +70,20 @@ def _doubt_about_outbox(sender: End | None, destination: int | None) -> DoubtKin
     return DoubtKind.UNDER_WAY
 
 
-def _doubt_about_source(receiver: Counting, sender: End | None, destination: int | None = None) -> DoubtKind | None:
+def _may_be_hidden(sender: End, channel: Channel | None) -> bool:
+    """Whether its messages may have taken a transport that does not show them. With no channel, to any rank."""
+    if not sender.transit or not sender.transit.partial:
+        return False
+    if channel is None or channel.receiver is None:
+        return sender.is_finalizing or any(hidden for _, hidden in sender.ways)
+    for end, peer in ((sender, channel.destination), (channel.receiver, channel.source)):
+        if (peer, True) in end.ways or (peer, False) in end.ways:
+            return (peer, True) in end.ways
+    # Neither has a way to the other, unless that has lost its name or has been closed.
+    return sender.is_finalizing or (None, True) in sender.ways
+
+
+def _doubt_about_source(receiver: Counting, sender: End | None, channel: Channel | None = None) -> DoubtKind | None:
     """Whether what one rank has sent to another can be accounted for at all."""
     if sender and _count_alike(receiver, sender):
         # Counters that wrap agree again with a whole turn of messages in the network.
@@ -78,7 +91,8 @@ def _doubt_about_source(receiver: Counting, sender: End | None, destination: int
         return DoubtKind.UNCOUNTED if receiver.meaning.modulus and is_behind else None
     if not receiver.has_transit or not receiver.meaning.shows_matching:
         return DoubtKind.UNCOUNTED
-    return _doubt_about_outbox(sender, destination)
+    doubt = _doubt_about_outbox(sender, channel.destination if channel else None)
+    return doubt or (DoubtKind.UNCOUNTED if sender and _may_be_hidden(sender, channel) else None)
 
 
 def _sent(channel: Channel) -> Traffic:
@@ -185,7 +199,7 @@ class Ledger:
         """None if nothing that has been sent so far can satisfy it."""
         if receive.state != "pending":
             return DoubtKind.UNDER_WAY
-        if doubt := about_sources or self._doubt_by_counters(receiver, receive, channels):
+        if doubt := self._doubt_by_counters(receiver, receive, channels) or about_sources:
             return doubt
         if _counts_on_receipt(receiver):
             return None
@@ -195,7 +209,7 @@ class Ledger:
     def _match_of_receive(self, side: Side, receiver: End, receive: Operation, fields: Fields) -> Match:
         channel = Channel(*fields)
         sender = channel.sender
-        doubt = _doubt_about_source(receiver.counting, sender, channel.destination)
+        doubt = _doubt_about_source(receiver.counting, sender, channel)
         doubt = self._doubt_about_receive(receiver, receive, doubt if side.peers else DoubtKind.UNCOUNTED, [channel])
         return Match(doubt, sender is not None and sender.is_away and not sender.is_finalizing)
 

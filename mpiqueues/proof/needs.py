@@ -108,8 +108,11 @@ class Needs:
             self._standstills[key] = first_doubt(self._doubts_in_order(communicator, non_blocking))
         return self._standstills[key]
 
-    def of_steps(self, cohort: Cohort) -> list[Need]:
-        """A blocked rank still passes a collective's messages on, so any member could set them going."""
+    def of_steps(self, cohort: Cohort, is_ahead: bool) -> list[Need]:
+        """A blocked rank still passes a collective's messages on, so any member could set them going.
+
+        `is_ahead` says that the rank is among its collective's `ahead`.
+        """
         keys = dict.fromkeys(
             (
                 cohort.sides[step.place].communicator,
@@ -126,6 +129,7 @@ class Needs:
             # At a standstill, a rank that is not in a barrier cannot have left it, so it has yet to come.
             is_own = instance is not None and instance.communicator is communicator and is_certain and not non_blocking
             if instance and is_own and not instance.round and _synchronizes(instance):
+                doubt = None if is_ahead else doubt
                 found += [Need(instance.surely_absent, doubt, True)] if instance.surely_absent.inputs else []
         return found
 

@@ -71,6 +71,8 @@ class End:
     traffic: tuple[tuple[int, Traffic, Slots, Slots], ...]  # A name, and the slots for what was sent and received.
     transit: Transit | None
     backlogs: frozenset[int | None]  # The peers for which something waits in its transports.
+    # Where its `transit` is partial: each peer that it has a way to, and whether messages may lie hidden there.
+    ways: frozenset[tuple[int | None, bool]]
     doubt_about_inbox: DoubtKind | None  # Where its counters wrap: whether it may not have polled what has arrived.
     doubt_about_deliveries: DoubtKind | None  # Whether a peer may be in the middle of taking in what it has sent.
     has_progressed: bool
@@ -153,7 +155,8 @@ class Record:
             comm.unexpected,
             self._traffic(place),
             process.transit,
-            frozenset(way.world_peer for way in ways if way.state == "connecting" or way.queued or way.unsent_bytes),
+            frozenset(way.world_peer for way in ways if way.is_backed_up),
+            frozenset((way.world_peer, way.hidden) for way in ways if process.transit and process.transit.partial),
             evidence.doubt_about_working(process) if process.meaning.modulus else None,
             evidence.doubt_about_deliveries(process),
             has_progressed=bool(process.change and process.change.progressed),

@@ -1,4 +1,4 @@
-"""Complete each send from its message at the receiver.
+"""Complete each send from its message at the receiver, and find the connections on which none can arrive.
 
 MPICH keeps no tag or peer for a send through shared memory, and does not show whether it has been matched.
 The unexpected message at the peer has all of that, and both ends carry the same `transfer`.
@@ -13,6 +13,7 @@ from typing import NamedTuple, Optional
 from .. import codec
 from ..model import Communicator, Operation, Process, columns, ranks
 from .folding import Folded
+from .job import Job
 from .records import PLAIN_ROW, rank_named, slot_of
 
 TAKEN_FROM_MESSAGE = ("tag", "bytes", "mode", "protocol", "collective")
@@ -116,3 +117,14 @@ def complete_sends(processes: Sequence[Process]) -> Sequence[Process]:
         return codec.replace(process, communicators=communicators)
 
     return [complete_process(process) for process in processes]
+
+
+def failed_connections(job: Job) -> Iterator[tuple[int, int | None]]:
+    """Each rank that has one, with its peer. A peer that has ended, or is about to, has closed its end."""
+    for rank in sorted(job.ranks_where(lambda p: any(way.state == "failed" for way in p.transports or ()))):
+        for way in job.records[rank].process.transports or ():
+            peer = rank_named(job.rows[rank], way.world_peer)
+            others = job.distinct if peer is None else [job.samples[peer]] if peer in job.samples else []
+            has_left = any(each.condition == "dead" or each.phase in ("finalizing", "finalized") for each in others)
+            if way.state == "failed" and not has_left:
+                yield rank, peer

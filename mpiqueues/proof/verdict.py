@@ -51,7 +51,9 @@ def _add_proofs_from_own_queues(job: Job, blocked: Mapping[int, Blockage]) -> No
             continue
         if other.proved or (blockage.doubt and other.doubt is DoubtKind.MAY_BE_WORKING):  # Another look may lift that.
             blockage.proved, blockage.doubt = [*blockage.proved, *other.proved], other.doubt
-        if (blockage.is_guess or not blockage.apparent) and not other.is_guess:
+        # A reading that cannot count messages must not overrule one that sees a message on its way.
+        is_under_way = not other.proved and any(each.operation.waited_on for each in blockage.cohort.blocked.messages)
+        if (blockage.is_guess or not (blockage.apparent or is_under_way)) and not other.is_guess:
             blockage.apparent, blockage.is_guess = other.apparent, False
 
 
@@ -91,6 +93,8 @@ def decide(processes: Sequence[Process]) -> Outcome:
     ledger = Ledger(job)
     blocked = waits.blocked_ranks(job, ledger)
     _add_proofs_from_own_queues(job, blocked)
+    for rank in {rank for rank, _ in transfers.failed_connections(job)}.intersection(blocked):
+        blocked[rank].proved, blocked[rank].doubt = (), DoubtKind.CONNECTION_FAILED
     unseen = _unseen(job)
     ended = set(job.ranks_where(lambda sample: sample.condition == "dead" or sample.phase == "finalized"))
     silent = {rank for rank in ended if (change := job.samples[rank].change) and not change.progressed}

@@ -30,6 +30,7 @@ class Facts(NamedTuple):
     steps: tuple[Match, ...]  # Of those that it waits for.
     is_root: tuple[bool, ...]  # Of each of its collectives.
     window: tuple[tuple[Need, ...], tuple[int, ...]] | None  # What its obstacles prove, and whom it appears to need.
+    is_ahead: bool  # Another rank is seen not to have entered its collective.
 
 
 def _by_rank(columns: Sequence[Iterable[object]], count: int) -> Iterable[tuple[Any, ...]]:
@@ -122,11 +123,13 @@ class _Waits:
             rank: (tuple(map(windows.need, found)), tuple(self._windows.apparent_needs(blocked, rank, found)))
             for rank, found in obstacles.items()
         }
+        ahead = cohort.instance.ahead if cohort.instance and blocked.steps else set()
         all_facts = zip(
             self._matches(cohort, blocked.messages),
             self._matches(cohort, [step for step in blocked.steps if step.operation.waited_on]),
             _by_rank([[rank == root for rank in ranks] for root in roots], len(ranks)),
             map(on_window.get, ranks),
+            map(ahead.__contains__, ranks),
         )
         found: dict[Any, list[int]] = {}
         for rank, facts in zip(ranks, all_facts):
@@ -138,7 +141,7 @@ class _Waits:
         messages = [self._needs.of_message(cohort, *pair) for pair in zip(blocked.messages, facts.messages)]
         call_needs = rules.CallNeeds(
             messages,
-            self._needs.of_steps(cohort) if blocked.steps else [],
+            self._needs.of_steps(cohort, facts.is_ahead) if blocked.steps else [],
             [self._needs.of_collective(cohort, *pair) for pair in zip(cohort.collectives, facts.is_root)],
             list(facts.window[0]) if facts.window else [],
         )

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import os
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from ..base import netlink
+
 NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY = 4, 20
-IPV4, IPV6 = 2, 10
-DUMP_REQUEST, ERROR, DONE = 0x301, 2, 3
+IPV4, IPV6, TCP = 2, 10, 6
 INET_DIAG_INFO = 2
 TIME_WAIT, LISTEN = 6, 10
-SECONDS = 2.0
 
-HEADER = struct.Struct("=IHHII")
 REQUEST = struct.Struct("=BBBxI48x")  # Family, protocol, wanted attributes, states.
 REPLY = struct.Struct("=xB54xII4xI")  # State, receive queue, send queue, inode.
-ATTRIBUTE = struct.Struct("=HH")
 TOTALS = struct.Struct("=120xQQ")  # tcp_info's bytes acknowledged and bytes received.
 
 
@@ -28,42 +26,23 @@ class Queues(NamedTuple):
     arrived: int  # All the bytes that have ever arrived.
 
 
-def _aligned(length: int) -> int:
-    return (length + 3) & ~3
-
-
-def _replies(family: int) -> Iterator[bytes]:
-    import socket  # Slow to import, and every start of gdb would pay for it.
-
-    states = 0xFFFFFFFF & ~(1 << TIME_WAIT)
-    request = REQUEST.pack(family, socket.IPPROTO_TCP, 1 << (INET_DIAG_INFO - 1), states)
-    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_SOCK_DIAG) as kernel:
-        kernel.settimeout(SECONDS)
-        kernel.send(HEADER.pack(HEADER.size + len(request), SOCK_DIAG_BY_FAMILY, DUMP_REQUEST, 0, 0) + request)
-        while True:
-            data, offset = kernel.recv(1 << 16), 0
-            while offset < len(data):
-                length, kind, *_ = HEADER.unpack_from(data, offset)
-                if kind == DONE:
-                    return
-                if kind == ERROR:
-                    raise OSError("the kernel has no sock_diag for TCP (the module tcp_diag)")
-                yield data[offset + HEADER.size : offset + length]
-                offset += _aligned(length)
+def _replies(family: int) -> list[bytes]:
+    request = REQUEST.pack(family, TCP, 1 << (INET_DIAG_INFO - 1), 0xFFFFFFFF & ~(1 << TIME_WAIT))
+    try:
+        return list(netlink.dump(NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY, request))
+    except FileNotFoundError:
+        raise OSError("the kernel has no sock_diag for TCP (the module tcp_diag)") from None
 
 
 def _queues(reply: bytes) -> Queues | None:
     state, unread, unsent, _ = REPLY.unpack_from(reply)
     if state == LISTEN:  # Its send queue is the limit of its backlog.
         return Queues(0, unread, 0, unread)
-    offset = REPLY.size
-    while offset < len(reply):
-        length, kind = ATTRIBUTE.unpack_from(reply, offset)
-        if kind == INET_DIAG_INFO and length >= ATTRIBUTE.size + TOTALS.size:
-            acknowledged, arrived = TOTALS.unpack_from(reply, offset + ATTRIBUTE.size)
-            return Queues(unsent, unread, acknowledged + unsent, arrived)
-        offset += _aligned(length)
-    return None
+    totals = dict(netlink.attributes(reply[REPLY.size :])).get(INET_DIAG_INFO, b"")
+    if len(totals) < TOTALS.size:
+        return None
+    acknowledged, arrived = TOTALS.unpack_from(totals)
+    return Queues(unsent, unread, acknowledged + unsent, arrived)
 
 
 def _inode(pid: int, descriptor: int) -> int:

@@ -40,7 +40,8 @@ def _with_totals(process: Process, by_socket: Mapping[int, Queues]) -> Process:
     unsent, unread, written, arrived = map(sum, zip(*by_socket.values()))
     transit = process.transit
     if transit and transit.arrivals is not None:
-        transit = Transit(transit.unsent + unsent, transit.unread + unread, transit.arrivals + arrived)
+        sums = {"unsent": transit.unsent + unsent, "unread": transit.unread + unread}
+        transit = codec.replace(transit, arrivals=transit.arrivals + arrived, **sums)
     # What was read counts twice, since the reader takes one off for a message that stays unexpected.
     progress = ((process.progress or 0) + written + 2 * (arrived - unread)) % PROGRESS_MODULUS
     return codec.replace(process, transit=transit, progress=progress)

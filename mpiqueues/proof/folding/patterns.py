@@ -15,7 +15,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, cast
 
 from ... import codec
-from ...model import QUEUES, Call, Communicator, Operation, Process, Ranges, Thread, Traffic, ranks
+from ...model import QUEUES, Call, Communicator, Operation, Process, Ranges, Thread, Traffic, Transport, ranks
 from .forms import Pattern
 
 MAX_OPERATIONS = 256  # A rank with more is unlikely to be like another.
@@ -289,6 +289,10 @@ def _communicator(comm: Communicator, numbers: _Numbers) -> Communicator:
     return codec.replace(comm, **changes)
 
 
+def _transport(way: Transport, numbers: _Numbers) -> Transport:
+    return codec.replace(way, world_peer=numbers.rank(way.world_peer), unconfirmed=numbers.number(way.unconfirmed))
+
+
 def _renumbered(process: Process, numbers: _Numbers) -> Process:
     """Threads come last, so that ranks that differ only in their stacks have the same places for the rest."""
     own, transit = process.own_queues, process.transit
@@ -314,7 +318,7 @@ def _renumbered(process: Process, numbers: _Numbers) -> Process:
                 window=numbers.name(activity.window),
             ),
         ),
-        transports=_each(process.transports, lambda way: codec.replace(way, world_peer=numbers.rank(way.world_peer))),
+        transports=_each(process.transports, lambda way: _transport(way, numbers)),
         threads=_each(process.threads, lambda thread: _thread(thread, numbers)),
     )
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from ... import codec
+from ...errors import TRACK_REMEDY
 from ...model import Process, Transport, ranks
 from ..style import Cell, Style
 
-HEADING = ("Peers", "Transport", "Device", "State", "Queued sends", "Unsent bytes", "Unread bytes")
+HEADING = ("Peers", "Transport", "Device", "State", "Queued sends", "Unsent bytes", "Unread bytes", "Unacknowledged")
 NOT_READ = "mpiqueues reads them for Open MPI's ob1, for UCX, and for MPICH 5 on one node"
 
 
@@ -14,6 +15,12 @@ def _count(number: int | None) -> Cell:
     if number is None:
         return "", ""
     return f"{number:,}", "highlight" if number else ""
+
+
+def _unacknowledged(transport: Transport) -> Cell:
+    """On rc nothing is known of the last few."""
+    text, emphasis = _count(transport.unacknowledged)
+    return (f"{text} (and {transport.unconfirmed} unknown)" if transport.unconfirmed else text), emphasis
 
 
 def _peers(peers: list[int | None]) -> str:
@@ -28,9 +35,10 @@ def _row(transport: Transport, peers: list[int | None]) -> list[Cell]:
         (transport.name or "unknown", "variable"),
         (transport.device or "", ""),
         (transport.state or "unknown", "" if transport.state == "connected" else "highlight"),
-        _count(transport.queued),
+        ("unknown", "highlight") if transport.hidden and transport.queued is None else _count(transport.queued),
         _count(transport.unsent_bytes),
         _count(transport.unread_bytes),
+        _unacknowledged(transport),
     ]
 
 
@@ -39,7 +47,8 @@ def _table(transports: tuple[Transport, ...], style: Style) -> list[str]:
     for transport in sorted(transports, key=lambda each: (each.world_peer is None, each.world_peer or 0)):
         alike.setdefault(codec.replace(transport, world_peer=None), []).append(transport.world_peer)
     rows = [_row(transport, peers) for transport, peers in alike.items()]
-    return list(style.table([[(title, "title") for title in HEADING], *rows], ""))
+    width = len(HEADING) if any(each.unacknowledged is not None for each in transports) else -1
+    return list(style.table([row[:width] for row in ([(title, "title") for title in HEADING], *rows)], ""))
 
 
 def _in_flight(process: Process, style: Style) -> str:
@@ -55,6 +64,9 @@ def _in_flight(process: Process, style: Style) -> str:
         return "Messages are waiting to leave."
     if transit.unread:
         return "Messages have arrived that the rank has not taken in."
+    if hidden := sorted({each.name or "a network card" for each in process.transports or () if each.hidden}):
+        reason = f"{', '.join(hidden)} cannot show whether the last sends have arrived; to count them, {TRACK_REMEDY}"
+        return f"What is in flight is {style('unknown', 'highlight')}: {style(reason)}."
     return "Nothing is waiting to leave, or to be taken in."
 
 

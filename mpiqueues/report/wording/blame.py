@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...explain import standstills
 from ...explain.analysis import Analysis
+from ...explain.network import NetworkFault
 from ...model import Blame, Diagnosis, Occasion, Process
 from ...proof import folding
 from .standstills import hosts_of
@@ -43,11 +44,16 @@ def of(analysis: Analysis, diagnosis: Diagnosis, occasion: Occasion | None) -> B
         if len(hosts) == 1 and len(set(folding.hosts(job.source))) > 1:
             return Blame("system", "every rank that is stuck in the kernel is on that node", tuple(hosts))
         return Blame("system", "a file system or a device does not answer")
-    named = first.ranks if first and kind in ("transfer-stalled", "start-up") and not diagnosis.culprits else ()
-    if named and all(_has_lasted(job.samples[rank]) for rank in named):
-        if kind == "start-up":
-            return Blame("system", "MPI does not get started")
-        return Blame("system", "a message that was sent does not arrive", tuple(hosts_of(job, named)))
+    if analysis.findings and isinstance(fault := analysis.findings[0], NetworkFault) and fault.is_sure:
+        nodes = (fault.focus.host,) if fault.focus and fault.focus.host else tuple(hosts_of(job, fault.ranks))
+        if kind == "connection-failed" or any(sign.kind == "port-down" for _, sign in fault.signs):
+            return Blame("system", "a connection or a port of the network has failed", nodes)
+        if all(_has_lasted(job.samples[rank]) for rank in fault.ranks):
+            return Blame("system", "a message that was sent does not arrive", nodes)
+        return Blame("unknown", f"a healthy network may hold a message up, for less than {LASTING_SECONDS} s")
+    is_starting = kind == "start-up" and not diagnosis.culprits
+    if first and is_starting and all(_has_lasted(job.samples[rank]) for rank in first.ranks):
+        return Blame("system", "MPI does not get started")
     return None if diagnosis.verdict == "running" and not occasion else Blame("unknown", UNKNOWN)
 
 

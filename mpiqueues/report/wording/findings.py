@@ -11,12 +11,13 @@ from ...base import demangle
 from ...explain import findings as found
 from ...explain import libraries
 from ...explain.analysis import Analysis
-from ...model import Process, Transport, calls, ranks, stacks
+from ...explain.network import NetworkFault
+from ...model import Process, calls, ranks, stacks
 from ...model.calls import Kind
 from ...proof.blockages import Awaited
 from ...proof.job import Job
 from ..style import PLAIN
-from . import collectives, near_misses, phrases, windows
+from . import collectives, near_misses, network, phrases, windows
 from .libraries import headline as headline_in_library
 from .phrases import with_verb
 from .story import Story, story
@@ -178,40 +179,6 @@ def _stopped(job: Job, finding: found.Stopped) -> Story:
     return story(finding, "rank-stopped", message + likewise, headline, [message])
 
 
-def _transport(process: Process, peer: Process) -> Transport | None:
-    return next((each for each in process.transports or () if each.world_peer == peer.world_rank), None)
-
-
-def _where_the_bytes_sit(sender: Process, receiver: Process) -> str:
-    outgoing, incoming = _transport(sender, receiver), _transport(receiver, sender)
-    path = outgoing or incoming
-    if path is None or path.name is None:
-        return ""
-    text = f"; it travels by {path.name}" + (f" on {path.device}" if path.device else "")
-    if outgoing and outgoing.state in ("connecting", "failed"):
-        state = "has failed" if outgoing.state == "failed" else "is not made yet"
-        return f"{text}, and rank {sender.world_rank}'s connection {state}"
-    if outgoing and (outgoing.unsent_bytes or outgoing.queued):
-        amount = f"{outgoing.unsent_bytes} bytes" if outgoing.unsent_bytes else f"{outgoing.queued} sends"
-        return f"{text}, and {amount} sit at the sender, rank {sender.world_rank}"
-    if incoming and incoming.unread_bytes:
-        return f"{text}, and {incoming.unread_bytes} bytes sit unread at the receiver, rank {receiver.world_rank}"
-    return text
-
-
-def _transfer_stalled(job: Job, finding: found.TransferStalled) -> Story:
-    here, there = (job.processes[rank] for rank in finding.ranks)
-    hosts = f"on {here.host}" if here.host == there.host else f"between {here.host} and {there.host}"
-    outcome = "has moved no bytes" if here.meaning.shows_matching else "has not finished"
-    ends = (here, there) if finding.message.queue == "sends" else (there, here)
-    message = (
-        f"a message between ranks {here.world_rank} and {there.world_rank} was sent and {outcome} in "
-        f"{finding.seconds:.1f} s, though both are in MPI{_where_the_bytes_sit(*ends)}; if that lasts, the fault is "
-        f"likely in the MPI or the network {hosts}, not in the program"
-    )
-    return story(finding, "transfer-stalled", message)
-
-
 def _likely_deadlock(job: Job, finding: found.LikelyDeadlock) -> Story:
     every = "every rank" if len(finding.ranks) == job.size else f"each of {ranks.phrase(finding.ranks)}"
     doubt = "stacks alone cannot show whether messages are moving"
@@ -240,7 +207,7 @@ TELLERS: dict[type, Callable[[Job, Any], Story]] = {
     found.WindowEpoch: windows.epoch,
     found.Straggler: _straggler,
     found.Stopped: _stopped,
-    found.TransferStalled: _transfer_stalled,
+    NetworkFault: network.tell,
     found.LikelyDeadlock: _likely_deadlock,
 }
 

@@ -30,6 +30,7 @@ SENTENCES = {
     DoubtKind.UNDER_WAY: "has a message under way",
     DoubtKind.UNCOUNTED: "may have a message on its way, since the messages sent to or from it cannot be counted",
     DoubtKind.FORGOTTEN: "was sent more unreceived messages than the tracker remembers",
+    DoubtKind.CONNECTION_FAILED: "has a connection that has failed, so its call may yet return an error",
     DoubtKind.THREADS: "has another thread that may still call MPI",
     DoubtKind.TIMER: "has a timer, or a handler for a timer's signal, which may yet set it going",
 }
@@ -53,9 +54,16 @@ def _why_in_part(process: Process) -> str:
     return f": {reasons[0]}" if reasons else ""
 
 
+def _why_hidden(process: Process) -> str:
+    names = sorted({way.name for way in process.transports or () if way.hidden and way.name})
+    return f" ({names[0]} does not show whether its last sends have arrived)" if names and not process.tracked else ""
+
+
 def limits(analysis: Analysis) -> Iterator[str]:
     for doubt, members in analysis.doubts.items():
         remedy = f"; for a proof, {TRACK_REMEDY}" if _would_tracker_help(analysis, doubt, members) else ""
+        if doubt is DoubtKind.UNCOUNTED:
+            remedy = _why_hidden(analysis.job.samples[members[0]]) + remedy
         if doubt is DoubtKind.TORN:
             remedy = _why_in_part(analysis.job.samples[members[0]])
         yield f"{'each of ' if len(members) > 1 else ''}{ranks.phrase(members)} {SENTENCES[doubt]}{remedy}"

@@ -3,6 +3,7 @@
 #include "layout.h"
 #include "shared_memory.h"
 #include "tcp.h"
+#include "verbs.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,12 +18,20 @@ static enum ucx_transport_kind kind_of(const char *transport)
         {"sysv", UCX_SHARED_MEMORY},  {"posix", UCX_SHARED_MEMORY},
         {"xpmem", UCX_SHARED_MEMORY}, {"tcp", UCX_TCP},
         {"self", UCX_SELF},           {"cma", UCX_COPIER},
-        {"knem", UCX_COPIER},
+        {"knem", UCX_COPIER},         {"cuda_copy", UCX_COPIER},
+        {"cuda_ipc", UCX_COPIER},     {"gdr_copy", UCX_COPIER},
+        {"rocm_copy", UCX_COPIER},    {"rocm_ipc", UCX_COPIER},
+        {"ud_verbs", UCX_UD},         {"rc_verbs", UCX_RC},
     };
     for (size_t i = 0; i < sizeof known / sizeof *known; i++)
         if (strcmp(transport, known[i].name) == 0)
             return known[i].kind;
     return UCX_UNREAD_TRANSPORT;
+}
+
+static bool hides_messages(const struct ucx_interface *interface)
+{
+    return interface->kind == UCX_RC || interface->kind == UCX_UNREAD_TRANSPORT;
 }
 
 bool ucx_read_interfaces(struct ucx_reading *reading)
@@ -50,8 +59,9 @@ bool ucx_read_interfaces(struct ucx_reading *reading)
             whole &= ucx_read_shared_memory(reading, interface);
         else if (interface->kind == UCX_TCP)
             whole &= ucx_read_tcp(reading, interface);
-        else if (interface->kind == UCX_UNREAD_TRANSPORT)
-            whole = false;
+        else if (interface->kind == UCX_UD && !ucx_read_ud(reading, interface))
+            interface->kind = UCX_UNREAD_TRANSPORT;
+        reading->ucx->transit_is_partial |= hides_messages(interface);
     }
     return whole;
 }
@@ -83,22 +93,34 @@ static bool read_proxy(struct ucx_reading *reading, uint64_t endpoint, struct uc
     return false;
 }
 
+static bool read_transport(struct ucx_reading *reading, uint64_t endpoint, struct ucx_lane *lane)
+{
+    switch (lane->interface->kind) {
+    case UCX_SHARED_MEMORY:
+        return ucx_read_shared_memory_lane(reading, endpoint, lane);
+    case UCX_TCP:
+        return ucx_read_tcp_lane(reading, endpoint, lane);
+    case UCX_UD:
+        return ucx_read_ud_lane(reading, endpoint, lane);
+    case UCX_RC:
+        return ucx_read_rc_lane(reading, endpoint, lane);
+    default:
+        return lane->interface->kind != UCX_UNREAD_TRANSPORT;
+    }
+}
+
+/* Returns false if the lane is not as it should be. Nothing is expected of one that may be hidden. */
 static bool read_lane(struct ucx_reading *reading, struct ucx_endpoint *endpoint, uint64_t address)
 {
     struct ucx_lane *lane = &endpoint->lanes[endpoint->lane_count++];
     *lane = (struct ucx_lane){.address = address, .interface = interface_of(reading, address), .socket = -1};
     bool whole = lane->interface || read_proxy(reading, endpoint->address, lane);
-    if (lane->interface && lane->interface->kind == UCX_SHARED_MEMORY)
-        whole &= ucx_read_shared_memory_lane(reading, endpoint->address, lane);
-    else if (lane->interface && lane->interface->kind == UCX_TCP)
-        whole &= ucx_read_tcp_lane(reading, endpoint->address, lane);
-    else if (lane->interface && lane->interface->kind == UCX_UNREAD_TRANSPORT)
-        whole = false;
+    bool is_read = !lane->interface || read_transport(reading, endpoint->address, lane);
     if (lane->busy)
         reading->ucx->unsent += lane->queued ? lane->queued : 1;
-    if (!whole)
+    if (!whole || !is_read)
         lane->queued = MQ_UNKNOWN_WIDE;
-    return whole;
+    return whole && (is_read || hides_messages(lane->interface));
 }
 
 /* With assertions the flags are twice as wide, and the lanes start a word later. What then lies where
@@ -124,12 +146,21 @@ static bool read_endpoint(struct ucx_reading *reading, struct ucx_endpoint *endp
     int count = reading->release >= 14 ? UCX_MAX_LANES - 1 : UCX_MAX_LANES; /* Any others are elsewhere. */
     bool whole = true;
     endpoint->failed = flags & FAILED;
+    if (endpoint->failed) { /* UCX discards its lanes, and whatever was in them. */
+        endpoint->lanes[endpoint->lane_count++] = (struct ucx_lane){.queued = MQ_UNKNOWN_WIDE, .socket = -1};
+        return false;
+    }
     for (int i = 0; i < count; i++) {
         int index = message_lane < count ? (message_lane + i) % count : i;
         uint64_t lane = ucx_word(reading, address, lanes + 8 * index);
         if (lane)
             whole &= read_lane(reading, endpoint, lane);
     }
+    /* A message's envelope always takes the one lane. The others move data, for receives that show as
+     * matched. */
+    struct ucx_lane *first = &endpoint->lanes[0];
+    bool is_known = message_lane < count && first->interface;
+    first->hidden = is_known ? hides_messages(first->interface) : reading->ucx->transit_is_partial;
     return whole;
 }
 

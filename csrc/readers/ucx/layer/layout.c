@@ -24,23 +24,41 @@ int ucx_find_release(struct mq_reader *reader)
     return 0;
 }
 
+bool ucx_points_to_text(const struct ucx_reading *reading, uint64_t place, const char *text)
+{
+    char found[16];
+    uint64_t address = ucx_word(reading, place, 0);
+    return ucx_may_be_pointer(address & ~UINT64_C(7)) &&
+           strcmp(mq_read_text(reading->reader, address, found, sizeof found), text) == 0;
+}
+
+static int name_in_pool(const struct ucx_reading *reading)
+{
+    return reading->release >= 14 ? 80 : 56;
+}
+
 /* A pool is its free list and a pointer to its data, which holds its name. */
+bool ucx_is_pool(const struct ucx_reading *reading, uint64_t place, const char *name)
+{
+    uint64_t data = ucx_word(reading, place, 8);
+    return ucx_may_be_pointer(data) &&
+           ucx_points_to_text(reading, data + (uint64_t)name_in_pool(reading), name);
+}
+
 static bool find_pool(struct ucx_reading *reading)
 {
     enum { LAST_PLACE = 512, CONTEXT_BEFORE_POOL = 32, MAX_ELEMENT = 65536 };
     const struct ucx_worker *worker = reading->worker;
-    int name_offset = reading->release >= 14 ? 80 : 56;
     for (int offset = CONTEXT_BEFORE_POOL; offset < LAST_PLACE; offset += 8) {
         if (ucx_word(reading, worker->address, offset - CONTEXT_BEFORE_POOL) != worker->context)
             continue;
-        char name[16];
         uint64_t data = ucx_word(reading, worker->address, offset + 8);
-        mq_read_text(reading->reader, ucx_word(reading, data, name_offset), name, sizeof name);
         uint64_t size = ucx_word(reading, data, 0), alignment = ucx_word(reading, data, 8);
-        if (strcmp(name, "ucp_requests") != 0 || size > MAX_ELEMENT || !alignment || alignment > MAX_ELEMENT)
+        if (!ucx_is_pool(reading, worker->address + (uint64_t)offset, "ucp_requests") || size > MAX_ELEMENT ||
+            !alignment || alignment > MAX_ELEMENT)
             continue;
         reading->pool = worker->address + (uint64_t)offset;
-        reading->pool_chunks = ucx_word(reading, data, name_offset - 16);
+        reading->pool_chunks = ucx_word(reading, data, name_in_pool(reading) - 16);
         reading->pool_stride = (size + alignment - 1) / alignment * alignment;
         return true;
     }

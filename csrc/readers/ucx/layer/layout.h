@@ -6,6 +6,8 @@
 
 int ucx_find_release(struct mq_reader *reader);           /* 0 if it is older than 1.12 */
 const char *ucx_find_layout(struct ucx_reading *reading); /* Null, or what is not as expected. */
+bool ucx_points_to_text(const struct ucx_reading *reading, uint64_t place, const char *text);
+bool ucx_is_pool(const struct ucx_reading *reading, uint64_t place, const char *name);
 
 /* The members of a worker that keep their distance from its tag matching in every build. */
 enum {

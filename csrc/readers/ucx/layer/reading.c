@@ -47,3 +47,18 @@ bool ucx_note_waiting_queue(struct ucx_reading *reading, uint64_t endpoint, stru
         ucx_note_waiting(reading, endpoint, lane, walk.link);
     return walk.whole;
 }
+
+bool ucx_note_waiting_group(struct ucx_reading *reading, uint64_t endpoint, struct ucx_lane *lane,
+                            uint64_t group)
+{
+    uint64_t last = ucx_word(reading, group, 0);
+    if (!last)
+        return true;
+    struct ucx_walk walk = ucx_walk(reading->reader, last);
+    while (ucx_move(&walk, ucx_word(reading, walk.link, UCX_NEXT_IN_GROUP))) {
+        ucx_note_waiting(reading, endpoint, lane, walk.link);
+        if (walk.link == last)
+            return true;
+    }
+    return false;
+}

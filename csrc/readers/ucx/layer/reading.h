@@ -35,6 +35,10 @@ void ucx_note_waiting(struct ucx_reading *reading, uint64_t endpoint, struct ucx
 /* Does so for each element of a queue. Returns whether it saw them all. */
 bool ucx_note_waiting_queue(struct ucx_reading *reading, uint64_t endpoint, struct ucx_lane *lane,
                             uint64_t queue);
+/* Likewise for an arbiter's group: a circle, of which `group` points to the last element. */
+enum { UCX_NEXT_IN_GROUP = 16 };
+bool ucx_note_waiting_group(struct ucx_reading *reading, uint64_t endpoint, struct ucx_lane *lane,
+                            uint64_t group);
 
 /* At the limit, marks the queue and returns false. */
 bool ucx_add_operation(struct ucx_reading *reading, const struct ucx_operation *operation);

@@ -1,6 +1,5 @@
 /* sysv, posix and xpmem. Each interface receives from all its peers through one ring of slots. */
 #include "shared_memory.h"
-#include "containers.h"
 
 enum { CONTROL_SIZE = 192 };
 
@@ -38,23 +37,14 @@ bool ucx_read_shared_memory(struct ucx_reading *reading, const struct ucx_interf
     return false;
 }
 
-/* Sends that found the peer's ring full wait in a circle, and the lane points to the last of them. */
+/* Sends that found the peer's ring full wait in the lane's group. */
 bool ucx_read_shared_memory_lane(struct ucx_reading *reading, uint64_t endpoint, struct ucx_lane *lane)
 {
-    enum { LAST_WAITING = 72, NEXT = 16 };
+    enum { WAITING = 72 };
     uint64_t place = lane->address + 8;
     if (!points_to_ring(reading, place))
         place += 8; /* A build with statistics. */
     if (!points_to_ring(reading, place))
         return false;
-    uint64_t last = ucx_word(reading, place, LAST_WAITING);
-    if (!last)
-        return true;
-    struct ucx_walk walk = ucx_walk(reading->reader, last);
-    while (ucx_move(&walk, ucx_word(reading, walk.link, NEXT))) {
-        ucx_note_waiting(reading, endpoint, lane, walk.link);
-        if (walk.link == last)
-            return true;
-    }
-    return false;
+    return ucx_note_waiting_group(reading, endpoint, lane, place + WAITING);
 }

@@ -74,13 +74,26 @@ static bool is_in_use(struct ucx_reading *reading, uint64_t request)
     return id == request || has_indirect_id || ucx_set_has(&reading->waiting, request);
 }
 
+static bool may_be_in_use(const struct ucx_reading *reading, uint64_t request)
+{
+    enum { FLAGS_NEVER_SET = UCX_RELEASED | UCX_HAS_CALLBACK | UCX_SYNC | 0x3200 };
+    return !ucx_word(reading, request, UCX_REQUEST_ID) &&
+           !(ucx_request_flags(reading, request) & FLAGS_NEVER_SET);
+}
+
+static bool has_unread_lane(const struct ucx_endpoint *endpoint)
+{
+    for (size_t i = 0; !endpoint->failed && i < endpoint->lane_count; i++)
+        if (endpoint->lanes[i].queued == MQ_UNKNOWN_WIDE)
+            return true;
+    return false;
+}
+
 /* The transport has the send's data, or has taken the request from its queue to try it again. */
 static bool seems_in_use(const struct ucx_reading *reading, uint64_t request,
                          const struct ucx_endpoint *endpoint)
 {
-    enum { FLAGS_NEVER_SET = UCX_RELEASED | UCX_HAS_CALLBACK | UCX_SYNC | 0x3200, MAX_COMPLETIONS = 1 << 16 };
-    if (ucx_word(reading, request, UCX_REQUEST_ID) || (ucx_request_flags(reading, request) & FLAGS_NEVER_SET))
-        return false;
+    enum { MAX_COMPLETIONS = 1 << 16 };
     for (size_t i = 0; i < endpoint->lane_count; i++)
         if (endpoint->lanes[i].busy)
             return true;
@@ -106,8 +119,15 @@ static void read_stacked(struct ucx_reading *reading, uint64_t request)
         !ucx_load_send(reading, request, &operation) || !operation.endpoint)
         return;
     operation.in_caller = is_in_use(reading, request);
+    if (!operation.in_caller && !may_be_in_use(reading, request))
+        return;
     if (operation.in_caller || seems_in_use(reading, request, operation.endpoint))
         add_send(reading, request, &operation);
+    else if (has_unread_lane(operation.endpoint))
+        ucx_mark(
+            reading, MQS_SENDS,
+            "a blocking send may wait in a transport whose queue mpiqueues does not read, such as dc_mlx5 or "
+            "rc_mlx5; start the job under `mpiqueues track`");
 }
 
 /* The kernel's auxiliary vector lies above the main thread's frames, and below its environment, which must

@@ -7,9 +7,11 @@
 enum { UCX_MAX_WORKERS = 256, UCX_MAX_LANES = 6, UCX_NAME_SIZE = 40 };
 
 enum ucx_transport_kind {
-    UCX_UNREAD_TRANSPORT, /* InfiniBand and the like: what is in flight cannot be seen. */
+    UCX_UNREAD_TRANSPORT, /* Such as dc_mlx5. */
     UCX_SHARED_MEMORY,
     UCX_TCP,
+    UCX_UD,
+    UCX_RC, /* Whether its last sends have arrived cannot be seen. */
     UCX_SELF,
     UCX_COPIER, /* Copies the data of matched messages, as cma does, and carries none of its own. */
 };
@@ -29,7 +31,9 @@ struct ucx_lane {
     bool busy;       /* Something waits to be sent, if only the transport's own. */
     uint64_t queued; /* Requests that wait for room or for the connection, or MQ_UNKNOWN_WIDE. */
     int32_t socket;  /* The file descriptor under TCP, else -1. */
-    uint64_t unsent_bytes, unread_bytes; /* In UCX's own buffers under TCP. */
+    uint64_t unsent_bytes, unread_bytes;  /* In UCX's own buffers under TCP. */
+    bool hidden;                          /* Messages take it, and what is in flight on it cannot be seen. */
+    uint64_t unacknowledged, unconfirmed; /* On ud and rc, if `queued` is known. */
 };
 
 struct ucx_endpoint {
@@ -82,6 +86,7 @@ struct ucx {
     size_t worker_count, operation_count;
     /* Sums over all workers, for `ucx_put_process`. */
     bool transit_is_known;
+    bool transit_is_partial; /* An interface is open on which a lane may be hidden. */
     uint64_t unsent, unread, arrivals, progress;
     int32_t *sockets;
     size_t socket_count, socket_capacity;

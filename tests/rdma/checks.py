@@ -1,0 +1,182 @@
+"""What tests/rdma/run runs in its emulated machine. Everything is slow there, so a job serves many assertions.
+
+Rank N has card rxeN. The reports and recordings are left in /tmp/exchange, for tests/recordings/rdma.
+"""
+
+import contextlib
+import gzip
+import os
+import time
+from pathlib import Path
+
+import network_faults
+import pytest
+from network_faults import CORRECT, assert_blames_the_network
+from recordings.ucx import record as ucx_record
+
+from mpiqueues import codec
+from mpiqueues.base import procfs
+from mpiqueues.collect.record import record
+from mpiqueues.readers.options import Options
+from mpiqueues.targets.direct import DirectTarget
+from mpiqueues.targets.target import Rank
+
+import jobs
+from jobs import MPICH, MPIQUEUES, UCX
+
+OUT = Path("/tmp/exchange")
+MPIS = {
+    "openmpi4": UCX,
+    "mpich4": MPICH,
+    "openmpi5": jobs.Mpi(str((jobs.ROOT / ".envs/openmpi5").resolve()), ucx=True),
+    "mpich5": jobs.Mpi(str((jobs.ROOT / ".envs/mpich5").resolve())),
+}
+TRANSPORTS = {"rc": "rc_verbs,ud_verbs,self", "ud": "ud_verbs,self", "open": "rc_verbs,ud_verbs,sm,self"}
+SETTINGS = {
+    "UCX_UD_VERBS_ETH_DGID_CHECK": "n",  # It relies on a field that only mlx5 fills.
+    "UCX_UD_VERBS_TIMEOUT": "3600s",
+    "UCX_UD_VERBS_RX_QUEUE_LEN": "256",
+    "UCX_RC_VERBS_RX_QUEUE_LEN": "256",
+    "MPIR_CVAR_NOLOCAL": "1",
+    "MPIR_CVAR_CH4_NETMOD": "ucx",
+}
+RING = "0 recv 0 1 10 4; 1 recv 0 2 11 4; 2 recv 0 0 12 4"
+WRONG_TAG = "0 send 0 1 1 4; 0 finalize; 1 recv 0 0 2 4; 2 finalize"
+SKIPPED = "0 allreduce 0; 1 allreduce 0; * barrier 0"
+SEND_FIRST = "0 send 0 1 5 1000000; 1 send 0 2 5 1000000; 2 send 0 0 5 1000000"
+
+
+@contextlib.contextmanager
+def between(before, after):
+    jobs.run("sh", "-ec", before, check=True)
+    try:
+        yield
+    finally:
+        jobs.run("sh", "-ec", after, check=True)
+
+
+def lost_packets():
+    each = "for end in port1 eth1; do tc qdisc {} dev $end root netem loss 100%; done"
+    return between(each.format("add"), each.format("del"))
+
+
+def cut_link():
+    return between("ip link set port1 down", "ip link set port1 up; sleep 2; ip neighbour flush all")
+
+
+class Bed:
+    def __init__(self, name, job, steps):
+        self.name, self.job, self.steps = name, job, steps
+
+    def show(self, case, lines):
+        self.steps.begin(self.job, lines)
+        time.sleep(3)  # An emulated rank takes that long to post some hundreds of sends.
+        path = OUT / f"{self.name}-{case}.json.gz"
+        result = jobs.run(*MPIQUEUES, "show", self.job.settle().launcher.pid, "--json", timeout=600)
+        assert result.stdout and "Traceback" not in result.stderr, result.stderr
+        path.write_bytes(gzip.compress(result.stdout.replace(str(jobs.ROOT), "").encode(), mtime=0))
+        report = codec.loads(result.stdout, "show")
+        assert result.returncode == (3 if report.diagnosis.verdict == "deadlock" else 0)
+        print(case, report.diagnosis.summary)
+        return report
+
+    def record(self, case):
+        pid = self.job.pids[0]
+        target = DirectTarget(Rank(pid, procfs.stat(pid).started, None, None))
+        target.take_stacks()
+        raw = Path(jobs.SCRATCH.name, "raw")
+        raw.write_bytes(record(target, Options("mpich" if "mpich" in self.name else "ucx"))[0])
+        ucx_record.save(OUT / f"{self.name}-{case}", raw, [(jobs.ROOT / ".envs").resolve()])
+
+
+@contextlib.contextmanager
+def bed(setup):
+    """`setup` is such as "openmpi4-rc" or "mpich5-ud-tracked"."""
+    name, transport, *tracked = setup.split("-")
+    mpi = MPIS[name]
+    with network_faults.steps() as steps:
+        command = [mpi.tool("mpirun")]
+        for rank, path in enumerate(steps.paths):
+            command += [":"] * bool(rank) + ["-n", "1", "nice", "env", f"UCX_NET_DEVICES=rxe{rank}:1"]
+            command += [*([*MPIQUEUES, "track"] if tracked else []), jobs.build(mpi, "script.c"), path]
+        with jobs.started(command, 3, {**mpi.env, **SETTINGS, "UCX_TLS": TRANSPORTS[transport]}) as job:
+            yield Bed(setup, job, steps)
+
+
+def way(report, rank, peer):
+    return next(each for each in report.processes[rank].transports if each.world_peer == peer)
+
+
+@pytest.mark.parametrize(
+    "setup", ["openmpi4-rc", "openmpi4-ud", "openmpi4-rc-tracked", "mpich4-ud", "mpich5-rc", "openmpi5-ud"]
+)
+def test_lost_packets(setup):
+    transport = f"{setup.split('-')[1]}_verbs"
+    with bed(setup) as running:
+        for case in os.environ.get("CASES", " ".join(CORRECT)).split():
+            with lost_packets():
+                report = running.show(case, CORRECT[case])
+                if case == "flood" and "tracked" not in setup:
+                    running.record(case)
+            running.steps.finish(running.job)
+            assert_blames_the_network(report.diagnosis, transport, "rxe", "node")
+            if case == "flood":
+                assert way(report, 0, 1).queued == 1 <= way(report, 0, 1).unacknowledged
+            if case == "two-senders" and setup not in ("openmpi4-rc", "mpich5-rc", "openmpi4-rc-tracked"):
+                assert "all of the trouble is at port rxe1:1 of node" in report.diagnosis.clues
+
+
+@pytest.mark.parametrize("setup", ["openmpi4-ud", "openmpi4-rc", "mpich4-rc-tracked"])
+def test_a_cut_link(setup):
+    """Nothing is sent on the card whose link is down, since that would fail the connection."""
+    with bed(setup) as running, cut_link():
+        diagnosis = running.show("cut", CORRECT["small"]).diagnosis
+    assert_blames_the_network(diagnosis, "port rxe1:1 of node is down")
+    assert (diagnosis.blame.side, diagnosis.blame.nodes) == ("system", ("node",))
+
+
+@pytest.mark.parametrize("setup", ["mpich5-rc", "mpich5-rc-tracked"])
+def test_a_failed_connection(setup):
+    with bed(setup) as running:
+        with between("ip link set eth0 down", "ip link set eth0 up"):
+            running.steps.begin(running.job, CORRECT["small"])
+            jobs.eventually(lambda: "completion with error" in running.job.output)
+        running.steps.begin = lambda job, lines: None
+        diagnosis = running.show("failed", "").diagnosis
+        running.record("failed")
+    assert_blames_the_network(
+        diagnosis, "from rank 0 on node to rank 1 on node (rc_verbs, rxe0:1 to rxe1:1) has failed"
+    )
+    assert (diagnosis.findings[0].kind, diagnosis.blame.side) == ("connection-failed", "system")
+
+
+@pytest.mark.parametrize(
+    ("setup", "case", "verdict"),
+    [
+        ("openmpi4-ud", "ring", "deadlock"),
+        ("openmpi5-ud", "skipped", "deadlock"),
+        ("mpich4-ud", "ring", "deadlock"),
+        ("openmpi4-ud", "wrong-tag", "deadlock"),
+        ("openmpi4-open", "ring", "deadlock"),
+        ("openmpi5-open", "wrong-tag", "deadlock"),
+        ("openmpi4-rc", "send-first", "deadlock"),
+        ("openmpi4-rc", "skipped", "deadlock"),
+        ("mpich5-rc", "skipped", "deadlock"),
+        ("openmpi4-rc", "ring", "waiting"),
+        ("openmpi4-rc", "wrong-tag", "waiting"),
+        ("openmpi4-rc-tracked", "ring", "deadlock"),
+    ],
+)
+def test_deadlocks(setup, case, verdict):
+    lines, kind = {
+        "ring": (RING, "cycle"),
+        "wrong-tag": (WRONG_TAG, "tag-mismatch"),
+        "skipped": (SKIPPED, "collective-mismatch"),
+        "send-first": (SEND_FIRST, "unsafe-send"),
+    }[case]
+    with bed(setup) as running:
+        diagnosis = running.show(case, lines).diagnosis
+    assert (diagnosis.verdict, diagnosis.findings[0].kind) == (verdict, kind), diagnosis
+    assert not [finding for finding in diagnosis.findings if finding.kind in network_faults.NETWORK_KINDS]
+    assert verdict == "deadlock" or "rc_verbs does not show" in " ".join(diagnosis.limits)
+    assert verdict == "deadlock" or "mpiqueues track" in " ".join(diagnosis.limits)
