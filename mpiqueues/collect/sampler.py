@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 
 from .. import codec
+from ..explain import network
 from ..explain.analysis import Analysis, analyse
 from ..model import Process, Snapshot, calls
 from ..proof import folding
@@ -26,6 +27,10 @@ def _may_learn_more(analysis: Analysis, rounds: int) -> bool:
     job = analysis.job
     doubts = PASSING_DOUBTS if rounds < 2 + len(FURTHER_RESTS) else (DoubtKind.NOT_RUN,)
     if any(analysis.likely.intersection(analysis.doubts.get(doubt, ())) for doubt in doubts):
+        return True
+    # A message that has not moved between two looks in quick succession may be lost, or merely on its way.
+    is_brief = any(p.change and p.change.seconds < network.SLOW_TRANSFER_SECONDS for p in job.distinct)
+    if is_brief and doubts is PASSING_DOUBTS and not analysis.stuck and network.stalled(job, analysis.blocked, 0):
         return True
     if rounds > 2 or analysis.verdict == "deadlock":
         return False

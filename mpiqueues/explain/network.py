@@ -45,11 +45,11 @@ class NetworkFault(Finding):
         return bool(self.links) or any(sign.kind == "port-down" for _, sign in self.signs)
 
 
-def _is_still(cohort: Cohort) -> bool:
+def _is_still(cohort: Cohort, seconds: float) -> bool:
     """Whether its ranks have been ready for messages for a while, and none has moved."""
     process = cohort.blocked.process
     change = process.change
-    has_lasted = change is not None and change.ran and change.seconds >= SLOW_TRANSFER_SECONDS
+    has_lasted = change is not None and change.ran and change.seconds >= seconds
     is_working = cohort.blocked.kind in MAY_NOT_POLL or any(map(progress_loop.is_working, process.threads))
     return has_lasted and not is_working
 
@@ -90,7 +90,7 @@ def _backed_up_links(job: Job, still: Blocked) -> Iterator[Link]:
     if not behind:
         return
     away = job.ranks_where(lambda p: p.phase == "finalizing" or (p.transit and p.transit.unread))
-    ready: set[int | None] = {*still}.difference(away)
+    ready: set[int | None] = {*still.keys() - away}
     ready |= {None} if len(ready | {*behind}) == job.size else set()  # Whichever peer that is.
     for rank in filter(still.__contains__, behind):
         for way in job.records[rank].process.transports or ():
@@ -98,8 +98,9 @@ def _backed_up_links(job: Job, still: Blocked) -> Iterator[Link]:
                 yield Link(rank, peer)
 
 
-def _stalled(job: Job, blocked: Blocked) -> list[Link]:
-    is_still = functools.cache(_is_still)
+def stalled(job: Job, blocked: Blocked, seconds: float = SLOW_TRANSFER_SECONDS) -> list[Link]:
+    """Those on which a message has not moved for so long, though both ranks are in MPI."""
+    is_still = functools.cache(lambda cohort: _is_still(cohort, seconds))
     still = {rank: blockage for rank, blockage in blocked.items() if is_still(blockage.cohort)}
     return list(dict.fromkeys([*_awaited_links(job, still), *_backed_up_links(job, still)]))
 
@@ -137,8 +138,8 @@ def _focus(ends: set[frozenset[Place]], signs: Collection[tuple[Place, NetworkSi
 def find(job: Job, blocked: Blocked, stuck: Collection[int], unseen: Collection[int]) -> NetworkFault | None:
     """Nothing is said of ranks that are proved `stuck`, since no message would help them."""
     failed = [Link(rank, peer, True) for rank, peer in transfers.failed_connections(job)]
-    stalled = _stalled(job, blocked) if len(stuck) < len(blocked) else []
-    links = failed + [link for link in stalled if link.sender not in stuck or link.receiver not in stuck]
+    slow = stalled(job, blocked) if len(stuck) < len(blocked) else []
+    links = failed + [link for link in slow if link.sender not in stuck or link.receiver not in stuck]
     unreached = {*unseen, *(link.sender for link in links)}
     found = [(rank, sign) for rank, sign in _signs(job, blocked, unreached) if rank not in stuck]
     if not links and not found:

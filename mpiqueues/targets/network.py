@@ -19,6 +19,7 @@ from ..model import NetworkSign, Process, Transport
 T = TypeVar("T")
 CLASSES = Path("/sys/class")
 FRESH_SECONDS = 0.2  # For so long, the ranks of one node share an answer. Some come from a card's firmware.
+RISING_SECONDS = 3.0  # Looks may follow each other faster than a card retries.
 # Those that count lost or damaged packets: InfiniBand's own, then mlx5's, then Soft-RoCE's.
 ERROR_COUNTERS = (
     *("link_downed", "link_error_recovery", "symbol_error", "port_rcv_errors", "port_xmit_discards"),
@@ -74,9 +75,8 @@ def _queue_pairs() -> dict[int, set[tuple[str, bool]]]:
     try:
         for card in [dict(netlink.attributes(reply)) for reply in netlink.dump(NETLINK_RDMA, LIST_CARDS, b"")]:
             name = card[CARD_NAME].rstrip(b"\0").decode(errors="replace")
-            for reply in netlink.dump(
-                NETLINK_RDMA, LIST_QUEUE_PAIRS, netlink.ATTRIBUTE.pack(8, CARD_INDEX) + card[CARD_INDEX]
-            ):
+            request = netlink.ATTRIBUTE.pack(8, CARD_INDEX) + card[CARD_INDEX]
+            for reply in netlink.dump(NETLINK_RDMA, LIST_QUEUE_PAIRS, request):
                 for _, entry in netlink.attributes(dict(netlink.attributes(reply)).get(QUEUE_PAIRS, b"")):
                     pair = {kind: _number(value) for kind, value in netlink.attributes(entry)}
                     if THREAD in pair and PORT in pair:
@@ -135,16 +135,21 @@ class Network:
     """It lasts from one look at some ranks to the next."""
 
     def __init__(self) -> None:
-        self._errors: dict[tuple[int, str], dict[str, int]] = {}  # By rank and port.
+        # By rank, port and counter: its value, and the time until which it is taken to be rising.
+        self._errors: dict[tuple[int, str, str], tuple[int, float]] = {}
         self._places: dict[int, object] = {}
 
     def _port_signs(self, pid: int, name: str, port: Path) -> Iterator[NetworkSign]:
         state = _shared(_text, port / "state").rpartition(" ")[2]
         if state and not state.startswith("ACTIVE"):
             yield NetworkSign("port-down", name, f"{state}, {_text(port / 'phys_state').rpartition(' ')[2]}")
-        before = self._errors.get((pid, name), {})
-        now = self._errors[pid, name] = _shared(_error_counts, port)
-        if risen := [counter for counter, count in now.items() if count > before.get(counter, count)]:
+        risen, now = [], time.monotonic()
+        for counter, count in _shared(_error_counts, port).items():
+            before, until = self._errors.get((pid, name, counter), (count, 0))
+            until = now + RISING_SECONDS if count > before else until
+            self._errors[pid, name, counter] = count, until
+            risen += [counter] if now < until else []
+        if risen:
             yield NetworkSign("errors", name, ", ".join(risen))
 
     def _rdma_signs(

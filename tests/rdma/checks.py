@@ -5,6 +5,7 @@ Rank N has card rxeN. The reports and recordings are left in /tmp/exchange, for 
 
 import contextlib
 import gzip
+import io
 import os
 import time
 from pathlib import Path
@@ -16,6 +17,7 @@ from recordings.ucx import record as ucx_record
 
 from mpiqueues import codec
 from mpiqueues.base import procfs
+from mpiqueues.cli.main import main
 from mpiqueues.collect.record import record
 from mpiqueues.readers.options import Options
 from mpiqueues.targets.direct import DirectTarget
@@ -68,17 +70,21 @@ class Bed:
     def __init__(self, name, job, steps):
         self.name, self.job, self.steps = name, job, steps
 
-    def show(self, case, lines):
-        self.steps.begin(self.job, lines)
+    def show(self, case):
+        """In this process, since it takes the emulator half a minute to start another."""
         time.sleep(3)  # An emulated rank takes that long to post some hundreds of sends.
-        path = OUT / f"{self.name}-{case}.json.gz"
-        result = jobs.run(*MPIQUEUES, "show", self.job.settle().launcher.pid, "--json", timeout=600)
-        assert result.stdout and "Traceback" not in result.stderr, result.stderr
-        path.write_bytes(gzip.compress(result.stdout.replace(str(jobs.ROOT), "").encode(), mtime=0))
-        report = codec.loads(result.stdout, "show")
-        assert result.returncode == (3 if report.diagnosis.verdict == "deadlock" else 0)
-        print(case, report.diagnosis.summary)
+        with contextlib.redirect_stdout(io.StringIO()) as output:
+            status = main(["show", str(self.job.settle().launcher.pid), "--json", "--node-timeout=600"])
+        text = output.getvalue().replace(str((jobs.ROOT / ".envs").resolve()), "").replace(str(jobs.ROOT), "")
+        (OUT / f"{self.name}-{case}.json.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
+        report = codec.loads(text, "show")
+        assert status == (3 if report.diagnosis.verdict == "deadlock" else 0)
+        print(time.strftime("%X"), self.name, case, report.diagnosis.summary, report.diagnosis.clues)
         return report
+
+    def step(self, case, lines):
+        self.steps.begin(self.job, lines)
+        return self.show(case)
 
     def record(self, case):
         pid = self.job.pids[0]
@@ -115,7 +121,7 @@ def test_lost_packets(setup):
     with bed(setup) as running:
         for case in os.environ.get("CASES", " ".join(CORRECT)).split():
             with lost_packets():
-                report = running.show(case, CORRECT[case])
+                report = running.step(case, CORRECT[case])
                 if case == "flood" and "tracked" not in setup:
                     running.record(case)
             running.steps.finish(running.job)
@@ -130,7 +136,7 @@ def test_lost_packets(setup):
 def test_a_cut_link(setup):
     """Nothing is sent on the card whose link is down, since that would fail the connection."""
     with bed(setup) as running, cut_link():
-        diagnosis = running.show("cut", CORRECT["small"]).diagnosis
+        diagnosis = running.step("cut", CORRECT["small"]).diagnosis
     assert_blames_the_network(diagnosis, "port rxe1:1 of node is down")
     assert (diagnosis.blame.side, diagnosis.blame.nodes) == ("system", ("node",))
 
@@ -141,12 +147,9 @@ def test_a_failed_connection(setup):
         with between("ip link set eth0 down", "ip link set eth0 up"):
             running.steps.begin(running.job, CORRECT["small"])
             jobs.eventually(lambda: "completion with error" in running.job.output)
-        running.steps.begin = lambda job, lines: None
-        diagnosis = running.show("failed", "").diagnosis
+        diagnosis = running.show("failed").diagnosis
         running.record("failed")
-    assert_blames_the_network(
-        diagnosis, "from rank 0 on node to rank 1 on node (rc_verbs, rxe0:1 to rxe1:1) has failed"
-    )
+    assert_blames_the_network(diagnosis, "rank 0 on node to rank 1 on node (rc_verbs, rxe0:1 to rxe1:1) has failed")
     assert (diagnosis.findings[0].kind, diagnosis.blame.side) == ("connection-failed", "system")
 
 
@@ -175,7 +178,7 @@ def test_deadlocks(setup, case, verdict):
         "send-first": (SEND_FIRST, "unsafe-send"),
     }[case]
     with bed(setup) as running:
-        diagnosis = running.show(case, lines).diagnosis
+        diagnosis = running.step(case, lines).diagnosis
     assert (diagnosis.verdict, diagnosis.findings[0].kind) == (verdict, kind), diagnosis
     assert not [finding for finding in diagnosis.findings if finding.kind in network_faults.NETWORK_KINDS]
     assert verdict == "deadlock" or "rc_verbs does not show" in " ".join(diagnosis.limits)

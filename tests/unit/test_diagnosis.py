@@ -251,7 +251,7 @@ def test_a_message_that_never_arrives_is_the_transports_fault():
     processes = [replace(world.process(state, rank, "openmpi"), host=f"node{rank}") for rank in (0, 1)]
     diagnosis = diagnose(processes)
     assert (diagnosis.verdict, kinds(diagnosis)) == ("waiting", ["transfer-stalled"])
-    assert "between node1 and node0" in diagnosis.findings[0].message
+    assert "the network holds up a message from rank 0 on node0 to rank 1 on node1" in diagnosis.summary
 
 
 def test_a_message_from_or_to_the_wrong_rank():
