@@ -17,8 +17,8 @@ CORRECT = {
     "flood": "0 send 0 1 5 4; 1 send 0 0 5 4;" * 600 + "0 recv 0 1 5 4; 1 recv 0 0 5 4;" * 600 + "* barrier 0",
     "large": "0 send 0 1 5 1000000; 1 recv 0 0 5 1000000; 1 send 0 2 6 4; 2 recv 0 1 6 4",
     "collectives": "* bcast 0 0; * allreduce 0; * barrier 0",
-    "two-senders": "0 send 0 1 5 4; 2 send 0 1 5 4; 0 recv 0 1 6 4; 2 recv 0 1 6 4; 1 recv 0 0 5 4; 1 recv 0 2 5 4;"
-    "1 send 0 0 6 4; 1 send 0 2 6 4",
+    "two-senders": """0 send 0 1 5 4; 2 send 0 1 5 4; 0 recv 0 1 6 4; 2 recv 0 1 6 4
+        1 irecv 0 0 5 4; 1 irecv 0 2 5 4; 1 waitall; 1 send 0 0 6 4; 1 send 0 2 6 4""",
 }
 NETWORK_KINDS = ("connection-failed", "transfer-stalled", "port-down", "network-errors")
 
@@ -27,8 +27,8 @@ class Steps:
     """Each rank reads its script from a pipe of its own."""
 
     def __init__(self, stack):
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=jobs.SCRATCH.name)))
-        self.paths = [str(folder / str(rank)) for rank in range(3)]
+        self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=jobs.SCRATCH.name)))
+        self.paths = [str(self.folder / str(rank)) for rank in range(3)]
         self._pipes = [stack.enter_context(testbed.fifo(path)) for path in self.paths]
         self._readies = 0
         self._tell(f"{CONNECT}; * ready")

@@ -121,6 +121,9 @@ class Node:
     def listens(self, port):
         return f":{port:04X} 00000000:0000 0A" in Path(f"/proc/{self.init}/net/tcp").read_text()
 
+    def is_retransmitting(self):
+        return "backoff:" in self.must("ss", "--tcp", "--info", "--numeric")
+
     def processes(self, name=None):
         """This node's living processes, by the ids that they have outside it."""
         found = []

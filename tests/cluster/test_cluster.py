@@ -7,9 +7,11 @@ import signal
 import time
 import zlib
 
+import network_faults
 import pytest
 
 import mpiqueues
+from mpiqueues import codec
 
 import jobs
 import testbed
@@ -227,21 +229,21 @@ def test_watch_ends_ranks_whose_daemon_does_not(cluster):
         assert sorted(path.name for path in cores.iterdir()) == ["core.0", "core.1", "core.2"]
 
 
-def test_a_cut_link_is_a_stalled_transfer_and_no_deadlock(cluster):
-    gate = cluster.folder / "gate"
-    program, receiver = jobs.script_command(OPENMPI, "1 recv 0 0 1 4; 1 ready; 1 recv 0 0 2 4")
-    contexts = ["--host", "node1", "-n", 1, program, gate, ":", "--host", "node2", "-n", 1, program, receiver]
-    with testbed.fifo(gate) as tell:
-        tell("0 ssend 0 1 1 4; 0 ready")
-        with (
-            cluster.started(cluster.login, [OPENMPI.tool("mpirun"), *contexts], 2),
-            cluster.nodes[0].cut_off_from(cluster.nodes[1]),
-        ):
-            tell("0 ssend 0 1 2 4")
-            diagnosis = cluster.show(*EVERY_NODE, verdict="waiting")["diagnosis"]
-    (finding,) = [finding for finding in diagnosis["findings"] if finding["kind"] == "transfer-stalled"]
-    assert sorted(finding["ranks"]) == [0, 1]
-    assert "node1" in finding["message"] and "node2" in finding["message"]
+@pytest.mark.parametrize("mpi", [OPENMPI, MPICH], ids=str)
+def test_lost_packets_are_blamed_on_the_network(cluster, mpi):
+    """Debian's Open MPI counts messages, and its MPICH is read through UCX."""
+    node1, node2, node3 = cluster.nodes
+    with network_faults.steps() as steps:
+        rank = f"exec {jobs.build(mpi, 'script.c')} {steps.folder}/${{OMPI_COMM_WORLD_RANK:-$PMI_RANK}}"
+        with cluster.started(cluster.login, [*cluster.mpirun(mpi), testbed.script(steps.folder / "rank", rank)]) as job:
+            with node1.cut_off_from(node2), node3.cut_off_from(node2):
+                steps.begin(job, network_faults.CORRECT["two-senders"])
+                jobs.eventually(lambda: node1.is_retransmitting() and node3.is_retransmitting())
+                diagnosis = codec.loads(json.dumps(cluster.show(*EVERY_NODE)), "show").diagnosis
+            steps.finish(job)
+    network_faults.assert_blames_the_network(diagnosis, "rank 0 on node1 to rank 1 on node2 (tcp")
+    assert f"port eth0 of node1 gets no answer from {node2.address}, and TCP is retransmitting" in diagnosis.clues
+    assert diagnosis.clues[-1].startswith("all of the trouble is at") and diagnosis.clues[-1].endswith("node2")
 
 
 def test_variables_and_gdb(cluster):
