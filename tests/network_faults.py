@@ -20,6 +20,13 @@ CORRECT = {
     "two-senders": """0 send 0 1 5 4; 2 send 0 1 5 4; 0 recv 0 1 6 4; 2 recv 0 1 6 4
         1 irecv 0 0 5 4; 1 irecv 0 2 5 4; 1 waitall; 1 send 0 0 6 4; 1 send 0 2 6 4""",
 }
+# Programs that are wrong, each with its finding.
+DEADLOCKS = {
+    "ring": ("0 recv 0 1 10 4; 1 recv 0 2 11 4; 2 recv 0 0 12 4", "cycle"),
+    "wrong-tag": ("0 send 0 1 1 4; 0 finalize; 1 recv 0 0 2 4; 2 finalize", "tag-mismatch"),
+    "skipped": ("0 allreduce 0; 1 allreduce 0; * barrier 0", "collective-mismatch"),
+    "send-first": ("0 send 0 1 5 1000000; 1 send 0 2 5 1000000; 2 send 0 0 5 1000000", "unsafe-send"),
+}
 NETWORK_KINDS = ("connection-failed", "transfer-stalled", "port-down", "network-errors")
 
 
@@ -65,3 +72,12 @@ def assert_blames_the_network(diagnosis, *named):
     assert all(finding.symptom and finding.kind != "cycle" for finding in others), others
     assert not any(wait.in_cycle for wait in diagnosis.waits)
     assert diagnosis.blame.side != "program"
+
+
+def assert_explains_deadlock(diagnosis, setup, case):
+    """On rc, only the tracker shows that no message is on its way to a receive."""
+    is_provable = not setup.endswith("-rc") or case in ("skipped", "send-first")
+    assert diagnosis.verdict == ("deadlock" if is_provable else "waiting"), diagnosis
+    assert diagnosis.findings[0].kind == DEADLOCKS[case][1]
+    assert not [finding for finding in diagnosis.findings if finding.kind in NETWORK_KINDS]
+    assert is_provable or any("rc_verbs does not" in limit and "mpiqueues track" in limit for limit in diagnosis.limits)

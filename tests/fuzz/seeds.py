@@ -15,6 +15,8 @@ for target in ("openmpi", "tracker", "ucx", "mpich", "arguments", "files"):
 for path in RECORDINGS.rglob("*.mqrec"):
     target = path.relative_to(RECORDINGS).parts[0].partition("-")[0]
     target = READER_OF_FOLDER.get(target, target)
+    if target == "rdma":
+        target = "mpich" if path.name.startswith("mpich") else "ucx"
     saved = recording.load(str(path))
     # A reader asks for what its searches found as for a symbol.
     found = {f"mpiqueues_found_{name}": value for name, value in saved.found.get(target, {}).items()}

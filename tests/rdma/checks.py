@@ -12,7 +12,7 @@ from pathlib import Path
 
 import network_faults
 import pytest
-from network_faults import CORRECT, assert_blames_the_network
+from network_faults import CORRECT, DEADLOCKS, assert_blames_the_network, assert_explains_deadlock
 from recordings.ucx import record as ucx_record
 
 from mpiqueues import codec
@@ -33,7 +33,12 @@ MPIS = {
     "openmpi5": jobs.Mpi(str((jobs.ROOT / ".envs/openmpi5").resolve()), ucx=True),
     "mpich5": jobs.Mpi(str((jobs.ROOT / ".envs/mpich5").resolve())),
 }
-TRANSPORTS = {"rc": "rc_verbs,ud_verbs,self", "ud": "ud_verbs,self", "open": "rc_verbs,ud_verbs,sm,self"}
+TRANSPORTS = {
+    "rc": {"UCX_TLS": "rc_verbs,ud_verbs,self"},
+    "ud": {"UCX_TLS": "ud_verbs,self"},
+    "open": {"UCX_TLS": "all"},  # The card is open, and messages take shared memory.
+    "ofi": {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "verbs;ofi_rxm", "FI_UNIVERSE_SIZE": "4"},
+}
 SETTINGS = {
     "UCX_UD_VERBS_ETH_DGID_CHECK": "n",  # It relies on a field that only mlx5 fills.
     "UCX_UD_VERBS_TIMEOUT": "3600s",
@@ -42,10 +47,6 @@ SETTINGS = {
     "MPIR_CVAR_NOLOCAL": "1",
     "MPIR_CVAR_CH4_NETMOD": "ucx",
 }
-RING = "0 recv 0 1 10 4; 1 recv 0 2 11 4; 2 recv 0 0 12 4"
-WRONG_TAG = "0 send 0 1 1 4; 0 finalize; 1 recv 0 0 2 4; 2 finalize"
-SKIPPED = "0 allreduce 0; 1 allreduce 0; * barrier 0"
-SEND_FIRST = "0 send 0 1 5 1000000; 1 send 0 2 5 1000000; 2 send 0 0 5 1000000"
 
 
 @contextlib.contextmanager
@@ -104,8 +105,9 @@ def bed(setup):
         command = [mpi.tool("mpirun")]
         for rank, path in enumerate(steps.paths):
             command += [":"] * bool(rank) + ["-n", "1", "nice", "env", f"UCX_NET_DEVICES=rxe{rank}:1"]
+            command += [f"FI_VERBS_IFACE=eth{rank}"]
             command += [*([*MPIQUEUES, "track"] if tracked else []), jobs.build(mpi, "script.c"), path]
-        with jobs.started(command, 3, {**mpi.env, **SETTINGS, "UCX_TLS": TRANSPORTS[transport]}) as job:
+        with jobs.started(command, 3, {**mpi.env, **SETTINGS, **TRANSPORTS[transport]}) as job:
             yield Bed(setup, job, steps)
 
 
@@ -128,13 +130,12 @@ def test_lost_packets(setup):
             assert_blames_the_network(report.diagnosis, transport, "rxe", "node")
             if case == "flood":
                 assert way(report, 0, 1).queued == 1 <= way(report, 0, 1).unacknowledged
-            if case == "two-senders" and setup not in ("openmpi4-rc", "mpich5-rc", "openmpi4-rc-tracked"):
+            if case == "two-senders" and not setup.endswith("-rc"):
                 assert "all of the trouble is at port rxe1:1 of node" in report.diagnosis.clues
 
 
-@pytest.mark.parametrize("setup", ["openmpi4-ud", "openmpi4-rc", "mpich4-rc-tracked"])
+@pytest.mark.parametrize("setup", ["openmpi4-ud", "openmpi4-rc", "mpich4-rc-tracked", "mpich5-ofi"])
 def test_a_cut_link(setup):
-    """Nothing is sent on the card whose link is down, since that would fail the connection."""
     with bed(setup) as running, cut_link():
         diagnosis = running.step("cut", CORRECT["small"]).diagnosis
     assert_blames_the_network(diagnosis, "port rxe1:1 of node is down")
@@ -154,32 +155,18 @@ def test_a_failed_connection(setup):
 
 
 @pytest.mark.parametrize(
-    ("setup", "case", "verdict"),
+    ("setup", "case"),
     [
-        ("openmpi4-ud", "ring", "deadlock"),
-        ("openmpi5-ud", "skipped", "deadlock"),
-        ("mpich4-ud", "ring", "deadlock"),
-        ("openmpi4-ud", "wrong-tag", "deadlock"),
-        ("openmpi4-open", "ring", "deadlock"),
-        ("openmpi5-open", "wrong-tag", "deadlock"),
-        ("openmpi4-rc", "send-first", "deadlock"),
-        ("openmpi4-rc", "skipped", "deadlock"),
-        ("mpich5-rc", "skipped", "deadlock"),
-        ("openmpi4-rc", "ring", "waiting"),
-        ("openmpi4-rc", "wrong-tag", "waiting"),
-        ("openmpi4-rc-tracked", "ring", "deadlock"),
+        *(("openmpi4-rc", case) for case in DEADLOCKS),
+        ("openmpi4-rc-tracked", "ring"),
+        ("mpich5-rc", "skipped"),
+        ("mpich4-ud", "ring"),
+        ("openmpi4-ud", "wrong-tag"),
+        ("openmpi4-open", "ring"),
+        ("openmpi5-open", "wrong-tag"),
     ],
 )
-def test_deadlocks(setup, case, verdict):
-    lines, kind = {
-        "ring": (RING, "cycle"),
-        "wrong-tag": (WRONG_TAG, "tag-mismatch"),
-        "skipped": (SKIPPED, "collective-mismatch"),
-        "send-first": (SEND_FIRST, "unsafe-send"),
-    }[case]
+def test_deadlocks(setup, case):
     with bed(setup) as running:
-        diagnosis = running.step(case, lines).diagnosis
-    assert (diagnosis.verdict, diagnosis.findings[0].kind) == (verdict, kind), diagnosis
-    assert not [finding for finding in diagnosis.findings if finding.kind in network_faults.NETWORK_KINDS]
-    assert verdict == "deadlock" or "rc_verbs does not show" in " ".join(diagnosis.limits)
-    assert verdict == "deadlock" or "mpiqueues track" in " ".join(diagnosis.limits)
+        diagnosis = running.step(case, DEADLOCKS[case][0]).diagnosis
+    assert_explains_deadlock(diagnosis, setup, case)
