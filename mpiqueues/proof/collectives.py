@@ -179,7 +179,9 @@ class CollectiveInstance:
         for (record, place), members in self.communicator.ranks_by_record.items() if self.communicator else ():
             queue, process = record.communicators[place].unexpected or (), record.process
             own = columns.where(queue, internal=True, state="pending", collective=self.function)
-            if not own or evidence.doubt_about_looks(process) or evidence.doubt_about_callbacks(process):
+            if not own or "stack" in process.unknown:
+                continue
+            if evidence.doubt_about_looks(process) or evidence.doubt_about_callbacks(process):
                 continue
             names = {message.world_peer for message in columns.take(queue, own)}
             absent = set(members).intersection(self.surely_absent.inputs)

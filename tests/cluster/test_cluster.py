@@ -241,7 +241,7 @@ def test_lost_packets_are_blamed_on_the_network(cluster, mpi):
                 jobs.eventually(lambda: node1.is_retransmitting() and node3.is_retransmitting())
                 diagnosis = codec.loads(json.dumps(cluster.show(*EVERY_NODE)), "show").diagnosis
             steps.finish(job)
-    network_faults.assert_blames_the_network(diagnosis, "rank 0 on node1 to rank 1 on node2 (tcp")
+    network_faults.assert_blames_the_network(diagnosis, "rank 0 on node1 to rank 1 on node2 (tcp, eth0)")
     assert f"port eth0 of node1 gets no answer from {node2.address}, and TCP is retransmitting" in diagnosis.clues
     assert diagnosis.clues[-1].startswith("all of the trouble is at") and diagnosis.clues[-1].endswith("node2")
 

@@ -66,7 +66,9 @@ def test_a_collective_is_proved_on_rc_only_by_its_unmatched_messages():
         communicators = tuple(codec.replace(comm, unexpected=()) for comm in process.communicators)
         return codec.replace(process, communicators=communicators)
 
-    assert diagnose(list(map(emptied, ranks_of("openmpi4-rc-skipped")))).verdict == "waiting"
+    *others, last = ranks_of("openmpi4-rc-skipped")
+    assert diagnose([*others, last]).verdict == "deadlock"
+    assert diagnose([*map(emptied, others), emptied(last)]).verdict == "waiting"
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*-flood.mqrec")))

@@ -11,7 +11,7 @@ from .story import Story, story
 
 MAX_SIGNS = 4
 SIGNS = {
-    "port-down": "is down ({})",
+    "port-down": "is down",
     "queue-pair-failed": "has a queue pair in error",
     "retransmitting": "gets no answer from {}, and TCP is retransmitting",
     "errors": "counts lost or damaged packets ({} rose between the looks)",
@@ -23,7 +23,8 @@ def _place(place: Place) -> str:
 
 
 def _sign(place: Place, sign: NetworkSign) -> str:
-    return f"{_place(place)} {SIGNS[sign.kind].format(sign.detail)}"
+    state = f" ({sign.detail})" if sign.kind == "port-down" and sign.detail != "down" else ""
+    return f"{_place(place)} {SIGNS[sign.kind].format(sign.detail)}{state}"
 
 
 def _where_it_sits(link: Link, outgoing: Transport, incoming: Transport) -> str | None:
@@ -45,16 +46,18 @@ def _link(job: Job, link: Link) -> tuple[str, list[str]]:
     origin = f"rank {link.sender}" + (f" on {sender.host}" if sender.host else "")
     goal = "another rank" if link.receiver is None else f"rank {link.receiver}"
     goal += f" on {receiver.host}" if receiver and receiver.host else ""
-    devices = " to ".join(dict.fromkeys(filter(None, (outgoing.device, incoming.device))))
+    unanswered = {sign.device for sign in sender.network_signs if sign.kind == "retransmitting"}
+    device = outgoing.device or (unanswered.pop() if outgoing.name == "tcp" and len(unanswered) == 1 else None)
+    devices = " to ".join(dict.fromkeys(filter(None, (device, incoming.device))))
     path = ", ".join(filter(None, (outgoing.name or incoming.name, devices)))
     route = f"from {origin} to {goal}" + (f" ({path})" if path else "")
     if link.has_failed:
-        return f"the network connection {route} has failed", ["what was sent on it is lost; see the job's output"]
+        return f"the network connection {route} has failed", ["what was under way on it is lost; see the job's output"]
     known = outgoing if outgoing.name else incoming
     is_network = not known.is_local if known.name else bool(receiver and receiver.host != sender.host)
     seconds = sender.change.seconds if sender.change else 0
     outcome = "has moved no bytes" if sender.meaning.shows_matching else "has not arrived whole"
-    clue = f"it was sent and {outcome} in {seconds:.1f} s, though both ranks are in MPI"
+    clue = f"that message was sent and {outcome} in {seconds:.1f} s, though both ranks are in MPI"
     headline = f"{'the network' if is_network and not incoming.unread_bytes else 'the MPI'} holds up a message {route}"
     return headline, ["; ".join(filter(None, (clue, _where_it_sits(link, outgoing, incoming))))]
 
