@@ -7,6 +7,7 @@ import struct
 
 import pytest
 
+from mpiqueues import codec
 from mpiqueues.collect.look import look
 from mpiqueues.readers.host import Hosting
 from mpiqueues.readers.options import Options
@@ -178,12 +179,15 @@ def test_tag_offload_makes_the_receives_incomplete(name, sign):
     assert all("network card" in gap for gap in gaps(patient.look(), "receives"))
 
 
-def test_nothing_is_said_of_what_is_in_flight_with_infiniband():
+@pytest.mark.parametrize("transport", ["rc_mlx5", "cuda_copy", "cuda_ipc", "gdr_copy"])
+def test_a_transport_that_carries_no_envelopes_hides_no_message(transport):
     patient = Patient("1.18")
     (cma,) = [name for _, name in patient.interfaces() if patient.saved.read(name, 4) == b"cma\0"]
-    patient.write(cma, "10s", b"rc_mlx5")
+    patient.write(cma, "10s", transport.encode())
     process = patient.look()
-    assert process.transit is None and process.communicators == patient.before.communicators
+    assert process.transit == codec.replace(patient.before.transit, partial=transport == "rc_mlx5")
+    assert process.communicators == patient.before.communicators
+    assert not any(way.hidden for way in process.transports)
 
 
 @pytest.mark.parametrize("name", ["1.13", "1.22"])
