@@ -40,6 +40,20 @@ static size_t no_layout(void *context, const char *name, char *text)
     return 0;
 }
 
+/* A recording lacks the memory that a reader's searches went through, so the plan must have their results. */
+static void recall_searches(const struct input *input, struct mq_plan *plan)
+{
+    const size_t prefix = strlen(MQSX_FOUND);
+    memset(plan->found, 0, sizeof plan->found);
+    for (size_t i = 0, count = 0; i < input->symbol_count && count < MQSX_MAX_FOUND; i++) {
+        const uint8_t *symbol = input->symbols + i * SYMBOL;
+        if (memcmp(symbol, MQSX_FOUND, prefix) != 0)
+            continue;
+        memcpy(plan->found[count].name, symbol + prefix, sizeof plan->found[count].name - 1);
+        memcpy(&plan->found[count++].value, symbol + NAME, sizeof(uint64_t));
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct mq_plan plan = {.block_size = BLOCK, .list_queues = 1};
@@ -67,6 +81,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     input.blocks = input.symbols + input.symbol_count * SYMBOL;
     input.block_count = (size_t)(data + size - input.blocks) / ENTRY;
+    recall_searches(&input, &plan);
     int word = data[0] == 4 ? 4 : 8;
     plan.abi = (struct mq_abi){{2, 4, word, 8, word}, data[1] & 1};
     plan.use_extension = !(data[1] & 2);
