@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 from .. import codec
 from ..base import log
-from ..model import Process, Transit, Transport
+from ..model import Process, Transport
 from ..targets.target import Target
 from . import partial, sockets
 from .host import Walk
