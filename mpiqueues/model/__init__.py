@@ -290,7 +290,7 @@ class Transit:
 class NetworkSign:
     """Trouble that the kernel shows on a port or a connection that a live rank uses."""
 
-    kind: Literal["port-down", "queue-pair-failed", "errors", "retransmitting"]
+    kind: Literal["port-down", "queue-pair-failed", "errors", "retransmitting"]  # What it shows.
     device: Optional[str] = None  # Such as "mlx5_0:1" or "eth0".
     # The port's state; the counters that rose since the last look, which all its users share; or TCP's peer.
     detail: Optional[str] = None
