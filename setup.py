@@ -43,7 +43,7 @@ OPENMPI_OBJECTS = [
 ]
 BORROWED = {"ucx": ["ucx/layer/*", *OPENMPI_OBJECTS], "mpich": ["ucx/layer/*"]}
 HOST = sources("host/cache", "host/callbacks", "host/queue", "host/report", "host/walk")
-ALWAYS_WRAPPED = ("tracker/wrappers/dlsym", "tracker/wrappers/endings")
+TRACKER = ("tracker/*", "tracker/check/*", "tracker/wrappers/dlsym", "tracker/wrappers/endings")
 PLAIN = {
     "mqs-worker": HOST + sources("host/worker"),
     **{
@@ -52,9 +52,9 @@ PLAIN = {
         )
         for folder in READERS
     },
-    "libmpiqueues_track.so": sources("tracker/*", *ALWAYS_WRAPPED, "tracker/wrappers/mpi3"),
-    "libmpiqueues_track4.so": sources("tracker/*", *ALWAYS_WRAPPED, "tracker/wrappers/mpi[34]"),
-    "libmpiqueues_track4c.so": sources("tracker/*", "tracker/wrappers/*"),
+    "libmpiqueues_track.so": sources(*TRACKER, "tracker/wrappers/mpi3"),
+    "libmpiqueues_track4.so": sources(*TRACKER, "tracker/wrappers/mpi[34]"),
+    "libmpiqueues_track4c.so": sources(*TRACKER, "tracker/wrappers/mpi[34]", "tracker/wrappers/large"),
 }
 
 

@@ -32,6 +32,8 @@ static bool detect_open_mpi(struct mqt_abi *abi)
         .cancelled_index = 3,
         .in_place = 1,
         .status_ignore = 0,
+        .combiners = {0, 1, 2, 3, 5, 6, 8, 9, 18, 11, 12, 13, 17},
+        .order_c = 0,
     };
     bool found = find_object("ompi_mpi_comm_world", &abi->world) &&
                  find_object("ompi_mpi_comm_self", &abi->self) &&
@@ -72,6 +74,8 @@ static bool detect_mpich(struct mqt_abi *abi)
         .null_request = 0x2c000000,
         .null_datatype = 0x0c000000,
         .null_group = 0x08000000,
+        .combiners = {1, 2, 3, 4, 6, 7, 9, 10, 19, 12, 13, 14, 18},
+        .order_c = 56,
     };
     abi->last_deleted = abi->world;
     for (int i = 0; i < MQT_REDUCTION_COUNT; i++)
@@ -126,6 +130,8 @@ static bool detect_standard(struct mqt_abi *abi)
         .null_request = 0x180,
         .null_datatype = 0x200,
         .null_group = 0x108,
+        .combiners = {101, 102, 103, 104, 105, 106, 107, 108, 109, 110, 111, 112, 116},
+        .order_c = 12,
         .reductions = {0x23, 0x22, 0x21, 0x24, 0x30, 0x28, 0x31, 0x29, 0x32, 0x2a, 0x38, 0x39, 0x3c, 0x3d},
     };
     int (*get_version)(int *major, int *minor) = (int (*)(int *, int *))mqt_find_next("PMPI_Abi_get_version");
@@ -147,6 +153,16 @@ bool mqt_detect_abi(void)
     known = known && mqt_abi.name;
     MQT_QUERIES(FIND)
     return known;
+}
+
+void mqt_find_check_queries(void)
+{
+    bool known = true;
+    MQT_CHECK_QUERIES(FIND)
+    mqt_abi.can_check_data = known;
+    MQT_LARGE_QUERIES(FIND)
+    if (!known)
+        mqt_abi.Type_get_envelope_c = NULL, mqt_abi.Type_get_contents_c = NULL;
 }
 
 /* A part of Open MPI's ompi_request_t. What comes before it depends on the build. */

@@ -34,6 +34,27 @@ typedef union {
     X(Group_free, (mqt_result *group)) \
     X(Type_size_x, (mqt_word type, int64_t *size)) \
     X(Type_get_name, (mqt_word type, char *name, int *length))
+
+/* Those that only the check makes. */
+#define MQT_CHECK_QUERIES(X) \
+    X(Type_get_extent_x, (mqt_word type, int64_t *low, int64_t *extent)) \
+    X(Type_get_true_extent_x, (mqt_word type, int64_t *low, int64_t *extent)) \
+    X(Type_get_envelope, (mqt_word type, int *integers, int *addresses, int *types, int *combiner)) \
+    X(Type_get_contents, (mqt_word type, int, int, int, int *integers, intptr_t *addresses, void *types)) \
+    X(Type_free, (mqt_result *type)) \
+    X(Grequest_start, (mqt_code query, mqt_code free, mqt_code cancel, void *extra, mqt_result *request)) \
+    X(Grequest_complete, (mqt_word request)) \
+    X(Request_free, (mqt_result *request))
+/* And those that are null in an MPI without large counts. */
+#define MQT_LARGE_QUERIES(X) \
+    X(Type_get_envelope_c, (mqt_word type, int64_t *, int64_t *, int64_t *, int64_t *, int *combiner)) \
+    X(Type_get_contents_c, (mqt_word type, int64_t, int64_t, int64_t, int64_t, int *, intptr_t *, int64_t *, void *))
+
+/* How a datatype was made. The others are predefined types of Fortran 90, and pairs. */
+enum mqt_combiner {
+    MQT_NAMED, MQT_DUP, MQT_CONTIGUOUS, MQT_VECTOR, MQT_HVECTOR, MQT_INDEXED, MQT_HINDEXED, MQT_INDEXED_BLOCK,
+    MQT_HINDEXED_BLOCK, MQT_STRUCT, MQT_SUBARRAY, MQT_DARRAY, MQT_RESIZED, MQT_OTHER_COMBINER,
+};
 /* clang-format on */
 
 struct mqt_abi {
@@ -50,8 +71,12 @@ struct mqt_abi {
     size_t request_status; /* Where Open MPI's request holds its status, or 0. */
     mqt_word last_deleted; /* The last communicator whose attributes go before MPI_Finalize waits. */
     mqt_word reductions[MQT_REDUCTION_COUNT];
+    int combiners[MQT_OTHER_COMBINER], order_c;
+    bool can_check_data;                               /* It has all of MQT_CHECK_QUERIES. */
 #define QUERY(name, parameters) int(*name) parameters; /* NOLINT(bugprone-macro-parentheses) */
     MQT_QUERIES(QUERY)
+    MQT_CHECK_QUERIES(QUERY)
+    MQT_LARGE_QUERIES(QUERY)
 #undef QUERY
 };
 
@@ -59,6 +84,8 @@ MQT_SHARED struct mqt_abi mqt_abi;
 
 /* Fills in `mqt_abi`, or returns false for an interface that is not known. Needs no MPI_Init. */
 bool mqt_detect_abi(void);
+/* Fills in what only the check needs. */
+void mqt_find_check_queries(void);
 /* Fills in `request_status`, after MPI_Init. */
 void mqt_locate_request_status(void);
 /* Whether any of these requests is seen to have ended in an error already. It makes no call. */

@@ -4,8 +4,8 @@
 #define MPIQUEUES_TRACKER_COLLECTIVES_H
 
 #include "calls.h"
+#include "check/history.h"
 #include "handles.h"
-#include "history.h"
 #include "operations.h"
 
 /* What a collective is given. Members that do not apply are left zero. */
@@ -69,6 +69,8 @@ static inline void mqt_number_collective(struct mqt_communicator *comm, struct m
                                     operation->peer,     operation->count,    operation->site};
     MQT_PUBLISH(operation->kind, MQT_COLLECTIVE);
     mqt_end(comm);
+    if (MQT_RARELY(mqt_checking))
+        mqt_check_start(operation, MQT_COLLECTIVE);
 }
 
 static inline void mqt_collective(struct mqt_call *call, enum mqt_form form, enum mqt_space space,

@@ -1,6 +1,9 @@
 #include "communicators.h"
 #include "amounts.h"
-#include "check.h"
+#include "calls.h"
+#include "check/buffers.h"
+#include "check/check.h"
+#include "check/leaks.h"
 #include "groups.h"
 #include "memory.h"
 #include <stdio.h>
@@ -33,6 +36,7 @@ void mqt_collect(struct mqt_communicator *comm)
     }
     for (struct mqt_partner *partner = mqt_pointer(comm->partners), *next; partner; partner = next) {
         next = mqt_pointer(partner->next);
+        mqt_end_loans(&partner->loans, NULL);
         mqt_release(partner, sizeof *partner);
     }
     mqt_clear(&comm->peer_table);
@@ -55,6 +59,11 @@ static void mark_freed(struct mqt_communicator *comm)
         return;
     mqt_remove(&mqt_communicators[comm->space], comm->handle, comm);
     comm->freed = comm->remembered = true;
+    if (mqt_checking) {
+        mqt_count_freed(comm->handle);
+        for (struct mqt_partner *each = mqt_pointer(comm->partners); each; each = mqt_pointer(each->next))
+            mqt_end_loans(&each->loans, NULL);
+    }
     struct mqt_communicator **slot = &latest_freed[freed++ % REMEMBERED], *oldest = *slot;
     *slot = comm;
     if (oldest) {
@@ -75,6 +84,8 @@ static void add(enum mqt_space space, const struct mqt_communicator *facts)
     spare = comm->spare;
     *comm = *facts;
     comm->id = added++;
+    if (mqt_checking && comm->site)
+        mqt_count_made(comm->handle, mqt_self->inside->function, comm->site);
     comm->peer_count =
         ((struct mqt_group *)mqt_pointer(comm->remote_group ? comm->remote_group : comm->group))->size;
     mqt_changes++;

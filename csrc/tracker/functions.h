@@ -21,6 +21,7 @@ enum mqt_function {
     MQT_REDUCTIONS(REDUCTION)
 #undef REDUCTION
     MQT_NAME_COUNT,
+    MQT_FIRST_COUNTED = MQT_Type_contiguous, /* From here on, calls are wrapped only to count handles. */
     MQT_REDUCTION_COUNT = MQT_NAME_COUNT - MQT_OP_MAX,
 };
 /* clang-format on */

@@ -1,4 +1,6 @@
 #include "handles.h"
+#include "check/check.h"
+#include "check/datatypes.h"
 #include "communicators.h"
 #include "groups.h"
 #include "memory.h"
@@ -27,11 +29,12 @@ static void forget(mqt_word handle)
     mqt_remove(&mqt_handles, handle, record);
     MQT_PUBLISH(record->kind, 0);
     mqt_drop_group(mqt_pointer(record->group));
+    mqt_drop_datatype(record->contents);
     record->spare = spare;
     spare = record;
 }
 
-/* Takes over the reference to the group. */
+/* Takes over the references to the group and the contents. */
 static const struct mqt_handle *remember(enum mqt_handle_kind kind, const struct mqt_handle *facts)
 {
     forget(facts->handle);
@@ -57,6 +60,8 @@ static bool ask(enum mqt_handle_kind kind, struct mqt_handle *facts)
         return false;
     if (mqt_abi.Type_get_name(facts->handle, name, &length) == 0)
         memcpy(facts->name, name, sizeof facts->name - 1);
+    if (mqt_checking)
+        facts->contents = mqt_read_datatype(facts->handle);
     return true;
 }
 

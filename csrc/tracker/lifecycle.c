@@ -1,7 +1,7 @@
 #include "lifecycle.h"
 #include "abi.h"
 #include "calls.h"
-#include "check.h"
+#include "check/check.h"
 #include "collectives.h"
 #include "communicators.h"
 #include "dump.h"

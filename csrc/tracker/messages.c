@@ -38,6 +38,9 @@ void mqt_probed(struct mqt_call *call, int result, mqt_word handle, mqt_word fla
     struct mqt_operation *operation = comm ? mqt_new_operation(comm, call->site) : NULL;
     if (operation) {
         operation->peer = call->peer;
+        operation->tag = call->tag;
+        if (mqt_checking)
+            mqt_check_start(operation, MQT_MESSAGE);
         mqt_begin(comm);
         mqt_count_status(operation, status);
         operation->peer = mqt_int_at(status, mqt_abi.source_index);
@@ -65,6 +68,8 @@ void mqt_receive_matched(struct mqt_call *call, enum mqt_form form, mqt_word buf
         if (form == MQT_BLOCKING)
             mqt_await(call, operation);
         MQT_PUBLISH(operation->kind, MQT_RECEIVE);
+        if (mqt_checking)
+            mqt_check_matched_receive(operation);
     }
     /* MPI_MESSAGE_NO_PROC, or a message on a communicator that is not known. */
     call->untracked = !operation;

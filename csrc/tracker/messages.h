@@ -20,7 +20,7 @@ struct mqt_message {
 void mqt_exchange(struct mqt_call *call, enum mqt_form form, const struct mqt_message *out,
                   const struct mqt_message *in);
 
-/* `flag` is 0 for a blocking probe, and `message` for one that leaves the message where it is. */
+/* After a matched probe. `flag` is 0 for a blocking one. */
 void mqt_probed(struct mqt_call *call, int result, mqt_word comm, mqt_word flag, mqt_word message,
                 mqt_word status);
 void mqt_receive_matched(struct mqt_call *call, enum mqt_form form, mqt_word buffer, int64_t count,
@@ -54,6 +54,8 @@ MQT_INLINE void mqt_set_data(struct mqt_operation *operation, mqt_word buffer, i
         operation->datatype_size = type->size;
         memcpy(operation->datatype, type->name, sizeof type->name);
     }
+    if (MQT_RARELY(mqt_checking))
+        mqt_check_data(operation, type->contents);
 }
 
 MQT_INLINE bool mqt_is_valid(const struct mqt_communicator *comm, bool wildcards, int peer, int tag)

@@ -22,7 +22,7 @@ static void note_match(struct mqt_communicator *comm, struct mqt_match match)
         ring[comm->match_count++ % MQT_WILDCARD_MATCHES] = match;
 }
 
-void mqt_count_status(const struct mqt_operation *receive, mqt_word status)
+void mqt_count_status(struct mqt_operation *receive, mqt_word status)
 {
     struct mqt_communicator *comm = mqt_communicator_of(receive);
     int source = mqt_int_at(status, mqt_abi.source_index), tag = mqt_int_at(status, mqt_abi.tag_index);
@@ -30,7 +30,7 @@ void mqt_count_status(const struct mqt_operation *receive, mqt_word status)
         comm->flaws |= MQT_MISCOUNTED;
         return;
     }
-    mqt_count_received(comm, source, tag);
+    mqt_count_received(receive, source, tag);
     if (receive->peer == MQT_ANY)
         note_match(comm, (struct mqt_match){source, tag, receive->site});
 }
@@ -52,7 +52,7 @@ static void withdraw(struct mqt_operation *send)
     if (send->sequence != peer->sent)
         mqt_scan(MQT_OPERATIONS, sizeof *send, renumber, send);
     if (mqt_checking)
-        mqt_tally_sent(mqt_communicator_of(send), send, -1);
+        mqt_check_withdrawn(send);
     peer->sent--;
     peer->sent_digest -= mqt_mix((uint32_t)send->tag);
     if (peer->written - send->envelope <= MQT_RECENT)
@@ -64,6 +64,8 @@ void mqt_undo(struct mqt_operation *operation)
     struct mqt_communicator *comm = mqt_communicator_of(operation);
     if (operation->state != MQT_PENDING)
         return;
+    if (mqt_checking)
+        mqt_check_lost(operation);
     mqt_begin(comm);
     if (operation->kind == MQT_SEND)
         withdraw(operation);
@@ -103,7 +105,7 @@ void mqt_complete(struct mqt_operation *operation, mqt_word status)
     if (operation->state == MQT_PENDING && mqt_needs_status(operation))
         state = read_outcome(operation, status);
     else if (operation->state == MQT_PENDING && operation->kind == MQT_RECEIVE)
-        mqt_count_received(comm, operation->peer, operation->tag);
+        mqt_count_received(operation, operation->peer, operation->tag);
     operation->state = state;
     operation->doubtful = operation->cancelling = false;
     mqt_end(comm);

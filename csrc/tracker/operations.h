@@ -2,7 +2,8 @@
 #ifndef MPIQUEUES_TRACKER_OPERATIONS_H
 #define MPIQUEUES_TRACKER_OPERATIONS_H
 
-#include "check.h"
+#include "check/check.h"
+#include "check/events.h"
 #include "communicators.h"
 #include "memory.h"
 
@@ -17,7 +18,7 @@ MQT_INLINE struct mqt_communicator *mqt_communicator_of(const struct mqt_operati
 
 struct mqt_peer *mqt_add_peer(struct mqt_communicator *comm, int rank);
 /* `mqt_count_received` for the message that a status describes. `receive` asked for that message. */
-void mqt_count_status(const struct mqt_operation *receive, mqt_word status);
+void mqt_count_status(struct mqt_operation *receive, mqt_word status);
 /* Takes back a start, or a collective, that came to nothing. */
 void mqt_undo(struct mqt_operation *operation);
 /* The MPI has reported it complete. `status` is 0 if there is none. It may be reported again. */
@@ -56,6 +57,8 @@ MQT_INLINE void mqt_free_operation(struct mqt_operation *operation)
 {
     struct mqt_communicator *comm = mqt_communicator_of(operation);
     MQT_PUBLISH(operation->kind, 0);
+    if (MQT_RARELY(mqt_checking))
+        mqt_check_freed(operation);
     operation->next = mqt_spare_operations;
     mqt_spare_operations = operation;
     if (!comm)
@@ -92,20 +95,18 @@ MQT_INLINE void mqt_count_sent(struct mqt_communicator *comm, struct mqt_operati
         peer->lowest_tag = send->tag;
     if (send->tag > peer->highest_tag)
         peer->highest_tag = send->tag;
-    if (MQT_RARELY(mqt_checking))
-        mqt_tally_sent(comm, send, 1);
 }
 
 /* Between `mqt_begin` and `mqt_end`. */
-MQT_INLINE void mqt_count_received(struct mqt_communicator *comm, int source, int tag)
+MQT_INLINE void mqt_count_received(struct mqt_operation *receive, int source, int tag)
 {
-    struct mqt_peer *peer = mqt_peer_of(comm, source);
+    struct mqt_peer *peer = mqt_peer_of(mqt_communicator_of(receive), source);
     if (MQT_RARELY(!peer))
         return;
     peer->received++;
     peer->received_digest += mqt_hash_of_tag(tag);
     if (MQT_RARELY(mqt_checking))
-        mqt_tally_received(comm, source, tag);
+        mqt_check_received(receive, source, tag);
 }
 
 /* Numbers and counts a send or a receive that is about to enter the MPI, and publishes it as `kind`. */
@@ -120,6 +121,8 @@ MQT_INLINE void mqt_start(struct mqt_operation *operation, enum mqt_kind kind)
     operation->state = MQT_PENDING;
     MQT_PUBLISH(operation->kind, kind);
     mqt_end(comm);
+    if (MQT_RARELY(mqt_checking))
+        mqt_check_start(operation, kind);
 }
 
 /* Counts a pending receive's message, and frees it. */
@@ -127,7 +130,7 @@ MQT_INLINE void mqt_end_receive(struct mqt_operation *receive, int source, int t
 {
     struct mqt_communicator *comm = mqt_communicator_of(receive);
     mqt_begin(comm);
-    mqt_count_received(comm, source, tag);
+    mqt_count_received(receive, source, tag);
     receive->kind = 0;
     mqt_end(comm);
     mqt_free_operation(receive);

@@ -1,4 +1,5 @@
 #include "requests.h"
+#include "check/leaks.h"
 #include "modules.h"
 
 struct mqt_table mqt_requests;
@@ -122,6 +123,21 @@ void mqt_issue_slowly(struct mqt_call *call, int result, enum mqt_form form, mqt
     }
 }
 
+void mqt_issue_for_check(struct mqt_call *call, enum mqt_form form, mqt_word request)
+{
+    bool is_complete = form == MQT_IMMEDIATE && mqt_single_out(call, request);
+    mqt_word handle = mqt_handle_at(request, 0);
+    mqt_lock();
+    if (is_complete)
+        mqt_complete(call->operation, 0);
+    if (form == MQT_PERSISTENT && call->operation)
+        mqt_count_made(handle, call->function, call->site);
+    mqt_issue_slowly(call, 0, form, request);
+    if (form == MQT_IMMEDIATE && mqt_is_born_complete(handle))
+        mqt_note_instant_request(call->function, call->site, request);
+    mqt_unlock();
+}
+
 void mqt_abandon(struct mqt_call *call)
 {
     mqt_lock();
@@ -173,6 +189,8 @@ void mqt_started_requests(struct mqt_call *call, int result)
         if (operation && call->claim_count == 1 && mqt_rejected(result, false)) {
             mqt_undo(operation);
         } else if (operation) { /* Some may have started. */
+            if (mqt_checking)
+                mqt_check_lost(operation);
             operation->doubtful = true;
             add_flaws(operation, MQT_MISCOUNTED);
         }
@@ -224,11 +242,14 @@ void mqt_salvage(struct mqt_call *call, int result, mqt_word handles)
 {
     for (int i = 0; i < call->claim_count && !mqt_rejected(result, true); i++) {
         struct mqt_operation *first = call->claims[i];
-        for (struct mqt_operation *operation = first; operation; operation = operation->next)
+        for (struct mqt_operation *operation = first; operation; operation = operation->next) {
+            if (mqt_checking)
+                mqt_check_lost(operation);
             if (operation->state == MQT_PENDING) {
                 operation->doubtful = true;
                 add_flaws(operation, MQT_MISCOUNTED);
             }
+        }
         if (first && handles && mqt_handle_at(handles, i) == mqt_abi.null_request) {
             call->claims[i] = NULL;
             discard(first);

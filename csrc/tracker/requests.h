@@ -69,6 +69,8 @@ MQT_INLINE bool mqt_claim(struct mqt_call *call, int count, mqt_word handles, bo
         }
         struct mqt_operation *operation = mqt_get(&mqt_requests, handle);
         if (MQT_RARELY(!operation || operation->claimed)) {
+            if (mqt_checking)
+                mqt_check_other_request(handle, call);
             call->untracked = true;
             continue;
         }
@@ -96,6 +98,9 @@ static inline void mqt_release_claims(struct mqt_call *call)
 /* The general cases of the next two, under the lock. */
 void mqt_finish_slowly(struct mqt_call *call, int result, mqt_word status);
 void mqt_issue_slowly(struct mqt_call *call, int result, enum mqt_form form, mqt_word request);
+
+/* It takes the lock. */
+void mqt_issue_for_check(struct mqt_call *call, enum mqt_form form, mqt_word request);
 
 /* After a blocking call. `status` is read only if a receive needs it. */
 static inline void mqt_finish(struct mqt_call *call, int result, mqt_word status)
@@ -142,13 +147,14 @@ MQT_INLINE bool mqt_issue_simply(struct mqt_operation *operation, mqt_word handl
 /* After a call that has put a new request at `request`. */
 static inline void mqt_issue(struct mqt_call *call, int result, enum mqt_form form, mqt_word request)
 {
+    if (MQT_RARELY(mqt_checking) && result == 0) {
+        mqt_issue_for_check(call, form, request);
+        return;
+    }
     mqt_lock();
     if (MQT_RARELY(result != 0 || !call->operation ||
                    !mqt_issue_simply(call->operation, mqt_handle_at(request, 0))))
         mqt_issue_slowly(call, result, form, request);
-    if (MQT_RARELY(mqt_checking) && result == 0 && form == MQT_IMMEDIATE &&
-        mqt_is_born_complete(mqt_handle_at(request, 0)))
-        mqt_note_instant_request(call->function, call->site, request);
     mqt_unlock();
 }
 

@@ -46,6 +46,7 @@ struct mqt_peer {
 
 struct mqt_partner {
     MQT_MEMBERS(MQT_PARTNER)
+    struct mqt_loan *loans; /* For the check: the buffers of the calls aimed at it. */
 };
 
 struct mqt_collective {
@@ -58,7 +59,9 @@ struct mqt_communicator {
     bool remembered;    /* Freed, and still listed as one of the latest. */
     uint64_t order;
     uint64_t journaled, digest; /* How many of its collectives the check has taken, and a hash of them. */
-    struct mqt_table peer_table, partner_table, tally_table;
+    struct mqt_table peer_table, partner_table, channels;
+    bool has_all_channels_made;          /* The check had no room for more. */
+    bool is_unordered;                   /* The check cannot tell which receive took which message. */
     struct mqt_group *access, *exposure; /* A window's latest epochs. */
     struct mqt_amount *amounts;          /* Room for both directions of `counts`. */
     struct mqt_communicator *spare;
@@ -73,11 +76,17 @@ struct mqt_operation {
     uint64_t envelope, datatype_serial;
     struct mqt_peer *destination;
     struct mqt_operation *next; /* The other half of a send and receive, or the next spare one. */
+    /* For the check. */
+    struct mqt_datatype *contents;
+    struct mqt_loan *loans;
+    const struct mqt_thread *starter;
+    uint32_t event; /* Its number in the trace, or 0. */
 };
 
 struct mqt_handle {
     MQT_MEMBERS(MQT_HANDLE)
-    uint64_t serial; /* From 1, and never used again. */
+    uint64_t serial;               /* From 1, and never used again. */
+    struct mqt_datatype *contents; /* For the check. */
     struct mqt_handle *spare;
 };
 
@@ -89,6 +98,7 @@ struct mqt_call {
     struct mqt_thread *thread;
     struct mqt_call *outer;
     uint64_t moment;    /* Its window's `order` as it began. */
+    uint64_t family;    /* For the check: that of a one-sided call's buffers. */
     uintptr_t floor;    /* Calls within this one lie below it on the stack. */
     uint64_t status[4]; /* Stands in for one that the program ignores. */
     /* Kept from call to call. */

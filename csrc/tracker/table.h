@@ -34,6 +34,12 @@ static inline void *mqt_get(const struct mqt_table *table, uint64_t key)
     return table->slots ? mqt_slot(table, key)->value : NULL;
 }
 
+/* For going through them all. */
+static inline uint32_t mqt_slot_count(const struct mqt_table *table)
+{
+    return table->slots ? table->mask + 1 : 0;
+}
+
 /* Replaces what the key had. False if there is no memory. */
 bool mqt_put(struct mqt_table *table, uint64_t key, void *value);
 void mqt_clear(struct mqt_table *table);

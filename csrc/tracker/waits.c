@@ -45,6 +45,8 @@ void mqt_peeked(struct mqt_call *call, int result, mqt_word flag, mqt_word statu
         mqt_salvage(call, result, 0);
     else if (!call->failed && call->claim_count)
         mqt_complete_all(call->claims[0], mqt_status_at(status, 0));
+    if (mqt_checking && result == 0 && !call->failed && call->claim_count)
+        mqt_check_completed(call->claims[0], call);
     mqt_release_claims(call);
     mqt_unlock();
 }

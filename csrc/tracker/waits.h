@@ -19,6 +19,8 @@ MQT_INLINE void mqt_report(struct mqt_call *call, int index, mqt_word status)
         return;
     mqt_word handle = operation->request;
     call->claims[index] = NULL;
+    if (MQT_RARELY(mqt_checking))
+        mqt_check_completed(operation, call);
     if (mqt_end_simply(operation)) {
         mqt_remove(&mqt_requests, handle, operation);
     } else {

@@ -3,6 +3,7 @@
  *
  * Both names are wrapped because language bindings call either. */
 #include "behaviour.h"
+#include "check/transfers.h"
 #include "collectives.h"
 #include "communicators.h"
 #include "entry.h"
@@ -64,9 +65,11 @@
         return FORWARD(declared, passed); \
     bool polling = false; \
     before; \
+    CHECK(mqt_check_call(call)); \
     struct mqt_ticket ticket = mqt_publish(call, polling); \
     int result = FORWARD(declared, passed); \
     if (mqt_resume(call, ticket)) { \
+        CHECK(mqt_check_return(call, result)); \
         after; \
         mqt_leave(call, ticket, result); \
     } \
@@ -92,7 +95,7 @@
     return result;
 
 #define DOORS(speed, name, T, parameters, ...) \
-    static int wrap_##name(DECLARE(T, LIST parameters), ORIGIN) { enum { COUNT_WIDTH = sizeof(T) }; __VA_ARGS__ } \
+    static int wrap_##name(DECLARE(T, LIST parameters), ORIGIN) { enum { COUNT_WIDTH = sizeof(T), FUNCTION = MQT_##name }; __VA_ARGS__ } \
     MQT_EXPORT speed int MPI_##name(DECLARE(T, LIST parameters)) { return wrap_##name(LIST parameters, HERE(MQT_MPI)); } \
     MQT_EXPORT speed int PMPI_##name(DECLARE(T, LIST parameters)) { return wrap_##name(LIST parameters, HERE(MQT_PMPI)); }
 

@@ -190,6 +190,18 @@ class Elf:
                 place = table.names.find(wanted, place + 1)
         return False
 
+    def functions(self) -> Iterator[tuple[str, str, int, int]]:
+        """Each one's name, its source file if it is local to that, and its start and end."""
+        function, source_file, source = 2, 4, ""
+        entry = struct.Struct(self.order + ("IB3xQQ" if self.wide else "IIIB3x"))
+        for table in self._symbol_tables:
+            for fields in entry.iter_unpack(table.entries[: len(table.entries) // entry.size * entry.size]):
+                name_at, info, start, size = fields if self.wide else (fields[0], fields[3], *fields[1:3])
+                name = os.fsdecode(table.names[name_at : table.names.find(b"\0", name_at)])
+                source = name if info == source_file else source
+                if info & 0xF == function and size:
+                    yield name, source if info == function else "", start, start + size
+
     def _has_dynamic(self, pattern: bytes, defined: bool) -> bool:
         for table in self._symbol_tables:
             matches = re.finditer(pattern + b"\0", table.names) if table.is_dynamic else ()

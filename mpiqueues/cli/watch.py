@@ -77,6 +77,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="load the tracker into the ranks, for a proof on any MPI and the line of a crash",
     )
     add("--check", action="store_true", help="track, and when the job ends report the errors that MPI let pass")
+    add("--ignore", metavar="FILE", help="with --check: findings to leave out, in lines like `type-mismatch halo.c:48`")
     add(
         "--synchronous",
         action="store_true",
@@ -103,6 +104,8 @@ def run(arguments: argparse.Namespace) -> int:
     command = arguments.command[arguments.command[:1] == ["--"] :]
     if not command:
         arguments.parser.error("give the launcher's command, as in: mpiqueues watch -- mpirun -n 4 ./app")
+    if arguments.ignore is not None and not arguments.check:
+        arguments.parser.error("--ignore is for the findings of --check; add that")
     output = arguments.output or f"mpiqueues-{os.environ.get('SLURM_JOB_ID') or os.getpid()}.json"
     if arguments.output and (os.path.isdir(output) or not os.access(os.path.dirname(os.path.abspath(output)), os.W_OK)):
         raise Error(f"the report could not be written to {output}; choose a file in a writable folder")
@@ -111,12 +114,15 @@ def run(arguments: argparse.Namespace) -> int:
     limits = Limits(arguments.timeout, arguments.stall_timeout, arguments.heartbeat, arguments.cores)
     settings = nodes.settings(arguments)
     with contextlib.ExitStack() as cleanup:
-        journals = None
+        journals = make_report = None
         if arguments.check:
+            from ..explain.check import ignore
             from ..launch.watchdog import check
 
+            rules = [] if arguments.ignore is None else ignore.load(arguments.ignore)
             journals = check.make_folder(output)
             cleanup.callback(shutil.rmtree, journals, ignore_errors=True)
+            make_report = functools.partial(check.report, journals, rules)
         if arguments.track or arguments.check or arguments.synchronous:
             from ..launch.watchdog import tracking
 
@@ -124,5 +130,5 @@ def run(arguments: argparse.Namespace) -> int:
                 command, environment, arguments.mpicc, arguments.synchronous, journals, limits.longest_hold(settings)
             )
         launcher = child.Child(command, marked(environment), arguments.signal)
-        status = Watch(launcher, limits, settings, _reporter(arguments, output)).run(journals)
+        status = Watch(launcher, limits, settings, _reporter(arguments, output)).run(make_report)
     return child.exit_status(status)

@@ -70,10 +70,11 @@ EARLY static look_up *next_dlsym(void)
     return next;
 }
 
-/* Programs look up MPI_Init and the like only to learn whether there is an MPI, and which. */
+/* Programs look up MPI_Init and the like only to learn whether there is an MPI, and which. The calls that
+ * only count handles do not matter either. */
 static bool must_be_seen(const char *name)
 {
-    for (int function = 1; function < MQT_FUNCTION_COUNT; function++)
+    for (int function = 1; function < MQT_FIRST_COUNTED; function++)
         if (strcmp(name, mqt_names[function]) == 0)
             return function != MQT_Init && function != MQT_Init_thread && function != MQT_Query_thread;
     return false;

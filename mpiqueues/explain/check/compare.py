@@ -7,8 +7,21 @@ from collections.abc import Iterator
 
 from ...model import Wild, ranks
 from ...proof import digests
-from . import collectives
-from .faults import Fault, FreedReceive, HeldLock, NotFinalized, Unchecked, Unfinished, Unreceived, Unwaited
+from . import collectives, datatypes, replay
+from .faults import (
+    ChangedBuffer,
+    Fault,
+    FreedReceive,
+    HeldLock,
+    Leak,
+    Mismatch,
+    NotFinalized,
+    SharedBuffer,
+    Unchecked,
+    Unfinished,
+    Unreceived,
+    Unwaited,
+)
 from .journal import ANY, LOST_EPOCH, MISCOUNTED, End, Journal, Request, Tally, Totals
 from .runs import Run
 
@@ -72,7 +85,26 @@ def _unfinished(journal: Journal, request: Request) -> Unfinished:
     return Unfinished(journal.rank, journal.place(request.site), journal.communicator(record), what, peer, tag)
 
 
+def _misuses(journal: Journal) -> Iterator[Fault]:
+    for word, (function, site, writes, function2, site2, writes2) in journal.misuses:
+        parties = journal.party(journal.function(function), site), journal.party(journal.function(function2), site2)
+        yield ChangedBuffer(*parties) if word == "changed" else SharedBuffer(*parties, (bool(writes), bool(writes2)))
+
+
+def _collectives_and_types(ends: dict[int, End]) -> Iterator[Fault]:
+    """Once collectives have diverged, their types can be compared only in the call where they did."""
+    diverged = next(collectives.mismatches(ends), None)
+    sites = {call.site for call in diverged.calls.values() if call} if isinstance(diverged, Mismatch) else set()
+    yield from [diverged] if diverged else []
+    for mismatch in datatypes.mismatches(ends):
+        if not diverged or mismatch.tag is not None or {mismatch.sender.site, mismatch.receiver.site} <= sites:
+            yield mismatch
+
+
 def _own_faults(journal: Journal) -> Iterator[Fault]:
+    yield from _misuses(journal)
+    yield from datatypes.one_sided(journal)
+    yield from (Leak(journal.party(function, site), number) for site, (function, number) in journal.leaks.items())
     yield from (FreedReceive(_unfinished(journal, request)) for request in journal.freed)
     yield from (_unfinished(journal, request) for request in journal.unfinished)
     unwaited = sum(number for _, number, _ in journal.instant) - journal.settled_elsewhere
@@ -95,8 +127,9 @@ def _own_faults(journal: Journal) -> Iterator[Fault]:
 def faults(run: Run) -> Iterator[Fault]:
     communicators = _communicators(run)
     for ends in communicators:
-        yield from collectives.mismatches(ends)
+        yield from _collectives_and_types(ends)
     for ends in communicators:
         yield from _messages(ends)
     for _, journal in sorted(run.journals.items()):
         yield from _own_faults(journal)
+    yield from replay.hazards(communicators, run.journals)

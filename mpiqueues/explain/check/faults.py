@@ -1,10 +1,29 @@
-"""The errors that a check can find, as values. mpiqueues/report/wording/check.py says each in English."""
+"""The errors and the notes that a check can give, as values. mpiqueues/report/wording/check.py says each in English."""
 
 from __future__ import annotations
 
 from typing import Literal, NamedTuple, Union
 
 from ...model import Collective, Communicator, Frame, Wild
+
+ERRORS = (
+    "unreceived-message",
+    "unfinished-request",
+    "collective-mismatch",
+    "type-mismatch",
+    "buffer-misuse",
+    "window-lock",
+    "missing-finalize",
+)
+KINDS = (*ERRORS, "freed-receive", "handle-leak", "wildcard-race", "unsafe-send", "unsafe-collective")
+
+
+class Party(NamedTuple):
+    """A call that has a part in a fault."""
+
+    rank: int
+    function: str
+    site: Frame | None
 
 
 class Unreceived(NamedTuple):
@@ -68,6 +87,45 @@ class NotFinalized(NamedTuple):
     rank: int
 
 
+class TypeMismatch(NamedTuple):
+    sender: Party
+    receiver: Party
+    sent: str  # The predefined types at the first byte where they differ.
+    received: str
+    offset: int
+    tag: int | None = None
+    comm: Communicator | None = None  # None for a one-sided call, which gives the types of both ends.
+
+
+class ChangedBuffer(NamedTuple):
+    send: Party
+    completion: Party
+
+
+class SharedBuffer(NamedTuple):
+    active: Party
+    later: Party
+    writes: tuple[bool, bool]
+
+
+class Leak(NamedTuple):
+    maker: Party
+    number: int
+
+
+class Race(NamedTuple):
+    receive: Party
+    taken: Party
+    other: Party
+
+
+class Unsafe(NamedTuple):
+    """Calls that would each wait for the next, had MPI not buffered a send, or let a collective return early."""
+
+    is_buffered: bool
+    cycle: tuple[Party, ...]
+
+
 class Unchecked(NamedTuple):
     """No error, but a rank's end of a communicator that could not be compared with the others, or not in full."""
 
@@ -76,5 +134,20 @@ class Unchecked(NamedTuple):
     reason: Literal["miscounted", "unpaired"]
 
 
-Mistake = Union[Unreceived, Unfinished, Unwaited, Mismatch, LateMismatch, HeldLock, NotFinalized]
-Fault = Union[Mistake, FreedReceive, Unchecked]
+Mistake = Union[
+    Unreceived,
+    Unfinished,
+    Unwaited,
+    Mismatch,
+    LateMismatch,
+    HeldLock,
+    NotFinalized,
+    FreedReceive,
+    TypeMismatch,
+    ChangedBuffer,
+    SharedBuffer,
+    Leak,
+    Race,
+    Unsafe,
+]
+Fault = Union[Mistake, Unchecked]

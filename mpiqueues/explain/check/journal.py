@@ -15,6 +15,21 @@ tracker's number for a communicator, a window or a file, and SITE a return addre
     peer          ID, peer, messages sent and received, and the digest of each
     tag           ID, peer, tag, sent, received, the last send's SITE
     lock          ID, peer or -1 for all, SITE
+    unordered     ID                                                  its sends and receives cannot be paired
+    signature     N, is cut, each field's size and count            | each field's predefined type, after a "|"
+    use           N, signature, bytes, function, SITE                 a call's use of a datatype
+    block         N, up to 60 uses
+    types         ID, peer, tag, side, first, repeats, block          a channel's blocks, from the first-th on
+    pair          the uses that send and receive in a one-sided call
+    changed       function, SITE and writes, of an operation and of the call that completed it
+    shared        likewise, of two operations with one buffer
+    +send         ID, function, SITE, peer, tag, mode                 the trace's operations, numbered from 1
+    +receive      likewise
+    +collective   likewise, with its sequence number for a peer
+    +match        a receive's number, its message's source and tag
+    +wait         an operation's number, whether the call could only wait
+    leak          function, SITE, how many handles
+    untyped                                                           some types were left out for want of room
     last          requests settled through a copy, IDs left out       starts the last state, or starts it again
     unfinished    as for freed
     instant       function, how many, SITE                            requests that were complete from the start
@@ -36,6 +51,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from ...model import Collective, Communicator, Frame, Ranges
+from .faults import Party
 
 HEADER = b"mpiqueues journal 2\n"
 ANY = -1
@@ -78,6 +94,33 @@ class Request(NamedTuple):
     is_counted: bool  # A receive's message is among those received.
 
 
+class Signature(NamedTuple):
+    """A datatype's type signature repeats these fields. If it is cut, it only begins with them."""
+
+    fields: tuple[tuple[str, int, int], ...]  # A predefined type's name and size, and a count.
+    is_cut: bool
+
+
+class Use(NamedTuple):
+    signature: Signature
+    bytes: int  # Of a long message, only the beginning.
+    function: str
+    site: int
+
+
+class Start(NamedTuple):
+    kind: str
+    communicator: int
+    function: str
+    site: int
+    peer: int
+    tag: int
+    mode: int
+
+
+Stream = dict[int, tuple[int, int]]  # From this place on, so many times this block.
+
+
 @dataclass
 class Record:
     """One rank's end of a communicator."""
@@ -93,6 +136,13 @@ class Record:
     totals: dict[int, Totals] = field(default_factory=dict)
     tallies: dict[int, dict[int, Tally]] = field(default_factory=dict)  # By peer, then by tag.
     locks: dict[int, int] = field(default_factory=dict)  # Each peer's site.
+    streams: dict[tuple[int, int, int], Stream] = field(default_factory=dict)  # By peer, tag and side.
+    is_unordered: bool = False
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether it is known which receive took each message."""
+        return not self.is_unordered and not self.flaws & MISCOUNTED
 
 
 def _ranges(size: int, runs: list[int]) -> Ranges:
@@ -122,9 +172,18 @@ class Journal:
         self.freed: list[Request] = []
         self.unfinished: list[Request] = []
         self.instant: list[tuple[int, int, int]] = []
+        self.uses: dict[int, Use] = {}
+        self.type_blocks: dict[int, list[int]] = {}
+        self.pairs: list[list[int]] = []
+        self.misuses: list[tuple[str, list[int]]] = []
+        self.leaks: dict[int, tuple[str, int]] = {}  # By site.
+        self.starts: list[Start] = []
+        self.matches: dict[int, tuple[int, int]] = {}  # By the index in `starts`.
+        self.steps: list[tuple[int, bool, bool]] = []  # That index, whether it is a wait, and whether only that.
+        self._signatures: dict[int, Signature] = {}
         self.settled_elsewhere = self.left_out = 0
         self.finalized = self.bypassed = self.exhausted = self.has_strangers = self.kept_session = False
-        self.has_unseen_calls = self.is_full = False
+        self.has_unseen_calls = self.is_full = self.lost_types = False
         self._modules: list[tuple[int, int, int, str]] = []
         self._python_sites: dict[int, Frame] = {}
         self._read()
@@ -161,8 +220,14 @@ class Journal:
         return self.records[id_]
 
     def _take(self, word: str, numbers: list[int], text: str) -> None:
-        if word in ("communicator", "group", "collectives", "peer", "tag", "lock"):
+        if word in ("communicator", "group", "collectives", "peer", "tag", "lock", "unordered", "types"):
             self._describe(self._record(numbers[0]), word, numbers[1:], text)
+        elif word.startswith("+"):
+            self._trace(word[1:], numbers)
+        elif word in ("signature", "use", "block", "pair", "changed", "shared", "leak"):
+            self._take_data(word, numbers, text)
+        elif word == "untyped":
+            self.lost_types = True
         elif word == "name":
             self.names[numbers[0]] = text
         elif word == "process":
@@ -175,7 +240,7 @@ class Journal:
             requests.append(Request(id_, OPERATIONS[kind], function, peer, tag, site, bool(is_counted)))
         elif word == "last":
             self.settled_elsewhere, self.left_out = numbers
-            self.unfinished, self.instant, self.ended = [], [], 0
+            self.unfinished, self.instant, self.leaks, self.ended = [], [], {}, 0
         elif word == "instant":
             function, count, site = numbers
             self.instant.append((function, count, site))
@@ -193,6 +258,40 @@ class Journal:
         elif word == "full":
             self.is_full = True
 
+    def function(self, number: int) -> str:
+        return self.names.get(number, "an unknown call").removesuffix("_c")
+
+    def _trace(self, word: str, numbers: list[int]) -> None:
+        if word not in ("match", "wait"):
+            id_, function, site, peer, tag, mode = numbers
+            self.steps.append((len(self.starts), False, False))
+            self.starts.append(Start(word, id_, self.function(function), site, peer, tag, mode))
+        elif not 0 < numbers[0] <= len(self.starts):
+            raise ValueError("an operation has not started")
+        elif word == "match":
+            self.matches[numbers[0] - 1] = numbers[1], numbers[2]
+        else:
+            self.steps.append((numbers[0] - 1, True, bool(numbers[1])))
+
+    def _take_data(self, word: str, numbers: list[int], text: str) -> None:
+        if word == "signature":
+            if min(numbers[2:]) <= 0:
+                raise ValueError("a field is empty")
+            fields = tuple(zip(text.split("|"), numbers[2::2], numbers[3::2]))
+            self._signatures[numbers[0]] = Signature(fields, bool(numbers[1]))
+        elif word == "use":
+            number, signature, size, function, site = numbers
+            self.uses[number] = Use(self._signatures[signature], size, self.function(function), site)
+        elif word == "block":
+            self.type_blocks[numbers[0]] = numbers[1:]
+        elif word == "pair":
+            self.pairs.append(numbers)
+        elif word == "leak":
+            function, site, count = numbers
+            self.leaks[site] = self.function(function), count
+        else:
+            self.misuses.append((word, numbers))
+
     @staticmethod
     def _describe(record: Record, word: str, numbers: list[int], text: str) -> None:
         if word == "communicator":
@@ -208,6 +307,11 @@ class Journal:
         elif word == "tag":
             peer, tag, sent, received, site = numbers
             record.tallies.setdefault(peer, {})[tag] = Tally(sent, received, site)
+        elif word == "unordered":
+            record.is_unordered = True
+        elif word == "types":
+            peer, tag, side, first, repeats, block = numbers
+            record.streams.setdefault((peer, tag, side), {})[first] = repeats, block
         else:
             peer, site = numbers
             record.locks[peer] = site
@@ -249,7 +353,7 @@ class Journal:
             function, reduction, root, size = numbers[4 * index : 4 * index + 4]
             found.append(
                 Collective(
-                    self.names.get(function, "an unknown call").removesuffix("_c"),
+                    self.function(function),
                     first + index,
                     None if root < 0 else root,
                     self.names.get(reduction),
@@ -267,6 +371,9 @@ class Journal:
             if site and path and bias <= start <= site < start + size:
                 return Frame(module=path, address=site - bias)
         return None
+
+    def party(self, function: str, site: int) -> Party:
+        return Party(self.rank, function, self.place(site))
 
     def communicator(self, record: Record) -> Communicator:
         """Enough of it to name it."""

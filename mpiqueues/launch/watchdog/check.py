@@ -5,10 +5,12 @@ from __future__ import annotations
 import functools
 import os
 import tempfile
+from collections.abc import Sequence
 
 from ...collect import dumps
 from ...errors import Error
 from ...explain.check import compare, runs
+from ...explain.check.ignore import Rule
 from ...model import Process, Snapshot
 from ...report.wording import check
 
@@ -27,7 +29,7 @@ def make_folder(output: str) -> str:
         ) from None
 
 
-def report(folder: str) -> Snapshot:
+def report(folder: str, rules: Sequence[Rule] = ()) -> Snapshot:
     found = runs.load(folder)
     faults = [fault for run in found for fault in compare.faults(run)]
     processes = {
@@ -45,5 +47,5 @@ def report(folder: str) -> Snapshot:
         for run in found
         for rank, journal in run.journals.items()
     }
-    diagnosis = check.explain(found, faults, functools.cache(dumps.with_line))
+    diagnosis = check.explain(found, faults, functools.cache(dumps.with_line), rules)
     return Snapshot(processes=tuple(processes[rank] for rank in sorted(processes)), diagnosis=diagnosis, checked=True)

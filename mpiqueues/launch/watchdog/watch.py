@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ... import codec
@@ -252,12 +253,10 @@ class Watch:
             self._report(f"{quiet}, but no deadlock is proved; the job goes on")
         return None
 
-    def _check(self, folder: str) -> bool:
+    def _check(self, check: Callable[[], Snapshot]) -> bool:
         """Whether the job, which has ended, made errors."""
-        from . import check  # Slow to import, and seldom asked for.
-
         try:
-            snapshot = check.report(folder)
+            snapshot = check()
         except Exception as error:  # The job must not lose its exit status to the check.
             self._reporter.warn(f"the job could not be checked: {error}")
             return False
@@ -281,7 +280,7 @@ class Watch:
         if self._launcher.was_terminated():
             self._report_termination()
 
-    def run(self, journals: str | None) -> int:
+    def run(self, check: Callable[[], Snapshot] | None) -> int:
         """The status is negative if the launcher died of a signal."""
         with contextlib.closing(self._subject):
             while (event := self._wait(self._pause())) != child.ENDED:
@@ -296,5 +295,5 @@ class Watch:
                 if self._launcher.status is None and not self._needs_inquest() and (status := self._act()) is not None:
                     return status
             self._after_the_end()
-        has_errors = journals is not None and self._check(journals)
+        has_errors = check is not None and self._check(check)
         return self._launcher.status or (FOUND_ERRORS if has_errors else 0)

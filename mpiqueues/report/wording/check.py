@@ -8,13 +8,15 @@ from typing import Optional
 
 from ... import codec
 from ...base.text import plural
-from ...explain.check import faults
+from ...explain.check import faults, libraries
+from ...explain.check.ignore import Rule
 from ...explain.check.runs import Gap, Run
 from ...explain.knots import minority
 from ...model import Collective, Communicator, Diagnosis, Finding, Frame, ranks
 from . import phrases
 
 MAX_FINDINGS = 100
+MAX_NOTES = 10
 MAX_LISTED = 4
 MAX_UNSEEN = 1 << 20  # For the list in the report. The sentences name them all.
 MORE_ROOM = "give --output a file on a file system with more free space, or check a shorter run"
@@ -39,6 +41,15 @@ NO_RANKS = (
     "nothing was checked, since no rank left a journal; the program must call MPI_Init and be linked dynamically, "
     "and every node must be able to write to the folder of --output"
 )
+# What a note adds to its message.
+ADVICE = {
+    "freed-receive": "MPI allows that, but nothing then tells the program that the data has come",
+    "handle-leak": "A longer run may use up the MPI's handles, or memory",
+    "wildcard-race": "Which one it gets may differ from run to run",
+    "unsafe-send": "It may hang with larger messages or on another MPI",
+    "unsafe-collective": "It may hang with more data or on another MPI",
+}
+IN_A_LIBRARY = "These calls are a library's own, so this does not fail the check"
 # Gives the source line of an address in a module.
 Lines = Callable[[Frame], Frame]
 Told = tuple[str, str, Sequence[Optional[Frame]]]  # A finding's kind, its message, and the places that it names.
@@ -80,8 +91,48 @@ class Teller:
             return "unreceived-message", f"rank {fault.rank} never received {self._request(fault)}", [fault.site]
         return "unfinished-request", f"rank {fault.rank} never completed {self._request(fault)}", [fault.site]
 
-    def freed(self, receive: faults.Unfinished) -> str:
-        return f"rank {receive.rank} freed {self._request(receive)}, while it was active"
+    def _freed(self, fault: faults.FreedReceive) -> Told:
+        message = f"rank {fault.receive.rank} freed {self._request(fault.receive)}, while it was active"
+        return "freed-receive", message, [fault.receive.site]
+
+    def _in(self, party: faults.Party) -> str:
+        return f"{party.function}{self._at(party.site)}"
+
+    def _types(self, fault: faults.TypeMismatch) -> str:
+        sender, receiver = fault.sender, fault.receiver
+        where = f", from byte {fault.offset} of the data" if fault.offset else ""
+        if not fault.comm:
+            return (
+                f"rank {sender.rank}'s {self._in(sender)} reads {fault.sent} and stores it as {fault.received}{where}"
+            )
+        tag = "" if fault.tag is None else f" with tag {fault.tag}"
+        return (
+            f"rank {sender.rank} sent {fault.sent}{tag} in {self._in(sender)}, but rank {receiver.rank} received it "
+            f"as {fault.received} in {self._in(receiver)} on {self.communicator(fault.comm)}{where}"
+        )
+
+    def _changed(self, fault: faults.ChangedBuffer) -> str:
+        send, completion = map(self._in, fault)
+        return f"rank {fault.send.rank} changed the buffer of {send} before completing that with {completion}"
+
+    def _shared(self, fault: faults.SharedBuffer) -> str:
+        first, second = ("write" if writes else "read" for writes in fault.writes)
+        active = f"{self._in(fault.active)}, which was still active, {first}s"
+        return f"rank {fault.later.rank} gave {self._in(fault.later)} a buffer to {second} that {active}"
+
+    def _race(self, fault: faults.Race) -> str:
+        taken, other = (f"rank {send.rank} sent{self._at(send.site)}" for send in fault[1:])
+        receive = f"rank {fault.receive.rank}'s {self._in(fault.receive)}"
+        return f"{receive} matched what {taken}, but with MPI_ANY_SOURCE it could have matched what {other}"
+
+    def _unsafe(self, fault: faults.Unsafe) -> str:
+        luck = "buffered a send" if fault.is_buffered else "let a collective return early"
+        waits = [
+            f"rank {party.rank} in {self._in(party)} for rank {awaited.rank}"
+            for party, awaited in zip(fault.cycle[:MAX_LISTED], [*fault.cycle[1:], fault.cycle[0]])
+        ]
+        rest = f", and so on around {len(fault.cycle)} ranks" if len(fault.cycle) > MAX_LISTED else ""
+        return f"the job finished only because MPI {luck}; otherwise these wait for ever: {', '.join(waits)}{rest}"
 
     def _unwaited(self, fault: faults.Unwaited) -> Told:
         calls = " or ".join(f"{function}{self._at(site)}" for function, site in fault.calls[:MAX_LISTED])
@@ -129,6 +180,22 @@ class Teller:
         return "window-lock", f"rank {fault.rank} never gave back {lock}", [fault.site]
 
     def tell(self, fault: faults.Mistake) -> Told:
+        sites = [party.site for party in _parties(fault)]
+        if isinstance(fault, faults.TypeMismatch):
+            return "type-mismatch", self._types(fault), sites
+        if isinstance(fault, faults.ChangedBuffer):
+            return "buffer-misuse", self._changed(fault), sites
+        if isinstance(fault, faults.SharedBuffer):
+            return "buffer-misuse", self._shared(fault), sites
+        if isinstance(fault, faults.Leak):
+            handles = f"{plural(fault.number, 'handle')} from {self._in(fault.maker)}"
+            return "handle-leak", f"rank {fault.maker.rank} never freed {handles}", sites
+        if isinstance(fault, faults.Race):
+            return "wildcard-race", self._race(fault), sites[:1]
+        if isinstance(fault, faults.Unsafe):
+            return "unsafe-send" if fault.is_buffered else "unsafe-collective", self._unsafe(fault), sites
+        if isinstance(fault, faults.FreedReceive):
+            return self._freed(fault)
         if isinstance(fault, faults.Unreceived):
             return self._unreceived(fault)
         if isinstance(fault, faults.Unfinished):
@@ -144,12 +211,22 @@ class Teller:
         return "missing-finalize", f"rank {fault.rank} exited without calling MPI_Finalize", []
 
 
+def _parties(fault: faults.Mistake) -> Sequence[faults.Party]:
+    return (
+        fault.cycle if isinstance(fault, faults.Unsafe) else [part for part in fault if isinstance(part, faults.Party)]
+    )
+
+
 def _likeness(fault: faults.Mistake) -> object:
+    if isinstance(fault, (faults.Race, faults.FreedReceive)):
+        return fault.receive.site
     if isinstance(fault, faults.Mismatch):
         return frozenset(call and (call.function, call.site) for call in fault.calls.values())
     if isinstance(fault, faults.Unwaited):
         return fault.calls
-    return None if isinstance(fault, (faults.NotFinalized, faults.LateMismatch)) else fault.site
+    if isinstance(fault, (faults.Unreceived, faults.Unfinished, faults.HeldLock)):
+        return fault.site
+    return frozenset(party.site for party in _parties(fault))
 
 
 def _involved(fault: faults.Mistake) -> list[int]:
@@ -157,7 +234,13 @@ def _involved(fault: faults.Mistake) -> list[int]:
         return list(itertools.chain(*fault.sides))
     if isinstance(fault, faults.Mismatch):
         return list(fault.calls)
-    return [fault.rank, fault.destination] if isinstance(fault, faults.Unreceived) else [fault.rank]
+    if isinstance(fault, faults.Unreceived):
+        return [fault.rank, fault.destination]
+    if isinstance(fault, (faults.Race, faults.FreedReceive)):
+        return [fault.receive.rank]
+    if isinstance(fault, (faults.Unfinished, faults.Unwaited, faults.HeldLock, faults.NotFinalized)):
+        return [fault.rank]
+    return [party.rank for party in _parties(fault)]
 
 
 def _culprits(fault: faults.Mistake) -> list[int]:
@@ -184,6 +267,11 @@ def _gaps(runs: Sequence[Run]) -> list[str]:
                 f"up to {plural(max(left_out.values()), 'freed communicator')} of {ranks.phrase(left_out)} went "
                 f"unchecked, since the journals had no room for more; {MORE_ROOM}"
             )
+        if untyped := [rank for rank, journal in run.journals.items() if journal.lost_types]:
+            sentences.append(
+                f"the types of some later messages of {ranks.phrase(untyped)} went unchecked, since the journals had "
+                f"no room for more; {MORE_ROOM}"
+            )
     return list(dict.fromkeys(sentences))
 
 
@@ -204,41 +292,42 @@ def _unchecked(found: Sequence[faults.Fault], teller: Teller) -> list[str]:
     return sentences
 
 
-def _notes(found: Sequence[faults.Fault], teller: Teller) -> list[str]:
-    by_site: dict[Frame | None, list[faults.Unfinished]] = {}
-    for fault in found:
-        if isinstance(fault, faults.FreedReceive):
-            by_site.setdefault(fault.receive.site, []).append(fault.receive)
-    advice = "MPI allows that, but nothing then tells the program that the data has come"
-    listed = list(by_site.values())[:MAX_FINDINGS]
-    return [f"note: {teller.freed(alike[0])}{_likewise(alike)}. {advice}" for alike in listed]
-
-
-def explain(runs: Sequence[Run], found: Sequence[faults.Fault], lines: Lines) -> Diagnosis:
+def explain(runs: Sequence[Run], found: Sequence[faults.Fault], lines: Lines, rules: Sequence[Rule]) -> Diagnosis:
     """The job has ended, so there is no verdict on it."""
     teller = Teller(lines)
     folded: dict[object, list[faults.Mistake]] = {}
     for fault in found:
-        if not isinstance(fault, (faults.Unchecked, faults.FreedReceive)):
+        if not isinstance(fault, faults.Unchecked):
             folded.setdefault((type(fault), _likeness(fault)), []).append(fault)
 
-    findings = []
+    findings: list[Finding] = []
+    notes = []
+    culprits: set[int] = set()
     places: dict[tuple[str, int], Frame] = {}
-    for alike in list(folded.values())[:MAX_FINDINGS]:
+    for alike in folded.values():
         kind, message, sites = teller.tell(alike[0])
-        involved = {rank for fault in alike for rank in _involved(fault)}
-        findings.append(Finding(kind, tuple(sorted(involved)), message + _likewise(alike)))
-        for frame in map(teller.line, sites):
-            if frame and frame.file and frame.line:
+        message += _likewise(alike)
+        frames = [lines(site) for site in sites if site]
+        is_librarys = bool(sites) and all(site and libraries.is_in_library(site, lines(site)) for site in sites)
+        if any(rule.ignores(kind, frames) for rule in rules) or (is_librarys and kind in ADVICE):
+            continue
+        if is_librarys or kind in ADVICE:
+            notes.append(f"note: {message}. {ADVICE.get(kind, IN_A_LIBRARY)} [{kind}]")
+            continue
+        culprits = culprits if findings else {rank for fault in alike for rank in _culprits(fault)}
+        findings.append(Finding(kind, tuple(sorted({rank for fault in alike for rank in _involved(fault)})), message))
+        for frame in frames if len(findings) <= MAX_FINDINGS else ():
+            if frame.file and frame.line:
                 places[frame.file, frame.line] = Frame(frame.function, frame.file, frame.line)
+    if len(notes) > MAX_NOTES:
+        notes[MAX_NOTES:] = [f"{plural(len(notes) - MAX_NOTES, 'more note')} left out; hide those above with --ignore"]
 
-    first: Sequence[faults.Mistake] = next(iter(folded.values()), [])
     return Diagnosis(
         "unknown",
-        findings=tuple(findings),
+        findings=tuple(findings[:MAX_FINDINGS]),
         unseen=_unseen(runs),
-        summary=f"Check: {plural(len(folded), 'error')} that MPI let pass.",
-        limits=(*_notes(found, teller), *_gaps(runs), *_unchecked(found, teller)),
-        culprits=tuple(sorted({rank for fault in first for rank in _culprits(fault)})),
+        summary=f"Check: {plural(len(findings), 'error')} that MPI let pass.",
+        limits=(*notes, *_gaps(runs), *_unchecked(found, teller)),
+        culprits=tuple(sorted(culprits)),
         places=tuple(places.values()),
     )

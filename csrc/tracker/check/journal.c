@@ -1,6 +1,6 @@
 #include "journal.h"
-#include "functions.h"
-#include "output.h"
+#include "../functions.h"
+#include "../output.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -93,7 +93,7 @@ bool mqt_owns_journal(void)
 
 bool mqt_journal_has_room(enum mqt_detail detail)
 {
-    return !has_failed && written + length < limit / 4 * detail;
+    return !has_failed && written + length < limit / 16 * detail;
 }
 
 /* A journal without its last state is of no use, so its space is given back. Its first write stays, which

@@ -2,10 +2,10 @@
  *
  * Every collective goes into a digest, so ranks that differ are found out however full the journal is. While
  * there is room, the calls themselves are written too, in blocks, and these show where the ranks differ. */
-#ifndef MPIQUEUES_TRACKER_HISTORY_H
-#define MPIQUEUES_TRACKER_HISTORY_H
+#ifndef MPIQUEUES_TRACKER_CHECK_HISTORY_H
+#define MPIQUEUES_TRACKER_CHECK_HISTORY_H
 
-#include "state.h"
+#include "../state.h"
 
 void mqt_prepare_history(void);
 /* Its ring of collectives is full. */

@@ -1,22 +1,17 @@
 #include "check.h"
-#include "functions.h"
+#include "../abi.h"
+#include "../functions.h"
+#include "../memory.h"
+#include "../modules.h"
+#include "../sessions.h"
 #include "history.h"
 #include "journal.h"
-#include "memory.h"
-#include "modules.h"
-#include "sessions.h"
+#include "leaks.h"
+#include "streams.h"
 #include <sched.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
-
-/* A program may use a new tag for every message. Past this many, only each peer's totals are kept. */
-enum { MOST_TALLIES = 1 << 17 };
-
-struct tally {
-    int64_t sent, received;
-    uint64_t site; /* Of the last send. */
-};
 
 struct instant_site {
     uint32_t function;
@@ -25,7 +20,6 @@ struct instant_site {
 
 bool mqt_checking;
 
-static size_t tally_count;
 static int64_t left_out; /* Freed communicators for which the journal had no room. */
 static struct mqt_table instant_sites, instant_variables; /* Both lead to an instant_site. */
 static int64_t settled_elsewhere;                         /* Through a copy of the handle. */
@@ -55,37 +49,9 @@ void mqt_start_check(void)
             break;
         }
     }
+    mqt_find_check_queries();
     mqt_prepare_history();
     mqt_flush_journal();
-}
-
-static struct tally *tally_of(struct mqt_communicator *comm, int peer, int tag)
-{
-    uint64_t key = (uint64_t)peer << 32 | (uint32_t)tag;
-    struct tally *tally = mqt_get(&comm->tally_table, key);
-    if (tally || tally_count == MOST_TALLIES)
-        return tally;
-    tally = mqt_allocate(1, sizeof *tally);
-    if (!tally || !mqt_put(&comm->tally_table, key, tally))
-        return NULL;
-    tally_count++;
-    return tally;
-}
-
-void mqt_tally_sent(struct mqt_communicator *comm, const struct mqt_operation *send, int change)
-{
-    struct tally *tally = tally_of(comm, send->peer, send->tag);
-    if (tally)
-        tally->sent += change;
-    if (tally && change > 0)
-        tally->site = send->site;
-}
-
-void mqt_tally_received(struct mqt_communicator *comm, int source, int tag)
-{
-    struct tally *tally = tally_of(comm, source, tag);
-    if (tally)
-        tally->received++;
 }
 
 void mqt_note_instant_request(uint32_t function, uint64_t caller, mqt_word address)
@@ -108,11 +74,6 @@ void mqt_settle_instant_request(mqt_word address)
     } else {
         settled_elsewhere++;
     }
-}
-
-static uint32_t slot_count(const struct mqt_table *table)
-{
-    return table->slots ? table->mask + 1 : 0;
 }
 
 static void put_group(const struct mqt_communicator *comm, const struct mqt_group *group)
@@ -138,13 +99,17 @@ static void put_communicator(void *record, void *context)
     for (const struct mqt_peer *peer = mqt_pointer(comm->peers); peer; peer = mqt_pointer(peer->next))
         MQT_LINE("peer", comm->id, peer->rank, peer->sent, peer->received, peer->sent_digest,
                  peer->received_digest);
-    for (uint32_t i = 0; i < slot_count(&comm->tally_table) && mqt_journal_has_room(MQT_SUMMARIES); i++) {
-        const struct mqt_slot *slot = &comm->tally_table.slots[i];
-        const struct tally *tally = slot->value;
-        if (tally)
-            MQT_LINE("tag", comm->id, slot->key >> 32, (uint32_t)slot->key, tally->sent, tally->received,
-                     tally->site);
+    if (comm->is_unordered)
+        MQT_LINE("unordered", comm->id);
+    for (uint32_t i = 0; i < mqt_slot_count(&comm->channels); i++) {
+        const struct mqt_channel *channel = comm->channels.slots[i].value;
+        if (channel && channel->tag >= 0 && mqt_journal_has_room(MQT_SUMMARIES))
+            MQT_LINE("tag", comm->id, channel->peer, channel->tag, channel->sent, channel->received,
+                     channel->site);
     }
+    for (uint32_t i = 0; i < mqt_slot_count(&comm->channels) && !comm->is_unordered; i++)
+        if (comm->channels.slots[i].value)
+            mqt_journal_streams(comm, comm->channels.slots[i].value);
     for (const struct mqt_partner *each = mqt_pointer(comm->partners); each; each = mqt_pointer(each->next))
         if (each->lock)
             MQT_LINE("lock", comm->id, each->rank, each->site);
@@ -156,10 +121,7 @@ void mqt_journal_farewell(struct mqt_communicator *comm)
         put_communicator(comm, NULL);
     else
         left_out++;
-    for (uint32_t i = 0; i < slot_count(&comm->tally_table); i++)
-        mqt_release(comm->tally_table.slots[i].value, sizeof(struct tally));
-    tally_count -= comm->tally_table.count;
-    mqt_clear(&comm->tally_table);
+    mqt_release_channels(comm);
 }
 
 static void put_operation(const char *word, const struct mqt_operation *operation)
@@ -207,7 +169,7 @@ static void put_last_state(void)
     MQT_LINE("last", settled_elsewhere, left_out);
     mqt_scan(MQT_COMMUNICATORS, sizeof(struct mqt_communicator), put_communicator, NULL);
     mqt_scan(MQT_OPERATIONS, sizeof(struct mqt_operation), put_if_unfinished, NULL);
-    for (uint32_t i = 0; i < slot_count(&instant_sites); i++) {
+    for (uint32_t i = 0; i < mqt_slot_count(&instant_sites); i++) {
         const struct instant_site *site = instant_sites.slots[i].value;
         if (!site || !site->unsettled)
             continue;
@@ -219,6 +181,9 @@ static void put_last_state(void)
         mqt_journal_text(module->path);
     }
     put_python_sites();
+    mqt_journal_leaks();
+    if (mqt_lost_types)
+        mqt_journal_line("untyped");
     MQT_LINE("end", now(), process->phase != MQT_RUNNING, process->bypassed, process->exhausted,
              process->strangers, process->phase >= MQT_FINALIZING && mqt_has_sessions(),
              process->unseen_calls);

@@ -1,9 +1,9 @@
 /* The file in which a rank leaves what `mpiqueues watch --check` compares. Use it under the lock.
  * mpiqueues/explain/check/journal.py describes the format. */
-#ifndef MPIQUEUES_TRACKER_JOURNAL_H
-#define MPIQUEUES_TRACKER_JOURNAL_H
+#ifndef MPIQUEUES_TRACKER_CHECK_JOURNAL_H
+#define MPIQUEUES_TRACKER_CHECK_JOURNAL_H
 
-#include "root.h"
+#include "../root.h"
 
 /* False unless MPIQUEUES_CHECK names a folder in which the file can be made. */
 bool mqt_open_journal(void);
@@ -12,8 +12,8 @@ bool mqt_owns_journal(void);
 void mqt_flush_journal(void);
 
 /* The journal's size is limited. As it fills, what matters least is left out first, so that there is room for
- * the last state. Each value is the number of quarters of the limit up to which such lines are written. */
-enum mqt_detail { MQT_SINGLE_CALLS = 2, MQT_SUMMARIES = 3 };
+ * the last state. Each value is the number of sixteenths of the limit up to which such lines are written. */
+enum mqt_detail { MQT_TRACE = 3, MQT_TYPES = 6, MQT_SINGLE_CALLS = 8, MQT_SUMMARIES = 12 };
 bool mqt_journal_has_room(enum mqt_detail detail);
 
 /* Before a line that uses the number of a function or a reduction. Each is named once. */

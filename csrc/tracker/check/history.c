@@ -1,5 +1,5 @@
 #include "history.h"
-#include "behaviour.h"
+#include "../behaviour.h"
 #include "journal.h"
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #ifndef MPIQUEUES_TRACKER_CHECK_H
 #define MPIQUEUES_TRACKER_CHECK_H
 
-#include "state.h"
+#include "../state.h"
 
 MQT_SHARED bool mqt_checking;
 
@@ -16,12 +16,9 @@ void mqt_finish_check(void);
 void mqt_journal_farewell(struct mqt_communicator *comm);
 void mqt_journal_freed_receive(const struct mqt_operation *receive);
 
-/* Count the messages of each peer and tag. `change` is 1, or -1 for a send that is taken back. */
-void mqt_tally_sent(struct mqt_communicator *comm, const struct mqt_operation *send, int change);
-void mqt_tally_received(struct mqt_communicator *comm, int source, int tag);
-
-/* Requests that are complete from the start share a handle, so they are counted, and told apart by the
- * address of the program's variable. The first is for a call that made one, the second for one that names it.
+/* Requests that are complete from the start and have no stand-in share a handle. So they are counted, and
+ * told apart by the address of the program's variable. The first is for a call that made one, the second for
+ * one that names it.
  */
 void mqt_note_instant_request(uint32_t function, uint64_t caller, mqt_word address);
 void mqt_settle_instant_request(mqt_word address);

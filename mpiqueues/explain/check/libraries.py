@@ -1,0 +1,34 @@
+"""Whether a call was made by a library, whose code the user cannot be expected to change."""
+
+from __future__ import annotations
+
+import functools
+import re
+
+from ...base import elf
+from ...model import Frame, stacks
+
+# Compilers link the run-time library of coarrays into the program itself. These are its functions and its source file.
+LINKED_IN = re.compile(r"_gfortran_caf_\w+|mpi_caf\.c(\.o)?")
+# The calls of mpi4py are its user's, and so are those of a Python extension that is not installed.
+USERS_MODULE = re.compile(r".*/mpi4py/.*|(?!.*-packages/|/usr/lib).*\.(cpython-[^.]*|abi3)\.so")
+
+
+@functools.cache
+def _linked_in(module: str) -> range:
+    """The linker keeps the functions of one object file together."""
+    file = elf.load(module)
+    functions = file.functions() if file else ()
+    found = [
+        (start, end)
+        for name, source, start, end in functions
+        if "." not in name and LINKED_IN.fullmatch(source or name)
+    ]
+    return range(min(found)[0], max(found)[1] + 1) if found else range(0)
+
+
+def is_in_library(site: Frame, line: Frame) -> bool:
+    """`site` is as a journal gives it, and `line` what the module's file adds to that."""
+    if site.module and USERS_MODULE.fullmatch(site.module):
+        return False
+    return not stacks.is_own(line) or bool(site.module and site.address in _linked_in(site.module))
