@@ -43,7 +43,7 @@ OPENMPI_OBJECTS = [
 ]
 BORROWED = {"ucx": ["ucx/layer/*", *OPENMPI_OBJECTS], "mpich": ["ucx/layer/*"]}
 HOST = sources("host/cache", "host/callbacks", "host/queue", "host/report", "host/walk")
-TRACKER = ("tracker/*", "tracker/check/*", "tracker/wrappers/dlsym", "tracker/wrappers/endings")
+TRACKER = ("tracker/*", "tracker/check/*", "tracker/wrappers/dlsym", "tracker/wrappers/endings", "tracker/wrappers/hot")
 PLAIN = {
     "mqs-worker": HOST + sources("host/worker"),
     **{

@@ -4,7 +4,6 @@
 #define MPIQUEUES_TRACKER_COLLECTIVES_H
 
 #include "calls.h"
-#include "check/history.h"
 #include "handles.h"
 #include "operations.h"
 
@@ -58,8 +57,8 @@ static inline void mqt_number_collective(struct mqt_communicator *comm, struct m
     if (MQT_RARELY(!comm->history))
         comm->history = mqt_address(mqt_allocate(MQT_HISTORY, sizeof(struct mqt_collective)));
     struct mqt_collective *history = mqt_pointer(comm->history);
-    if (MQT_RARELY(mqt_checking) && comm->collective_count - comm->journaled == MQT_HISTORY)
-        mqt_journal_history(comm);
+    if (MQT_RARELY(mqt_checking))
+        mqt_check_start(operation, MQT_COLLECTIVE);
     mqt_begin(comm);
     operation->sequence = ++comm->collective_count;
     operation->state = MQT_PENDING;
@@ -69,8 +68,6 @@ static inline void mqt_number_collective(struct mqt_communicator *comm, struct m
                                     operation->peer,     operation->count,    operation->site};
     MQT_PUBLISH(operation->kind, MQT_COLLECTIVE);
     mqt_end(comm);
-    if (MQT_RARELY(mqt_checking))
-        mqt_check_start(operation, MQT_COLLECTIVE);
 }
 
 static inline void mqt_collective(struct mqt_call *call, enum mqt_form form, enum mqt_space space,

@@ -59,6 +59,7 @@ static void mark_freed(struct mqt_communicator *comm)
         return;
     mqt_remove(&mqt_communicators[comm->space], comm->handle, comm);
     comm->freed = comm->remembered = true;
+    mqt_generation++;
     if (mqt_checking) {
         mqt_count_freed(comm->handle);
         for (struct mqt_partner *each = mqt_pointer(comm->partners); each; each = mqt_pointer(each->next))

@@ -27,6 +27,7 @@ static void forget(mqt_word handle)
     if (!record)
         return;
     mqt_remove(&mqt_handles, handle, record);
+    mqt_generation++;
     MQT_PUBLISH(record->kind, 0);
     mqt_drop_group(mqt_pointer(record->group));
     mqt_drop_datatype(record->contents);

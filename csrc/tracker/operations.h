@@ -74,6 +74,20 @@ MQT_INLINE struct mqt_peer *mqt_peer_of(struct mqt_communicator *comm, int rank)
     return MQT_RARELY(!peer) ? mqt_add_peer(comm, rank) : peer;
 }
 
+MQT_INLINE void mqt_count_envelope(struct mqt_peer *peer, struct mqt_operation *send,
+                                   struct mqt_envelope envelope)
+{
+    struct mqt_envelope *recent = mqt_pointer(peer->recent);
+    uint64_t place = send->envelope = peer->written++;
+    recent[place % MQT_RECENT] = envelope;
+    send->sequence = ++peer->sent;
+    peer->sent_digest += mqt_hash_of_tag(envelope.tag);
+    if (MQT_RARELY(envelope.tag < peer->lowest_tag))
+        peer->lowest_tag = envelope.tag;
+    if (MQT_RARELY(envelope.tag > peer->highest_tag))
+        peer->highest_tag = envelope.tag;
+}
+
 MQT_INLINE void mqt_count_sent(struct mqt_communicator *comm, struct mqt_operation *send)
 {
     struct mqt_peer *peer = send->destination = mqt_peer_of(comm, send->peer);
@@ -86,15 +100,7 @@ MQT_INLINE void mqt_count_sent(struct mqt_communicator *comm, struct mqt_operati
     int64_t bytes;
     if (send->datatype_size < 0 || __builtin_mul_overflow(send->count, send->datatype_size, &bytes))
         bytes = MQT_NONE;
-    struct mqt_envelope *recent = mqt_pointer(peer->recent);
-    send->envelope = peer->written++;
-    recent[send->envelope % MQT_RECENT] = (struct mqt_envelope){send->tag, bytes, send->site};
-    send->sequence = ++peer->sent;
-    peer->sent_digest += mqt_hash_of_tag(send->tag);
-    if (send->tag < peer->lowest_tag)
-        peer->lowest_tag = send->tag;
-    if (send->tag > peer->highest_tag)
-        peer->highest_tag = send->tag;
+    mqt_count_envelope(peer, send, (struct mqt_envelope){send->tag, bytes, send->site});
 }
 
 /* Between `mqt_begin` and `mqt_end`. */

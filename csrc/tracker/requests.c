@@ -54,6 +54,8 @@ static void fail(struct mqt_operation *first, int result)
 {
     bool rejected = mqt_rejected(result, may_have_received(first));
     for (struct mqt_operation *operation = first; operation; operation = operation->next) {
+        if (mqt_checking)
+            mqt_check_failed(operation);
         if (rejected)
             mqt_undo(operation);
         else if (operation->state == MQT_PENDING) /* Such as a truncation, which uses up a message. */
@@ -144,6 +146,8 @@ void mqt_abandon(struct mqt_call *call)
     if (call->operation) {
         add_flaws(call->operation, MQT_MISCOUNTED);
         discard(call->operation);
+        call->operation = NULL; /* It may have been a shortcut's. */
+        mqt_generation++;
     }
     for (int i = 0; i < call->claim_count; i++)
         if (call->claims[i]) {

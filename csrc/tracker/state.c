@@ -8,6 +8,7 @@
 
 bool mqt_threaded;
 int mqt_locked;
+uint64_t mqt_generation = 1;
 unsigned mqt_changes;
 uint64_t mqt_small_tag_hashes[MQT_SMALL_TAGS];
 

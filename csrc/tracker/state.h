@@ -107,19 +107,31 @@ struct mqt_call {
     size_t claim_capacity, status_capacity;
 };
 
+/* See shortcuts.h. */
+struct mqt_shortcut {
+    uint64_t generation;
+    mqt_word type, comm;
+    int rank;
+    struct mqt_communicator *communicator;
+    struct mqt_peer *peer;
+    struct mqt_call call; /* It keeps its operation between calls, unpublished. */
+};
+
 struct mqt_thread {
     MQT_MEMBERS(MQT_THREAD)
     uint64_t stamp;
     struct mqt_call *inside;
     uintptr_t user_start, user_size; /* The code that called last, if it was the user's. */
     struct mqt_path *paths;
+    struct mqt_shortcut shortcuts[2];
     /* Outermost calls alternate between the first two, so a failed poll stays whole until it is replaced. */
     struct mqt_call calls[MQT_DEPTH];
 };
 
 MQT_SHARED bool mqt_threaded;
 MQT_SHARED int mqt_locked;
-MQT_SHARED unsigned mqt_changes; /* Tells a dump that another thread was at work. */
+MQT_SHARED uint64_t mqt_generation; /* From 1. It rises when what a shortcut points to may have gone. */
+MQT_SHARED unsigned mqt_changes;    /* Tells a dump that another thread was at work. */
 MQT_SHARED uint64_t mqt_small_tag_hashes[MQT_SMALL_TAGS];
 
 /* Makes the process record and the tables that describe the state, once. False if there is no memory. */

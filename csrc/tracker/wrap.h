@@ -11,6 +11,7 @@
 #include "layers.h"
 #include "lifecycle.h"
 #include "messages.h"
+#include "shortcuts.h"
 #include "vectors.h"
 #include "waits.h"
 #include "windows.h"
@@ -48,8 +49,9 @@
 #define ORIGIN enum mqt_door door, uintptr_t caller, uintptr_t frame
 #define HERE(door) door, (uintptr_t)__builtin_return_address(0), (uintptr_t)__builtin_dwarf_cfa()
 
+#define MARGIN union { uint64_t words[8]; struct mqt_layer_call saved; } margin
 #define TRACK(name, declared, passed, before, after) \
-    union { uint64_t words[8]; struct mqt_layer_call saved; } margin; \
+    MARGIN; \
     mqt_code next = mqt_direct(MQT_##name, door); \
     if (MQT_RARELY(!next)) { \
         next = mqt_resolve(MQT_##name, door); \
@@ -60,16 +62,17 @@
             return result; \
         } \
     } \
+    RECORD(name, declared, passed, before, after)
+
+#define RECORD(name, declared, passed, before, after) \
     struct mqt_call *call = mqt_enter(MQT_##name, door, caller, frame, (uintptr_t)&margin); \
     if (MQT_RARELY(!call)) \
         return FORWARD(declared, passed); \
     bool polling = false; \
     before; \
-    CHECK(mqt_check_call(call)); \
     struct mqt_ticket ticket = mqt_publish(call, polling); \
     int result = FORWARD(declared, passed); \
     if (mqt_resume(call, ticket)) { \
-        CHECK(mqt_check_return(call, result)); \
         after; \
         mqt_leave(call, ticket, result); \
     } \
@@ -94,21 +97,67 @@
         after; \
     return result;
 
-#define DOORS(speed, name, T, parameters, ...) \
-    static int wrap_##name(DECLARE(T, LIST parameters), ORIGIN) { enum { COUNT_WIDTH = sizeof(T), FUNCTION = MQT_##name }; __VA_ARGS__ } \
-    MQT_EXPORT speed int MPI_##name(DECLARE(T, LIST parameters)) { return wrap_##name(LIST parameters, HERE(MQT_MPI)); } \
-    MQT_EXPORT speed int PMPI_##name(DECLARE(T, LIST parameters)) { return wrap_##name(LIST parameters, HERE(MQT_PMPI)); }
+#define DOORS(speed, name, T, parameters, way) \
+    MQT_EXPORT speed int MPI_##name(DECLARE(T, LIST parameters)) { return way(LIST parameters, HERE(MQT_MPI)); } \
+    MQT_EXPORT speed int PMPI_##name(DECLARE(T, LIST parameters)) { return way(LIST parameters, HERE(MQT_PMPI)); }
+#define WAY(way, T, parameters) int way(DECLARE(T, LIST parameters), ORIGIN)
+#define BODY(HOW, name, T, parameters, ...) \
+    enum { COUNT_WIDTH = sizeof(T), FUNCTION = MQT_##name }; \
+    HOW(name, (DECLARE(T, LIST parameters)), parameters, __VA_ARGS__)
+#define WRAPPER(HOW, name, T, parameters, ...) \
+    static WAY(wrap_##name, T, parameters) { BODY(HOW, name, T, parameters, __VA_ARGS__) } \
+    DOORS(, name, T, parameters, wrap_##name)
 
-#define DEFINE_CALL(name, T, parameters, ...) \
-    DOORS(, name, T, parameters, TRACK(name, (DECLARE(T, LIST parameters)), parameters, __VA_ARGS__))
-#define DEFINE_HOT(name, T, parameters, ...) \
-    DOORS(__attribute__((flatten)), name, T, parameters, TRACK(name, (DECLARE(T, LIST parameters)), parameters, __VA_ARGS__))
-#define DEFINE_NOTE(name, T, parameters, ...) \
-    DOORS(, name, T, parameters, WATCH(name, (DECLARE(T, LIST parameters)), parameters, __VA_ARGS__))
+#ifndef MQT_WITHOUT_CHECK
+
+#define DEFINE_CALL(...) WRAPPER(TRACK, __VA_ARGS__)
+#define DEFINE_NOTE(...) WRAPPER(WATCH, __VA_ARGS__)
 #define DEFINE_CALL0(name, T, parameters, ...) \
     static int wrap_##name(ORIGIN) { TRACK(name, (void), (), __VA_ARGS__) } \
     MQT_EXPORT int MPI_##name(void) { return wrap_##name(HERE(MQT_MPI)); } \
     MQT_EXPORT int PMPI_##name(void) { return wrap_##name(HERE(MQT_PMPI)); }
+#ifdef HOT_IS_BEHIND
+#define DEFINE_HOT(name, T, parameters, ...) \
+    WAY(mqt_general_##name, T, parameters) \
+    { \
+        if (mqt_active && !mqt_checking) \
+            __atomic_store_n(&mqt_hot[MQT_##name][door], mqt_direct(MQT_##name, door), __ATOMIC_RELAXED); \
+        BODY(TRACK, name, T, parameters, __VA_ARGS__) \
+    }
+#else
+#define DEFINE_HOT DEFINE_CALL
+#endif
+#define DEFINE_SHORT DEFINE_HOT
+
+#else
+
+#define HOT_WRAPPER(shortcut, name, T, parameters, ...) \
+    WAY(mqt_general_##name, T, parameters); \
+    static WAY(wrap_##name, T, parameters) \
+    { \
+        MARGIN; \
+        mqt_code next = __atomic_load_n(&mqt_hot[MQT_##name][door], __ATOMIC_RELAXED); \
+        if (MQT_RARELY(!next)) \
+            return mqt_general_##name(LIST parameters, door, caller, frame); \
+        shortcut(name, (DECLARE(T, LIST parameters)), parameters) \
+        BODY(RECORD, name, T, parameters, __VA_ARGS__) \
+    } \
+    DOORS(__attribute__((flatten)), name, T, parameters, wrap_##name)
+#define SHORTCUT(name, declared, passed) \
+    enum mqt_kind kind = MQT_##name == MQT_Send ? MQT_SEND : MQT_RECEIVE; \
+    struct mqt_thread *thread = mqt_self; \
+    if (__builtin_expect(mqt_find_shortcut(thread, kind, PACKED, caller), true)) { \
+        uint64_t stamp = mqt_begin_shortcut(thread, kind, PACKED, caller, (uintptr_t)&margin); \
+        return mqt_end_shortcut(thread, kind, stamp, FORWARD(declared, passed)); \
+    }
+
+#define DEFINE_CALL(...)
+#define DEFINE_NOTE(...)
+#define DEFINE_CALL0(...)
+#define DEFINE_HOT(...) HOT_WRAPPER(SKIP, __VA_ARGS__)
+#define DEFINE_SHORT(...) HOT_WRAPPER(SHORTCUT, __VA_ARGS__)
+
+#endif
 
 #define ROW(level, kind, ...) WRAP_##level(DEFINE_##kind(__VA_ARGS__))
 #include "calls.def"

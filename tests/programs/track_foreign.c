@@ -1,7 +1,8 @@
 /* The tracker on a stub MPI, for architectures that have no MPI here. From the top of the checkout:
  *
  *   $CC -std=gnu11 -D_GNU_SOURCE -g -O2 -static -pthread -Icsrc/tracker tests/programs/track_foreign.c \
- *       $(ls csrc/tracker/[a-z]*.c | grep -v loader.c) csrc/tracker/wrappers/mpi3.c -o track_foreign
+ *       $(ls csrc/tracker/[a-z]*.c | grep -v loader.c) csrc/tracker/check/[a-z]*.c \
+ *       csrc/tracker/wrappers/{mpi3,hot}.c -o track_foreign
  *
  * It is rank 0 of 4. When it prints "ready 0 PID", MPI_COMM_WORLD has
  *

@@ -18,7 +18,7 @@ struct instant_site {
     int64_t unsettled;
 };
 
-bool mqt_checking;
+bool mqt_has_check;
 
 static int64_t left_out; /* Freed communicators for which the journal had no room. */
 static struct mqt_table instant_sites, instant_variables; /* Both lead to an instant_site. */
@@ -36,7 +36,7 @@ void mqt_start_check(void)
     static const char *const job_variables[] = {"PMIX_NAMESPACE", "SLURM_STEP_ID"};
     if (mqt_checking) /* MPI has been started before, with a session. */
         return;
-    mqt_checking = mqt_open_journal();
+    mqt_has_check = mqt_open_journal();
     if (!mqt_checking)
         return;
     MQT_LINE("process", getpid(), mqt_process->world_rank, mqt_process->world_size, now());

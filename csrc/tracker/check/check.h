@@ -5,7 +5,12 @@
 
 #include "../state.h"
 
-MQT_SHARED bool mqt_checking;
+MQT_SHARED bool mqt_has_check;
+#ifdef MQT_WITHOUT_CHECK /* For code that is run only if there is none. */
+#define mqt_checking false
+#else
+#define mqt_checking mqt_has_check
+#endif
 
 /* When tracking starts. It sets `mqt_checking` if a check was asked for. */
 void mqt_start_check(void);

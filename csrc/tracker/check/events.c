@@ -4,6 +4,7 @@
 #include "../requests.h"
 #include "../sites.h"
 #include "buffers.h"
+#include "history.h"
 #include "leaks.h"
 #include "streams.h"
 #include "trace.h"
@@ -33,6 +34,11 @@ static bool replaces(enum mqt_function function)
            function == MQT_Isendrecv_replace || function == MQT_Isendrecv_replace_c;
 }
 
+static bool exchanges(enum mqt_function function)
+{
+    return function == MQT_Sendrecv || function == MQT_Sendrecv_c || replaces(function);
+}
+
 static void lend(struct mqt_operation *operation, enum mqt_kind kind)
 {
     struct mqt_borrower borrower = {operation->function, operation->site, kind == MQT_RECEIVE,
@@ -45,11 +51,15 @@ void mqt_check_start(struct mqt_operation *operation, enum mqt_kind kind)
 {
     struct mqt_communicator *comm = mqt_communicator_of(operation);
     operation->starter = mqt_self;
+    if (kind == MQT_COLLECTIVE && comm->collective_count - comm->journaled == MQT_HISTORY)
+        mqt_journal_history(comm);
     if (kind == MQT_MESSAGE)
         operation->function = (uint16_t)mqt_self->inside->function;
     mqt_trace_start(operation, kind == MQT_MESSAGE ? MQT_RECEIVE : kind);
-    if (kind == MQT_MESSAGE)
-        mqt_trace_wait(operation, mqt_self->inside);
+    /* MPI_Sendrecv waits for its send once it has posted its receive too. */
+    if (kind == MQT_MESSAGE || (operation->waiter && !(kind == MQT_SEND && exchanges(operation->function))))
+        for (struct mqt_operation *each = operation; each; each = each->next)
+            mqt_trace_wait(each, mqt_self->inside);
     if (kind != MQT_SEND && kind != MQT_RECEIVE)
         return;
     mqt_transfers++;
@@ -121,22 +131,11 @@ void mqt_check_other_request(mqt_word handle, const struct mqt_call *call)
     mqt_end_tied_loans(handle, call);
 }
 
-void mqt_check_call(const struct mqt_call *call)
+/* It may have taken its place in the streams on some ranks, and not on others. */
+void mqt_check_failed(const struct mqt_operation *operation)
 {
-    mqt_lock();
-    for (struct mqt_operation *operation = call->operation; operation; operation = operation->next)
-        if (operation->waiter)
-            mqt_trace_wait(operation, call);
-    mqt_unlock();
-}
-
-/* A collective that fails may have taken its place in the streams on some ranks, and not on others. */
-void mqt_check_return(const struct mqt_call *call, int result)
-{
-    mqt_lock();
-    if (result != 0 && call->operation && call->operation->kind == MQT_COLLECTIVE)
-        mqt_communicator_of(call->operation)->is_unordered = true;
-    mqt_unlock();
+    if (operation->kind == MQT_COLLECTIVE)
+        mqt_communicator_of(operation)->is_unordered = true;
 }
 
 void mqt_check_probe(const struct mqt_call *call, int result, mqt_word flag, mqt_word status)

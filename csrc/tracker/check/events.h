@@ -7,12 +7,14 @@
 /* These are used under the lock. */
 /* A send or a receive has been given its buffer, in the call that this thread is in. */
 void mqt_check_data(struct mqt_operation *operation, struct mqt_datatype *type);
-/* It is about to enter the MPI. A message is one that a matched probe has just taken. */
+/* It is about to enter the MPI. A collective is not numbered yet. A message is one that a matched probe has
+ * just taken. */
 void mqt_check_start(struct mqt_operation *operation, enum mqt_kind kind);
 /* MPI_Mrecv is about to receive such a message. */
 void mqt_check_matched_receive(struct mqt_operation *receive);
 void mqt_check_received(struct mqt_operation *receive, int source, int tag);
 void mqt_check_withdrawn(const struct mqt_operation *send);
+void mqt_check_failed(const struct mqt_operation *operation);
 /* `call` tells the program that the operations of a request are complete. */
 void mqt_check_completed(struct mqt_operation *operation, const struct mqt_call *call);
 /* Nothing more will be learnt of it. The second is for one whose record is about to be used again. */
@@ -22,9 +24,6 @@ void mqt_check_freed(struct mqt_operation *operation);
 void mqt_check_other_request(mqt_word handle, const struct mqt_call *call);
 
 /* These take the lock. */
-/* Just before any call enters the MPI, and just after. */
-void mqt_check_call(const struct mqt_call *call);
-void mqt_check_return(const struct mqt_call *call, int result);
 /* After a probe that leaves the message where it is. */
 void mqt_check_probe(const struct mqt_call *call, int result, mqt_word flag, mqt_word status);
 /* Gives a send that was complete from the start a request of its own, at `request`. Returns whether it did.

@@ -32,7 +32,8 @@ void mqt_trace_start(struct mqt_operation *operation, enum mqt_kind kind)
         return;
     mqt_journal_name(operation->function);
     if (kind == MQT_COLLECTIVE)
-        MQT_LINE("+collective", comm->id, operation->function, operation->site, operation->sequence, 0, 0);
+        MQT_LINE("+collective", comm->id, operation->function, operation->site, comm->collective_count + 1, 0,
+                 0);
     else if (kind == MQT_SEND)
         MQT_LINE("+send", comm->id, operation->function, operation->site, operation->peer, operation->tag,
                  operation->mode);
