@@ -58,6 +58,19 @@ static void ping_pong(const struct calls *mpi)
         mpi->Send(&out, 1, MPI_DOUBLE, 0, 1, WORLD);
 }
 
+/* No call has the datatype or the tag of the one before it. */
+static void varied_ping_pong(const struct calls *mpi)
+{
+    static int tag;
+    tag = (tag + 1) % 100;
+    MPI_Datatype type = tag % 2 ? MPI_DOUBLE : MPI_INT64_T;
+    if (rank == 0)
+        mpi->Send(&out, 1, type, 1, tag, WORLD);
+    mpi->Recv(&in, 1, type, 1 - rank, tag, WORLD, MPI_STATUS_IGNORE);
+    if (rank == 1)
+        mpi->Send(&out, 1, type, 0, tag, WORLD);
+}
+
 /* One Jacobi sweep over a periodic strip. */
 static void halo(const struct calls *mpi)
 {
@@ -158,6 +171,7 @@ int main(int argc, char **argv)
         MPI_Wait(&idle, MPI_STATUS_IGNORE);
     } else {
         compare("ping-pong", ping_pong, 500, 2);
+        compare("varied-ping-pong", varied_ping_pong, 500, 2);
         compare("halo", halo, 20, 1);
     }
     return MPI_Finalize();

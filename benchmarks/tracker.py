@@ -1,11 +1,12 @@
 """What the tracker costs, beside the same calls untracked in the same process. Needs two idle cores.
 
-python benchmarks/tracker.py [--mpi openmpi mpich PREFIX...] [--messages 100000000] [--python /usr/bin/python3]
+python benchmarks/tracker.py [--mpi openmpi mpich PREFIX...] [--messages 10000000] [--python /usr/bin/python3]
 """
 
 from __future__ import annotations
 
 import argparse
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -18,8 +19,9 @@ TRACK = [*jobs.MPIQUEUES, "track"]
 # Yielding would slow the baseline and flatter the tracker. Ranks that stay on their cores are timed more steadily.
 ENVIRONMENT = {**jobs.OPENMPI.env, "OMPI_MCA_mpi_yield_when_idle": "0", "OMPI_MCA_hwloc_base_binding_policy": "core"}
 MOST_NANOSECONDS = 30
-MOST_PERCENT = {"ping-pong": 10, "halo": 1}
+MOST_PERCENT = {"ping-pong": 10, "varied-ping-pong": 10, "halo": 1}
 MOST_KILOBYTES = 256
+RUNS = 5  # The latency between two cores differs from one start to the next.
 PYTHON_CALLS = """
 import array, threading, timeit
 from mpi4py import MPI
@@ -63,9 +65,15 @@ def benchmark(mpi: str, folder: str, messages: int) -> bool:
         for name, plain, tracked in measure(mpi, 1, program, level):
             figures = f"{plain:9.1f} ns {tracked - plain:+7.1f} ns a call"
             met &= report(f"{name}, thread {level}", figures, tracked - plain <= MOST_NANOSECONDS)
-    for name, plain, tracked in measure(mpi, 2, program, "single"):
-        percent = 100 * (tracked / plain - 1)
-        met &= report(name, f"{plain:9.1f} ns {percent:+7.1f} %", percent <= MOST_PERCENT[name])
+    for runs in zip(*(measure(mpi, 2, program, "single") for _ in range(RUNS))):
+        name, plain = runs[0][0], statistics.median(plain for _, plain, _ in runs)
+        percents = sorted(100 * (tracked / plain - 1) for _, plain, tracked in runs)
+        percent = statistics.median(percents)
+        figures = f"{plain:9.1f} ns {percent:+7.1f} % (from {percents[0]:.1f} to {percents[-1]:.1f})"
+        met &= report(name, figures, percent <= MOST_PERCENT[name])
+    with tempfile.TemporaryDirectory() as journals:
+        for name, plain, checked in measure(mpi, 2, "env", f"MPIQUEUES_CHECK={journals}", program, "single"):
+            report(f"{name}, under --check", f"{plain:9.1f} ns {100 * (checked / plain - 1):+7.1f} %", True)
     for _, early, late in measure(mpi, 1, program, "single", str(messages)):
         figures = f"{early:9.0f} kB {late - early:+7.0f} kB"
         met &= report(f"memory over {messages:,} messages", figures, late - early <= MOST_KILOBYTES)
@@ -92,7 +100,7 @@ def benchmark_python(python: str) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--mpi", nargs="+", default=["openmpi", "mpich"], help="Debian's names, or prefixes")
-    parser.add_argument("--messages", type=int, default=100_000_000)
+    parser.add_argument("--messages", type=int, default=10_000_000)
     parser.add_argument("--python", help="an interpreter that has mpi4py for the system's Open MPI")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

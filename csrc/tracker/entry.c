@@ -6,6 +6,7 @@
 #include "modules.h"
 #include "python_sites.h"
 #include "requests.h"
+#include "shortcuts.h"
 #include "sites.h"
 #include "windows.h"
 #include <pthread.h>
@@ -24,6 +25,7 @@ static void abandon_below(struct mqt_thread *thread, uintptr_t frame)
         call->stamp = ++thread->stamp;
         mqt_abandon(call);
         mqt_abandon_epoch(call);
+        mqt_equip_shortcuts(thread);
     }
 }
 
@@ -56,6 +58,8 @@ static struct mqt_thread *adopt_thread(void)
     if (thread && has_exit_key)
         pthread_setspecific(exit_key, thread);
     mqt_unlock();
+    if (thread)
+        mqt_equip_shortcuts(thread);
     return mqt_self = thread;
 }
 

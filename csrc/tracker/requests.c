@@ -147,7 +147,6 @@ void mqt_abandon(struct mqt_call *call)
         add_flaws(call->operation, MQT_MISCOUNTED);
         discard(call->operation);
         call->operation = NULL; /* It may have been a shortcut's. */
-        mqt_generation++;
     }
     for (int i = 0; i < call->claim_count; i++)
         if (call->claims[i]) {

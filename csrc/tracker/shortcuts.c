@@ -1,9 +1,10 @@
 #include "shortcuts.h"
 #include "requests.h"
 
-void mqt_equip_shortcut(struct mqt_thread *thread, enum mqt_kind kind)
+static void equip(struct mqt_thread *thread, enum mqt_kind kind)
 {
     struct mqt_operation *operation = mqt_new_operation(NULL, 0);
+    mqt_shortcut_of(thread, kind)->generation = 0;
     if (!operation)
         return;
     operation->state = MQT_PENDING;
@@ -16,6 +17,15 @@ void mqt_equip_shortcut(struct mqt_thread *thread, enum mqt_kind kind)
     call->operation = operation;
 }
 
+void mqt_equip_shortcuts(struct mqt_thread *thread)
+{
+    mqt_lock();
+    for (enum mqt_kind kind = MQT_SEND; kind <= MQT_RECEIVE; kind++)
+        if (!mqt_shortcut_of(thread, kind)->call.operation)
+            equip(thread, kind);
+    mqt_unlock();
+}
+
 /* The operation is freed as any other is, so the shortcut will need a new one. */
 int mqt_end_shortcut_slowly(struct mqt_call *call, uint64_t stamp, int result)
 {
@@ -23,10 +33,8 @@ int mqt_end_shortcut_slowly(struct mqt_call *call, uint64_t stamp, int result)
     if (mqt_resume(call, ticket)) {
         mqt_finish(call, result, 0);
         mqt_leave(call, ticket, result);
-        mqt_lock();
         call->operation = NULL;
-        mqt_generation++;
-        mqt_unlock();
+        mqt_equip_shortcuts(call->thread);
     }
     return result;
 }

@@ -13,8 +13,8 @@ MQT_INLINE struct mqt_shortcut *mqt_shortcut_of(struct mqt_thread *thread, enum 
     return &thread->shortcuts[kind == MQT_RECEIVE];
 }
 
-/* Gives the shortcut an operation, for later calls. Under the lock. */
-void mqt_equip_shortcut(struct mqt_thread *thread, enum mqt_kind kind);
+/* Gives an operation to each that has none. It takes the lock. */
+void mqt_equip_shortcuts(struct mqt_thread *thread);
 
 /* It takes a datatype and a peer that the ordinary way has met. Under the lock. */
 MQT_INLINE bool mqt_fit_shortcut(struct mqt_shortcut *shortcut, enum mqt_kind kind,
@@ -40,7 +40,8 @@ MQT_INLINE bool mqt_fit_shortcut(struct mqt_shortcut *shortcut, enum mqt_kind ki
 }
 
 /* Whether the call can take it: an outermost one from the user's own code, with no wildcard. If so, the lock
- * is held until `mqt_begin_shortcut` ends. */
+ * is held until `mqt_begin_shortcut` ends. Nothing here makes a call, so the arguments stay in their
+ * registers. */
 MQT_INLINE bool mqt_find_shortcut(struct mqt_thread *thread, enum mqt_kind kind,
                                   const struct mqt_message *message, uintptr_t caller)
 {
@@ -48,13 +49,12 @@ MQT_INLINE bool mqt_find_shortcut(struct mqt_thread *thread, enum mqt_kind kind,
                    ((int)message->count | message->peer | message->tag) < 0 || !mqt_active || thread->inside))
         return false;
     struct mqt_shortcut *shortcut = mqt_shortcut_of(thread, kind);
-    mqt_lock();
+    if (!mqt_try_lock())
+        return false;
     if (!MQT_RARELY(shortcut->generation != mqt_generation || shortcut->type != message->type ||
                     shortcut->comm != message->comm || shortcut->rank != message->peer) ||
         mqt_fit_shortcut(shortcut, kind, message))
         return true;
-    if (MQT_RARELY(!shortcut->call.operation))
-        mqt_equip_shortcut(thread, kind);
     mqt_unlock();
     return false;
 }

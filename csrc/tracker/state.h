@@ -140,9 +140,14 @@ bool mqt_create_state(void);
 void mqt_note_unseen_calls(void);
 void mqt_wait_for_lock(void);
 
+MQT_INLINE bool mqt_try_lock(void)
+{
+    return !MQT_RARELY(mqt_threaded) || !__atomic_exchange_n(&mqt_locked, 1, __ATOMIC_ACQUIRE);
+}
+
 MQT_INLINE void mqt_lock(void)
 {
-    if (MQT_RARELY(mqt_threaded) && __atomic_exchange_n(&mqt_locked, 1, __ATOMIC_ACQUIRE))
+    if (!mqt_try_lock())
         mqt_wait_for_lock();
 }
 

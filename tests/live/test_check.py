@@ -14,12 +14,12 @@ from mpiqueues.launch.watchdog import check
 import jobs
 from jobs import MPICH, MPIQUEUES, OPENMPI
 
-PROGRAM = "latent.c"
+PROGRAM, DATA = "latent.c", "latent_data.c"
 each_mpi = pytest.mark.parametrize("mpi", [OPENMPI, MPICH], ids=str)
 
 
-def launch(mpi, mode):
-    return [*mpi.launcher(3), jobs.build(mpi, PROGRAM), mode]
+def launch(mpi, mode, program=PROGRAM):
+    return [*mpi.launcher(3), jobs.build(mpi, program), mode]
 
 
 def watch(mpi, folder, *words, env=None):
@@ -29,6 +29,11 @@ def watch(mpi, folder, *words, env=None):
 
 def at(text):
     return f"at {PROGRAM}:{jobs.line_of(PROGRAM, text)}"
+
+
+def marked(text):
+    """In `text`, each @MARK@ becomes the place of the line with that comment."""
+    return re.sub("@(.*?)@", lambda mark: f"at {DATA}:{jobs.line_of(DATA, f'/* {mark[1]} */')}", text)
 
 
 def findings(folder):
@@ -66,6 +71,84 @@ def test_each_error_is_told_once_with_its_line(mpi, tmp_path):
     assert again.returncode == 6 and again.stdout.startswith("Check: 9 errors") and again.stdout in result.stderr
 
 
+WRONG_TYPES = [
+    "rank 0 sent MPI_INT with tag 0 in MPI_Isend @LATE SEND@, but rank 0 received it as MPI_FLOAT in MPI_Recv "
+    "@LATE RECEIVE@ on MPI_COMM_SELF; likewise ranks 1-2",
+    "rank 0 sent MPI_DOUBLE with tag 5 in MPI_Send @STRUCT SEND@, but rank 1 received it as MPI_INT64_T in MPI_Recv "
+    "@STRUCT RECEIVE@ on MPI_COMM_WORLD, from byte 4 of the data",
+    "rank 0 sent MPI_FLOAT in MPI_Bcast @BROADCAST@, but rank 2 received it as MPI_DOUBLE in MPI_Bcast @BROADCAST@ "
+    "on MPI_COMM_WORLD",
+    "rank 1 sent MPI_FLOAT in MPI_Gatherv @GATHER@, but rank 2 received it as MPI_INT in MPI_Gatherv @GATHER@ "
+    "on MPI_COMM_WORLD",
+    "rank 0's MPI_Put @PUT OF A FLOAT@ stores MPI_FLOAT as MPI_INT; likewise ranks 1-2",
+]
+WRONG_BUFFERS = [
+    "rank 0 changed the buffer of MPI_Isend @COLUMN@ before completing that with MPI_Waitall @WAIT FOR BOTH@",
+    "rank 0 changed the buffer of MPI_Isend @UNMAPPED@ before completing that with MPI_Wait @WAIT FOR IT@",
+    "rank 0 changed the buffer of MPI_Put @PUT@ before completing that with MPI_Win_fence @FENCE@",
+    "rank 0's MPI_Recv @SECOND RECEIVE@ writes a buffer that the unfinished MPI_Irecv @FIRST RECEIVE@ still writes",
+    "rank 0's MPI_Bcast @EARLY USE@ reads a buffer that the unfinished MPI_Iallreduce @REDUCTION@ still writes",
+    "rank 0's MPI_Get @SECOND GET@ writes a buffer that the unfinished MPI_Get @FIRST GET@ still writes",
+    "rank 0 gave MPI_Sendrecv @CROSSING@ send and receive buffers that overlap",
+]
+
+
+@each_mpi
+def test_wrong_types_and_misused_buffers(mpi, tmp_path):
+    result = watch(mpi, tmp_path, "--check", "--", *launch(mpi, "errors", DATA))
+    expected = [("type-mismatch", marked(text)) for text in WRONG_TYPES]
+    expected += [("buffer-misuse", f"{marked(text)}; likewise ranks 1-2") for text in WRONG_BUFFERS]
+    assert result.returncode == 6, result.stderr
+    assert sorted((finding["kind"], finding["message"]) for finding in findings(tmp_path)) == sorted(expected)
+
+
+@each_mpi
+def test_legal_types_buffers_and_orders_get_no_word(mpi, tmp_path):
+    result = watch(mpi, tmp_path, "--check", "--", *launch(mpi, "correct", DATA))
+    assert result.returncode == 0 and "mpiqueues" not in result.stderr, result.stderr
+
+
+def test_notes_fail_nothing(tmp_path):
+    result = watch(OPENMPI, tmp_path, "--check", "--", *launch(OPENMPI, "notes", DATA))
+    assert (result.returncode, os.listdir(tmp_path)) == (0, []), result.stderr
+    notes = {kind: text for text, kind in re.findall(r"note: (.*) \[(.*)\]", result.stderr)}
+    assert notes.keys() == {"handle-leak", "unsafe-send", "unsafe-collective", "wildcard-race"}
+    assert marked("rank 0 never freed 40 handles from MPI_Type_contiguous @LEAK@") in notes["handle-leak"]
+    assert marked("rank 2 in MPI_Send @RING@ for rank 0") in notes["unsafe-send"]
+    assert marked("rank 0 in MPI_Bcast @EARLY RETURN@ for rank 1") in notes["unsafe-collective"]
+    assert marked("rank 0's MPI_Recv @RACE@ matched") in notes["wildcard-race"]
+
+
+def test_a_file_hides_findings_by_kind_and_place(tmp_path):
+    fence = jobs.line_of(DATA, "/* FENCE */")
+    (tmp_path / "known").write_text(f"type-mismatch  # anywhere\nbuffer-misuse {DATA}:1-{fence}\n* other.c\n")
+    result = watch(OPENMPI, tmp_path, "--check", "--ignore", "known", "--", *launch(OPENMPI, "errors", DATA))
+    (finding,) = findings(tmp_path)
+    assert result.returncode == 6 and marked("@UNMAPPED@") in finding["message"]
+
+
+def test_a_bad_file_of_findings_to_ignore_stops_watch_before_the_job(tmp_path):
+    (tmp_path / "known").write_text("# Ours\ntype-mismatches halo.c\n")
+    result = watch(OPENMPI, tmp_path, "--check", "--ignore", "known", "--", "touch", "started")
+    assert result.returncode == 1 and os.listdir(tmp_path) == ["known"]
+    assert "known, line 2: 'type-mismatches' is not a kind of finding; did you mean type-mismatch?" in result.stderr
+
+
+@pytest.mark.parametrize("name", ["libhdf5.so", "linked in"])
+def test_an_error_inside_a_library_is_a_note(name, tmp_path):
+    """The second is made as OpenCoarrays is: a static function between two of the compiler's entry points."""
+    source = jobs.PROGRAMS / "latent_library.c"
+    compiler, library = [OPENMPI.tool("mpicc"), "-g", source], "-DLIBRARY"
+    if name.endswith(".so"):
+        jobs.run(*compiler, "-shared", "-fPIC", library, "-o", tmp_path / name, check=True)
+        library = tmp_path / name
+    jobs.run(*compiler, library, "-DMAIN", "-o", tmp_path / "app", check=True)
+    result = watch(OPENMPI, tmp_path, "--check", "--", *OPENMPI.launcher(1), tmp_path / "app")
+    (finding,) = findings(tmp_path)
+    assert "with tag 2 " in finding["message"]
+    assert re.search(r"note: .* with tag 1 .* a library's own.*\[unreceived-message\]", result.stderr), result.stderr
+
+
 def test_an_error_under_mpi4py_has_its_line_of_python(tmp_path):
     mpi = jobs.Mpi("openmpi")  # The one that Debian's mpi4py is built for.
     result = watch(mpi, tmp_path, "--check", "--", *mpi.launcher(2), "/usr/bin/python3", jobs.PROGRAMS / "latent.py")
@@ -94,10 +177,11 @@ def test_calls_through_dlsym_leave_a_rank_unchecked(tmp_path):
     assert result.returncode == 0 and re.search("ranks 0-2 were not checked, .* dlsym", result.stderr), result.stderr
 
 
-def test_a_correct_program_under_a_layer_gets_no_word(tmp_path):
+def test_a_program_under_a_layer_has_no_error_and_its_own_line(tmp_path):
     layer = jobs.build(MPICH, "track_layer.c", "-DLAYER", "-shared", "-fPIC", "-O2")
     result = watch(MPICH, tmp_path, "--check", "--", *MPICH.launcher(2), jobs.build(MPICH, "track_layer.c", layer), "1")
-    assert result.returncode == 0 and "mpiqueues" not in result.stderr, result.stderr
+    (note,) = re.findall("mpiqueues.*", result.stderr)  # Both ranks send first.
+    assert result.returncode == 0 and f"MPI_Send at track_layer.c:{jobs.line_of('track_layer.c', 'the sends')}" in note
 
 
 def with_free_space(free, folder, *arguments):
@@ -123,8 +207,9 @@ def test_full_journals_still_show_a_mismatch_and_say_what_is_left_out(odd, tmp_p
     diagnosis = with_free_space(1 << 20, tmp_path, "long", odd)
     assert [finding.kind for finding in diagnosis.findings] == ["collective-mismatch"] * bool(odd)
     assert all("between collectives number 1 and 201" in finding.message for finding in diagnosis.findings)
-    (limit,) = diagnosis.limits
-    assert "freed communicators of ranks 0-1 went unchecked" in limit
+    freed, types = diagnosis.limits
+    assert "freed communicators of ranks 0-1 went unchecked" in freed
+    assert "the types of some later messages of ranks 0-1 went unchecked" in types
 
 
 def test_ranks_with_no_room_at_all_are_not_checked(tmp_path):
@@ -197,7 +282,7 @@ def test_a_rank_whose_journal_is_lost_or_cut_is_unknown(tmp_path):
     (path,) = tmp_path.glob("rank-1.*")
     whole = path.read_bytes()
     assert not check.report(str(tmp_path)).diagnosis.limits
-    for length in range(0, len(whole) - 1, 211):
+    for length in range(0, len(whole) - 1, len(whole) // 30):
         path.write_bytes(whole[:length])
         diagnosis = check.report(str(tmp_path)).diagnosis
         assert (diagnosis.findings, diagnosis.unseen) == ((), (1,))

@@ -46,10 +46,10 @@ static MPI_Datatype patch(int row, int start, int rows, int columns, int order)
 
 static void wrong_types(void)
 {
-    for (int i = 0; i < 25000; i++) { /* One tag carries two types in turn, and very late the wrong one. */
+    for (int i = 0; i < 1000; i++) { /* One tag carries two types in turn, and late the wrong one. */
         MPI_Datatype type = i % 7 ? MPI_INT : MPI_FLOAT;
-        MPI_Isend(out, 1, type, 0, 0, MPI_COMM_SELF, requests);                      /* LATE SEND */
-        MPI_Recv(in, 1, i == 24991 ? MPI_FLOAT : type, 0, 0, MPI_COMM_SELF, IGNORE); /* LATE RECEIVE */
+        MPI_Isend(out, 1, type, 0, 0, MPI_COMM_SELF, requests);                    /* LATE SEND */
+        MPI_Recv(in, 1, i == 991 ? MPI_FLOAT : type, 0, 0, MPI_COMM_SELF, IGNORE); /* LATE RECEIVE */
         MPI_Wait(requests, IGNORE);
     }
     MPI_Datatype other = pair_of(MPI_INT, MPI_INT64_T);

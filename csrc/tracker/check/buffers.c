@@ -170,6 +170,8 @@ void mqt_tie_loans(struct mqt_loan *list, uint64_t family, mqt_word request)
 {
     while (list && list->borrower.family != family) /* Another thread's may have come since. */
         list = list->next;
+    if (list) /* If the MPI shares the handle, a wait would not say which call it ends. */
+        mqt_end_tied_loans(request, NULL);
     if (list && mqt_put(&tied, request, list))
         list->request = request;
 }

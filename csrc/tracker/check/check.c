@@ -51,6 +51,7 @@ void mqt_start_check(void)
     }
     mqt_find_check_queries();
     mqt_prepare_history();
+    mqt_journal_line(""); /* A line without its end is not believed. */
     mqt_flush_journal();
 }
 

@@ -3,7 +3,7 @@
 #include "journal.h"
 
 /* So that the replay takes a second or so, however long the job ran. */
-enum { MOST_FOR_A_RANK = 20000, MOST_IN_ALL = 100000, LEAST_FOR_A_RANK = 64 };
+enum { MOST_FOR_A_RANK = 10000, MOST_IN_ALL = 40000, LEAST_FOR_A_RANK = 64 };
 
 static uint32_t started;
 static bool has_ended;

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Union
 
 from ...model import Collective, Communicator, Frame, Wild
 
-ERRORS = (
+KINDS = (
     "unreceived-message",
     "unfinished-request",
     "collective-mismatch",
@@ -14,8 +14,12 @@ ERRORS = (
     "buffer-misuse",
     "window-lock",
     "missing-finalize",
+    "freed-receive",
+    "handle-leak",
+    "wildcard-race",
+    "unsafe-send",
+    "unsafe-collective",
 )
-KINDS = (*ERRORS, "freed-receive", "handle-leak", "wildcard-race", "unsafe-send", "unsafe-collective")
 
 
 class Party(NamedTuple):
@@ -106,6 +110,11 @@ class SharedBuffer(NamedTuple):
     active: Party
     later: Party
     writes: tuple[bool, bool]
+
+    @property
+    def awaits_reply(self) -> bool:
+        """A send from where the reply to it will go is safe in practice, if the reply cannot come sooner."""
+        return self.active.function == "MPI_Irecv" and self.later.function in ("MPI_Send", "MPI_Rsend", "MPI_Ssend")
 
 
 class Leak(NamedTuple):

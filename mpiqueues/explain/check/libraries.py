@@ -19,16 +19,19 @@ def _linked_in(module: str) -> range:
     """The linker keeps the functions of one object file together."""
     file = elf.load(module)
     functions = file.functions() if file else ()
+    # A part that seldom runs is put elsewhere.
     found = [
         (start, end)
         for name, source, start, end in functions
-        if "." not in name and LINKED_IN.fullmatch(source or name)
+        if ".cold" not in name and LINKED_IN.fullmatch(source or name)
     ]
     return range(min(found)[0], max(found)[1] + 1) if found else range(0)
 
 
-def is_in_library(site: Frame, line: Frame) -> bool:
-    """`site` is as a journal gives it, and `line` what the module's file adds to that."""
-    if site.module and USERS_MODULE.fullmatch(site.module):
+def is_in_library(site: Frame) -> bool:
+    """Code from a header, such as a C++ binding's, counts as that of the module it was compiled into."""
+    if not site.module:
+        return not stacks.is_users_python(site)
+    if USERS_MODULE.fullmatch(site.module):
         return False
-    return not stacks.is_own(line) or bool(site.module and site.address in _linked_in(site.module))
+    return not stacks.is_users(site) or site.address in _linked_in(site.module)

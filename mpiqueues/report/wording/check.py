@@ -102,9 +102,7 @@ class Teller:
         sender, receiver = fault.sender, fault.receiver
         where = f", from byte {fault.offset} of the data" if fault.offset else ""
         if not fault.comm:
-            return (
-                f"rank {sender.rank}'s {self._in(sender)} reads {fault.sent} and stores it as {fault.received}{where}"
-            )
+            return f"rank {sender.rank}'s {self._in(sender)} stores {fault.sent} as {fault.received}{where}"
         tag = "" if fault.tag is None else f" with tag {fault.tag}"
         return (
             f"rank {sender.rank} sent {fault.sent}{tag} in {self._in(sender)}, but rank {receiver.rank} received it "
@@ -117,8 +115,10 @@ class Teller:
 
     def _shared(self, fault: faults.SharedBuffer) -> str:
         first, second = ("write" if writes else "read" for writes in fault.writes)
-        active = f"{self._in(fault.active)}, which was still active, {first}s"
-        return f"rank {fault.later.rank} gave {self._in(fault.later)} a buffer to {second} that {active}"
+        later, active = self._in(fault.later), self._in(fault.active)
+        if later == active and "endrecv" in fault.later.function:
+            return f"rank {fault.later.rank} gave {later} send and receive buffers that overlap"
+        return f"rank {fault.later.rank}'s {later} {second}s a buffer that the unfinished {active} still {first}s"
 
     def _race(self, fault: faults.Race) -> str:
         taken, other = (f"rank {send.rank} sent{self._at(send.site)}" for send in fault[1:])
@@ -308,8 +308,9 @@ def explain(runs: Sequence[Run], found: Sequence[faults.Fault], lines: Lines, ru
         kind, message, sites = teller.tell(alike[0])
         message += _likewise(alike)
         frames = [lines(site) for site in sites if site]
-        is_librarys = bool(sites) and all(site and libraries.is_in_library(site, lines(site)) for site in sites)
-        if any(rule.ignores(kind, frames) for rule in rules) or (is_librarys and kind in ADVICE):
+        is_librarys = bool(sites) and all(site and libraries.is_in_library(site) for site in sites)
+        is_slight = kind in ADVICE or (isinstance(alike[0], faults.SharedBuffer) and alike[0].awaits_reply)
+        if any(rule.ignores(kind, frames) for rule in rules) or (is_librarys and is_slight):
             continue
         if is_librarys or kind in ADVICE:
             notes.append(f"note: {message}. {ADVICE.get(kind, IN_A_LIBRARY)} [{kind}]")
