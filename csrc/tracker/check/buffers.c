@@ -3,17 +3,26 @@
 #include "journal.h"
 #include <stdlib.h>
 
-enum { MOST_LOANS = 1 << 17, MOST_MISUSES = 256 };
+enum { MOST_LOANS = 1 << 17, MOST_MISUSES = 256, SAMPLE_SIZE = 128 };
 /* The search for an overlap takes a time in proportion to the work that the MPI has with the buffer. */
 enum { LEAST_STEPS = 4096, STEPS_FOR_A_PIECE = 32 };
 enum misuse { CHANGED = 1, SHARED };
+
+/* The beginning of a buffer that the MPI is to write once. */
+struct sample {
+    size_t size;
+    unsigned char bytes[SAMPLE_SIZE];
+    bool has_changed[SAMPLE_SIZE];
+};
 
 /* Also a node of a treap, in order of `footprint.low`. */
 struct mqt_loan {
     struct mqt_footprint footprint;
     struct mqt_borrower borrower;
     bool has_checksum;
+    bool is_shared; /* Then a change is the same error. */
     uint64_t checksum;
+    struct sample *sample;
     mqt_word request;
     struct mqt_loan *next, **link; /* In its list. `link` points to it. */
     struct mqt_loan *children[2];
@@ -79,12 +88,11 @@ static struct mqt_loan *without(struct mqt_loan *node, const struct mqt_loan *lo
     return updated(node);
 }
 
-static const struct mqt_loan *find_overlap(const struct mqt_loan *node, const struct mqt_loan *loan,
-                                           int64_t *steps)
+static struct mqt_loan *find_overlap(struct mqt_loan *node, const struct mqt_loan *loan, int64_t *steps)
 {
     const struct mqt_footprint *wanted = &loan->footprint;
     for (; node && node->highest > wanted->low && --*steps > 0; node = node->children[1]) {
-        const struct mqt_loan *found = find_overlap(node->children[0], loan, steps);
+        struct mqt_loan *found = find_overlap(node->children[0], loan, steps);
         if (found || node->footprint.low >= wanted->high)
             return found;
         bool is_kin = loan->borrower.family && node->borrower.family == loan->borrower.family;
@@ -107,6 +115,22 @@ static void note_misuse(enum misuse misuse, const struct mqt_borrower *first,
              second->function, second->site, second->writes);
 }
 
+/* Returns whether a byte has changed for the second time. */
+static bool sample_again(const struct mqt_loan *loan)
+{
+    struct sample *sample = loan->sample;
+    unsigned char bytes[SAMPLE_SIZE];
+    bool is_second = false;
+    size_t size = sample ? mqt_copy_beginning(&loan->footprint, bytes, sample->size) : 0;
+    for (size_t i = 0; i < size; i++)
+        if (bytes[i] != sample->bytes[i]) {
+            is_second |= sample->has_changed[i];
+            sample->has_changed[i] = true;
+            sample->bytes[i] = bytes[i];
+        }
+    return is_second;
+}
+
 void mqt_lend(struct mqt_loan **list, const struct mqt_borrower *borrower, mqt_word buffer, int64_t count,
               struct mqt_datatype *type)
 {
@@ -115,22 +139,25 @@ void mqt_lend(struct mqt_loan **list, const struct mqt_borrower *borrower, mqt_w
     if (mqt_peeks_unseen || mqt_process->hooks || !mqt_make_footprint(&facts.footprint, buffer, count, type))
         return;
     int64_t steps = LEAST_STEPS + STEPS_FOR_A_PIECE * mqt_count_pieces(&facts.footprint);
-    const struct mqt_loan *earlier = find_overlap(trees[true], &facts, &steps);
+    struct mqt_loan *earlier = find_overlap(trees[true], &facts, &steps);
     if (!earlier && borrower->writes)
         earlier = find_overlap(trees[false], &facts, &steps);
-    if (earlier)
+    if (earlier) {
         note_misuse(SHARED, &earlier->borrower, borrower);
+        earlier->is_shared = true;
+    }
 
     struct mqt_loan *loan = list && loan_count < MOST_LOANS ? malloc(sizeof *loan) : NULL;
     if (!loan)
         return;
     *loan = facts;
     mqt_hold_datatype(loan->footprint.type);
-    /* If another operation writes the buffer, the change is the same error. */
-    if (earlier)
-        ((struct mqt_loan *)earlier)->has_checksum = false;
-    else if (borrower->outlasts_call && !borrower->writes)
+    loan->is_shared = earlier;
+    if (borrower->outlasts_call && !borrower->writes)
         loan->has_checksum = mqt_checksum(&loan->footprint, &loan->checksum);
+    loan->sample = borrower->writes_once ? calloc(1, sizeof *loan->sample) : NULL;
+    if (loan->sample)
+        loan->sample->size = mqt_copy_beginning(&loan->footprint, loan->sample->bytes, SAMPLE_SIZE);
     loan->next = *list;
     loan->link = list;
     if (loan->next)
@@ -140,11 +167,17 @@ void mqt_lend(struct mqt_loan **list, const struct mqt_borrower *borrower, mqt_w
     loan_count++;
 }
 
-static void end_loan(struct mqt_loan *loan, const struct mqt_call *call)
+static bool has_changed(const struct mqt_loan *loan)
 {
     uint64_t checksum = 0;
-    if (call && loan->has_checksum &&
-        (!mqt_checksum(&loan->footprint, &checksum) || checksum != loan->checksum))
+    if (loan->has_checksum)
+        return !mqt_checksum(&loan->footprint, &checksum) || checksum != loan->checksum;
+    return sample_again(loan);
+}
+
+static void end_loan(struct mqt_loan *loan, const struct mqt_call *call)
+{
+    if (call && !loan->is_shared && has_changed(loan))
         note_misuse(CHANGED, &loan->borrower,
                     &(struct mqt_borrower){.function = call->function, .site = call->site});
     trees[loan->borrower.writes] = without(trees[loan->borrower.writes], loan);
@@ -154,6 +187,7 @@ static void end_loan(struct mqt_loan *loan, const struct mqt_call *call)
     if (loan->request)
         mqt_remove(&tied, loan->request, loan);
     mqt_drop_datatype(loan->footprint.type);
+    free(loan->sample);
     free(loan);
     loan_count--;
 }
@@ -164,6 +198,12 @@ void mqt_end_loans(struct mqt_loan **list, const struct mqt_call *call)
         next = loan->next;
         end_loan(loan, call);
     }
+}
+
+void mqt_sample_loans(struct mqt_loan *list, uint64_t family)
+{
+    for (; list && list->borrower.family == family; list = list->next)
+        sample_again(list);
 }
 
 void mqt_tie_loans(struct mqt_loan *list, uint64_t family, mqt_word request)

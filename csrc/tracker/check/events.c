@@ -41,8 +41,8 @@ static bool exchanges(enum mqt_function function)
 
 static void lend(struct mqt_operation *operation, enum mqt_kind kind)
 {
-    struct mqt_borrower borrower = {operation->function, operation->site, kind == MQT_RECEIVE,
-                                    !operation->waiter, 0};
+    struct mqt_borrower borrower = {
+        operation->function, operation->site, kind == MQT_RECEIVE, !operation->waiter, 0, false};
     if (kind == MQT_RECEIVE || !replaces(operation->function))
         mqt_lend(&operation->loans, &borrower, operation->buffer, operation->count, operation->contents);
 }

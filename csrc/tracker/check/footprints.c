@@ -86,12 +86,11 @@ bool mqt_overlap(const struct mqt_footprint *one, const struct mqt_footprint *ot
     return false;
 }
 
-static bool can_read(const struct iovec *places, size_t count)
+static bool read_safely(const struct iovec *places, size_t count, void *copy, size_t size)
 {
-    char bytes[PAGES_AT_ONCE];
-    struct iovec into = {bytes, count};
+    struct iovec into = {copy, size};
     int error = errno;
-    bool is_read = !count || process_vm_readv(getpid(), &into, 1, places, count, 0) == (ssize_t)count;
+    bool is_read = !count || process_vm_readv(getpid(), &into, 1, places, count, 0) == (ssize_t)size;
     errno = error;
     return is_read;
 }
@@ -100,6 +99,7 @@ static bool can_read(const struct iovec *places, size_t count)
 static bool is_readable(const struct mqt_footprint *footprint)
 {
     struct iovec places[PAGES_AT_ONCE];
+    char bytes[PAGES_AT_ONCE];
     size_t count = 0;
     int64_t last_page = -1;
     for (int64_t i = 0; i < mqt_count_pieces(footprint); i++) {
@@ -110,12 +110,12 @@ static bool is_readable(const struct mqt_footprint *footprint)
             int64_t address = page * PAGE > piece.start ? page * PAGE : piece.start;
             places[count++] = (struct iovec){mqt_pointer((uint64_t)address), 1};
             last_page = page;
-            if (count == PAGES_AT_ONCE && !can_read(places, count))
+            if (count == PAGES_AT_ONCE && !read_safely(places, count, bytes, count))
                 return false;
             count %= PAGES_AT_ONCE;
         }
     }
-    return can_read(places, count);
+    return read_safely(places, count, bytes, count);
 }
 
 static uint64_t stir(uint64_t sum, uint64_t word)
@@ -151,4 +151,11 @@ bool mqt_checksum(const struct mqt_footprint *footprint, uint64_t *checksum)
             add_bytes(*checksum, mqt_pointer((uint64_t)piece.start), (size_t)(piece.end - piece.start));
     }
     return true;
+}
+
+size_t mqt_copy_beginning(const struct mqt_footprint *footprint, unsigned char *copy, size_t size)
+{
+    struct mqt_segment piece = piece_of(footprint, 0);
+    size = (size_t)(piece.end - piece.start) < size ? (size_t)(piece.end - piece.start) : size;
+    return read_safely(&(struct iovec){mqt_pointer((uint64_t)piece.start), size}, 1, copy, size) ? size : 0;
 }

@@ -19,5 +19,7 @@ int64_t mqt_count_pieces(const struct mqt_footprint *footprint);
 bool mqt_overlap(const struct mqt_footprint *one, const struct mqt_footprint *other, int64_t *steps);
 /* False if it cannot be read, as when it is a device's memory or has been unmapped. */
 bool mqt_checksum(const struct mqt_footprint *footprint, uint64_t *checksum);
+/* Copies up to `size` bytes from its beginning. Returns how many, which is 0 if it cannot be read. */
+size_t mqt_copy_beginning(const struct mqt_footprint *footprint, unsigned char *copy, size_t size);
 
 #endif

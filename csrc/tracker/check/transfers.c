@@ -46,8 +46,8 @@ static mqt_word type_for(const struct mqt_data *data, int peer)
 static void lend(const struct collective *collective, const struct mqt_data *data, bool writes)
 {
     struct mqt_operation *operation = collective->call->operation;
-    struct mqt_borrower borrower = {operation->function, operation->site, writes, !operation->waiter,
-                                    collective->family};
+    struct mqt_borrower borrower = {operation->function, operation->site,    writes,
+                                    !operation->waiter,  collective->family, false};
     int peers = collective->comm->peer_count;
     if (!collective->is_active || data->buffer == mqt_abi.in_place || (data->counts && !data->places))
         return;
@@ -154,6 +154,7 @@ void mqt_check_access(struct mqt_call *call, int rank, const struct mqt_one_side
     const struct mqt_data none = {0}, *origin = sends ? &access->origin : &none;
     const struct mqt_data *buffers[] = {origin, &access->compared, &access->result};
     struct mqt_datatype *types[3];
+    bool is_get = !access->origin.type;
     mqt_lock();
     call->family = ++families;
     if (call->untracked || access->target.count <= 0) {
@@ -169,8 +170,8 @@ void mqt_check_access(struct mqt_call *call, int rank, const struct mqt_one_side
         types[i] = mqt_hold_datatype(type_of(buffers[i]->count, buffers[i]->type));
     struct mqt_partner *partner = target_of(call->window, rank);
     for (int i = 0; i < 3; i++) {
-        struct mqt_borrower borrower = {call->function, call->site, buffers[i] == &access->result, true,
-                                        call->family};
+        struct mqt_borrower borrower = {call->function, call->site,   buffers[i] == &access->result,
+                                        true,           call->family, is_get};
         if (partner)
             mqt_lend(&partner->loans, &borrower, buffers[i]->buffer, buffers[i]->count, types[i]);
         mqt_drop_datatype(types[i]);
@@ -183,6 +184,8 @@ void mqt_checked_access(const struct mqt_call *call, int result, int rank, mqt_w
     enum { NO_REQUEST = 1 };
     mqt_lock();
     struct mqt_partner *partner = call->untracked ? NULL : target_of(call->window, rank);
+    if (partner)
+        mqt_sample_loans(partner->loans, call->family);
     if (partner && (result != 0 || request)) {
         mqt_word handle = result == 0 ? mqt_handle_at(request, 0) : NO_REQUEST;
         mqt_tie_loans(partner->loans, call->family, handle);
