@@ -16,6 +16,19 @@
 static pthread_key_t exit_key;
 static bool has_exit_key;
 
+mqt_code mqt_hot[MQT_FUNCTION_COUNT][2];
+
+mqt_code mqt_resolve_hot(enum mqt_function function, enum mqt_door door)
+{
+    if (!mqt_active || mqt_checking)
+        return NULL;
+    mqt_next(function, door);
+    mqt_code code = mqt_direct(function, door);
+    if (code)
+        __atomic_store_n(&mqt_hot[function][door], code, __ATOMIC_RELAXED);
+    return code;
+}
+
 /* An error handler that throws or jumps leaves its calls on record, as does a cancelled thread. */
 static void abandon_below(struct mqt_thread *thread, uintptr_t frame)
 {

@@ -4,6 +4,11 @@
 
 #include "calls.h"
 
+/* The MPI's own functions, for the wrappers that leave out the check. */
+MQT_SHARED mqt_code mqt_hot[MQT_FUNCTION_COUNT][2];
+
+/* Fills in one of those. Null under a check or a PMPI layer, and before that is known. */
+mqt_code mqt_resolve_hot(enum mqt_function function, enum mqt_door door);
 /* The call that this thread is still in, as it makes another from `frame`. Null if there is none. */
 struct mqt_call *mqt_enclosing_call(uintptr_t frame);
 struct mqt_call *mqt_enter_slowly(enum mqt_function function, enum mqt_door door, uintptr_t caller,

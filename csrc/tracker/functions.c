@@ -14,7 +14,7 @@ const char *const mqt_names[MQT_NAME_COUNT] = {
 };
 /* clang-format on */
 
-mqt_code mqt_resolved[MQT_FUNCTION_COUNT][2], mqt_hot[MQT_FUNCTION_COUNT][2];
+mqt_code mqt_resolved[MQT_FUNCTION_COUNT][2];
 
 static mqt_code layers[MQT_FUNCTION_COUNT];
 

@@ -33,7 +33,6 @@ typedef void (*mqt_code)(void);
 
 MQT_SHARED const char *const mqt_names[MQT_NAME_COUNT];
 MQT_SHARED mqt_code mqt_resolved[MQT_FUNCTION_COUNT][2];
-MQT_SHARED mqt_code mqt_hot[MQT_FUNCTION_COUNT][2]; /* The same, once it is known that there is no check. */
 
 /* The next definition of the same name. If there is none, a function that says so and returns an error. */
 mqt_code mqt_resolve(enum mqt_function function, enum mqt_door door);

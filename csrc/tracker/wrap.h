@@ -117,13 +117,7 @@
     MQT_EXPORT int MPI_##name(void) { return wrap_##name(HERE(MQT_MPI)); } \
     MQT_EXPORT int PMPI_##name(void) { return wrap_##name(HERE(MQT_PMPI)); }
 #ifdef HOT_IS_BEHIND
-#define DEFINE_HOT(name, T, parameters, ...) \
-    WAY(mqt_general_##name, T, parameters) \
-    { \
-        if (mqt_active && !mqt_checking) \
-            __atomic_store_n(&mqt_hot[MQT_##name][door], mqt_direct(MQT_##name, door), __ATOMIC_RELAXED); \
-        BODY(TRACK, name, T, parameters, __VA_ARGS__) \
-    }
+#define DEFINE_HOT(name, T, parameters, ...) WAY(mqt_general_##name, T, parameters) { BODY(TRACK, name, T, parameters, __VA_ARGS__) }
 #else
 #define DEFINE_HOT DEFINE_CALL
 #endif
@@ -137,7 +131,7 @@
     { \
         MARGIN; \
         mqt_code next = __atomic_load_n(&mqt_hot[MQT_##name][door], __ATOMIC_RELAXED); \
-        if (MQT_RARELY(!next)) \
+        if (MQT_RARELY(!next) && !(next = mqt_resolve_hot(MQT_##name, door))) \
             return mqt_general_##name(LIST parameters, door, caller, frame); \
         shortcut(name, (DECLARE(T, LIST parameters)), parameters) \
         BODY(RECORD, name, T, parameters, __VA_ARGS__) \

@@ -23,14 +23,15 @@ import jobs
 from jobs import communicator, eventually, rows
 
 OPTIONS = Options("tracker", hosting=Hosting(isolate_ours=False))
+COMPILER = ["gcc", "-std=gnu11", "-D_GNU_SOURCE", "-O2", "-pthread", f"-I{jobs.ROOT}/csrc/tracker"]
 STEP = """
 import gdb
 from mpiqueues import codec
 from mpiqueues.gdbext import target
 from mpiqueues.readers import assemble, capture, host, options
 settings = options.Options("tracker", hosting=host.Hosting(isolate_ours=False))
-gdb.execute("break *exchange", to_string=True)
-gdb.execute("run", to_string=True)
+gdb.execute("break *FUNCTION", to_string=True)
+gdb.execute("run again", to_string=True)
 end = gdb.newest_frame().older().pc()
 while gdb.newest_frame().pc() != end:
     with target.selected() as selected:
@@ -40,13 +41,28 @@ while gdb.newest_frame().pc() != end:
 
 
 @functools.cache
-def on_stub(*flags):
+def tracker_object():
     folder = jobs.ROOT / "csrc" / "tracker"
     sources = [path for path in folder.glob("*.c") if path.name != "loader.c"]
+    sources += [*folder.glob("check/*.c"), folder / "wrappers/mpi3.c", folder / "wrappers/hot.c"]
+    output = os.path.join(jobs.SCRATCH.name, "tracker.o")
+    subprocess.run([*COMPILER, "-r", *sources, "-o", output], check=True)
+    return output
+
+
+@functools.cache
+def on_stub(*flags):
     program = os.path.join(jobs.SCRATCH.name, "track_foreign" + "".join(flags))
-    command = ["gcc", "-std=gnu11", "-D_GNU_SOURCE", "-g", "-O2", "-pthread", f"-I{folder}", *flags, "-o", program]
-    subprocess.run([*command, jobs.PROGRAMS / "track_foreign.c", *sources, folder / "wrappers/mpi3.c"], check=True)
+    subprocess.run([*COMPILER, *flags, jobs.PROGRAMS / "track_foreign.c", tracker_object(), "-o", program], check=True)
     return program
+
+
+def states_in(function, folder):
+    """What is read at each instruction of a function of the stub program."""
+    (folder / "step.py").write_text(STEP.replace("FUNCTION", function))
+    output = jobs.gdb([on_stub()], f"source {folder / 'step.py'}").stdout
+    for line in dict.fromkeys(line for line in output.split("\n") if line.startswith("state ")):
+        yield codec.decode(Process, json.loads(line[6:]))
 
 
 def take_dump(pid, folder, number, sent=signal.SIGUSR2):
@@ -73,18 +89,15 @@ def test_the_stub_program(sample):
 
 
 def test_an_unknown_abi_passes_through():
-    with jobs.started([on_stub("-O0", "-DSTANDARD_ABI")], 1, {}) as job:
+    with jobs.started([on_stub("-DSTANDARD_ABI")], 1, {}) as job:
         process = jobs.look(job.pids[0])
     assert "binary interface" in process.unknown["communicators"]
     assert (process.tracked, process.phase) == (False, None)
 
 
 def test_every_instruction_shows_a_true_state_or_says_that_it_is_torn(tmp_path):
-    (tmp_path / "step.py").write_text(STEP)
-    output = jobs.gdb([on_stub()], f"source {tmp_path / 'step.py'}").stdout
     seen = []
-    for line in dict.fromkeys(line for line in output.split("\n") if line.startswith("state ")):
-        process = codec.decode(Process, json.loads(line[6:]))
+    for process in states_in("exchange", tmp_path):
         world = communicator(process)
         assert rows(communicator(process, "half").receives, "tag") == [(11,)]
         if world.traffic is None:
@@ -99,6 +112,22 @@ def test_every_instruction_shows_a_true_state_or_says_that_it_is_torn(tmp_path):
         assert pending == [7, "any", *[6] * (world.posted - 2 - len(received))]
         seen.append((len(sent), world.posted, len(received)))
     assert list(dict.fromkeys(seen)) == [(1, 2, 0), (2, 2, 0), (2, 3, 0), (2, 3, 1)]
+
+
+def test_every_instruction_of_the_shortcuts_shows_a_true_state_too(tmp_path):
+    seen = []
+    for process in states_in("repeat", tmp_path):
+        world = communicator(process)
+        if world.traffic is None:
+            continue
+        traffic = {t.peer: t for t in world.traffic}
+        sent, received = [5, 9, 4][: traffic[2].sent], [6, 3][: traffic[1].received]
+        assert (traffic[2].sent_digest, traffic[1].received_digest) == (digest(sent), digest(received))
+        assert [envelope.tag for envelope in traffic[2].recent] == sent
+        own = [op for op in (*world.sends, *world.receives) if op.tag in (3, 4)]
+        assert not process.activities or rows(own, "waited_on") == [(True,)]
+        seen.append((len(sent), len(received), *rows(own, "peer", "tag", "bytes")))
+    assert list(dict.fromkeys(seen)) == [(2, 1), (3, 1, (2, 4, 4)), (3, 1), (3, 1, (1, 3, 4)), (3, 2)]
 
 
 def test_damaged_files_are_refused(sample):

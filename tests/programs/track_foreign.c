@@ -21,7 +21,7 @@
 /* The MPICH family's handles. */
 enum { WORLD = 0x44000000, SELF = 0x44000001, HALF = 0x44000002, NO_COMM = 0x04000000 };
 enum { INT = 0x4c000405, DOUBLE = 0x4c00080b, GROUP_BIT = 0x0c000000, ANY_SOURCE = -2, ANY_TAG = -1 };
-enum { LAST_TAG = 8 };
+enum { PROC_NULL = -1, LAST_TAG = 8 };
 
 typedef uintptr_t word;
 
@@ -164,7 +164,14 @@ __attribute__((noinline)) static void exchange(void)
     MPI_Wait(&requests[1], 1);
 }
 
-int main(void)
+/* Likewise. These two take the shortcuts, since their peers have been met. */
+__attribute__((noinline)) static void repeat(void)
+{
+    MPI_Send(data, 1, INT, 2, 4, WORLD);
+    MPI_Recv(data, 1, INT, 1, 3, WORLD, 1);
+}
+
+int main(int argc, char **argv)
 {
     int half = 0;
     MPI_Init(0, 0);
@@ -175,7 +182,11 @@ int main(void)
     MPI_Irecv(data, 10, INT, 1, 7, WORLD, &requests[2]);
     MPI_Irecv(data, 2, DOUBLE, ANY_SOURCE, ANY_TAG, WORLD, &requests[3]);
     MPI_Irecv(data, 1, INT, 0, 11, HALF, &requests[4]);
+    MPI_Isend(data, 0, INT, PROC_NULL, 0, SELF, &requests[0]); /* Finding a function takes many steps. */
+    MPI_Wait(&requests[0], 1);
     exchange();
+    if (argc > 1)
+        repeat();
     MPI_Recv(data, 1, INT, 3, LAST_TAG, WORLD, 1);
     return 1;
 }
