@@ -2,12 +2,17 @@
 #include <errno.h>
 #include <linux/perf_event.h>
 #include <stddef.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 enum { RING = 65536 }; /* Room for one sample, and a whole number of pages of any size. */
+
+/* In nanoseconds. The kernel allows no less than the first. */
+enum { SHORTEST_PERIOD = 10000, SHORTEST_PERIOD_RUNNING_ON = 40000 };
 
 struct record {
     struct record_start {
@@ -37,13 +42,28 @@ static int open_event(pid_t id, uint64_t period, bool sees_kernel)
     return (int)syscall(SYS_perf_event_open, &event, id, -1, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
+/* Distributions keep one number through all their fixes, so every release of those two series counts. */
+static bool must_run_on(void)
+{
+    struct utsname system;
+    return uname(&system) != 0 || strncmp(system.release, "6.16.", strlen("6.16.")) == 0 ||
+           strncmp(system.release, "6.17.", strlen("6.17.")) == 0;
+}
+
+static uint64_t allowed_period(const struct mq_timer *timer, uint64_t period)
+{
+    uint64_t shortest = timer->runs_on ? SHORTEST_PERIOD_RUNNING_ON : SHORTEST_PERIOD;
+    return period > shortest ? period : shortest;
+}
+
 int mq_timer_open(struct mq_timer *timer, pid_t thread, uint64_t period)
 {
-    *timer =
-        (struct mq_timer){.page = (size_t)sysconf(_SC_PAGESIZE), .file = open_event(thread, period, true)};
+    *timer = (struct mq_timer){.page = (size_t)sysconf(_SC_PAGESIZE), .runs_on = must_run_on()};
+    timer->period = allowed_period(timer, period);
+    timer->file = open_event(thread, timer->period, true);
     timer->sees_kernel = timer->file >= 0;
     if (!timer->sees_kernel)
-        timer->file = open_event(thread, period, false);
+        timer->file = open_event(thread, timer->period, false);
     if (timer->file < 0)
         return errno == ESRCH ? ESRCH : EOPNOTSUPP;
     void *ring = mmap(NULL, timer->page + RING, PROT_READ | PROT_WRITE, MAP_SHARED, timer->file, 0);
@@ -66,8 +86,12 @@ void mq_timer_close(struct mq_timer *timer)
 
 bool mq_timer_arm(struct mq_timer *timer)
 {
-    /* It turns itself off after one sample. */
-    timer->is_armed = timer->is_armed || ioctl(timer->file, PERF_EVENT_IOC_REFRESH, 1) == 0;
+    if (timer->is_armed)
+        return true;
+    if (timer->runs_on)
+        timer->is_armed = ioctl(timer->file, PERF_EVENT_IOC_ENABLE, 0) == 0;
+    else
+        timer->is_armed = ioctl(timer->file, PERF_EVENT_IOC_REFRESH, 1) == 0; /* For one sample. */
     return timer->is_armed;
 }
 
@@ -103,6 +127,10 @@ bool mq_timer_take(struct mq_timer *timer, struct mq_sample *sample)
     for (uint64_t position = timer->ring->data_tail; position < head && header.size;
          position += header.size) {
         copy_from_ring(timer, position, &header, sizeof header);
+        if (header.type == PERF_RECORD_SAMPLE && timer->runs_on) {
+            ioctl(timer->file, PERF_EVENT_IOC_DISABLE, 0);
+            head = __atomic_load_n(&timer->ring->data_head, __ATOMIC_ACQUIRE);
+        }
         if (header.type == PERF_RECORD_SAMPLE)
             timer->is_armed = false;
         if (header.type == PERF_RECORD_SAMPLE && header.size == sizeof(struct record)) {
@@ -111,6 +139,8 @@ bool mq_timer_take(struct mq_timer *timer, struct mq_sample *sample)
         }
     }
     __atomic_store_n(&timer->ring->data_tail, head, __ATOMIC_RELEASE);
+    if (is_taken && timer->runs_on) /* The time since the sample is no part of the next one's delay. */
+        timer->elapsed = mq_timer_elapsed(timer);
     return is_taken;
 }
 
@@ -120,7 +150,9 @@ uint64_t mq_timer_elapsed(const struct mq_timer *timer)
     return read(timer->file, &elapsed, sizeof elapsed) > 0 ? elapsed : 0;
 }
 
-void mq_timer_set_period(const struct mq_timer *timer, uint64_t period)
+void mq_timer_set_period(struct mq_timer *timer, uint64_t period)
 {
-    ioctl(timer->file, PERF_EVENT_IOC_PERIOD, &period);
+    period = allowed_period(timer, period);
+    if (period != timer->period && ioctl(timer->file, PERF_EVENT_IOC_PERIOD, &period) == 0)
+        timer->period = period;
 }

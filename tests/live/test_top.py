@@ -36,6 +36,12 @@ def top(job, *arguments, before=()):
     return result.stdout
 
 
+def on_kernel(*flags):
+    """What to put before a command, so that it finds the kernel that `flags` choose in other_kernel.c."""
+    library = jobs.build(OPENMPI, "other_kernel.c", "-shared", "-fPIC", "-Wl,--as-needed", *flags)
+    return ["env", f"LD_PRELOAD={os.environ.get('LD_PRELOAD', '')} {library}"]
+
+
 def warning(report, kind):
     (found,) = [each for each in report["warnings"] if each["kind"] == kind]
     return found
@@ -162,6 +168,22 @@ def test_a_job_that_ends_gives_what_its_workers_were_doing(tmp_path):
     assert ("spin", jobs.line_of(SOURCE, "the worker's loop")) in places(report, 0)
     frames = json.loads((tmp_path / "stacks").read_text())["shared"]["frames"]
     assert {"name": "spin_in_a_worker (OpenMP region)"} in frames
+
+
+class TestOtherKernels:
+    """One rank, whose second thread computes for ever."""
+
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def job():
+        with steps(MPICH, 1, "hang", 0b1, 0, 0) as job:
+            jobs.step_back(job.pids.values(), niceness=0)  # A thread is sampled only when it has a CPU.
+            yield job.settle()
+
+    def test_no_timer_turns_itself_off_where_that_would_freeze_the_machine(self, job):
+        report = json.loads(top(job, "--duration=0.6", "--json", before=on_kernel("-DFREEZES")))
+        assert "spin" in dict(places(report, 0)) and report["paused"] == 0
+        assert report["ranks"][0]["samples"] > 2
 
 
 def test_an_ordinary_user_gets_lines_of_python_in_any_thread_and_in_system_calls():

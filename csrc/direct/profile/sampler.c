@@ -16,8 +16,7 @@
 #include <unistd.h>
 
 enum {
-    SHORTEST_PERIOD = 10000, /* Of the timer, in nanoseconds. The kernel allows no less. */
-    LONGEST_PERIOD = 320000,
+    LONGEST_PERIOD = 320000, /* Of the timer, in nanoseconds. */
     LONG_IN_KERNEL = 500000, /* A loop of short system calls gives a sample sooner than this. */
     REVIEW_TICKS = 8,
     MOST_PENDING = 100,
@@ -36,7 +35,6 @@ struct sampler {
     pid_t thread;
     int syscall_file, schedstat_file;
     struct mq_timer timer; /* It has no ring where perf is forbidden. */
-    uint64_t period;
     int cpu;
     uint64_t python_thread, python_misses;
     /* The ticks at which it ran, and for which the timer has yet to give a sample. */
@@ -189,7 +187,7 @@ static int sample_running(struct sampler *sampler, uint64_t tick)
         return sample_in_pause(sampler, tick);
     if (sampler->pending_count == MOST_PENDING) {
         sampler->trace.count = 0;
-        if (sampler->period == LONGEST_PERIOD) /* It runs inside the kernel. Otherwise it gets no CPU. */
+        if (sampler->timer.period == LONGEST_PERIOD) /* It runs in the kernel. Otherwise it gets no CPU. */
             add_pending(sampler, MQ_RUNS_IN_KERNEL);
         sampler->pending_count = 0;
     }
@@ -200,11 +198,15 @@ static int sample_running(struct sampler *sampler, uint64_t tick)
     return mq_timer_arm(&sampler->timer) ? 0 : ESRCH;
 }
 
-/* What lies beyond the copy of a stack must be read before the thread has gone on. */
-static void collect_at_once(struct sampler *sampler, uint64_t next_tick)
+/* What lies beyond the copy of a stack must be read before the thread has gone on, and a timer that runs on
+ * must be turned off. Other samples can wait for the next tick. */
+static void collect_if_urgent(struct sampler *sampler, uint64_t next_tick)
 {
+    if (sampler->deep_ticks && sampler->pending_count)
+        sampler->deep_ticks--;
+    else if (!sampler->timer.runs_on || !sampler->timer.is_armed)
+        return;
     struct timespec rest = mq_time_until(&sampler->profile->ticks, next_tick);
-    sampler->deep_ticks--;
     if (ppoll(&(struct pollfd){.fd = sampler->timer.file, .events = POLLIN}, 1, &rest, NULL) > 0)
         collect(sampler, true);
 }
@@ -214,19 +216,17 @@ static void collect_at_once(struct sampler *sampler, uint64_t next_tick)
 static double adjust_period(struct sampler *sampler)
 {
     enum { FEW = 8, MANY = 24 }; /* For each tick. */
-    if (!sampler->armings || sampler->timer.sees_kernel)
+    if (!sampler->armings || (sampler->timer.sees_kernel && !sampler->timer.runs_on))
         return sampler->armings;
-    uint64_t elapsed = mq_timer_elapsed(&sampler->timer), period = sampler->period;
+    uint64_t elapsed = mq_timer_elapsed(&sampler->timer), period = sampler->timer.period;
     uint64_t interrupts = elapsed > sampler->timer_elapsed ? (elapsed - sampler->timer_elapsed) / period : 0;
     uint64_t each = interrupts / (uint64_t)sampler->armings;
     sampler->timer_elapsed = elapsed;
-    if (each < FEW && period > SHORTEST_PERIOD)
+    if (each < FEW)
         period /= 2;
     for (; each > MANY && period < LONGEST_PERIOD; each /= 2)
         period *= 2;
-    if (period != sampler->period)
-        mq_timer_set_period(&sampler->timer, period);
-    sampler->period = period;
+    mq_timer_set_period(&sampler->timer, period);
     return (double)interrupts;
 }
 
@@ -300,9 +300,8 @@ static void prepare(struct sampler *sampler)
     sampler->sample.thread.id = sampler->thread;
     sampler->syscall_file = open_proc(sampler->thread, "syscall");
     sampler->schedstat_file = open_proc(sampler->thread, "schedstat");
-    sampler->period = SHORTEST_PERIOD;
     sampler->cpu = -1;
-    mq_timer_open(&sampler->timer, sampler->thread, sampler->period);
+    mq_timer_open(&sampler->timer, sampler->thread, 0);
     mq_unwinder_start(&sampler->unwinder, &profile->process, &profile->libdw);
     sampler->last_ran = mq_now();
     sampler->cpu_time = own_cpu_time();
@@ -321,8 +320,7 @@ static void *run(void *argument)
         if (mq_await_tick(&profile->ticks, tick)) {
             error = sample(sampler, tick);
             tick = mq_next_tick(&profile->ticks, tick, profile->stride);
-            if (sampler->deep_ticks && sampler->pending_count)
-                collect_at_once(sampler, tick);
+            collect_if_urgent(sampler, tick);
         } else {
             collect(sampler, false); /* The next tick is far off. */
         }
