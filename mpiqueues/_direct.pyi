@@ -80,12 +80,12 @@ def raised(process: Process, thread: int, is_main: bool, /) -> tuple[str, list[_
 def start_profile(process: Process, rate: float, /) -> Profile:
     """`rate` is in ticks a second. Raises OSError if no thread can be started."""
 
-def set_stride(profile: Profile, stride: int, /) -> None:
-    """From now on, sample only at the ticks whose numbers are multiples of this."""
+def set_stride(profile: Profile, stride: int, with_pauses: int, /) -> None:
+    """From now on, sample only at the ticks whose numbers are multiples of `stride`, or of `with_pauses`."""
 
 _Sample = tuple[int, int, int, bytes, bytes]
 
-def take_samples(profile: Profile, /) -> tuple[list[_Sample], float, float, int, int]:
+def take_samples(profile: Profile, /) -> tuple[list[_Sample], float, float, float, int, int, bool]:
     """Since the last time: the samples, and the other fields of `struct mq_harvest`.
 
     A sample is a tick, a thread, its activity, and arrays of addresses and of `struct mq_python_position`.

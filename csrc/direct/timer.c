@@ -9,7 +9,9 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-enum { RING = 65536 }; /* Room for one sample, and a whole number of pages of any size. */
+/* A ring has room for one sample. It is locked memory, of which a user gets 516 KB for each CPU. */
+enum { RING = 32768, STACK_COPY = RING - 512 };
+_Static_assert((int)STACK_COPY <= (int)MQ_STACK_COPY, "a sample must hold the copy");
 
 /* In nanoseconds. The kernel allows no less than the first. */
 enum { SHORTEST_PERIOD = 10000, SHORTEST_PERIOD_RUNNING_ON = 40000 };
@@ -20,7 +22,7 @@ struct record {
         uint32_t cpu, reserved;
         uint64_t elapsed, abi, registers[MQ_REGISTERS], room;
     } start;
-    unsigned char stack[MQ_STACK_COPY];
+    unsigned char stack[STACK_COPY];
     uint64_t used;
 };
 
@@ -33,7 +35,7 @@ static int open_event(pid_t id, uint64_t period, bool sees_kernel)
         .sample_period = period,
         .sample_type = PERF_SAMPLE_CPU | PERF_SAMPLE_READ | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
         .sample_regs_user = MQ_PERF_MASK,
-        .sample_stack_user = MQ_STACK_COPY,
+        .sample_stack_user = STACK_COPY,
         .wakeup_events = 1,
         .disabled = 1,
         .exclude_kernel = !sees_kernel,
@@ -59,15 +61,20 @@ static uint64_t allowed_period(const struct mq_timer *timer, uint64_t period)
 int mq_timer_open(struct mq_timer *timer, pid_t thread, uint64_t period)
 {
     *timer = (struct mq_timer){.page = (size_t)sysconf(_SC_PAGESIZE), .runs_on = must_run_on()};
+    timer->ring_size = timer->page > RING ? timer->page : RING;
     timer->period = allowed_period(timer, period);
     timer->file = open_event(thread, timer->period, true);
     timer->sees_kernel = timer->file >= 0;
     if (!timer->sees_kernel)
         timer->file = open_event(thread, timer->period, false);
-    if (timer->file < 0)
+    if (timer->file < 0) {
+        timer->lacks_room = errno == EMFILE || errno == ENFILE || errno == ENOMEM;
         return errno == ESRCH ? ESRCH : EOPNOTSUPP;
-    void *ring = mmap(NULL, timer->page + RING, PROT_READ | PROT_WRITE, MAP_SHARED, timer->file, 0);
+    }
+    void *ring =
+        mmap(NULL, timer->page + timer->ring_size, PROT_READ | PROT_WRITE, MAP_SHARED, timer->file, 0);
     if (ring == MAP_FAILED) {
+        timer->lacks_room = errno == EPERM || errno == ENOMEM;
         close(timer->file);
         return EOPNOTSUPP;
     }
@@ -79,7 +86,7 @@ void mq_timer_close(struct mq_timer *timer)
 {
     if (!timer->ring)
         return;
-    munmap(timer->ring, timer->page + RING);
+    munmap(timer->ring, timer->page + timer->ring_size);
     close(timer->file);
     timer->ring = NULL;
 }
@@ -98,7 +105,8 @@ bool mq_timer_arm(struct mq_timer *timer)
 static void copy_from_ring(const struct mq_timer *timer, uint64_t position, void *bytes, size_t size)
 {
     const char *data = (const char *)timer->ring + timer->page;
-    size_t offset = position % RING, before_end = size < RING - offset ? size : RING - offset;
+    size_t offset = position % timer->ring_size, rest = timer->ring_size - offset;
+    size_t before_end = size < rest ? size : rest;
     memcpy(bytes, data + offset, before_end);
     memcpy((char *)bytes + before_end, data, size - before_end);
 }
@@ -115,7 +123,7 @@ static void copy_sample(struct mq_timer *timer, uint64_t position, struct mq_sam
     for (int i = 0; i < MQ_REGISTERS; i++)
         sample->thread.registers[mq_dwarf_number_of_perf(i)] = start.registers[i];
     sample->thread.lost = 0;
-    sample->stack_size = used < MQ_STACK_COPY ? used : MQ_STACK_COPY;
+    sample->stack_size = used < STACK_COPY ? used : STACK_COPY;
     copy_from_ring(timer, position + offsetof(struct record, stack), sample->stack, sample->stack_size);
 }
 

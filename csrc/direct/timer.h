@@ -14,10 +14,11 @@
 struct mq_timer {
     int file; /* It becomes readable when there is a sample. */
     struct perf_event_mmap_page *ring;
-    size_t page;
+    size_t page, ring_size;
     bool sees_kernel; /* A thread that is inside it is sampled too, at the system call that it made. */
     bool runs_on;     /* After its sample, which must therefore be taken at once. */
     bool is_armed;
+    bool lacks_room; /* It failed to open for want of locked memory or a file, though perf is allowed. */
     uint64_t period;
     /* Of the latest sample: where it was taken, `mq_timer_elapsed` then, and how much of that it took. */
     int cpu;

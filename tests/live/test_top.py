@@ -3,9 +3,11 @@
 import json
 import os
 import pty
+import resource
 import select
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -157,6 +159,8 @@ def test_a_job_that_ends_gives_what_its_workers_were_doing(tmp_path):
         command = [*MPIQUEUES, "top", str(job.settle().launcher.pid), "--duration=1000", "--json"]
         process = subprocess.Popen([*command, f"--speedscope={tmp_path}/stacks"], stdout=subprocess.PIPE, text=True)
         jobs.eventually(lambda: len(samplers(process.pid)) >= 2)
+        worker = int(jobs.proc(process.pid, f"task/{process.pid}/children").split()[0])
+        limits = [resource.prlimit(pid, resource.RLIMIT_NPROC)[0] for pid in (worker, process.pid)]
         enough = run_time(job.pids[0]) + 0.3
         jobs.eventually(lambda: run_time(job.pids[0]) > enough)
     try:
@@ -166,6 +170,7 @@ def test_a_job_that_ends_gives_what_its_workers_were_doing(tmp_path):
     assert (process.returncode, report["state"]) == (0, "computing")
     assert [(rank["ended"], rank["in_mpi"]) for rank in report["ranks"]] == [(True, 0)]
     assert ("spin", jobs.line_of(SOURCE, "the worker's loop")) in places(report, 0)
+    assert limits[0] < limits[1] or limits[1] == resource.RLIM_INFINITY  # Some threads are left to the job.
     frames = json.loads((tmp_path / "stacks").read_text())["shared"]["frames"]
     assert {"name": "spin_in_a_worker (OpenMP region)"} in frames
 
@@ -184,6 +189,22 @@ class TestOtherKernels:
         report = json.loads(top(job, "--duration=0.6", "--json", before=on_kernel("-DFREEZES")))
         assert "spin" in dict(places(report, 0)) and report["paused"] == 0
         assert report["ranks"][0]["samples"] > 2
+
+    def test_a_lack_of_locked_memory_is_no_reason_to_sample_in_pauses(self, job):
+        result = jobs.run(*on_kernel("-DNO_LOCKED_MEMORY"), *MPIQUEUES, "top", job.launcher.pid, "--duration=0.6")
+        assert (result.returncode, result.stdout) == (1, "")
+        assert "raise `ulimit -l`" in result.stderr
+
+    def test_pauses_are_few_from_the_start(self, job):
+        without_perf = jobs.build(OPENMPI, "without_perf.c", "-Wl,--as-needed")
+        report = json.loads(top(job, "--duration=0.6", "--json", before=[without_perf]))
+        assert report["ranks"][0]["samples"] <= 100 / 8 * report["seconds"] + 8
+        assert "perf is forbidden" in report["notes"][0]
+
+    def test_samplers_that_cannot_keep_to_their_threads_cpus_say_what_they_take_elsewhere(self, job):
+        command = [sys.executable, jobs.PROGRAMS / "top_cost.py", job.pids[0]]
+        result = jobs.run(*on_kernel("-DCPUSET"), *command)
+        assert (result.stderr, result.stdout) == ("", "it takes time elsewhere\n")
 
 
 def test_an_ordinary_user_gets_lines_of_python_in_any_thread_and_in_system_calls():

@@ -45,10 +45,11 @@ static PyObject *set_stride(PyObject *self, PyObject *arguments)
 {
     (void)self;
     struct mq_profile *profile;
-    int stride;
-    if (!PyArg_ParseTuple(arguments, "O&i", parse_profile, &profile, &stride))
+    int stride, with_pauses;
+    if (!PyArg_ParseTuple(arguments, "O&ii", parse_profile, &profile, &stride, &with_pauses))
         return NULL;
     profile->stride = stride > 1 ? (uint64_t)stride : 1;
+    profile->stride_with_pauses = with_pauses > 1 ? (uint64_t)with_pauses : 1;
     return Py_BuildValue("");
 }
 
@@ -77,8 +78,9 @@ static PyObject *take_samples(PyObject *self, PyObject *capsule)
         used += sizeof record + native + python;
     }
     free(harvest.records);
-    return Py_BuildValue("NddKi", list, harvest.cost, harvest.held, (unsigned long long)harvest.unfinished,
-                         harvest.error);
+    return Py_BuildValue("NdddKiN", list, harvest.cost, harvest.elsewhere, harvest.held,
+                         (unsigned long long)harvest.unfinished, harvest.error,
+                         PyBool_FromLong(harvest.lacks_room));
 }
 
 static PyObject *block_at(PyObject *self, PyObject *arguments)

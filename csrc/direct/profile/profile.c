@@ -32,6 +32,8 @@ static int add_sampler(struct mq_profile *profile, pid_t thread)
     int error = place < MQ_MOST_THREADS ? mq_start_sampler(profile, place, thread) : EAGAIN;
     if (!error)
         profile->samplers[place].thread = thread;
+    else
+        profile->harvest.lacks_room = true;
     pthread_mutex_unlock(&profile->lock);
     return error;
 }
@@ -49,9 +51,8 @@ size_t mq_profile_find_threads(struct mq_profile *profile, bool also_sleepers)
         if (!thread || has_sampler(profile, thread))
             continue;
         enum mq_activity activity = mq_activity_of(thread);
-        if (activity == MQ_RUNS || (activity == MQ_SLEEPS && also_sleepers))
-            add_sampler(profile, thread);
-        else
+        bool is_wanted = activity == MQ_RUNS || (activity == MQ_SLEEPS && also_sleepers);
+        if (!is_wanted || add_sampler(profile, thread) != 0)
             passed_over++;
     }
     closedir(folder);
@@ -86,11 +87,20 @@ void mq_profile_add(struct mq_profile *profile, const struct mq_record *record, 
     pthread_mutex_unlock(&profile->lock);
 }
 
-void mq_profile_charge(struct mq_profile *profile, size_t place, double cost, double held)
+void mq_profile_charge(struct mq_profile *profile, size_t place, struct mq_charge charge)
 {
     pthread_mutex_lock(&profile->lock);
-    profile->samplers[place].cost += cost;
-    profile->harvest.held += held;
+    profile->samplers[place].cpu = charge.cpu;
+    profile->samplers[place].cost += charge.cost;
+    profile->harvest.elsewhere += charge.elsewhere;
+    profile->harvest.held += charge.held;
+    pthread_mutex_unlock(&profile->lock);
+}
+
+void mq_profile_lack_room(struct mq_profile *profile)
+{
+    pthread_mutex_lock(&profile->lock);
+    profile->harvest.lacks_room = true;
     pthread_mutex_unlock(&profile->lock);
 }
 
@@ -102,6 +112,19 @@ void mq_profile_leave(struct mq_profile *profile, size_t place, int error)
     if (place == 0)
         profile->harvest.error = error;
     pthread_mutex_unlock(&profile->lock);
+}
+
+/* Under the lock. That of a sampler, and of the later ones whose threads share its CPU. */
+static double take_cost(struct mq_profile *profile, size_t first)
+{
+    int cpu = profile->samplers[first].cpu;
+    double cost = 0;
+    for (size_t place = first; place < MQ_MOST_THREADS; place++)
+        if (place == first || (cpu >= 0 && profile->samplers[place].cpu == cpu)) {
+            cost += profile->samplers[place].cost;
+            profile->samplers[place].cost = 0;
+        }
+    return cost;
 }
 
 struct mq_harvest mq_profile_take(struct mq_profile *profile)
@@ -116,9 +139,9 @@ struct mq_harvest mq_profile_take(struct mq_profile *profile)
         uint64_t unfinished = profile->samplers[place].unfinished;
         if (unfinished && unfinished < harvest.unfinished)
             harvest.unfinished = unfinished;
-        if (profile->samplers[place].cost > harvest.cost)
-            harvest.cost = profile->samplers[place].cost;
-        profile->samplers[place].cost = 0;
+        double cost = profile->samplers[place].cost > 0 ? take_cost(profile, place) : 0;
+        if (cost > harvest.cost)
+            harvest.cost = cost;
     }
     pthread_mutex_unlock(&profile->lock);
     return harvest;
@@ -149,7 +172,7 @@ struct mq_profile *mq_profile_start(const struct mq_process *process, double rat
     pthread_mutex_init(&profile->lock, NULL);
     pthread_mutex_init(&profile->libdw, NULL);
     profile->ticks = mq_ticks_start(rate);
-    profile->stride = 1;
+    profile->stride = profile->stride_with_pauses = 1;
     profile->taken_at = mq_now();
     int error = ENOMEM;
     if (copy_modules(profile, process)) {

@@ -33,10 +33,18 @@ struct mq_record {
 struct mq_harvest {
     unsigned char *records; /* The taker frees them. */
     size_t size;
-    double cost; /* The seconds of CPU time that the dearest sampler took, and that its thread lost. */
+    double cost;      /* The seconds that were taken from the CPU that lost the most. */
+    double elsewhere; /* Those that samplers took from other CPUs, since their threads' are closed to us. */
     double held; /* The seconds for which threads were paused, which they are only where perf is forbidden. */
     uint64_t unfinished; /* The first tick for which some thread's record is still to come. */
     int error;           /* Why the main thread cannot be sampled: an errno, or 0. */
+    bool lacks_room;     /* Some thread is not sampled, for want of locked memory, a file or a thread. */
+};
+
+/* What a sampler has cost since it last said so, in seconds. */
+struct mq_charge {
+    int cpu; /* Its thread's, or -1 if that is not known. */
+    double cost, elsewhere, held;
 };
 
 struct mq_profile {
@@ -46,7 +54,7 @@ struct mq_profile {
     struct mq_python python;
     bool has_python;
     struct mq_ticks ticks;
-    _Atomic uint64_t stride;
+    _Atomic uint64_t stride, stride_with_pauses;
     _Atomic double taken_at; /* When the records were last taken. */
     _Atomic bool is_ending;
     pthread_mutex_t lock; /* For the rest. */
@@ -54,6 +62,7 @@ struct mq_profile {
     size_t room;
     struct {
         pid_t thread; /* 0 where the place is free. */
+        int cpu;
         double cost;
         _Atomic uint64_t unfinished; /* Its own, which needs no lock; 0 before its first tick. */
     } samplers[MQ_MOST_THREADS];
@@ -67,11 +76,12 @@ struct mq_harvest mq_profile_take(struct mq_profile *profile);
 
 /* For the samplers. Each has a place among `samplers`, and the main thread's is 0. */
 
-/* Starts one for each thread that has none and runs, or `also_sleepers`. Returns how many it passed over. */
+/* Starts one for each thread that has none and runs, or `also_sleepers`. Returns how many still have none. */
 size_t mq_profile_find_threads(struct mq_profile *profile, bool also_sleepers);
 void mq_profile_add(struct mq_profile *profile, const struct mq_record *record, const uint64_t *addresses,
                     const struct mq_python_position *positions);
-void mq_profile_charge(struct mq_profile *profile, size_t place, double cost, double held);
+void mq_profile_charge(struct mq_profile *profile, size_t place, struct mq_charge charge);
+void mq_profile_lack_room(struct mq_profile *profile);
 /* A sampler's last use of the profile. */
 void mq_profile_leave(struct mq_profile *profile, size_t place, int error);
 

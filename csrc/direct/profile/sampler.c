@@ -35,7 +35,8 @@ struct sampler {
     pid_t thread;
     int syscall_file, schedstat_file;
     struct mq_timer timer; /* It has no ring where perf is forbidden. */
-    int cpu;
+    int cpu;               /* Its thread's, or -1. */
+    bool is_elsewhere;     /* That is outside our cpuset. */
     uint64_t python_thread, python_misses;
     /* The ticks at which it ran, and for which the timer has yet to give a sample. */
     uint64_t pending[MOST_PENDING];
@@ -122,13 +123,16 @@ static void read_python(struct sampler *sampler)
 
 static void keep_to_cpu(struct sampler *sampler)
 {
-    cpu_set_t only;
+    cpu_set_t cpus;
     if (sampler->cpu == sampler->timer.cpu || sampler->timer.cpu >= CPU_SETSIZE)
         return;
     sampler->cpu = sampler->timer.cpu;
-    CPU_ZERO(&only);
-    CPU_SET(sampler->cpu, &only);
-    sched_setaffinity(0, sizeof only, &only);
+    CPU_ZERO(&cpus);
+    CPU_SET(sampler->cpu, &cpus);
+    sampler->is_elsewhere = sched_setaffinity(0, sizeof cpus, &cpus) != 0;
+    /* It would stay on the one CPU of the sampler that started it. */
+    if (sampler->is_elsewhere && sched_getaffinity(getpid(), sizeof cpus, &cpus) == 0)
+        sched_setaffinity(0, sizeof cpus, &cpus);
 }
 
 /* A sample that no tick waits for was taken as the thread woke, and is dropped. */
@@ -200,13 +204,13 @@ static int sample_running(struct sampler *sampler, uint64_t tick)
 
 /* What lies beyond the copy of a stack must be read before the thread has gone on, and a timer that runs on
  * must be turned off. Other samples can wait for the next tick. */
-static void collect_if_urgent(struct sampler *sampler, uint64_t next_tick)
+static void collect_if_urgent(struct sampler *sampler, uint64_t coming_tick)
 {
     if (sampler->deep_ticks && sampler->pending_count)
         sampler->deep_ticks--;
     else if (!sampler->timer.runs_on || !sampler->timer.is_armed)
         return;
-    struct timespec rest = mq_time_until(&sampler->profile->ticks, next_tick);
+    struct timespec rest = mq_time_until(&sampler->profile->ticks, coming_tick);
     if (ppoll(&(struct pollfd){.fd = sampler->timer.file, .events = POLLIN}, 1, &rest, NULL) > 0)
         collect(sampler, true);
 }
@@ -243,9 +247,12 @@ static void review(struct sampler *sampler)
         adjust_period(sampler) * INTERRUPT_SECONDS + sampler->pauses * STOP_AND_WAKE + sampler->held;
     double before = sampler->cpu_time;
     sampler->cpu_time = own_cpu_time();
-    /* The CPU of a thread that sleeps is free. */
-    double taken = (sampler->cpu_time - before) * (sampler->armings + sampler->pauses) / sampler->ticks;
-    mq_profile_charge(sampler->profile, sampler->place, lost + taken, sampler->held);
+    struct mq_charge charge = {.cpu = sampler->cpu, .cost = lost, .held = sampler->held};
+    if (sampler->is_elsewhere)
+        charge.elsewhere = sampler->cpu_time - before;
+    else /* The CPU of a thread that sleeps is free. */
+        charge.cost += (sampler->cpu_time - before) * (sampler->armings + sampler->pauses) / sampler->ticks;
+    mq_profile_charge(sampler->profile, sampler->place, charge);
     sampler->ticks = sampler->armings = sampler->pauses = 0;
     sampler->held = 0;
 }
@@ -264,6 +271,8 @@ static void find_threads(struct sampler *sampler, bool is_waiting)
 
 static int sample(struct sampler *sampler, uint64_t tick)
 {
+    if (sampler->timer.lacks_room) /* Any other sampler keeps its place until it is dormant, and so rests. */
+        return sampler->place == 0 ? ENOMEM : 0;
     collect(sampler, false);
     if (mq_now() - sampler->profile->taken_at > FORGOTTEN_SECONDS)
         return 0;
@@ -293,6 +302,27 @@ static void wake_promptly(void)
     prctl(PR_SET_TIMERSLACK, 1L);
 }
 
+/* A look at the queues needs a timer too, and pauses the thread if it gets none. So one is left for that. */
+static void open_timer(struct sampler *sampler)
+{
+    struct mq_timer spare = {0};
+    if (mq_timer_open(&sampler->timer, sampler->thread, 0) == 0)
+        mq_timer_open(&spare, sampler->thread, 0);
+    mq_timer_close(&spare);
+    sampler->timer.lacks_room |= spare.lacks_room;
+    if (sampler->timer.lacks_room) {
+        mq_timer_close(&sampler->timer);
+        mq_profile_lack_room(sampler->profile);
+    }
+}
+
+static uint64_t next_tick(const struct sampler *sampler, uint64_t latest)
+{
+    const struct mq_profile *profile = sampler->profile;
+    bool pauses = !sampler->timer.ring && !sampler->timer.lacks_room;
+    return mq_next_tick(&profile->ticks, latest, pauses ? profile->stride_with_pauses : profile->stride);
+}
+
 static void prepare(struct sampler *sampler)
 {
     struct mq_profile *profile = sampler->profile;
@@ -301,7 +331,7 @@ static void prepare(struct sampler *sampler)
     sampler->syscall_file = open_proc(sampler->thread, "syscall");
     sampler->schedstat_file = open_proc(sampler->thread, "schedstat");
     sampler->cpu = -1;
-    mq_timer_open(&sampler->timer, sampler->thread, 0);
+    open_timer(sampler);
     mq_unwinder_start(&sampler->unwinder, &profile->process, &profile->libdw);
     sampler->last_ran = mq_now();
     sampler->cpu_time = own_cpu_time();
@@ -313,13 +343,13 @@ static void *run(void *argument)
     struct mq_profile *profile = sampler->profile;
     prepare(sampler);
     int error = 0;
-    uint64_t tick = mq_next_tick(&profile->ticks, 0, profile->stride);
+    uint64_t tick = next_tick(sampler, 0);
     while (!error && !profile->is_ending) {
         if (sampler->place != 0 && mq_now() - sampler->last_ran > DORMANT_SECONDS)
             break;
         if (mq_await_tick(&profile->ticks, tick)) {
             error = sample(sampler, tick);
-            tick = mq_next_tick(&profile->ticks, tick, profile->stride);
+            tick = next_tick(sampler, tick);
             collect_if_urgent(sampler, tick);
         } else {
             collect(sampler, false); /* The next tick is far off. */

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import errno
+import functools
 import math
 import os
+import resource
 import signal
 import time
 import weakref
@@ -29,10 +32,15 @@ REVIEW_SECONDS = 4.0
 LONGEST_STRIDE = 64
 STRIDE_WITH_PAUSES = 8  # At least, since a pause can end a system call early.
 LITTLE_HIDDEN = 0.05
+THREADS_LEFT = 0.125  # The share of the user's limit that the samplers leave to the job.
 MAX_EARLY = 20_000
 RELOAD_SECONDS = 2.0  # Doubled each time, since code that was made at run time never gets a name.
 STOPPED = "it is stopped by a signal; `kill -CONT` lets it run on"
 PAUSED = "perf is forbidden here, so a few samples were taken in pauses; set kernel.perf_event_paranoid to 2 or less"
+NO_ROOM = (
+    "some of its threads could not be sampled, for want of locked memory, files or threads; "
+    "raise `ulimit -l`, `ulimit -n` or `ulimit -u`"
+)
 HIDDEN = (
     "long system calls count as outside MPI, whoever made them, since perf may not see into the kernel; "
     "set kernel.perf_event_paranoid to 1"
@@ -43,6 +51,14 @@ def stride_for(cost: float, stride: int) -> int:
     """At every how many ticks to sample, if a `stride` has cost that share of the time. All ranks keep in step."""
     wanted = stride * cost / BUDGET
     return min(1 << math.ceil(math.log2(wanted)), LONGEST_STRIDE) if wanted > 1 else 1
+
+
+@functools.cache
+def _leave_threads_to_the_job() -> None:
+    """The limit counts all of a user's threads. With a lower one, ours are refused before any of the job's is."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NPROC)
+    if soft != resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_NPROC, (soft - int(soft * THREADS_LEFT), hard))
 
 
 class Probe:
@@ -56,7 +72,7 @@ class Probe:
         self._stride, self._cost, self._costed_at = 1, 0.0, 0.0
         self._reload_at, self._reload_seconds = 0.0, RELOAD_SECONDS
         self._trouble: str | None = None
-        self._has_paused = False
+        self._has_paused = self._has_lacked_room = False
         self._hidden = 0.0  # Samples inside the kernel, beyond the few that are not worth a note.
         self._no_queues: str | None = None
         self._looks: list[tuple[float, Look]] = []
@@ -87,7 +103,9 @@ class Probe:
         return self._opened
 
     def _fail(self, error: Exception) -> None:
-        if isinstance(error, OSError):
+        if isinstance(error, OSError) and error.errno == errno.ENOMEM:
+            self._trouble = NO_ROOM
+        elif isinstance(error, OSError):
             self._trouble = collector.explain(self._rank, error).unknown["communicators"]
         else:
             self._trouble = f"{error}; `mpiqueues show` can read it through gdb"
@@ -121,31 +139,32 @@ class Probe:
             return
         # Where perf is forbidden, Ctrl-Z must not stop us while a sampler holds the rank.
         signal.pthread_sigmask(signal.SIG_BLOCK, team.TERMINAL_STOPS)
+        _leave_threads_to_the_job()
         try:
             self._profile = _direct.start_profile(self._open()[0].native, rate or USUAL_RATE)
         except (OSError, Error) as error:
             self._fail(error)
             return
-        _direct.set_stride(self._profile, self._stride)
+        _direct.set_stride(self._profile, self._stride, 1 if rate else max(self._stride, STRIDE_WITH_PAUSES))
         self._cost, self._costed_at = 0.0, time.monotonic()
 
-    def _keep_to_budget(self, profile: _direct.Profile, sampling: float, naming: float) -> None:
-        """From the seconds that each took. All the ranks of this worker are named on one CPU."""
+    def _keep_to_budget(self, profile: _direct.Profile, sampling: float, elsewhere: float, naming: float) -> None:
+        """From the seconds that each took. The last two fall on one CPU for all the ranks of this worker."""
         now = time.monotonic()
-        self._cost += sampling + (naming * len(_probes) if now - self._began > OPENING_SECONDS else 0)
+        self._cost += sampling + (elsewhere + (naming if now - self._began > OPENING_SECONDS else 0)) * len(_probes)
         seconds = now - self._costed_at
         if seconds > REVIEW_SECONDS or self._cost > REVIEW_SECONDS * BUDGET:
             self._stride = stride_for(self._cost / seconds, self._stride)
             self._cost, self._costed_at = 0.0, now
         if self._has_paused:
             self._stride = max(self._stride, STRIDE_WITH_PAUSES)
-        _direct.set_stride(profile, self._stride)
+        _direct.set_stride(profile, self._stride, max(self._stride, STRIDE_WITH_PAUSES))
 
     def _take_moments(self, has_fixed_rate: bool) -> Moments:
         if self._profile is None:
             return Moments(self._pid, ())
         began = time.thread_time()
-        samples, cost, held, unfinished, error = _direct.take_samples(self._profile)
+        samples, cost, elsewhere, held, unfinished, error, lacks_room = _direct.take_samples(self._profile)
         names = self._open()[1]
         seen = self._early
         seen += [(tick, thread, names.seen(doing, stack, python)) for tick, thread, doing, stack, python in samples]
@@ -153,9 +172,10 @@ class Probe:
         self._early = [each for each in seen if each[0] >= unfinished][-MAX_EARLY:]
         self._paused += held
         self._has_paused |= held > 0
+        self._has_lacked_room |= lacks_room and not error
         self._hidden += sum(sample[2] == RUNS_IN_KERNEL for sample in samples) - LITTLE_HIDDEN * len(samples)
         if not has_fixed_rate:
-            self._keep_to_budget(self._profile, cost, time.thread_time() - began)
+            self._keep_to_budget(self._profile, cost, elsewhere, time.thread_time() - began)
         if error:
             self._profile = None
             self._fail(OSError(error, os.strerror(error)))
@@ -170,6 +190,11 @@ class Probe:
     def _notice_moves(self, moments: Moments) -> None:
         self._moved |= len(self._last_waits | {spot.blocking_site for spot in set(moments.spots)}) > 1
         self._last_waits = {spot.blocking_site for spot in moments.spots[-1:]} or self._last_waits
+
+    def _caveat(self) -> str | None:
+        if self._has_lacked_room:
+            return NO_ROOM
+        return PAUSED if self._has_paused else HIDDEN if self._hidden > 0 else None
 
     def take(self, rate: float | None) -> tuple[RankBatch | None, int]:
         """What was found since the last time, unless it is not known which rank this is; and the job's size."""
@@ -201,7 +226,7 @@ class Probe:
             memory=None if ended else self._memory(),
             ended=ended,
             trouble=STOPPED if stat and stat.state == "T" else self._trouble,
-            caveat=PAUSED if self._has_paused else HIDDEN if self._hidden > 0 else None,
+            caveat=self._caveat(),
             no_queues=self._no_queues,
         )
         self._looks, self._moved, self._paused, self._times = [], False, 0.0, after
