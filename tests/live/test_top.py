@@ -22,6 +22,7 @@ from mpiqueues.explain.profile.summary import summarise
 from mpiqueues.readers.options import Options
 
 import jobs
+import tutorials
 from jobs import MPICH, MPIQUEUES, OPENMPI
 
 SOURCE = "top_steps.c"
@@ -244,3 +245,7 @@ def test_bad_input_gets_one_message(arguments, status, message):
     result = jobs.run(*MPIQUEUES, "top", *arguments)
     assert (result.returncode, result.stdout) == (status, "")
     assert message in result.stderr.splitlines()[-1] and "Traceback" not in result.stderr
+
+
+def test_the_tutorial_prints_what_it_shows(tmp_path):
+    tutorials.follow("slow-job.md", tmp_path)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...base.text import plural
-from ...model import Diagnosis, Process, Snapshot, calls, ranks
+from ...model import Diagnosis, Process, Snapshot, calls, ranks, stacks
 from ...proof import folding
 from ...targets import sources
 from ..style import PLAIN, Style
@@ -61,9 +61,7 @@ def _branch(snapshot: Snapshot, diagnosis: Diagnosis, style: Style) -> Iterator[
 
 def _lacks_debug_information(snapshot: Snapshot) -> bool:
     threads = [thread for process in folding.samples(snapshot.processes) for thread in process.threads]
-    if any(frame.function == "Py_RunMain" for thread in threads for frame in thread.frames):
-        return False
-    own = [frame for thread in threads for frame in thread.frames if frame.role == "program"]
+    own = [frame for thread in threads for frame in thread.frames if frame.role == "program" and stacks.is_own(frame)]
     return bool(own) and not any(frame.line for frame in own)
 
 
