@@ -54,6 +54,15 @@ def _is_in_function(process: Process, function: str) -> bool:
     return any(call and (call.function or function).removesuffix("_c") == function for call in current)
 
 
+def _may_be_in_unseen(process: Process, comm: Communicator, function: str) -> bool:
+    """A stack that was not unwound hides its call, and so does that of a user-level thread which has yielded."""
+    if "stack" in process.unknown:
+        return True
+    queues = (queue for queue in (comm.sends, comm.receives) if queue)
+    steps = (step for queue in queues for step in columns.take(queue, columns.where(queue, collective=function)))
+    return any(step.outstanding for step in steps)
+
+
 def record_of(comm: Communicator, sequence: int) -> Collective | None:
     return next((record for record in reversed(comm.collectives) if record.sequence == sequence), None)
 
@@ -177,9 +186,10 @@ class CollectiveInstance:
         """
         found: set[int] = set()
         for (record, place), members in self.communicator.ranks_by_record.items() if self.communicator else ():
-            queue, process = record.communicators[place].unexpected or (), record.process
+            comm, process = record.communicators[place], record.process
+            queue = comm.unexpected or ()
             own = columns.where(queue, internal=True, state="pending", collective=self.function)
-            if not own or "stack" in process.unknown:
+            if not own or _may_be_in_unseen(process, comm, self.function):
                 continue
             if evidence.doubt_about_looks(process) or evidence.doubt_about_callbacks(process):
                 continue

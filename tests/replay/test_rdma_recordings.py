@@ -71,6 +71,21 @@ def test_a_collective_is_proved_on_rc_only_by_its_unmatched_messages():
     assert diagnose([*map(emptied, others), emptied(last)]).verdict == "waiting"
 
 
+def test_a_rank_that_has_a_step_of_the_collective_is_in_it_whatever_its_stack_shows():
+    """As when the user-level thread that entered it has yielded to another."""
+
+    def with_steps(process, steps):
+        world = communicator(process)
+        changed = codec.replace(world, receives=world.receives + steps)
+        return codec.replace(process, communicators=tuple(changed if c is world else c for c in process.communicators))
+
+    processes = ranks_of("openmpi4-rc-skipped")
+    steps = {op.collective: op for process in processes for op in communicator(process).receives}
+    assert steps.keys() == {"MPI_Allreduce", "MPI_Barrier"}
+    unseen = tuple(codec.replace(step, waited_on=False) for step in steps.values())
+    assert diagnose([with_steps(process, unseen) for process in processes]).verdict == "waiting"
+
+
 @pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*-flood.mqrec")))
 def test_a_blocking_send_that_waits_for_acknowledgements(name):
     process, transport = read(name), f"{name.split('-')[1]}_verbs"
