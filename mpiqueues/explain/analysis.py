@@ -71,6 +71,7 @@ def _analyse(outcome: Outcome) -> Analysis:
         if not blockage.apparent and blockage.rank in stuck:  # Whatever is proved must have an explanation too.
             blockage.apparent = blockage.proved
     non_blocking.gather(job, blocked)
+    network.add_waits_for_buffers(job, blocked)
     likely = unreleased = stuck
     if len(stuck) < len(blocked):
         likely = graph.held({rank: b.apparent for rank, b in blocked.items() if _may_be_stuck(b)}, ended) | stuck

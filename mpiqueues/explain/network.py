@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..model import NetworkSign, Process, Transport, calls
+from ..model import NetworkSign, Process, Thread, Transport, calls, stacks
 from ..proof import folding, graph, progress_loop, transfers
 from ..proof.blockages import Blockage, Cohort
 from ..proof.blocked_calls import Pending
@@ -19,6 +20,10 @@ Blocked = Mapping[int, Blockage]
 SLOW_TRANSFER_SECONDS = 0.25
 # A rank in one of these need not be taking messages in.
 MAY_NOT_POLL = (calls.Kind.INIT, calls.Kind.LAUNCHER, calls.Kind.FILE, calls.Kind.UNKNOWN)
+# Nor does one that copies or reduces data, which for gigabytes takes seconds.
+MOVES_DATA = re.compile(r"_*(GI_+)?(mem(cpy|move)|process_vm_)|ompi_op_|MPIR_Reduce_local")
+# Through these, all of a sender's messages draw on one pool of buffers, and it is the receivers that give them back.
+POOLED = ("mpich-shm", "vader", "sm")
 
 
 class Link(NamedTuple):
@@ -45,12 +50,18 @@ class NetworkFault(Finding):
         return bool(self.links) or any(sign.kind == "port-down" for _, sign in self.signs)
 
 
+def _moves_data(thread: Thread) -> bool:
+    frames = thread.frames[: stacks.mpi_depth(thread.frames)] if thread.call else ()
+    return any(MOVES_DATA.match(frame.function or "") for frame in frames)
+
+
 def _is_still(cohort: Cohort, seconds: float) -> bool:
     """Whether its ranks have been ready for messages for a while, and none has moved."""
     process = cohort.blocked.process
     change = process.change
     has_lasted = change is not None and change.ran and change.seconds >= seconds
     is_working = cohort.blocked.kind in MAY_NOT_POLL or any(map(progress_loop.is_working, process.threads))
+    is_working |= change is not None and not change.seen_waiting and any(map(_moves_data, process.threads))
     return has_lasted and not is_working
 
 
@@ -73,6 +84,15 @@ def _on_their_way(cohort: Cohort, idle: Sequence[Pending], needs_ranks: bool) ->
     return (unfinished or awaited) + [step for step in blocked.steps if step.operation.waited_on]
 
 
+def _may_be_anothers(job: Job, receiver: int, sender: int) -> bool:
+    """Whether all that speaks for a message is that something lies unread, which any rank may have sent."""
+    here, there = job.samples[receiver].transit, job.samples[sender].transit
+    if not here or not here.unread or not there or there.unsent:
+        return False
+    way = way_of(job.processes[receiver], sender)
+    return not (way and way.unread_bytes)
+
+
 def _awaited_links(job: Job, still: Blocked) -> Iterator[Link]:
     """As the queues and the counters show them."""
     on_their_way = functools.cache(_on_their_way)
@@ -80,8 +100,12 @@ def _awaited_links(job: Job, still: Blocked) -> Iterator[Link]:
         for message in on_their_way(blockage.cohort, blockage.idle, bool(blockage.apparent)):
             operation = message.operation
             name = operation.world_peer if operation.actual_world_peer is None else operation.actual_world_peer
-            if (peer := rank_named(job.rows[rank], name)) in still:
-                yield Link(rank, peer) if message.queue == "sends" else Link(peer, rank)
+            if (peer := rank_named(job.rows[rank], name)) not in still:
+                continue
+            if message.queue == "sends":
+                yield Link(rank, peer)
+            elif operation.state != "pending" or not _may_be_anothers(job, rank, peer):
+                yield Link(peer, rank)
 
 
 def _backed_up_links(job: Job, still: Blocked) -> Iterator[Link]:
@@ -98,11 +122,39 @@ def _backed_up_links(job: Job, still: Blocked) -> Iterator[Link]:
                 yield Link(rank, peer)
 
 
+def _with_buffers_to_spare(job: Job, still: Blocked, links: list[Link]) -> list[Link]:
+    """Within a node, one rank that takes nothing in can hold up a sender's messages to all the others."""
+    if not links:
+        return links
+    hosts = folding.hosts(job.source)
+    may_hold = set(job.ranks_where(lambda p: p.transit is None or p.transit.unread)) - still.keys()
+    short = {hosts[job.index_of[rank]] for rank in may_hold}
+    pooled = set(job.ranks_where(lambda p: any(way.name in POOLED for way in p.transports or ())))
+
+    def may_lack_a_buffer(link: Link) -> bool:
+        ends = {hosts[job.index_of[rank]] for rank in (link.sender, link.receiver) if rank is not None}
+        return link.sender in pooled and len(ends) == 1 and ends <= short
+
+    return [link for link in links if not may_lack_a_buffer(link)]
+
+
+def add_waits_for_buffers(job: Job, blocked: Blocked) -> None:
+    """Where a message lacks a buffer, its ranks wait for those that leave the sender's earlier messages unread."""
+    holders = sorted(set(job.ranks_where(lambda p: p.transit and p.transit.unread)) - blocked.keys())
+    lacking = set(job.ranks_where(lambda p: any(way.name in POOLED and way.queued for way in p.transports or ())))
+    if not holders or not lacking:
+        return
+    links = [link for link in _awaited_links(job, blocked) if link.sender in lacking]
+    for rank in {rank for link in links for rank in (link.sender, link.receiver) if rank is not None}:
+        blocked[rank].apparent = blocked[rank].apparent or [graph.any_of(holders)]
+
+
 def stalled(job: Job, blocked: Blocked, seconds: float = SLOW_TRANSFER_SECONDS) -> list[Link]:
     """Those on which a message has not moved for so long, though both ranks are in MPI."""
     is_still = functools.cache(lambda cohort: _is_still(cohort, seconds))
     still = {rank: blockage for rank, blockage in blocked.items() if is_still(blockage.cohort)}
-    return list(dict.fromkeys([*_awaited_links(job, still), *_backed_up_links(job, still)]))
+    awaited = _with_buffers_to_spare(job, still, list(_awaited_links(job, still)))
+    return list(dict.fromkeys([*awaited, *_backed_up_links(job, still)]))
 
 
 def _signs(job: Job, blocked: Blocked, unreached: set[int]) -> Iterator[tuple[int, NetworkSign]]:
@@ -116,6 +168,23 @@ def _signs(job: Job, blocked: Blocked, unreached: set[int]) -> Iterator[tuple[in
     for rank in having:
         signs = job.samples[rank].network_signs
         yield from ((rank, sign) for sign in signs if rank in hung or sign.kind == "port-down")
+
+
+def _would_show_a_lost_message(blockage: Blockage | None) -> bool:
+    if blockage is None or not blockage.cohort.blocked.messages:
+        return False
+    process = blockage.cohort.blocked.process
+    return bool(process.meaning.counted or (process.transit and not process.transit.partial))
+
+
+def _telling(job: Job, blocked: Blocked, found: list[tuple[int, NetworkSign]]) -> Iterator[tuple[int, NetworkSign]]:
+    """Those that mean something where no message is seen to be held up."""
+    has_one_left = any(map(transfers.has_left, job.distinct))
+    for rank, sign in found:
+        is_closed = sign.kind == "queue-pair-failed" and has_one_left
+        is_the_programs_socket = sign.kind == "retransmitting" and _would_show_a_lost_message(blocked.get(rank))
+        if not is_closed and not is_the_programs_socket:
+            yield rank, sign
 
 
 def _only_device(record: Record) -> str | None:
@@ -142,6 +211,7 @@ def find(job: Job, blocked: Blocked, stuck: Collection[int], unseen: Collection[
     links = failed + [link for link in slow if link.sender not in stuck or link.receiver not in stuck]
     unreached = {*unseen, *(link.sender for link in links)}
     found = [(rank, sign) for rank, sign in _signs(job, blocked, unreached) if rank not in stuck]
+    found = found if links else list(_telling(job, blocked, found))
     if not links and not found:
         return None
     hosts, only_device = folding.hosts(job.source), functools.cache(_only_device)

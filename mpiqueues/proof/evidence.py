@@ -54,6 +54,11 @@ def doubt_about_working(process: Process) -> DoubtKind | None:
     return DoubtKind.MAY_BE_WORKING
 
 
+def keeps_unread(process: Process) -> bool:
+    has_unread = process.transit is not None and process.transit.unread > 0
+    return has_unread and not (doubt_about_looks(process) or doubt_about_working(process))
+
+
 def doubt_about_callbacks(process: Process) -> DoubtKind | None:
     """A thread in the program's reduction or callback seems to be outside MPI, but is in the middle of a call."""
     if not any(thread.frames for thread in process.threads):

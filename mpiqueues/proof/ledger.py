@@ -138,7 +138,7 @@ def _receives_ahead(receiver: End, receive: Operation) -> int:
 
 def _doubt_by_transports(receiver: End, receive: Operation) -> DoubtKind | None:
     if receiver.transit and receiver.transit.unread:
-        return DoubtKind.UNDER_WAY
+        return DoubtKind.UNCOUNTED if receiver.keeps_unread and not receive.probe else DoubtKind.UNDER_WAY
     if not receive.probe:
         return None
     # A probe is in no queue, so the message that ends it shows only among the unexpected ones.

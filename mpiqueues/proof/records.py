@@ -75,6 +75,8 @@ class End:
     ways: frozenset[tuple[int | None, bool]]
     doubt_about_inbox: DoubtKind | None  # Where its counters wrap: whether it may not have polled what has arrived.
     doubt_about_deliveries: DoubtKind | None  # Whether a peer may be in the middle of taking in what it has sent.
+    # It polls, and yet what is unread stays so: that is part of a long message, or one that MPI_Mprobe has taken.
+    keeps_unread: bool
     has_progressed: bool
     is_finalizing: bool
     is_away: bool  # It is outside MPI, or cannot run.
@@ -159,6 +161,7 @@ class Record:
             frozenset((way.world_peer, way.hidden) for way in ways if process.transit and process.transit.partial),
             evidence.doubt_about_working(process) if process.meaning.modulus else None,
             evidence.doubt_about_deliveries(process),
+            keeps_unread=evidence.keeps_unread(process),
             has_progressed=bool(process.change and process.change.progressed),
             is_finalizing=process.phase == "finalizing",
             is_away=process.call is None or process.condition is not None,

@@ -119,12 +119,16 @@ def complete_sends(processes: Sequence[Process]) -> Sequence[Process]:
     return [complete_process(process) for process in processes]
 
 
+def has_left(process: Process) -> bool:
+    """A rank that has ended, or is about to, closes its connections."""
+    return process.condition == "dead" or process.phase in ("finalizing", "finalized")
+
+
 def failed_connections(job: Job) -> Iterator[tuple[int, int | None]]:
-    """Each rank that has one, with its peer. A peer that has ended, or is about to, has closed its end."""
+    """Each rank that has one, with its peer. One that the peer has closed does not count."""
     for rank in sorted(job.ranks_where(lambda p: any(way.state == "failed" for way in p.transports or ()))):
         for way in job.records[rank].process.transports or ():
             peer = rank_named(job.rows[rank], way.world_peer)
             others = job.distinct if peer is None else [job.samples[peer]] if peer in job.samples else []
-            has_left = any(each.condition == "dead" or each.phase in ("finalizing", "finalized") for each in others)
-            if way.state == "failed" and not has_left:
+            if way.state == "failed" and not any(map(has_left, others)):
                 yield rank, peer

@@ -20,17 +20,19 @@ T = TypeVar("T")
 CLASSES = Path("/sys/class")
 FRESH_SECONDS = 0.2  # For so long, the ranks of one node share an answer. Some come from a card's firmware.
 RISING_SECONDS = 3.0  # Looks may follow each other faster than a card retries.
-# Those that count lost or damaged packets: InfiniBand's own, then mlx5's, then Soft-RoCE's.
+# A link that broke, and sends that got no answer on mlx5 and on Soft-RoCE. The counts of single packets that were
+# damaged, discarded or out of sequence are left out: traffic on a healthy port raises them, and the card recovers.
 ERROR_COUNTERS = (
-    *("link_downed", "link_error_recovery", "symbol_error", "port_rcv_errors", "port_xmit_discards"),
-    *("local_ack_timeout_err", "packet_seq_err", "out_of_sequence", "implied_nak_seq_err"),
-    *("completer_retry_err", "retry_exceeded_err", "rcvd_seq_err", "out_of_seq_request"),
+    *("link_downed", "link_error_recovery"),
+    *("local_ack_timeout_err", "completer_retry_err", "retry_exceeded_err"),
 )
+LISTING_SECONDS = 1.0  # The kernel asks the card about each queue pair, and a node of a large job has very many.
 NETLINK_RDMA, LIST_CARDS, LIST_QUEUE_PAIRS = 20, 0x1401, 0x140A
 CARD_INDEX, CARD_NAME, PORT, QUEUE_PAIRS, STATE, THREAD = 1, 2, 3, 19, 27, 28
 FAILED_STATES = (5, 6)  # SQE and ERR.
-# In /proc/net/tcp: the two addresses, the timeouts in a row, the probes with no answer, and the inode.
-CONNECTION = re.compile(rb": (\w+):\w{4} (\w+):\w{4} (?!0A)\w\w \S+ \S+ (\w{8}) +\d+ +(\d+) (\d+)")
+# In /proc/net/tcp: the two addresses, the peer's port, the timeouts in a row, the probes with no answer, and the inode.
+CONNECTION = re.compile(rb": (\w+):\w{4} (\w+):(\w{4}) (?!0A)\w\w \S+ \S+ (\w{8}) +\d+ +(\d+) (\d+)")
+FIRST_USER_PORT = 1024  # No rank listens below it.
 SIOCGIFADDR = 0x8915
 
 _answers: dict[object, tuple[float, Any]] = {}
@@ -72,6 +74,7 @@ def _number(value: bytes) -> int:
 def _queue_pairs() -> dict[int, set[tuple[str, bool]]]:
     """By the thread that made them: their ports, and whether they have failed."""
     found: dict[int, set[tuple[str, bool]]] = {}
+    deadline = time.monotonic() + LISTING_SECONDS
     try:
         for card in [dict(netlink.attributes(reply)) for reply in netlink.dump(NETLINK_RDMA, LIST_CARDS, b"")]:
             name = card[CARD_NAME].rstrip(b"\0").decode(errors="replace")
@@ -82,6 +85,8 @@ def _queue_pairs() -> dict[int, set[tuple[str, bool]]]:
                     if THREAD in pair and PORT in pair:
                         has_failed = pair.get(STATE) in FAILED_STATES
                         found.setdefault(pair[THREAD], set()).add((f"{name}:{pair[PORT]}", has_failed))
+                if time.monotonic() > deadline:
+                    raise TimeoutError("there are too many")
     except OSError as error:
         log.debug("the kernel does not list the RDMA queue pairs: %s", error)
     return found
@@ -110,11 +115,15 @@ def _interfaces() -> dict[str, str]:
 
 
 def _connections(process: str = "self") -> dict[str, tuple[bytes, bytes, bool]]:
-    """By the name of its file: its own address, its peer's, and whether it gets no answer."""
+    """By the name of its file: its own address, its peer's, and whether it gets no answer.
+
+    Those to a service are the program's, such as a logger's that tries in vain to reach the web from a compute node.
+    """
     table = procfs.read(f"{process}/net/tcp") + procfs.read(f"{process}/net/tcp6")
     return {
         f"socket:[{int(inode)}]": (own, peer, int(timeouts, 16) > 0 or int(probes) > 1)
-        for own, peer, timeouts, probes, inode in CONNECTION.findall(table)
+        for own, peer, port, timeouts, probes, inode in CONNECTION.findall(table)
+        if int(port, 16) >= FIRST_USER_PORT
     }
 
 
@@ -124,9 +133,13 @@ def _tcp_signs(pid: int, files: set[str]) -> Iterator[NetworkSign]:
     for own, peer, is_unanswered in {connections[file] for file in files if file in connections}:
         if own == peer and not is_unanswered:
             continue
-        device = _shared(_interfaces).get(_address(own)) if is_here else None
-        if device and (state := _shared(_text, CLASSES / "net" / device / "operstate")).endswith("down"):
-            yield NetworkSign("port-down", device, state)
+        devices = _shared(_interfaces) if is_here else {}
+        device = devices.get(_address(own))
+        # Between two addresses of one node, packets take no device at all.
+        if device and _address(peer) not in devices:
+            state = _shared(_text, CLASSES / "net" / device / "operstate")
+            if state.endswith("down"):
+                yield NetworkSign("port-down", device, state)
         if is_unanswered:
             yield NetworkSign("retransmitting", device, _address(peer))
 

@@ -63,6 +63,23 @@ def test_a_message_that_mprobe_has_taken_is_still_unread():
     assert in_transit(replay_job("probed", 2)) == [(0, 0), (0, 1)]
 
 
+def findings(processes):
+    diagnosis = diagnose([replace(process, change=STANDING) for process in processes])
+    return [(finding.kind, finding.ranks) for finding in diagnosis.findings]
+
+
+def test_a_probed_message_does_not_hide_a_cycle():
+    assert findings(replay_job("probed", 2)) == [("cycle", (0, 1))]
+
+
+def test_a_rank_that_keeps_all_of_a_senders_cells_is_the_cause():
+    """Rank 0 is given a message from rank 1 to wait for, which is postponed behind those to rank 2."""
+    first, second, third = replay_job("backlog", 3)
+    ways = tuple(replace(way, queued=1) if way.world_peer == 0 else way for way in second.transports)
+    second = replace(second, transports=ways, transit=replace(second.transit, unsent=7))
+    assert [kind for kind, _ in findings([first, second, third])] == ["straggler"]
+
+
 @pytest.mark.parametrize("lacking", [{"same_call": False}, {"looks": 2}], ids=str)
 def test_with_nothing_that_counts_arrivals_empty_inboxes_are_not_enough(lacking):
     processes = with_nothing_in_transit(replay_job("probed", 2))

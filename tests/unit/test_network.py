@@ -1,6 +1,8 @@
 """When the network is blamed and when it is not, and what a network card costs a proof."""
 
 import os
+import socket
+import sys
 
 import pytest
 from network_faults import assert_blames_the_network
@@ -9,7 +11,7 @@ from mpiqueues.base import procfs
 from mpiqueues.codec import replace
 from mpiqueues.collect.sampler import Sampler
 from mpiqueues.diagnosis import diagnose
-from mpiqueues.model import Call, Evidence, NetworkSign, Process, Snapshot, Thread, Transit, Transport
+from mpiqueues.model import Call, Evidence, Frame, NetworkSign, Process, Snapshot, Thread, Transit, Transport
 from mpiqueues.targets import network
 
 from simulation import receiving
@@ -133,11 +135,88 @@ def test_only_the_ports_that_a_rank_uses_are_reported(tmp_path, monkeypatch):
     write("infiniband_verbs/uverbs3/ibdev", "mlx5_0")
     set_ports("state", "4: ACTIVE")
     set_ports("hw_counters/local_ack_timeout_err", 70)
-    set_ports("counters/symbol_error", 9)
+    set_ports("hw_counters/packet_seq_err", 9)
     watch, process = network.Network(), Process(call=Call("MPI_Recv"), threads=(Thread(1),), transports=(RC,))
     assert [watch.add_to(process, os.getpid()).network_signs for _ in range(2)] == [(), ()]
+    set_ports("hw_counters/packet_seq_err", 500)  # As on any lossy RoCE network that carries traffic.
+    assert watch.add_to(process, os.getpid()).network_signs == ()
     set_ports("hw_counters/local_ack_timeout_err", 71)
     set_ports("state", "1: DOWN")
     set_ports("phys_state", "2: Polling")
     down = NetworkSign("port-down", "mlx5_0:1", "DOWN, Polling")
     assert watch.add_to(process, os.getpid()).network_signs == (ERRORS, down)
+
+
+def kinds(*processes):
+    return [finding.kind for finding in diagnose(processes).findings]
+
+
+def test_a_peer_that_was_not_seen_may_have_ended():
+    first, _ = over_ucx({1: FAILED}, {})
+    diagnosis = diagnose([first])
+    assert (diagnosis.findings[0].kind, diagnosis.blame.side) == ("connection-failed", "unknown")
+
+
+def test_a_queue_pair_in_error_may_have_been_closed_by_its_peer():
+    first, second = over_ucx({1: RC}, {0: RC})
+    first = replace(first, network_signs=(NetworkSign("queue-pair-failed", "mlx5_0:1"),))
+    assert kinds(first, second) == ["network-errors"]
+    assert "network-errors" not in kinds(first, replace(second, call=Call("MPI_Finalize"), phase="finalizing"))
+
+
+def test_retransmissions_are_the_programs_own_where_a_lost_message_would_show():
+    sign = NetworkSign("retransmitting", "eth0", "10.0.0.9")
+    unproved = [replace(process, hooks=True, network_signs=(sign,)) for process in receiving(1, 0)]
+    assert diagnose(unproved).verdict == "waiting" and kinds(*unproved) == ["cycle"]
+    assert kinds(*(replace(process, network_signs=(sign,)) for process in over_ucx({1: RC}, {0: RC}))) == [
+        "network-errors"
+    ]
+
+
+def test_what_lies_unread_from_a_third_rank_is_no_message_from_the_awaited_one():
+    """Rank 2 computes, with a long message to rank 0 half sent. Rank 1 waits for it, and rank 0 for rank 1."""
+    tcp = Transport(None, "tcp", "eth0", "connected", 0)
+    first, second, third = over_ucx({1: tcp, 2: replace(tcp, unread_bytes=900)}, {0: tcp, 2: tcp}, {0: tcp})
+    first = replace(first, transit=replace(first.transit, unread=900))
+    third = replace(third, call=None, threads=(Thread(1),))
+    assert kinds(replace(first, change=replace(first.change, seen_waiting=True)), second, third) == ["straggler"]
+    assert kinds(replace(first, change=replace(first.change, seen_waiting=False)), second, third) == ["straggler"]
+
+
+def test_a_rank_that_copies_data_is_not_waiting_for_the_network():
+    first, second = over_ucx({1: replace(RC, queued=4)}, {0: RC})
+    assert "has not arrived whole" in diagnose([first, second]).findings[0].message
+    (thread,) = second.threads
+    copy = Frame(function="__memmove_avx_unaligned_erms", module="libc.so.6")
+    copying = replace(thread, call=second.call, frames=(copy, Frame(function="MPI_Waitall", module="libmpi.so.40")))
+    second = replace(second, threads=(copying,), change=replace(second.change, seen_waiting=False))
+    assert "transfer-stalled" not in kinds(first, second)
+
+
+@pytest.mark.parametrize(
+    ("own", "peer", "timeouts", "expected"),
+    [
+        ("10.0.0.1", "10.0.0.2:1024", 3, [NetworkSign("retransmitting", "eth0", "10.0.0.2")]),
+        ("10.0.0.1", "192.0.2.7:443", 3, []),
+        ("172.17.0.1", "172.17.0.2:1024", 0, [NetworkSign("port-down", "docker0", "down")]),
+        ("172.17.0.1", "10.0.0.1:1024", 0, []),
+    ],
+)
+def test_only_a_connection_that_could_lead_to_another_node_is_reported(
+    own, peer, timeouts, expected, tmp_path, monkeypatch
+):
+    def spelled(address, port):
+        return f"{int.from_bytes(socket.inet_aton(address), sys.byteorder):08X}:{int(port):04X}"
+
+    ends = f"{spelled(own, 40000)} {spelled(*peer.split(':'))}"
+    table = f"   0: {ends} 01 00000010:00000000 01:00000020 {timeouts:08X}  1000        0 77 2\n".encode()
+    (tmp_path / "net/docker0").mkdir(parents=True)
+    (tmp_path / "net/docker0/operstate").write_text("down\n")
+    monkeypatch.setattr(network, "CLASSES", tmp_path)
+    monkeypatch.setattr(network, "_answers", {})
+    monkeypatch.setattr(network, "_interfaces", lambda: {"10.0.0.1": "eth0", "172.17.0.1": "docker0"})
+    monkeypatch.setattr(procfs, "read", lambda name: table if name.endswith("tcp") else b"")
+    monkeypatch.setattr(procfs, "open_files", lambda pid: ["socket:[77]"])
+    watch, process = network.Network(), Process(call=Call("MPI_Recv"), threads=(Thread(1),))
+    watch.add_to(process, os.getpid())
+    assert list(watch.add_to(process, os.getpid()).network_signs) == expected

@@ -56,7 +56,8 @@ def _link(job: Job, link: Link) -> tuple[str, list[str]]:
     known = outgoing if outgoing.name else incoming
     is_network = not known.is_local if known.name else bool(receiver and receiver.host != sender.host)
     seconds = sender.change.seconds if sender.change else 0
-    outcome = "has moved no bytes" if sender.meaning.shows_matching else "has not arrived whole"
+    # A card moves a long message by itself, and nothing that is read counts those bytes.
+    outcome = "has moved no bytes" if sender.meaning.shows_matching and not known.hidden else "has not arrived whole"
     clue = f"that message was sent and {outcome} in {seconds:.1f} s, though both ranks are in MPI"
     headline = f"{'the network' if is_network and not incoming.unread_bytes else 'the MPI'} holds up a message {route}"
     return headline, ["; ".join(filter(None, (clue, _where_it_sits(link, outgoing, incoming))))]
