@@ -128,12 +128,19 @@ def _role(frame: gdb.Frame, module: str | None) -> Role | None:
     return examined.role(frame.name()) if examined else None
 
 
+def _is_in_vdso(frame: gdb.Frame) -> bool:
+    """Each of its functions has two names, such as __vdso_clock_gettime and clock_gettime, and gdb gives either."""
+    if (frame.name() or "").startswith("__vdso"):
+        return True
+    return frame.level() < 2 and "system-supplied DSO" in output_of(f"info symbol {int(frame.pc()):#x}")
+
+
 def _frame(frame: gdb.Frame) -> Frame:
     where, address = frame.find_sal(), int(frame.pc())
     file = where.symtab.filename if where.symtab and where.line else None
     space = gdb.current_progspace()
     module = space.solib_name(address) if space else None
-    if module is None and space and address >> 12 and not (frame.name() or "").startswith("__vdso"):
+    if module is None and space and address >> 12 and not _is_in_vdso(frame):
         # No name in a library is usual. Outside one, it is a stripped program, or the kernel's vDSO.
         module = space.filename if frame.newer() or frame.name() else None
     was_left = frame.type() == gdb.TAILCALL_FRAME
