@@ -86,7 +86,7 @@ def _likeness(cohort: Cohort, message: Pending | None, is_for_culprit: bool) -> 
         key += [message.queue, cohort.sides[message.place].communicator, bool(operation.waited_on)]
         # A culprit's victims read as one, whatever they asked it for.
         key += [] if is_for_culprit else [operation.tag, operation.bytes, operation.site]
-    elif cohort.blocked.process.communicators is None and call.arguments:
+    elif cohort.blocked.is_unlisted and call.arguments:
         key += [call.arguments.receive_tag, call.arguments.send_tag, call.arguments.on_world]
     for each in call.arguments.unfinished if call.arguments else ():
         key += [each.count, each.kind, each.communicator, each.tag, each.world_peer is None]

@@ -39,9 +39,9 @@ def _from_collectives(cohort: Cohort, steps: Sequence[Match]) -> list[Node]:
 
 
 def _from_arguments(cohort: Cohort) -> list[Node]:
-    """For a rank whose queues cannot be read."""
+    """For a rank whose queues cannot be read, or not the one that has its call's operation."""
     blocked, peer = cohort.blocked, cohort.blocked.peer_in_arguments
-    if peer is None or blocked.is_collective or blocked.process.communicators is not None:
+    if peer is None or blocked.is_collective or not blocked.is_unlisted:
         return []
     if not isinstance(peer, int):
         return [cohort.job.any_of_group(None)]

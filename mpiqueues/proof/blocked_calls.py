@@ -142,6 +142,12 @@ class BlockedCall:
         return step.place if owner is None else owner
 
     @property
+    def is_unlisted(self) -> bool:
+        """Whether no queue has its operations. libfabric takes no send until it has a connection, and room."""
+        is_marked = any(each.operation.waited_on for each in self.messages)
+        return self.process.communicators is None or (self.kind is Kind.SEND and not is_marked)
+
+    @property
     def peer_in_arguments(self) -> Wild | None:
         """Whom its arguments name on MPI_COMM_WORLD. That can be known where no queue can be read."""
         arguments = self.call.arguments

@@ -82,6 +82,10 @@ def _waits_for_all(cohort: Cohort, needs: CallNeeds) -> Proof:
 def _posts_then_waits(cohort: Cohort, needs: CallNeeds) -> Proof:
     """The call may still be packing a message that the MPI's queues do not show yet."""
     proof = _waits_for_all(cohort, needs)
+    # A send that has no request is a blocking call's own, so that call has posted all that it will.
+    are_own = [each.is_certain and each.operation.request is None for each in cohort.blocked.messages]
+    if cohort.blocked.kind is Kind.SEND and are_own == [True]:
+        return proof
     doubt = (
         evidence.doubt_about_working(cohort.blocked.process) if cohort.blocked.process.meaning.shows_matching else None
     )

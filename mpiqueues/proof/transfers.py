@@ -33,6 +33,7 @@ def _unsettled(comm: Communicator) -> list[int]:
         return []
     transfers = columns.values(comm.sends, "transfer")
     lacking = {*columns.where(comm.sends, state=None), *columns.where(comm.sends, state="pending", world_peer=None)}
+    lacking.update(columns.where(comm.sends, state="pending", bytes=None))
     return [index for index in lacking if transfers[index] is not None]
 
 

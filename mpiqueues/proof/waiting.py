@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .. import codec
-from ..model import Arguments, Communicator, Operation, Process, QueueName, Thread, calls, columns, ranks, stacks
+from ..model import Arguments, Communicator, Operation, Process, QueueName, Thread, Wild, calls, columns, ranks, stacks
 from ..model.calls import Kind, Trait
 from . import progress_loop
 
@@ -100,6 +100,8 @@ def _named_by_envelope(caller: Caller, comm: Communicator, name: QueueName, queu
     peer, tag = (arguments.source, arguments.receive_tag) if is_receive else (arguments.destination, arguments.send_tag)
     if caller.kind not in (Kind.RECEIVE, Kind.SEND, Kind.EXCHANGE) or None in (peer, tag) or not _is_on(caller, comm):
         return []
+    if columns.where(queue, peer=None, state="pending") or columns.where(queue, tag=None, state="pending"):
+        return []  # Any of those may be the last.
     alike = columns.where(queue, peer=peer, tag=tag, internal=False, persistent=False)
     return [index for index in alike if queue[index].outstanding][-1:]
 
@@ -167,6 +169,11 @@ def _mark(callers: Sequence[Caller], comm: Communicator, name: QueueName, queue:
     return queue
 
 
+def _world_peer(comm: Communicator, peer: Wild | None) -> Wild | None:
+    peers = (comm.remote_group if comm.inter else comm.group) or ()
+    return ranks.member(peers, peer) if isinstance(peer, int) else peer
+
+
 def _with_probe(callers: Sequence[Caller], comm: Communicator) -> Communicator:
     """Most MPIs keep no request for a probe, so its arguments stand in for one."""
     for caller in callers:
@@ -175,12 +182,26 @@ def _with_probe(callers: Sequence[Caller], comm: Communicator) -> Communicator:
         if not is_probing or comm.handle is None or caller.arguments.communicator != comm.handle:
             continue
         if comm.receives is not None and not columns.where(comm.receives, probe=True):
-            peers = (comm.remote_group if comm.inter else comm.group) or ()
-            world_peer = ranks.member(peers, source) if isinstance(source, int) else source
+            world_peer = _world_peer(comm, source)
             probe = Operation(
                 source, world_peer, tag, state="pending", probe=True, waited_on=True, thread=caller.thread
             )
             comm = codec.replace(comm, receives=columns.joined(comm.receives, (probe,)))
+    return comm
+
+
+def _with_envelope(caller: Caller, comm: Communicator) -> Communicator:
+    """Over libfabric, the request of a blocking call may lack a peer or a tag that its arguments have."""
+    given = caller.arguments
+    is_own = caller.kind in (Kind.RECEIVE, Kind.SEND, Kind.EXCHANGE) and _is_on(caller, comm)
+    envelopes = ((given.destination, given.send_tag), (given.source, given.receive_tag))
+    for name, (peer, tag) in zip(SENDS_AND_RECEIVES, envelopes) if is_own else ():
+        queue = comm.queue(name) or ()
+        own = columns.where(queue, waited_on=True, inferred=False, internal=False, state="pending")
+        if len(own) == 1 and _fits_arguments(caller, comm, name, queue[own[0]]):
+            envelope = {"peer": peer, "world_peer": _world_peer(comm, peer), "tag": tag}
+            lacking = {field: value for field, value in envelope.items() if getattr(queue[own[0]], field) is None}
+            comm = _with_queue(comm, name, columns.updated(queue, own, **lacking)) if lacking else comm
     return comm
 
 
@@ -283,6 +304,7 @@ def settle(process: Process) -> Process:
                 communicators = _infer(caller.kind, communicators)
         elif function == "MPI_Buffer_detach" and process.meaning.shows_matching:
             communicators = _detaching(process, communicators)
+        communicators = [_with_envelope(caller, comm) for comm in communicators] if caller else communicators
         # Registers hold only some of a call's many requests, so they rule none out.
         has_many = caller is not None and caller.kind in TAKES_REQUESTS and function not in ("MPI_Wait", "MPI_Test")
         is_whole = not has_many or marked_by_mpi or bool(caller and caller.arguments.requests)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 
 from ... import codec
@@ -32,7 +33,11 @@ def is_available() -> bool:
 
 
 def _has_marks(process: Process) -> bool:
-    queues = (queue for comm in process.communicators or () for queue in (comm.sends, comm.receives) if queue)
+    """Whether the queues say what the call waits for. Over libfabric they may lack its peer or its tag."""
+    queues = [queue for comm in process.communicators or () for queue in (comm.sends, comm.receives) if queue]
+    for queue, field in itertools.product(queues, ("peer", "tag")):
+        if columns.where(queue, waited_on=True, state="pending", **{field: None}):
+            return False
     return any(columns.where(queue, waited_on=True) for queue in queues)
 
 
