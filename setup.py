@@ -36,12 +36,17 @@ def module(name: str, files: list[str], libraries: list[str]) -> Extension:
     )
 
 
-READERS = sorted(set(os.listdir("csrc/readers")) - {"common"})
+READERS = sorted(set(os.listdir("csrc/readers")) - {"common", "libfabric"})
 # What a reader takes from the folders of others.
 OPENMPI_OBJECTS = [
-    f"openmpi/{name}" for name in ("communicators", "containers", "groups", "han", "layout", "requests", "waits")
+    f"openmpi/{name}"
+    for name in ("communicators", "containers", "contexts", "groups", "han", "layout", "requests", "waits")
 ]
-BORROWED = {"ucx": ["ucx/layer/*", *OPENMPI_OBJECTS], "mpich": ["ucx/layer/*"]}
+BORROWED = {
+    "ucx": ["ucx/layer/*", *OPENMPI_OBJECTS],
+    "cm": ["libfabric/*", *OPENMPI_OBJECTS],
+    "mpich": ["ucx/layer/*", "libfabric/*"],
+}
 HOST = sources("host/cache", "host/callbacks", "host/queue", "host/report", "host/walk")
 TRACKER = ("tracker/*", "tracker/check/*", "tracker/wrappers/dlsym", "tracker/wrappers/endings", "tracker/wrappers/hot")
 PLAIN = {

@@ -93,7 +93,7 @@ def _open_mpi(launcher: str, version: str) -> Iterator[Check]:
     if version.startswith(("3.1.", "4.0.", "4.1.", "5.0.", "6.0.")):
         yield (
             OK,
-            f"Open MPI {version} ({launcher}): all queues; over libfabric or a UCX before 1.12, {TRACK_REMEDY}",
+            f"Open MPI {version} ({launcher}): all queues; over cxi, opx, psm or a UCX before 1.12, {TRACK_REMEDY}",
         )
     else:
         yield NOTE, f"Open MPI {version} ({launcher}) is read through its own library; for a diagnosis, {TRACK_REMEDY}"
@@ -111,8 +111,8 @@ def _mpis() -> Iterator[Check]:
         if version and re.search("Open ?(MPI|RTE)", output):
             yield from _open_mpi(launcher, version[0])
         elif version and "HYDRA" in output and "Intel" not in output and version[0].startswith(MPICH_SERIES):
-            yield OK, f"MPICH or MVAPICH {version[0]} ({launcher}): all queues with ch3, shared memory and UCX"
-            yield NOTE, f"over libfabric, or for a closed MPI that derives from MPICH, {TRACK_REMEDY}"
+            yield OK, f"MPICH or MVAPICH {version[0]} ({launcher}): all queues, on most networks"
+            yield NOTE, f"over cxi, opx or psm3, or for a closed MPI that derives from MPICH, {TRACK_REMEDY}"
         else:
             name = "Intel MPI" if "Intel" in output else "MPICH family" if "HYDRA" in output else "MPI"
             yield (

@@ -98,7 +98,7 @@ class InfoMpiQueues(command.Command):
       --all-inferiors     Look at every inferior that has a process.
       --json              Print JSON.
       --output FILE       Write to FILE.
-      --source SOURCE     auto, openmpi, ucx, mpich, tracker, or vendor (the MPI's own).
+      --source SOURCE     auto, openmpi, ucx, cm, mpich, tracker, or vendor (the MPI's own).
       --dll FILE          Load this MQS library.  Implies --source vendor.
       --recording FILE    Read what `mpi-record` saved, not the inferior.
 

@@ -15,7 +15,7 @@ QueueName = Literal["sends", "receives", "unexpected"]
 QUEUES: tuple[QueueName, ...] = ("sends", "receives", "unexpected")
 Wild = Union[int, Literal["any"]]
 State = Literal["pending", "matched", "complete", "inactive", "cancelled"]
-Source = Literal["vendor", "openmpi", "ucx", "mpich", "tracker", "none"]
+Source = Literal["vendor", "openmpi", "ucx", "cm", "mpich", "tracker", "none"]
 Phase = Literal["not-initialized", "initializing", "running", "finalizing", "finalized"]
 Verdict = Literal["deadlock", "waiting", "running", "unknown", "failed"]
 # World ranks in order, as (first, last, stride). A process of another job is (-1, -1, 1).

@@ -33,7 +33,8 @@ CONTEXT_NOT_READ = "the transport's reader did not get as far as this communicat
 
 
 def _credited(process: Process, source: str, *others: str) -> Process:
-    return codec.replace(process, source=source, evidence=BY_NAME[source].evidence, readers=(source, *others))
+    evidence = process.evidence or BY_NAME[source].evidence
+    return codec.replace(process, source=source, evidence=evidence, readers=(source, *others))
 
 
 def _with_both_peers(queue: tuple[Operation, ...], group: Ranges) -> tuple[Operation, ...]:
@@ -95,6 +96,7 @@ def _join_by_context(owner: Process, transport: Partial) -> Process:
         notes=owner.notes + transport.process.notes,
         unknown={**transport.process.unknown, **owner.unknown},
         progress=transport.process.progress,
+        evidence=transport.process.evidence,
     )
 
 

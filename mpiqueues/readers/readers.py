@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..model import EVIDENCE_BY_SOURCE, Evidence, Source
 from ..targets.target import STATE_SYMBOL, Target
-from . import mpich, partial, ucx
+from . import cm, mpich, partial, ucx
 from .host import Walk
 from .partial import Partial
 
@@ -30,5 +30,6 @@ READERS = (
     Reader("tracker", has_symbol(STATE_SYMBOL), EVIDENCE_BY_SOURCE["tracker"]),
     Reader("mpich", has_symbol(*mpich.SYMBOLS), Evidence(shows_matching=True), mpich.interpret, knows_the_mpi=True),
     Reader("ucx", has_symbol("ompi_pml_ucx"), Evidence(shows_matching=True), ucx.interpret),
+    Reader("cm", has_symbol("ompi_pml_cm"), Evidence(shows_matching=True), cm.interpret),
 )
 BY_NAME: dict[str, Reader] = {reader.name: reader for reader in READERS}

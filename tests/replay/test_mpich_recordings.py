@@ -148,7 +148,7 @@ def test_a_receive_whose_entry_is_not_found_has_no_envelope():
         saved.blocks[start] = b"".join(bytes(8) if is_elsewhere and word in pointers else word for word in words)
     process = replay(saved)
     assert rows(communicator(process, "reversed").receives, "peer", "tag", "state") == [(None, None, None)]
-    assert any("not found in the tcp provider" in note for note in process.notes)
+    assert any("not found in the provider's queues" in note for note in process.notes)
 
 
 def test_a_message_that_mprobe_has_taken_from_libfabric_is_not_unexpected():
@@ -157,9 +157,12 @@ def test_a_message_that_mprobe_has_taken_from_libfabric_is_not_unexpected():
     assert rows(world.unexpected, "peer", "tag") == [(1, 6)]
 
 
-@pytest.mark.parametrize(("entry_size", "source"), [(4104, 6), (16392, None)])
+@pytest.mark.parametrize(("entry_size", "source"), [(4104, 6), (16392, 1)])
 def test_a_large_table_of_addresses_is_not_read_at_every_other_entry(entry_size, source):
-    """The first size is that of a build with libfabric alone, and the second of none. Twice each is a known size."""
+    """The first size is that of a build with libfabric alone, and the second of none. Twice each is a known size.
+
+    Where the table gives no rank, the source is that of the call's arguments.
+    """
     size, table, table_size, first_entry = 64, 0x10000000, 4, 8
     size_in_process, sizes_in_world = 16, (68, 88, 1632)
     saved = load("4.2.3-ofi-mprobe", 0)

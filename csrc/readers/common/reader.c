@@ -84,6 +84,25 @@ uint64_t mq_stack_pointer(struct mq_reader *reader, int thread)
     return mq_symbol(reader, name);
 }
 
+/* The kernel's auxiliary vector lies above the main thread's frames, and below its environment, which must
+ * stay out of recordings. It gives the size of a page and then the clock's rate. */
+static bool is_auxiliary_vector(struct mq_reader *reader, uint64_t address)
+{
+    enum { PAGE_SIZE_KEY = 6, CLOCK_RATE_KEY = 17, CLOCK_RATE = 100 };
+    return mq_read_word(reader, address) == PAGE_SIZE_KEY &&
+           mq_read_word(reader, address + 16) == CLOCK_RATE_KEY &&
+           mq_read_word(reader, address + 24) == CLOCK_RATE;
+}
+
+uint64_t mq_stack_length(struct mq_reader *reader, uint64_t start, uint64_t most)
+{
+    uint64_t length = 0, word;
+    while (length < most && mq_read(reader, start + length, sizeof word, &word) &&
+           !is_auxiliary_vector(reader, start + length))
+        length += sizeof word;
+    return length;
+}
+
 int mq_field_offset(struct mq_reader *reader, const char *type, const char *field)
 {
     mqs_type *found = reader->image_callbacks->find_type(reader->image, type, MQS_LANGUAGE_C);

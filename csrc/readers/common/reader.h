@@ -82,6 +82,8 @@ bool mq_exhausted(const struct mq_reader *reader);
 
 /* Of the n-th thread, from 0. It is 0 past the last, and while the process runs. */
 uint64_t mq_stack_pointer(struct mq_reader *reader, int thread);
+/* How many bytes of frames can be read from an aligned place in a stack of 64-bit words, up to `most`. */
+uint64_t mq_stack_length(struct mq_reader *reader, uint64_t start, uint64_t most);
 uint64_t mq_symbol(struct mq_reader *reader, const char *name);                     /* 0 if absent */
 int mq_field_offset(struct mq_reader *reader, const char *type, const char *field); /* -1 if absent */
 int mq_type_size(struct mq_reader *reader, const char *type);                       /* 0 if absent */

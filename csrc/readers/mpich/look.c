@@ -199,6 +199,7 @@ void mpich_release_snapshot(struct mpich *mpich)
     if (!snapshot)
         return;
     mpich_release_ucx(snapshot);
+    ofi_release(&snapshot->ofi);
     free(snapshot->communicators);
     free((void *)snapshot->by_object);
     free(snapshot->entries);

@@ -58,15 +58,15 @@ static bool take_envelope(const struct mpich *mpich, struct mpich_entry *entry,
 }
 
 /* Until 4.1 a send keeps no communicator, and an intercommunicator's sending context can be another's too. */
-static uint64_t sending_communicator(const struct mpich *mpich, const struct mpich_snapshot *snapshot,
-                                     const struct mpich_entry *entry, int32_t sender)
+uint64_t mpich_sending_communicator(const struct mpich *mpich, const struct mpich_snapshot *snapshot,
+                                    const struct mpich_entry *entry, int32_t sender)
 {
     int32_t context = entry->context & ~MPICH_COLLECTIVE_BIT, world_peer = entry->operation.world_peer;
     uint64_t chosen = 0;
     mpich->reader->reads += snapshot->communicator_count / 16;
     for (size_t i = 0; i < snapshot->communicator_count && !mq_exhausted(mpich->reader); i++) {
         const struct mpich_communicator *comm = &snapshot->communicators[i];
-        if (comm->send_context != context || comm->rank != sender ||
+        if (comm->send_context != context || (sender >= 0 && comm->rank != sender) ||
             (world_peer >= 0 && mpich_rank_in(mpich, &comm->peers, world_peer) < 0))
             continue;
         if (chosen)
@@ -88,7 +88,7 @@ static void take_operation(const struct mpich *mpich, struct mpich_snapshot *sna
     if (found->queue == MQS_SENDS && found->endpoint)
         entry->operation.world_peer = found->endpoint->world_rank;
     if (is_sound && found->queue == MQS_SENDS && found->has_tag && !entry->comm) {
-        entry->comm = sending_communicator(mpich, snapshot, entry, source_in(found->tag));
+        entry->comm = mpich_sending_communicator(mpich, snapshot, entry, source_in(found->tag));
         is_sound = entry->comm || !mpich_communicator_receiving(snapshot, entry->context);
     }
     if (!is_sound || (!entry->comm && !found->has_tag)) {

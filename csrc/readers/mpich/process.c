@@ -1,6 +1,7 @@
 #include "process.h"
 #include "groups.h"
 #include "layout.h"
+#include "netmod_ofi.h"
 #include "netmod_ucx.h"
 #include "pools.h"
 #include "search.h"
@@ -273,7 +274,7 @@ static void put_notes(struct mq_facts *facts, const struct mpich_snapshot *snaps
                    "takes them from the message, once that has reached the receiver's queue.");
     if (snapshot->has_bare_receives)
         mq_put_item_text(facts, "MPICH keeps no source or tag for a receive in libfabric, and it was not "
-                                "found in the tcp provider; to see them, " MPICH_TRACK ".");
+                                "found in the provider's queues; to see them, " MPICH_TRACK ".");
     mq_put_end(facts);
 }
 
@@ -291,7 +292,8 @@ void mpich_put_process(struct mpich *mpich)
     const struct mpich_snapshot *snapshot = mpich->snapshot;
     if (!snapshot)
         return;
-    if (!mpich_put_shared_memory(mpich, snapshot) && !mpich_put_ucx_facts(mpich, snapshot))
+    if (!mpich_put_shared_memory(mpich, snapshot) && !mpich_put_ucx_facts(mpich, snapshot) &&
+        !mpich_put_ofi_facts(mpich, snapshot))
         put_progress(mpich);
     put_notes(facts, snapshot);
     mq_put_flag(facts, MQ_FIELD(process, hidden_requests), snapshot->has_hidden_requests);

@@ -48,16 +48,26 @@ static uint64_t queue_at(uint64_t queues, uint64_t index)
     return queues + index * QUEUE_SIZE;
 }
 
-/* On one node, a rank's place among those of the node is its world rank. */
+/* Either all ranks are on one node, where a rank's place is its world rank, or each is alone on its own. */
+static int32_t local_size(const struct mpich *mpich)
+{
+    return mpich->node_count == 1 ? mpich->world_size : 1;
+}
+
+static int32_t local_rank(const struct mpich *mpich)
+{
+    return mpich->node_count == 1 ? mpich->world_rank : 0;
+}
+
 static bool load_transport(const struct mpich *mpich, uint64_t global, uint64_t from, uint64_t to,
                            struct transport *transport)
 {
     uint64_t address = global + TRANSPORTS + (from * MAX_VCIS + to) * TRANSPORT_SIZE;
-    uint64_t number = from * size_at(mpich, global, VCI_COUNT) + to, ranks = (uint64_t)mpich->world_size;
+    uint64_t number = from * size_at(mpich, global, VCI_COUNT) + to, ranks = (uint64_t)local_size(mpich);
     uint64_t slab_size = size_at(mpich, global, SLAB_SIZE);
     transport->slab = mpich_word(mpich, global, number ? MORE_SLABS : FIRST_SLAB) + number * slab_size;
     transport->inboxes = mpich_word(mpich, address, INBOXES);
-    uint64_t own_inbox = queue_at(transport->inboxes, (uint64_t)mpich->world_rank);
+    uint64_t own_inbox = queue_at(transport->inboxes, (uint64_t)local_rank(mpich));
     if (transport->inboxes != transport->slab + size_at(mpich, global, INBOXES_IN_SLAB) ||
         queue_at(transport->inboxes, ranks) != transport->slab + slab_size ||
         mpich_word(mpich, address, OWN_INBOX) != own_inbox)
@@ -70,7 +80,7 @@ static bool load_transport(const struct mpich *mpich, uint64_t global, uint64_t 
            mpich_word(mpich, pool, POOL_CELL_COUNT) == transport->cell_count &&
            mpich_word(mpich, pool, POOL_CELL_SIZE) == size_at(mpich, address, CELL_SIZE) &&
            mpich_word(mpich, pool, POOL_RANKS) == ranks &&
-           mpich_int(mpich, pool, POOL_RANK) == mpich->world_rank &&
+           mpich_int(mpich, pool, POOL_RANK) == local_rank(mpich) &&
            mpich_word(mpich, pool, POOL_CELLS) == transport->slab &&
            (transport->lists_for_a_rank == 1 || transport->lists_for_a_rank == 2) &&
            queue_at(transport->free_lists, ranks * transport->lists_for_a_rank) == transport->inboxes &&
@@ -143,7 +153,7 @@ static bool count_free_cells(struct reading *reading, const struct transport *tr
 static uint64_t count_delivered_cells(const struct mpich *mpich, const struct transport *transport,
                                       uint64_t list, uint64_t wanted)
 {
-    uint64_t ranks = (uint64_t)mpich->world_size, found = 0;
+    uint64_t ranks = (uint64_t)local_size(mpich), found = 0;
     uint64_t steps_left = ranks * transport->lists_for_a_rank * transport->cell_count;
     for (uint64_t rank = 0; rank < ranks && found < wanted; rank++) {
         uint64_t inbox = queue_at(transport->inboxes, rank), last = mpich_word(mpich, inbox, TAIL), own = 0;
@@ -163,7 +173,7 @@ static uint64_t count_delivered_cells(const struct mpich *mpich, const struct tr
 static bool read_transport(struct reading *reading, const struct transport *transport)
 {
     const struct mpich *mpich = reading->mpich;
-    uint64_t rank = (uint64_t)mpich->world_rank, inbox = queue_at(transport->inboxes, rank);
+    uint64_t rank = (uint64_t)local_rank(mpich), inbox = queue_at(transport->inboxes, rank);
     /* A sender sets the tail before the head. */
     reading->unread += mpich_word(mpich, inbox, HEAD) || mpich_word(mpich, inbox, TAIL);
     for (uint64_t i = 0; i < transport->lists_for_a_rank; i++) {
@@ -190,7 +200,7 @@ static bool read_postponed(struct reading *reading, uint64_t first)
     for (uint64_t send = first, next; send; send = next) {
         uint64_t peer = size_at(mpich, send, DESTINATION);
         next = mpich_word(mpich, send, NEXT);
-        if (mpich_word(mpich, send, HEADER_POINTER) != send + HEADER || peer >= (uint64_t)mpich->world_size ||
+        if (mpich_word(mpich, send, HEADER_POINTER) != send + HEADER || peer >= (uint64_t)local_size(mpich) ||
             mpich_word(mpich, next ? next : first, PREVIOUS) != send || next == first ||
             ++count > MAX_POSTPONED)
             return false;
@@ -207,7 +217,7 @@ static bool read_vci(struct reading *reading, uint64_t vci)
         return false;
     /* For each peer, the receive into which the cells of a long message are being copied. */
     uint64_t receives = mpich_word(mpich, vci, PARTLY_RECEIVED);
-    for (int peer = 0; peer < mpich->world_size; peer++)
+    for (int peer = 0; peer < local_size(mpich); peer++)
         reading->unread += mpich_word(mpich, receives, 8 * peer) != 0;
     return read_postponed(reading, mpich_word(mpich, vci, POSTPONED));
 }
@@ -276,4 +286,16 @@ bool mpich_put_shared_memory(struct mpich *mpich, const struct mpich_snapshot *s
         put_reading(&reading, &mpich->provider->facts);
     free(reading.postponed);
     return is_read;
+}
+
+bool mpich_read_own_inbox(struct mpich *mpich, const struct mpich_snapshot *snapshot,
+                          struct mpich_inbox *inbox)
+{
+    uint32_t postponed = 0;
+    struct reading reading = {
+        .mpich = mpich, .unread = snapshot->has_probed_message, .postponed = &postponed};
+    if (mpich->series != MPICH_5_0 || mpich->node_count != mpich->world_size || !read_all(&reading))
+        return false;
+    *inbox = (struct mpich_inbox){reading.unsent, reading.unread, reading.digest};
+    return true;
 }

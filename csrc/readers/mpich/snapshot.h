@@ -2,6 +2,7 @@
 #ifndef MPIQUEUES_MPICH_SNAPSHOT_H
 #define MPIQUEUES_MPICH_SNAPSHOT_H
 
+#include "../libfabric/libfabric.h"
 #include "groups.h"
 
 /* The low bits of a context id: one marks a collective's messages, the others MPICH's own communicators. */
@@ -51,6 +52,7 @@ struct mpich_snapshot {
     const char *missing_communicators, *incomplete[MQS_QUEUES];
     struct ucx *ucx;
     const struct ucx_worker *worker; /* MPICH's first, if it uses UCX and that was read. */
+    struct ofi ofi;                  /* Its first endpoint, if it uses libfabric and that was read. */
 };
 
 #define MPICH_BLANK_ENTRY ((struct mpich_entry){.operation = MQ_BLANK_OPERATION, .context = MPICH_NO_CONTEXT})

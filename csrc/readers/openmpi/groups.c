@@ -72,6 +72,14 @@ int32_t ompi_world_rank(const struct ompi *ompi, uint64_t group, int32_t member)
     return OMPI_UNREADABLE;
 }
 
+uint64_t ompi_group_proc(const struct ompi *ompi, uint64_t group, int32_t rank)
+{
+    if (!(ompi_int(ompi, group, ompi->group.flags) & DENSE))
+        return 0;
+    uint64_t proc = ompi_word(ompi, ompi_word(ompi, group, ompi->group.procs), rank * ompi->reader->word);
+    return !(proc & 1) && ompi_is(ompi, proc, CLASS_PROC) ? proc : 0;
+}
+
 void ompi_put_group(const struct ompi *ompi, mq_ranks_field field, uint64_t group)
 {
     int32_t size = ompi_group_size(ompi, group), done = 0;

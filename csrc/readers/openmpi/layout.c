@@ -322,7 +322,7 @@ const char *ompi_find_layout(struct ompi *ompi)
     return NULL;
 }
 
-static bool find_pool(struct ompi *ompi)
+bool ompi_find_pools(struct ompi *ompi, enum ompi_class receive)
 {
     uint64_t pool = mq_symbol(ompi->reader, "mca_pml_base_recv_requests");
     struct cursor c = after(ompi, "opal_free_list_t", SIZE(LIFO));
@@ -336,7 +336,7 @@ static bool find_pool(struct ompi *ompi)
     c.offset = search(ompi, pool, c.offset, SIZE(POOL), CLASS_LIST, false);
     ompi->pool.chunks = object_member(&c, "fl_allocations", CLASS_LIST);
     return ompi_is(ompi, pool, CLASS_POOL) && ompi_is(ompi, pool + (uint64_t)ompi->pool.chunks, CLASS_LIST) &&
-           ompi_word(ompi, pool, item_class) == ompi->classes[CLASS_OB1_RECEIVE].address;
+           ompi_word(ompi, pool, item_class) == ompi->classes[receive].address;
 }
 
 static bool find_matching(struct ompi *ompi)
@@ -405,7 +405,7 @@ const char *ompi_find_ob1_layout(struct ompi *ompi)
 {
     if (!ompi->comm.pml || !SIZE(OB1_SEND) || !SIZE(OB1_RECEIVE))
         return "the ob1 component (are its symbols loaded?)";
-    if (!find_pool(ompi))
+    if (!ompi_find_pools(ompi, CLASS_OB1_RECEIVE))
         return "opal_free_list_t";
     if (!find_matching(ompi))
         return "ob1's matching engine";

@@ -37,6 +37,9 @@
     X(OB1_FRAGMENT, mca_pml_ob1_recv_frag)                                                                   \
     X(OB1_SEND, mca_pml_ob1_send_request)                                                                    \
     X(OB1_RECEIVE, mca_pml_ob1_recv_request)                                                                 \
+    X(CM_SEND, mca_pml_cm_hvy_send_request)                                                                  \
+    X(CM_RECEIVE, mca_pml_cm_hvy_recv_request)                                                               \
+    X(OFI_ENDPOINT, mca_mtl_ofi_endpoint)                                                                    \
     X(NBC_REQUEST, ompi_coll_libnbc_request)
 
 enum ompi_class {
@@ -115,6 +118,8 @@ struct ompi {
 /* Each returns null, or the name of the structure that is not as expected. */
 const char *ompi_find_layout(struct ompi *ompi);
 const char *ompi_find_ob1_layout(struct ompi *ompi);
+/* False unless the pool of receives is as expected, and holds requests of this class. */
+bool ompi_find_pools(struct ompi *ompi, enum ompi_class receive);
 
 /* False if there is no component of this framework at the address. */
 bool ompi_component_name(const struct ompi *ompi, uint64_t component, const char *framework,

@@ -78,11 +78,12 @@ int provider_open(struct mq_provider *provider)
                          "5.0, 6.0); " TRACK,
                          ompi->version);
     const char *odd = ompi_find_layout(ompi);
-    if (ompi->has_layout && strcmp(ompi->pml, "ucx") == 0)
+    if (ompi->has_layout && (strcmp(ompi->pml, "ucx") == 0 || strcmp(ompi->pml, "cm") == 0))
         return mq_refuse(
             provider, MQSX_PARTIAL,
-            "Open MPI is using its \"ucx\" PML, whose queues only the ucx reader of `--source auto` can see; "
-            "failing that, " TRACK ", or with `--mca pml ob1`");
+            "Open MPI is using its \"%s\" PML, whose queues only the %s reader of `--source auto` can see; "
+            "failing that, " TRACK ", or with `--mca pml ob1`",
+            ompi->pml, ompi->pml);
     if (*ompi->pml && strcmp(ompi->pml, "ob1") != 0)
         return mq_refuse(
             provider, MQSX_TRANSPORT,

@@ -40,42 +40,22 @@ void pml_mark(struct pml *pml, const struct ucx_operation *operation, const char
         pml->incomplete[operation->queue] = reason;
 }
 
-/* Returns its number among the provider's communicators, or 0 at the limit. */
-static uint32_t list_context(struct mq_provider *provider, int64_t context)
-{
-    size_t first = provider->facts.count, number = provider->communicator_count;
-    mq_put_number(&provider->facts, MQ_FIELD(communicator, context_id), context);
-    return mq_add_communicator(provider, first) ? (uint32_t)number : 0;
-}
-
-/* One such operation is enough for the merge to say that the list of communicators is incomplete. */
 static void add_stray(struct pml *pml, const struct ucx_operation *operation)
 {
-    struct mq_provider *provider = pml->ompi.provider;
-    if (pml->has_stray || !is_outstanding(operation))
-        return;
     int64_t context = (int64_t)(operation->tag & CONTEXT_BITS);
-    if (pml_communicator(pml, context)) { /* The receiver's id for one communicator is ours for another. */
-        pml_mark(pml, operation, freed_communicator);
+    if (pml->contexts.has_stray || !is_outstanding(operation))
         return;
-    }
-    pml->has_stray = true;
-    uint32_t number = list_context(provider, context);
-    if (number)
-        mq_add_operation(provider, &operation->record, number, operation->queue, operation->order);
+    if (ompi_communicator_at(&pml->contexts,
+                             context)) /* The receiver's id for one communicator is ours for another. */
+        pml_mark(pml, operation, freed_communicator);
+    else
+        ompi_list_stray(&pml->contexts, context, &operation->record, operation->queue);
 }
 
 void pml_add(struct pml *pml, uint64_t comm, const struct ucx_operation *operation,
              const struct mq_operation *record)
 {
-    struct mq_provider *provider = pml->ompi.provider;
-    int32_t context = ompi_int(&pml->ompi, comm, pml->ompi.comm.index);
-    if (context < 0 || context >= pml->context_count)
-        return;
-    if (!pml->listed[context])
-        pml->listed[context] = list_context(provider, context);
-    if (pml->listed[context])
-        mq_add_operation(provider, record, pml->listed[context], operation->queue, operation->order);
+    ompi_list_operation(&pml->contexts, comm, record, operation->queue, operation->order);
 }
 
 /* An ompi_request_t ends with a callback's data, and the communicator of a non-blocking call. */
@@ -175,7 +155,7 @@ static uint64_t communicator_in_tag(const struct pml *pml, const struct ucx_oper
     int64_t context = (int64_t)(operation->tag & CONTEXT_BITS);
     if (operation->queue == MQS_SENDS)
         return pml_communicator_of_send(pml, operation->endpoint, context, source_of(operation->tag));
-    return pml_communicator(pml, context);
+    return ompi_communicator_at(&pml->contexts, context);
 }
 
 /* For a send that has lost its tag. */
@@ -185,7 +165,8 @@ static uint64_t communicator_of(const struct pml *pml, const struct ucx_operatio
     if (is_blocking(pml, send) || is_buffered(pml, send))
         return pml_only_communicator_with(pml, send->endpoint);
     uint64_t comm = word_from_end(ompi, handle_of(pml, send), 1);
-    return comm && pml_communicator(pml, ompi_int(ompi, comm, ompi->comm.index)) == comm ? comm : 0;
+    return comm && ompi_communicator_at(&pml->contexts, ompi_int(ompi, comm, ompi->comm.index)) == comm ? comm
+                                                                                                        : 0;
 }
 
 /* UCX sends a large message's fragments with requests from the same pool, and callbacks of its own. */

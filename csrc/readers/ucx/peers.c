@@ -1,31 +1,8 @@
 /* A send's tag names its sender. Its destination is the process in whose ompi_proc_t its endpoint is kept. */
 #include "../openmpi/communicators.h"
-#include "../openmpi/containers.h"
 #include "../openmpi/groups.h"
 #include "pml.h"
 #include <stdlib.h>
-
-enum { NULL_COMMUNICATOR = 2, DENSE_GROUP = 0x4 };
-
-uint64_t pml_communicator(const struct pml *pml, int64_t context)
-{
-    const struct ompi *ompi = &pml->ompi;
-    if (context >= pml->context_count || context == NULL_COMMUNICATOR)
-        return 0;
-    /* While ranks agree on a context id, its slot holds 1 or the parent. */
-    uint64_t comm = ompi_array_item(ompi, pml->communicators, context);
-    bool is_made = comm > 1 && ompi_is(ompi, comm, CLASS_COMMUNICATOR);
-    return is_made && ompi_int(ompi, comm, ompi->comm.index) == context ? comm : 0;
-}
-
-/* Returns 0 for a member that this group has never been used to reach. */
-static uint64_t proc_of(const struct ompi *ompi, uint64_t group, int32_t rank)
-{
-    if (!(ompi_int(ompi, group, ompi->group.flags) & DENSE_GROUP))
-        return 0;
-    uint64_t proc = ompi_word(ompi, ompi_word(ompi, group, ompi->group.procs), rank * ompi->reader->word);
-    return !(proc & 1) && ompi_is(ompi, proc, CLASS_PROC) ? proc : 0;
-}
 
 /* The endpoints of Open MPI's components are the last members, but for some padding. */
 static struct ucx_endpoint *endpoint_in(const struct pml *pml, uint64_t proc)
@@ -47,7 +24,7 @@ static size_t find_in_group(struct pml *pml, uint64_t group)
     size_t found = 0;
     int32_t size = ompi_group_size(ompi, group);
     for (int32_t rank = 0; rank < size && !mq_exhausted(ompi->reader); rank++) {
-        uint64_t proc = proc_of(ompi, group, rank);
+        uint64_t proc = ompi_group_proc(ompi, group, rank);
         struct ucx_endpoint *endpoint = proc ? endpoint_in(pml, proc) : NULL;
         if (!endpoint || pml->peers[endpoint - pml->worker->endpoints].proc)
             continue;
@@ -66,8 +43,8 @@ bool pml_find_peers(struct pml *pml)
     size_t left = pml->worker->endpoint_count;
     pml->peers = calloc(left + 1, sizeof *pml->peers);
     uint64_t last_group = 0; /* Duplicates share their group. */
-    for (int32_t context = 0; pml->peers && left && context < pml->context_count; context++) {
-        uint64_t comm = pml_communicator(pml, context);
+    for (int32_t context = 0; pml->peers && left && context < pml->contexts.count; context++) {
+        uint64_t comm = ompi_communicator_at(&pml->contexts, context);
         uint64_t group = comm ? ompi_word(ompi, comm, ompi->comm.remote_group) : last_group;
         if (group != last_group)
             left -= find_in_group(pml, group);
@@ -89,7 +66,7 @@ int32_t pml_rank_of(const struct pml *pml, uint64_t comm, const struct ucx_endpo
     for (int32_t rank = 0; rank < size && !mq_exhausted(ompi->reader); rank++) {
         bool is_ours = endpoint->world_rank >= 0;
         if (is_ours ? ompi_world_rank(ompi, group, rank) == endpoint->world_rank
-                    : proc_of(ompi, group, rank) == peer->proc) {
+                    : ompi_group_proc(ompi, group, rank) == peer->proc) {
             *peer = (struct pml_peer){peer->proc, group, rank};
             return rank;
         }
@@ -100,8 +77,8 @@ int32_t pml_rank_of(const struct pml *pml, uint64_t comm, const struct ucx_endpo
 uint64_t pml_only_communicator_with(const struct pml *pml, const struct ucx_endpoint *endpoint)
 {
     uint64_t found = 0;
-    for (int32_t context = 0; context < pml->context_count && !mq_exhausted(pml->ompi.reader); context++) {
-        uint64_t comm = pml_communicator(pml, context);
+    for (int32_t context = 0; context < pml->contexts.count && !mq_exhausted(pml->ompi.reader); context++) {
+        uint64_t comm = ompi_communicator_at(&pml->contexts, context);
         if (!comm || pml_rank_of(pml, comm, endpoint) < 0)
             continue;
         if (found)
@@ -121,9 +98,9 @@ bool pml_find_unagreed(struct pml *pml)
 {
     if (pml->ompi.major < 6)
         return true;
-    pml->unagreed = calloc((size_t)pml->context_count, sizeof *pml->unagreed);
-    for (int32_t context = 0; pml->unagreed && context < pml->context_count; context++) {
-        uint64_t comm = pml_communicator(pml, context);
+    pml->unagreed = calloc((size_t)pml->contexts.count, sizeof *pml->unagreed);
+    for (int32_t context = 0; pml->unagreed && context < pml->contexts.count; context++) {
+        uint64_t comm = ompi_communicator_at(&pml->contexts, context);
         if (comm && is_unagreed(&pml->ompi, comm))
             pml->unagreed[pml->unagreed_count++] = comm;
     }
@@ -143,6 +120,6 @@ uint64_t pml_communicator_of_send(const struct pml *pml, const struct ucx_endpoi
         if (rank >= 0 && ompi_int(ompi, ids, 4 * rank) == context)
             return comm;
     }
-    uint64_t comm = pml_communicator(pml, context);
+    uint64_t comm = ompi_communicator_at(&pml->contexts, context);
     return comm && !is_unagreed(ompi, comm) ? comm : 0;
 }

@@ -2,6 +2,7 @@
 #ifndef MPIQUEUES_UCX_PML_H
 #define MPIQUEUES_UCX_PML_H
 
+#include "../openmpi/contexts.h"
 #include "../openmpi/waits.h"
 #include "layer/ucx.h"
 
@@ -19,21 +20,17 @@ struct pml {
     struct ucx *ucx;
     struct ucx_worker *worker;
     struct pml_peer *peers; /* Beside the worker's endpoints. */
-    uint64_t communicators; /* Open MPI's table of them, by context id. */
-    int32_t context_count;
-    uint32_t *listed; /* For each context id, its number among the provider's communicators, or 0. */
+    struct ompi_contexts contexts;
     /* The communicators whose context id differs from rank to rank, as MPI_Comm_create_from_group's may. */
     uint64_t *unagreed;
     size_t unagreed_count;
     struct ompi_awaited awaited;
     uint64_t send_callbacks[PML_CALLBACKS], persistent_class;
     const char *incomplete[MQS_QUEUES]; /* For every communicator. */
-    bool has_stray; /* An operation has been listed whose context id is no communicator's. */
-    bool is_fresh;  /* UCX was read when the process was opened, and its queues have not been listed yet. */
+    bool is_fresh; /* UCX was read when the process was opened, and its queues have not been listed yet. */
 };
 
 /* Each returns 0 if there is none. */
-uint64_t pml_communicator(const struct pml *pml, int64_t context);
 uint64_t pml_only_communicator_with(const struct pml *pml, const struct ucx_endpoint *endpoint);
 /* For a send whose tag has this context id, which is the receiver's, and this rank as the sender. */
 uint64_t pml_communicator_of_send(const struct pml *pml, const struct ucx_endpoint *endpoint, int64_t context,

@@ -1,6 +1,4 @@
-/* The reader of Open MPI's queues when they are in UCX. It lists a bare communicator for each context id that
- * has operations, after one that stands for all the others; Open MPI's own reader describes them. */
-#include "../openmpi/containers.h"
+/* The reader of Open MPI's queues when they are in UCX: its entry points. */
 #include "pml.h"
 #include <stdlib.h>
 #include <string.h>
@@ -26,7 +24,7 @@ static void forget(struct pml *pml)
 {
     ucx_release(pml->ucx);
     free(pml->peers);
-    free(pml->listed);
+    ompi_close_contexts(&pml->contexts);
     free(pml->unagreed);
     *pml = (struct pml){.ompi = pml->ompi};
 }
@@ -46,27 +44,10 @@ static const char *read_ucx(struct pml *pml)
                "corrupt";
     if (pml->worker->refusal)
         return pml->worker->refusal;
-    pml->communicators = mq_symbol(pml->ompi.reader, "ompi_mpi_communicators");
-    pml->context_count = ompi_array_size(&pml->ompi, pml->communicators);
-    if (pml->context_count <= 0 || pml->context_count > 4 * MQSX_MAX_COMMUNICATORS)
-        return "Open MPI's table of communicators is corrupt";
-    pml->listed = calloc((size_t)pml->context_count, sizeof *pml->listed);
-    return pml->listed && pml_find_unagreed(pml) && pml_find_peers(pml) ? NULL : "out of memory";
-}
-
-static bool runs_over_ucx(struct ompi *ompi, struct mq_provider *provider)
-{
-    enum { COMPONENT_NAME = 84, RUNNING = 2, FINALIZED = 5 };
-    struct mq_reader *reader = &provider->reader;
-    *ompi = (struct ompi){.provider = provider, .reader = reader};
-    uint64_t component = ompi_selected_pml(reader);
-    if (strcmp(mq_read_text(reader, component + COMPONENT_NAME, ompi->pml, sizeof ompi->pml), "ucx") != 0)
-        return false;
-    ompi->world = mq_symbol(reader, "ompi_mpi_comm_world");
-    ompi->state = mq_read_int(reader, mq_symbol(reader, "ompi_mpi_state"));
-    mq_read_text(reader, mq_symbol(reader, "ompi_version_string"), ompi->version, sizeof ompi->version);
-    ompi->major = (int)strtol(ompi->version, NULL, 10);
-    return ompi->state >= RUNNING && ompi->state < FINALIZED && !ompi_find_layout(ompi);
+    const char *refusal = ompi_open_contexts(&pml->ompi, &pml->contexts);
+    if (refusal)
+        return refusal;
+    return pml_find_unagreed(pml) && pml_find_peers(pml) ? NULL : "out of memory";
 }
 
 int provider_open(struct mq_provider *provider)
@@ -75,7 +56,7 @@ int provider_open(struct mq_provider *provider)
     if (!pml)
         return mq_refuse(provider, MQSX_NO_MEMORY, "out of memory");
     /* Open MPI's own reader says what is wrong with a process that is not running, or not as expected. */
-    if (!runs_over_ucx(&pml->ompi, provider))
+    if (!ompi_runs_on(&pml->ompi, provider, "ucx"))
         return mq_refuse(provider, MQSX_ABSENT, "this process does not use Open MPI's ucx PML");
     const char *refusal = read_ucx(pml);
     pml->is_fresh = !refusal;

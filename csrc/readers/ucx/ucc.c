@@ -28,7 +28,8 @@ void pml_add_ucc_operations(struct pml *pml, const struct ucx_worker *worker)
         const struct ucx_operation *operation = &worker->operations[i];
         struct mq_operation record = operation->record;
         bool has_team = operation->has_tag && operation->mask == UINT64_MAX && (operation->tag & GIVEN_ID);
-        uint64_t comm = has_team ? pml_communicator(pml, (int64_t)(operation->tag & TEAM_BITS)) : 0;
+        uint64_t comm =
+            has_team ? ompi_communicator_at(&pml->contexts, (int64_t)(operation->tag & TEAM_BITS)) : 0;
         if (!comm || !read_sender(pml, comm, operation, &record)) {
             pml_mark(pml, operation, unattributed);
             continue;

@@ -8,7 +8,7 @@ from ...model import Process, Transport, ranks
 from ..style import Cell, Style
 
 HEADING = ("Peers", "Transport", "Device", "State", "Queued sends", "Unsent bytes", "Unread bytes", "Unacknowledged")
-NOT_READ = "mpiqueues reads them for Open MPI's ob1, for UCX, and for MPICH 5 on one node"
+NOT_READ = "mpiqueues reads them for Open MPI's ob1, for UCX, for libfabric's tcp and rxm, and for MPICH 5 on one node"
 
 
 def _count(number: int | None) -> Cell:
