@@ -60,22 +60,39 @@ FORCE_UCX = {
 }
 
 
+def force_libfabric(provider):
+    return {
+        "OMPI_MCA_pml": "cm",
+        "OMPI_MCA_mtl": "ofi",
+        "OMPI_MCA_mtl_ofi_provider_include": provider,
+        "OMPI_MCA_opal_common_ofi_provider_include": provider,
+        "MPIR_CVAR_CH4_NETMOD": "ofi",
+        "MPIR_CVAR_NOLOCAL": "1",
+        "FI_PROVIDER": provider,
+        "FI_TCP_IFACE": "lo",
+        "FI_SOCKETS_IFACE": "lo",
+        "FI_UDP_IFACE": "lo",
+    }
+
+
 @dataclass(frozen=True)
 class Mpi:
     """Debian's "openmpi" or "mpich", or the prefix of another install."""
 
     name: str
     ucx: bool = False
+    provider: str = ""  # libfabric's.
 
     def __str__(self):
-        return os.path.basename(self.name) + "-ucx" * self.ucx
+        return os.path.basename(self.name) + "-ucx" * self.ucx + "-libfabric" * bool(self.provider)
 
     def tool(self, tool):
         return f"{self.name}/bin/{tool}" if "/" in self.name else f"{tool}.{self.name}"
 
     @property
     def env(self):
-        return {**os.environ, **SMALL_MACHINE, **(FORCE_UCX if self.ucx else {})}
+        network = force_libfabric(self.provider) if self.provider else FORCE_UCX if self.ucx else {}
+        return {**os.environ, **SMALL_MACHINE, **network}
 
     @property
     def major(self):
@@ -88,6 +105,7 @@ class Mpi:
 # The variable runs the Open MPI tests on another install.
 OPENMPI = Mpi(os.environ.get("MPIQUEUES_TEST_OPENMPI", "openmpi"))
 UCX = Mpi("openmpi", ucx=True)
+LIBFABRIC = Mpi("openmpi", provider="tcp;ofi_rxm")
 MPICH = Mpi("mpich")
 
 

@@ -3,6 +3,7 @@
 python tests/soundness.py LOOKS SETUP...
 
 A set-up is `openmpi`, `mpich` or the prefix of another MPI, with `+ucx`, `+track` or `+tcp` after it as wanted.
+`+ofi=PROVIDER` sends everything through libfabric, as in `openmpi+ofi=tcp;ofi_rxm`.
 With `+tcp` the link is cut too, in a network namespace that this makes for itself.
 """
 
@@ -73,7 +74,8 @@ def verdicts(mpi, track, seed, looks, over_tcp=False):
 
 def run(setup, looks, first_seed):
     name, *extras = setup.split("+")
-    mpi, total, all_places = jobs.Mpi(name, ucx="ucx" in extras), Counter(), Counter()
+    provider = next((extra.removeprefix("ofi=") for extra in extras if extra.startswith("ofi=")), "")
+    mpi, total, all_places = jobs.Mpi(name, ucx="ucx" in extras, provider=provider), Counter(), Counter()
     for seed, done in enumerate(range(0, looks, LOOKS_FOR_A_PROGRAM), first_seed):
         tally, places = verdicts(mpi, "track" in extras, seed, min(LOOKS_FOR_A_PROGRAM, looks - done), "tcp" in extras)
         total, all_places = total + tally, all_places + places

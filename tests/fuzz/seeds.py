@@ -10,7 +10,7 @@ from mpiqueues.targets import recording
 RECORDINGS = Path(__file__).resolve().parent.parent / "recordings"
 READER_OF_FOLDER = {"han": "openmpi", "arguments": "openmpi"}
 
-for target in ("openmpi", "tracker", "ucx", "mpich", "arguments", "files"):
+for target in ("openmpi", "tracker", "ucx", "cm", "mpich", "arguments", "files"):
     Path(sys.argv[1], target).mkdir(parents=True, exist_ok=True)
 for path in RECORDINGS.rglob("*.mqrec"):
     target = path.relative_to(RECORDINGS).parts[0].partition("-")[0]

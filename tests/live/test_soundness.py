@@ -4,12 +4,19 @@ import pytest
 
 import jobs
 import soundness
-from jobs import MPICH, OPENMPI, UCX
+from jobs import LIBFABRIC, MPICH, OPENMPI, UCX
 
 
 @pytest.mark.parametrize(
     ("mpi", "track", "seed"),
-    [(OPENMPI, False, 1), (OPENMPI, True, 2), (UCX, False, 3), (MPICH, False, 4), (MPICH, True, 5)],
+    [
+        (OPENMPI, False, 1),
+        (OPENMPI, True, 2),
+        (UCX, False, 3),
+        (MPICH, False, 4),
+        (MPICH, True, 5),
+        (LIBFABRIC, False, 7),
+    ],
     ids=str,
 )
 def test_correct_programs_are_never_deadlocked(mpi, track, seed):
