@@ -78,7 +78,7 @@
     C(handle_state, MQ_HANDLE_STATES) F(text, kind) F(text, communicator) F(number, size) F(ranks, group)
 #define MQ_INSTALL(F, C) F(text, version) F(text, pml) F(text, bindir) F(text, includedir)
 /* File descriptors, beside a process's fields and a transport's. Python asks the kernel about them. */
-#define MQ_TCP(F, C) F(list, sockets) F(number, socket)
+#define MQ_TCP(F, C) F(list, sockets) F(number, socket) F(flag, backlog_only)
 /* Beside a process's fields: the lines of Python for which some addresses of call sites stand. */
 #define MQ_PYTHON(F, C) F(list, python_sites) F(unsigned, address) F(text, function) F(text, file) F(number, line)
 

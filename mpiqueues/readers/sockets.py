@@ -26,18 +26,20 @@ class Queues(NamedTuple):
     arrived: int  # All the bytes that have ever arrived.
 
 
-def _replies(family: int) -> list[bytes]:
-    request = REQUEST.pack(family, TCP, 1 << (INET_DIAG_INFO - 1), 0xFFFFFFFF & ~(1 << TIME_WAIT))
+def _replies(family: int, with_totals: bool) -> list[bytes]:
+    request = REQUEST.pack(family, TCP, with_totals << (INET_DIAG_INFO - 1), 0xFFFFFFFF & ~(1 << TIME_WAIT))
     try:
         return list(netlink.dump(NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY, request))
     except FileNotFoundError:
         raise OSError("the kernel has no sock_diag for TCP (the module tcp_diag)") from None
 
 
-def _queues(reply: bytes) -> Queues | None:
+def _queues(reply: bytes, with_totals: bool) -> Queues | None:
     state, unread, unsent, _ = REPLY.unpack_from(reply)
     if state == LISTEN:  # Its send queue is the limit of its backlog.
         return Queues(0, unread, 0, unread)
+    if not with_totals:
+        return Queues(unsent, unread, 0, 0)
     totals = dict(netlink.attributes(reply[REPLY.size :])).get(INET_DIAG_INFO, b"")
     if len(totals) < TOTALS.size:
         return None
@@ -52,17 +54,21 @@ def _inode(pid: int, descriptor: int) -> int:
     return int(name[len("socket:[") : -1])
 
 
-def queues(pid: int, descriptors: Iterable[int]) -> dict[int, Queues]:
-    """By file descriptor. Raises OSError, with the reason, unless the kernel tells of them all."""
+def queues(pid: int, descriptors: Iterable[int], with_totals: bool = True) -> dict[int, Queues]:
+    """By file descriptor. Raises OSError, with the reason, unless the kernel tells of them all.
+
+    For the totals, the kernel locks each socket of the node in turn. That waits, and cannot be interrupted, for as
+    long as any thread is held up within a send or a receive, as by a page that is slow to come.
+    """
     has_namespaces = os.path.exists("/proc/self/ns/net")
     if has_namespaces and os.readlink(f"/proc/{pid}/ns/net") != os.readlink("/proc/self/ns/net"):
         raise OSError("it is in another network namespace")
     missing = {_inode(pid, descriptor): descriptor for descriptor in descriptors}
     found = {}
     for family in (IPV4, IPV6):
-        for reply in _replies(family) if missing else ():
+        for reply in _replies(family, with_totals) if missing else ():
             inode = REPLY.unpack_from(reply)[-1]
-            if inode in missing and (answer := _queues(reply)):
+            if inode in missing and (answer := _queues(reply, with_totals)):
                 found[missing.pop(inode)] = answer
     if missing:
         raise OSError("one of its connections has been reset or closed")

@@ -21,11 +21,11 @@ PROGRESS_MODULUS = 1 << 48  # As in csrc/readers/ucx/layer/report.c.
 NOT_LIVE = "a core or a recording does not hold them; look at the live rank, on its own machine"
 
 
-def _ask_kernel(target: Target, descriptors: list[int]) -> dict[int, Queues]:
+def _ask_kernel(target: Target, descriptors: list[int], with_totals: bool) -> dict[int, Queues]:
     identity = target.identity
     if identity.pid is None or not identity.is_live:
         raise OSError(NOT_LIVE)
-    return sockets.queues(identity.pid, descriptors)
+    return sockets.queues(identity.pid, descriptors, with_totals)
 
 
 def _with_socket(transport: Transport, queues: Queues | None) -> Transport:
@@ -52,14 +52,15 @@ def with_sockets(process: Process, walk: Walk, target: Target) -> Process:
     if not descriptors:
         return process
     by_socket: dict[int, Queues] = {}
+    with_totals = not walk.process.get("backlog_only")
     try:
-        by_socket = _ask_kernel(target, descriptors)
+        by_socket = _ask_kernel(target, descriptors, with_totals)
     except OSError as error:
         log.debug("the kernel's TCP queues were not read: %s", error)
         unknown = {**process.unknown, "transit": f"the kernel's TCP queues are unknown: {error}"}
         process = codec.replace(process, transit=None, unknown=unknown)
     else:
-        process = _with_totals(process, by_socket)
+        process = _with_totals(process, by_socket) if with_totals else process
     if process.transports is None:
         return process
     transports = tuple(

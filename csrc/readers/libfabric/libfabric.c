@@ -100,6 +100,7 @@ void ofi_put_process(const struct ofi *ofi, bool is_ending, struct mq_facts *fac
             put_connection(ofi, connection, facts);
     }
     mq_put_end(facts);
+    mq_put_flag(facts, MQ_FIELD(tcp, backlog_only), true); /* No proof rests on their totals. */
     mq_put_list(facts, MQ_FIELD(tcp, sockets));
     for (size_t i = 0; i < ofi->connection_count; i++)
         if (ofi->connections[i].socket >= 0)
