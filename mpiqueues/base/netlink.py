@@ -6,7 +6,8 @@ import os
 import struct
 from collections.abc import Iterator
 
-DUMP_REQUEST, ERROR, DONE = 0x301, 2, 3
+ONE, ALL = 0x1, 0x301  # The flags of a request.
+ERROR, DONE = 2, 3
 SECONDS = 2.0
 HEADER = struct.Struct("=IHHII")
 ATTRIBUTE = struct.Struct("=HH")
@@ -17,13 +18,13 @@ def _aligned(length: int) -> int:
     return (length + 3) & ~3
 
 
-def dump(protocol: int, kind: int, request: bytes) -> Iterator[bytes]:
+def dump(protocol: int, kind: int, request: bytes, extent: int = ALL) -> Iterator[bytes]:
     """The body of each reply. Raises OSError."""
     import socket  # Slow to import, and every start of gdb would pay for it.
 
     with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, protocol) as kernel:
         kernel.settimeout(SECONDS)
-        kernel.send(HEADER.pack(HEADER.size + len(request), kind, DUMP_REQUEST, 0, 0) + request)
+        kernel.send(HEADER.pack(HEADER.size + len(request), kind, extent, 0, 0) + request)
         while True:
             data, offset = kernel.recv(1 << 16), 0
             while offset < len(data):
@@ -35,6 +36,8 @@ def dump(protocol: int, kind: int, request: bytes) -> Iterator[bytes]:
                     code = -struct.unpack_from("=i", body)[0]
                     raise OSError(code, os.strerror(code))
                 yield body
+                if extent == ONE:
+                    return
                 offset += _aligned(length)
 
 
