@@ -1,10 +1,9 @@
-"""The JSON Schema of the model. Run this file to write docs/schema.json again."""
+"""The JSON Schema of the model. reference.py writes it to docs/schema.json."""
 
 import ast
 import dataclasses
 import inspect
 import itertools
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, Union, get_args, get_origin
@@ -70,7 +69,3 @@ def schema():
         **root,
         "$defs": definitions,
     }
-
-
-if __name__ == "__main__":
-    PATH.write_text(json.dumps(schema(), indent=1) + "\n")

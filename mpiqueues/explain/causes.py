@@ -11,7 +11,7 @@ from ..proof import collectives, graph
 from ..proof.blockages import Blockage
 from ..proof.job import Job
 from ..proof.ledger import Ledger
-from . import holdups, knots, libraries, ranking, windows
+from . import components, libraries, ranking, sinks, windows
 from .findings import Finding, NearMiss, UnstartedRequest
 from .near_misses import NearMisses
 
@@ -32,7 +32,7 @@ def _symptoms(findings: Iterable[Finding]) -> Iterator[Finding]:
 def _divergences(job: Job) -> Iterator[Finding]:
     """MPI_Finalize is numbered as a collective, but a rank that is there has not called a wrong one."""
     for divergence in itertools.islice(collectives.divergences(job), MAX_DIVERGENCES):
-        sides, finding = divergence.round.sides, knots.diverged(divergence)
+        sides, finding = divergence.round.sides, components.diverged(divergence)
         is_early_end = len(sides) == 2 and any(signature.function == "MPI_Finalize" for signature in sides)
         yield finding.as_symptom() if is_early_end and not divergence.parting else finding
 
@@ -89,30 +89,32 @@ def find(
         hopeless_needs = {rank: needs[rank] for rank in in_order}
         free = {rank: blockage for rank, blockage in blocked.items() if rank not in likely}
     cycles = graph.cycles(hopeless_needs, lambda rank: blocked[rank].instance is not None)
-    tangles = [knots.Knot(job, blocked, members, path) for members, path in cycles]
-    in_knot = {rank for knot in tangles for rank in knot.members}
+    connected = [components.Component(job, blocked, members, path) for members, path in cycles]
+    in_component = {rank for component in connected for rank in component.members}
     # The waiting ends at these. Every other rank is a victim, whatever it asks for.
-    roots = in_knot.union(rank for rank in (hopeless if ended else ()) if any(need in ended for need in needs[rank]))
+    roots = in_component.union(
+        rank for rank in (hopeless if ended else ()) if any(need in ended for need in needs[rank])
+    )
     busy = [rank for rank in graph.reachable(needs, free) if rank not in blocked]
 
     near_misses = NearMisses(job, ledger, likely)
     misses = _misses(job, near_misses.find_all(hopeless))
     awaited = graph.reachable(needs, blocked) if ended else set()
     findings = [
-        *holdups.abnormal_flows(job),
-        *holdups.wildcard_races(job, hopeless, near_misses),
+        *sinks.abnormal_flows(job),
+        *sinks.wildcard_races(job, hopeless, near_misses),
         *(miss if rank in roots else miss.as_symptom() for rank, miss in misses.items()),
         *_divergences(job),
-        *holdups.file_locks(blocked),
+        *sinks.file_locks(blocked),
         *sorted(windows.findings(blocked, likely), key=lambda finding: not finding.culprits),
-        *holdups.ended_peers(job, hopeless or blocked, awaited.intersection(ended)),
-        *(finding for knot in tangles for finding in knot.faults(near_misses)),
-        *_symptoms(holdups.absences(hopeless, in_knot)),
-        *holdups.busy_ranks(job, busy, free),
-        *holdups.from_stacks_alone(hopeless),
+        *sinks.ended_peers(job, hopeless or blocked, awaited.intersection(ended)),
+        *(finding for component in connected for finding in component.faults(near_misses)),
+        *_symptoms(sinks.absences(hopeless, in_component)),
+        *sinks.busy_ranks(job, busy, free),
+        *sinks.from_stacks_alone(hopeless),
     ]
     findings, culprits = ranking.rank(findings, hopeless_needs, roots, ended)
-    in_cycle = {rank for rank in in_knot if not blocked[rank].is_guess}
+    in_cycle = {rank for rank in in_component if not blocked[rank].is_guess}
     # A collective is one node of the graph, so all of its ranks are in a cycle if one is.
     instances = {blocked[rank].instance for rank in in_cycle}
     in_cycle.update(rank for instance in instances if instance for rank in instance.inside)

@@ -15,7 +15,7 @@ from ..base import demangle
 from ..model import Frame, Process, Thread, stacks
 from ..proof.job import Job
 from . import findings as found
-from .knots import minority
+from .components import minority
 
 # The findings that only compare the ranks' MPI calls.
 ABOUT_CALLS = (

@@ -16,7 +16,7 @@ STANDARD_HANDLES = {0: 0x101, 1: 0x102}
 
 
 def _with_sites(queue: tuple[Operation, ...], known: tuple[Operation, ...]) -> tuple[Operation, ...]:
-    """An operation's twin has the same request or, in a blocking call, the same envelope."""
+    """The tracker's record of an operation has the same request or, in a blocking call, the same envelope."""
     by_request = {request: index for index, request in enumerate(columns.values(known, "request")) if request}
     by_envelope: dict[tuple[Any, ...], int] = {}
     for index in columns.where(known, request=None):
@@ -29,46 +29,46 @@ def _with_sites(queue: tuple[Operation, ...], known: tuple[Operation, ...]) -> t
     known_threads = columns.values(known, "thread")
     rows = zip(*(columns.values(queue, field) for field in ("internal", "request", "state", "peer", "tag", "probe")))
     for index, (internal, request, state, peer, tag, probe) in enumerate(rows):
-        twin = by_request.get(request)
-        if twin is None and waits[index] is not False:
-            twin = by_envelope.get((peer, tag, probe))
-        if twin is None or internal:
+        counterpart = by_request.get(request)
+        if counterpart is None and waits[index] is not False:
+            counterpart = by_envelope.get((peer, tag, probe))
+        if counterpart is None or internal:
             continue
-        sites[index] = known_sites[twin]
+        sites[index] = known_sites[counterpart]
         if state in ("pending", "matched", None):
-            waits[index], inferred[index] = known_waits[twin], False
-            threads[index] = known_threads[twin] or threads[index]
+            waits[index], inferred[index] = known_waits[counterpart], False
+            threads[index] = known_threads[counterpart] or threads[index]
     queue = columns.with_values(queue, "site", sites)
     queue = columns.with_values(queue, "waited_on", waits)
     queue = columns.with_values(queue, "thread", threads)
     return columns.with_values(queue, "inferred", inferred)
 
 
-def _merge_communicator(comm: Communicator, twin: Communicator | None) -> Communicator:
-    if twin is None:
+def _merge_communicator(comm: Communicator, counterpart: Communicator | None) -> Communicator:
+    if counterpart is None:
         return comm
     queues: dict[str, Any] = {
-        name: _with_sites(ops, twin.queue(name) or ()) for name in QUEUES[:2] if (ops := comm.queue(name))
+        name: _with_sites(ops, counterpart.queue(name) or ()) for name in QUEUES[:2] if (ops := comm.queue(name))
     }
-    aliases = (twin.context,) if twin.context else ()
+    aliases = (counterpart.context,) if counterpart.context else ()
     return codec.replace(
         comm,
-        collectives=twin.collectives,
-        collective_count=twin.collective_count,
+        collectives=counterpart.collectives,
+        collective_count=counterpart.collective_count,
         aliases=aliases,
-        site=twin.site,
-        null_sends=twin.null_sends,
-        wildcard_matches=twin.wildcard_matches,
-        counts=twin.counts,
+        site=counterpart.site,
+        null_sends=counterpart.null_sends,
+        wildcard_matches=counterpart.wildcard_matches,
+        counts=counterpart.counts,
         **queues,
     )
 
 
-def _take_twin(twins: dict[int, Communicator], comm: Communicator) -> Communicator | None:
-    twin = twins.pop(comm.handle or 0, None)
-    if twin is None and comm.id in STANDARD_HANDLES:
-        return twins.pop(STANDARD_HANDLES[comm.id], None)
-    return twin
+def _take_counterpart(counterparts: dict[int, Communicator], comm: Communicator) -> Communicator | None:
+    counterpart = counterparts.pop(comm.handle or 0, None)
+    if counterpart is None and comm.id in STANDARD_HANDLES:
+        return counterparts.pop(STANDARD_HANDLES[comm.id], None)
+    return counterpart
 
 
 def _awaited_count(communicators: Sequence[Communicator]) -> int:
@@ -81,13 +81,17 @@ def merge(base: Process, tracked: Process) -> Process:
     """Add call sites, collectives and what is waited for."""
     changes: dict[str, Any] = {name: getattr(tracked, name) for name in ("tracked", "hooks", "progress", "activities")}
     if base.source in SHARE_HANDLES and tracked.communicators:
-        twins = {comm.handle: comm for comm in tracked.communicators if comm.handle}
-        merged = [_merge_communicator(comm, _take_twin(twins, comm)) for comm in base.communicators or ()]
+        counterparts = {comm.handle: comm for comm in tracked.communicators if comm.handle}
+        merged = [_merge_communicator(comm, _take_counterpart(counterparts, comm)) for comm in base.communicators or ()]
         if _awaited_count(merged) < _awaited_count(tracked.communicators):  # Such as the halves of MPI_Isendrecv.
             changes["activities"] = tuple(codec.replace(each, untracked=True) for each in tracked.activities)
         # Only the tracker lists windows and files. Its ids could clash with Open MPI's.
-        others = [twin for twin in twins.values() if twin.kind != "communicator" and not twin.freed]
-        changes["communicators"] = (*merged, *(codec.replace(twin, id=None) for twin in others))
+        others = [
+            counterpart
+            for counterpart in counterparts.values()
+            if counterpart.kind != "communicator" and not counterpart.freed
+        ]
+        changes["communicators"] = (*merged, *(codec.replace(counterpart, id=None) for counterpart in others))
     return codec.replace(base, **changes)
 
 

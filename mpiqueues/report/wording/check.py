@@ -11,7 +11,7 @@ from ...base.text import plural
 from ...explain.check import faults, libraries
 from ...explain.check.ignore import Rule
 from ...explain.check.runs import Gap, Run
-from ...explain.knots import minority
+from ...explain.components import minority
 from ...model import Collective, Communicator, Diagnosis, Finding, Frame, ranks
 from . import phrases
 

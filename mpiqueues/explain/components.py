@@ -1,4 +1,4 @@
-"""The fault behind a knot: a set of ranks that all wait for each other."""
+"""The fault behind a strongly connected component: a set of ranks that all wait for each other."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from .findings import (
 )
 from .near_misses import NearMisses
 
-MAX_INSTANCES = 8  # Of one knot.
+MAX_INSTANCES = 8  # Of one component.
 MAX_MISCOUNTS = 3
 
 
@@ -67,7 +67,7 @@ def _relies_on_buffering(blockage: Blockage) -> bool:
     return queue == "sends" and bool(send.waited_on) and (send.mode == "standard" or is_plain_send)
 
 
-class Knot:
+class Component:
     def __init__(self, job: Job, blocked: Mapping[int, Blockage], members: Sequence[int], path: Sequence[int]) -> None:
         self._job, self._blocked = job, blocked
         self.members, self._member_set, self._path = members, set(members), path
@@ -143,8 +143,10 @@ class Knot:
             for instance in instances:
                 by_signature.setdefault(instance.signature, []).extend(instance.inside)
             sides = list(by_signature.values())
-            is_whole_knot = communicator is not None and not instances[0].absent and self._member_set <= set(sides[0])
-            if len(sides) > 1 or is_whole_knot:
+            is_whole_component = (
+                communicator is not None and not instances[0].absent and self._member_set <= set(sides[0])
+            )
+            if len(sides) > 1 or is_whole_component:
                 yield DifferentCollectives(sorted(itertools.chain(*sides)), communicator, instances).blaming(
                     self._odd_ones(instances, sides) if not namesakes else minority(sides)
                 )
@@ -196,7 +198,7 @@ class Knot:
             yield UnsafeSend(senders, self._blocked[senders[0]].idle_messages[0].operation)
 
     def faults(self, near_misses: NearMisses) -> Iterator[Finding]:
-        """Each is another reading of the same knot."""
+        """Each is another reading of the same component."""
         found = [*self._other_communicator(), *self._different_collectives(), *self._unsafe_sends()]
         for instance in self._instances:
             found += [*self._left_behind(instance), *self._absences(instance, near_misses)]

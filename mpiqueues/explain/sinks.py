@@ -1,4 +1,4 @@
-"""Causes that are no knot: ranks that have ended, are stopped or are busy."""
+"""Causes at which the waiting ends with no cycle: ranks that have ended, are stopped or are busy."""
 
 from __future__ import annotations
 
