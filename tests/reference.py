@@ -49,7 +49,7 @@ def table(header, rows):
 
 def option_rows(actions):
     for action in actions:
-        if action.help and not isinstance(action, argparse._HelpAction):
+        if action.help not in (None, argparse.SUPPRESS) and not isinstance(action, argparse._HelpAction):
             value = "|".join(action.choices) if action.choices else action.metavar or ""
             spelling = " ".join([*action.option_strings, value if action.nargs != 0 else ""]).strip()
             yield f"`{spelling}`", action.help % vars(action)

@@ -4,7 +4,7 @@ TARGET is the pid of the launcher or of any rank; or core files, recordings, sav
 folder of them. With none, it is your only MPI job on this machine.
 
 exit status: 0 running or waiting, 1 could not look, 2 usage, 3 deadlock, 4 unknown,
-7 a saved report of a rank that failed, 130 interrupted
+6 a saved report of `watch --check`, 7 one of a rank that failed, 130 interrupted
 
 examples:
   mpiqueues show

@@ -12,7 +12,7 @@ from ..base import files
 from ..errors import BadFile, Error
 from ..model import Process, Scope, Snapshot
 from ..readers.options import Options
-from ..targets import cores, python_frames, recording
+from ..targets import cores, notices, python_frames, recording
 from ..targets.variables import Question
 from . import dumps, through_gdb
 from .collector import why_no_direct_reader
@@ -83,7 +83,7 @@ def _look_at_core(path: str, program: str | None, options: Options) -> Process:
         # Without the list of mapped files, gdb can still find the libraries from the dynamic loader's.
         if native.can_read(core.file) and core.program:
             target = CoreTarget(core, os.path.abspath(program))
-            process = with_abnormal_flow(target, look(target, options))
+            process = notices.without_holding(with_abnormal_flow(target, look(target, options)))
             return python_frames.add(codec.replace(process, core=path), program)
     return python_frames.add(codec.replace(through_gdb.look_at_core(path, program, options), core=path), program)
 

@@ -23,7 +23,7 @@ from typing import Any
 
 from .. import codec
 from ..base import demangle, procfs
-from ..model import FailedReceive, Failure, Frame, Operation, Process, Wild, stacks
+from ..model import FailedReceive, Failure, Frame, Operation, Process, Thread, Wild, stacks
 from . import vitals
 
 MARK = stat.S_IFIFO | stat.S_ISVTX | 0o600
@@ -131,22 +131,39 @@ def _is_trackers(frame: Frame) -> bool:
     return os.path.basename(frame.module or "").startswith(TRACKER)
 
 
-def as_it_failed(process: Process, failure: Failure) -> Process:
-    """A held rank with its failure, and without the frames that hold it. Unchanged if the look came too early."""
-    thread = next((each for each in process.threads if any(f.function == HOLDER for f in each.frames)), None)
+def _held_thread(process: Process) -> Thread | None:
+    return next((each for each in process.threads if any(f.function == HOLDER for f in each.frames)), None)
+
+
+def _is_in_handler(thread: Thread) -> bool:
+    return any(frame.function == HANDLER for frame in thread.frames)
+
+
+def without_holding(process: Process, from_signal: bool = True) -> Process:
+    """Without the tracker's frames that hold a dying rank, which would pass for an MPI call."""
+    thread = _held_thread(process)
     if thread is None:
         return process
     names = [frame.function for frame in thread.frames]
-    if HANDLER in names and failure.signal:
+    if from_signal and _is_in_handler(thread):
         start = names.index(HANDLER) + 2  # The next frame is the kernel's way back from a handler.
     else:
         start = names.index(HOLDER)
         while start < len(names) and _is_trackers(thread.frames[start]) and not stacks.c_spelling(names[start]):
             start += 1
-        if failure.kind != "signal":  # The program's handler was done with that signal.
-            failure = codec.replace(failure, signal=None, code=None, address=None, access=None, sender=None)
     frames = thread.frames[start:] or thread.frames
     failed = codec.replace(thread, frames=frames, call=stacks.call_of(frames), sleep=None)
     threads = tuple(failed if each is thread else each for each in process.threads)
+    return codec.replace(process, threads=threads, call=failed.call)
+
+
+def as_it_failed(process: Process, failure: Failure) -> Process:
+    """A held rank with its failure. Unchanged if the look came too early."""
+    thread = _held_thread(process)
+    if thread is None:
+        return process
+    from_signal = bool(failure.signal) and _is_in_handler(thread)
+    if not from_signal and failure.kind != "signal":  # The program's handler was done with that signal.
+        failure = codec.replace(failure, signal=None, code=None, address=None, access=None, sender=None)
     # The rank knows its threads by their ids in its own pid namespace.
-    return codec.replace(process, threads=threads, call=failed.call, failure=codec.replace(failure, thread=thread.id))
+    return codec.replace(without_holding(process, from_signal), failure=codec.replace(failure, thread=thread.id))

@@ -90,7 +90,10 @@ def _with_frames(thread: Thread, frames: list[Frame]) -> Thread:
 
 
 def _has_python(process: Process) -> bool:
-    return process.pid is not None and any(map(_runs_python, process.threads))
+    """mpi4py calls MPI_Finalize from an exit hook, when the interpreter has no frames left."""
+    names = {frame.function for thread in process.threads for frame in thread.frames}
+    has_ended = "Py_FinalizeEx" in names and names.isdisjoint(stacks.INTERPRETER_LOOPS)
+    return process.pid is not None and not has_ended and any(map(_runs_python, process.threads))
 
 
 def add(process: Process, program: str | None = None, seconds: float = SECONDS) -> Process:

@@ -103,6 +103,8 @@ def test_ranks_that_fail_alike_are_folded_and_leave_one_core(tmp_path):
     shown = jobs.run(*MPIQUEUES, "show", tmp_path / "report.json")
     assert (shown.returncode, shown.stdout.splitlines()[0]) == (7, diagnosis["summary"])
     assert shown.stdout.splitlines()[-1].startswith("The evidence points at the program")
+    in_core = json.loads(jobs.run(*MPIQUEUES, "show", "--json", saved[0]).stdout)["processes"][0]
+    assert (in_core["call"], in_core["abnormal"]["name"]) == (None, "SIGSEGV")
 
 
 def test_the_kernels_own_core_shows_the_fault(tmp_path):
@@ -240,6 +242,13 @@ def test_a_rank_that_has_not_reached_mpi_init():
 def test_a_launcher_that_does_not_match_the_mpi():
     diagnosis = shown(OPENMPI, [jobs.build(MPICH, "fails.c"), "alone"])
     assert (diagnosis["findings"][0]["kind"], diagnosis["findings"][0]["ranks"]) == ("launcher-mismatch", [0, 1])
+
+
+def test_a_crash_under_the_wrong_launcher_is_put_down_to_that(tmp_path):
+    finished(tmp_path, OPENMPI, [jobs.build(MPICH, "fails.c"), "truncate"], "--track")
+    diagnosis = diagnosis_in(tmp_path)
+    assert (diagnosis["verdict"], diagnosis["findings"][0]["kind"]) == ("failed", "launcher-mismatch")
+    assert diagnosis["blame"]["side"] == "system"
 
 
 def test_a_wait_for_an_opencl_device():

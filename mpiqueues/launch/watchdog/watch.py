@@ -117,6 +117,7 @@ class Watch:
         try:
             if self._limits.cores:
                 self._subject.save_cores(self._limits.cores, only)
+                self._reporter.warn(f"saved cores in {self._limits.cores}")
         except (Error, OSError) as error:
             self._reporter.warn(str(error))
 

@@ -54,7 +54,7 @@ def _table(transports: tuple[Transport, ...], style: Style) -> list[str]:
 def _in_flight(process: Process, style: Style) -> str:
     transit = process.transit
     if transit is None and process.meaning.counted:
-        return "What is in flight is not read here; `mpiqueues show` tells it from the ranks' counts of messages."
+        return "What is in flight shows only across ranks, by their counts of messages, which the diagnosis compares."
     if transit is None:
         reason = process.unknown.get("transit", "not every transport in use could be read")
         return f"What is in flight is {style('unknown', 'highlight')}: {style(reason)}."

@@ -12,7 +12,8 @@ from . import blame, failures, findings, headline, libraries, limits, standstill
 def explain(analysis: Analysis, occasion: Occasion | None = None) -> Diagnosis:
     diagnosis = _explain_waits(analysis)
     if sorts := failures_in(analysis.job):
-        return failures.retold(analysis.job, sorts, diagnosis)
+        diagnosis = failures.retold(analysis.job, sorts, diagnosis)
+        return standstills.with_mismatch(analysis.job, diagnosis) or diagnosis
     diagnosis = standstills.retold(analysis, diagnosis)
     if occasion:
         diagnosis = standstills.with_occasion(analysis.job, diagnosis, occasion)

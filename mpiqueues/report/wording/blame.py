@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...explain import standstills
 from ...explain.analysis import Analysis
+from ...explain.findings import Diverged
 from ...explain.network import NetworkFault
 from ...model import Blame, Diagnosis, Occasion, Process
 from ...proof import folding
@@ -34,10 +35,12 @@ def of(analysis: Analysis, diagnosis: Diagnosis, occasion: Occasion | None) -> B
     """None for a job that nothing is known to be wrong with."""
     job, first = analysis.job, next(iter(diagnosis.findings), None)
     kind = first.kind if first else None
-    if kind == "launcher-mismatch":
-        return Blame("system", "the launcher and the MPI do not belong together")
+    if diagnosis.blame:
+        return diagnosis.blame
     if kind in PROGRAM_ERRORS or (diagnosis.verdict == "deadlock" and not analysis.has_ended_rank):
         return Blame("program", "its own calls wait for each other")
+    if analysis.findings and isinstance(analysis.findings[0], Diverged):
+        return Blame("program", "its ranks have called different collectives")
     if stuck := job.ranks_where(_waits_for_storage):
         hosts = hosts_of(job, stuck)
         # Where the whole job is on that node, nothing tells the node from the file system.

@@ -153,7 +153,7 @@ def introduction(diagnosis: Diagnosis) -> str:
     if branch is None or branch.kind == "faulted" or PLAIN.place(branch.place) + "," in diagnosis.summary:
         return ""
     if branch.kind == "loops":
-        return f"{with_verb(list(ranks.members(branch.ranks)), 'is', 'are')} in a loop that is to end at "
+        return f"{with_verb(list(ranks.members(branch.ranks)), 'is', 'are')} in a loop, whose end depends on "
     return "they parted at " if branch.certain else "they may have parted at "
 
 

@@ -138,16 +138,16 @@ def _chain(trail: Sequence[Frame]) -> str:
 
 def _memory(memory: Memory) -> Iterator[str]:
     first, last = memory.samples[0], memory.samples[-1]
-    text = f"it had {size(last.resident)} of memory {last.seconds:g} s before"
+    text = f"it had {size(last.resident)} of memory " + (f"{last.seconds:g} s before" if last.seconds else "at the end")
     if last.resident > 1.2 * first.resident:
         steps = [first, memory.samples[len(memory.samples) // 3]]
         earlier = {size(each.resident): each.seconds for each in steps if each.resident < last.resident}
-        text += ", up from " + " and ".join(f"{amount} at {seconds:g} s" for amount, seconds in earlier.items())
+        text += ", up from " + " and ".join(f"{amount} {seconds:g} s before" for amount, seconds in earlier.items())
     yield text
     node = [f"the job's ranks there had {size(last.job_resident)}"]
     node += [f"their limit is {size(memory.limit)}"] if memory.limit else []
     if last.node_available is not None and first.node_available is not None and memory.node_total:
-        was = f" ({size(first.node_available)} at {first.seconds:g} s)" if first is not last else ""
+        was = f", and {size(first.node_available)} {first.seconds:g} s before" if first is not last else ""
         node.append(f"the node had {size(last.node_available)} free of {size(memory.node_total)}{was}")
     yield "; ".join(node)
 

@@ -25,7 +25,7 @@ SENTENCES = {
     DoubtKind.NOT_RUN: "did not get the CPU between the two looks",
     DoubtKind.MAY_BE_WORKING: "is in a call that may still be working, since no look found it idle; look again",
     DoubtKind.MAY_BUFFER: "waits for a send that the MPI may yet buffer; for a proof, track it with --synchronous",
-    DoubtKind.MAY_RETURN: "is in a call that MPI allows to return without the ranks that it lacks",
+    DoubtKind.MAY_RETURN: "is in a call that the MPI might yet finish; only its own queues could rule that out",
     DoubtKind.CALLBACK: "may be running code of its own within the call, which may still communicate",
     DoubtKind.UNDER_WAY: "has a message under way",
     DoubtKind.UNCOUNTED: "may have a message on its way, since the messages sent to or from it cannot be counted",

@@ -8,7 +8,7 @@ from ... import codec
 from ...base.text import plural
 from ...explain import standstills
 from ...explain.analysis import Analysis
-from ...model import Diagnosis, Finding, Frame, Occasion, Process, ranks, stacks
+from ...model import Blame, Diagnosis, Finding, Frame, Occasion, Process, ranks, stacks
 from ...proof.job import Job
 from ..style import PLAIN
 from . import phrases
@@ -35,7 +35,7 @@ def _leading(diagnosis: Diagnosis, finding: Finding, **changes: object) -> Diagn
     return codec.replace(diagnosis, findings=(finding, *diagnosis.findings), **changes)
 
 
-def _with_mismatch(job: Job, diagnosis: Diagnosis) -> Diagnosis | None:
+def with_mismatch(job: Job, diagnosis: Diagnosis) -> Diagnosis | None:
     alone = job.ranks_where(lambda process: process.alone)
     if not alone:
         return None
@@ -43,8 +43,9 @@ def _with_mismatch(job: Job, diagnosis: Diagnosis) -> Diagnosis | None:
     headline = f"the launcher started {job.size} ranks, but {with_verb(alone, 'is', 'are each')} a job of one"
     advice = f"the launcher does not match {mpi}; use the mpirun that came with it, or under srun choose --mpi"
     summary = f"{diagnosis.verdict.capitalize()}: {headline}."
+    blame = Blame("system", "the launcher and the MPI do not belong together")
     finding = Finding("launcher-mismatch", tuple(alone), f"{headline}: {advice}")
-    return _leading(diagnosis, finding, summary=summary, clues=(advice,))
+    return _leading(diagnosis, finding, summary=summary, clues=(advice,), blame=blame)
 
 
 def _with_start_up(job: Job, diagnosis: Diagnosis) -> Diagnosis | None:
@@ -113,7 +114,7 @@ def _as_standstill(job: Job, diagnosis: Diagnosis) -> Diagnosis:
 
 def retold(analysis: Analysis, diagnosis: Diagnosis) -> Diagnosis:
     job = analysis.job
-    if special := _with_mismatch(job, diagnosis) or _with_start_up(job, diagnosis):
+    if special := with_mismatch(job, diagnosis) or _with_start_up(job, diagnosis):
         return special
     if diagnosis.verdict == "running" and standstills.is_still(job):
         diagnosis = _as_standstill(job, diagnosis)
