@@ -92,6 +92,24 @@ def test_a_slot_that_has_not_been_handled_is_in_flight():
     assert replay(saved).transit.unread == 1
 
 
+def test_a_buffer_that_only_a_put_has_used_does_not_hide_the_sends_after_it():
+    """A pool is read up to its first unused buffer. One of two large sends is made into a put that has ended."""
+    pool_in_endpoint, header_size, state, context, packet, one_sided = 12952, 32, 32, 48, 400, 2
+    saved = load("mpich/5.0.2-rxm", 0)
+    large = [op for _, queue, op in replay(saved).operations() if queue == "sends" and op.protocol == "rendezvous"]
+    first, second = sorted(large, key=lambda send: send.transfer)
+    endpoint = word(saved, saved.symbols["MPII_Version_string"] + saved.found["mpich"]["ofi-endpoint"])
+    pool = word(saved, endpoint + pool_in_endpoint)
+    stride, first_region = word(saved, pool + 16), word(saved, word(saved, pool + 32))
+    buffer = word(saved, first_region + 40) + (first.transfer - 1) * stride
+    for offset in (context, packet, packet + 32, packet + 40):
+        write(saved, buffer + offset, 0)
+    write(saved, buffer + state, one_sided)
+    write(saved, buffer - header_size, word(saved, pool))  # It goes to the head of the free list.
+    write(saved, pool, buffer - header_size)
+    assert second.transfer in [op.transfer for _, queue, op in replay(saved).operations() if queue == "sends"]
+
+
 def test_another_mtl_is_refused():
     saved = load("cm/5.0-rxm", 0)
     write(saved, saved.symbols["ompi_mtl"], 0x1000)

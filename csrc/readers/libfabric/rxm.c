@@ -11,7 +11,7 @@ enum { EAGER, SEGMENTED, ANNOUNCEMENT };
 /* Offsets in the buffer of a received packet. Before 2.0 it is itself on the list of unexpected messages. */
 enum { RECEIVED_ENDPOINT = 48, RECEIVED_PACKET = 224, OLD_LINK = 96, OLD_ADDRESS = 112, OLD_PACKET = 232 };
 /* Offsets in the buffer of a packet to send. */
-enum { SENT_CONTEXT = 48, SENT_PACKET = 400 };
+enum { SENT_STATE = 32, SENT_CONTEXT = 48, SENT_PACKET = 400 };
 /* Offsets in a receive queue of before 2.0, and in one of its entries. */
 enum { QUEUE_TYPE = 8, TAGGED_QUEUE = 2, QUEUE_RECEIVES = 24, QUEUE_UNEXPECTED = 40 };
 enum {
@@ -108,11 +108,13 @@ static void read_old_queue(struct ofi_reading *reading)
     }
 }
 
+/* A one-sided operation takes a buffer too, and may set nothing in it but the state. */
 static bool was_sent(const struct ofi_reading *reading, uint64_t buffer)
 {
     uint64_t packet = buffer + SENT_PACKET;
     return type_of(reading, packet) || ofi_unsigned(reading, packet, OPERATION, 1) ||
-           ofi_word(reading, packet, SIZE) || ofi_word(reading, buffer, SENT_CONTEXT);
+           ofi_word(reading, packet, SIZE) || ofi_word(reading, buffer, SENT_CONTEXT) ||
+           ofi_unsigned(reading, buffer, SENT_STATE, 4);
 }
 
 static bool visit_send(struct ofi_reading *reading, uint64_t buffer, void *is_old)
