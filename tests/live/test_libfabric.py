@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import signal
 import socket
 
 import pytest
@@ -116,7 +117,10 @@ def test_a_connection_that_broke_is_shown_as_failed():
 
 def test_a_send_that_waits_for_its_connection_names_its_peer():
     """The peer accepts a connection only while it is in MPI, and until then the send is in no queue."""
-    with jobs.scripted(LIBFABRIC, 3, "* ready; 0 send 0 1 3 4; * compute") as job:
+    with jobs.scripted(LIBFABRIC, 3, "* ready; 0 stop; 0 send 0 1 3 4; * compute") as job:
+        # A peer that is slow to leave MPI_Init would accept it there.
+        jobs.eventually(lambda: jobs.state(job.pids[0]) == "T")
+        os.kill(job.pids[0], signal.SIGCONT)
         report = show(job)
     sender = report.processes[0]
     assert [(way.world_peer, way.state) for way in sender.transports] == [(1, "connecting")]
