@@ -82,8 +82,11 @@ def _waits_for_all(cohort: Cohort, needs: CallNeeds) -> Proof:
 def _posts_then_waits(cohort: Cohort, needs: CallNeeds) -> Proof:
     """The call may still be packing a message that the MPI's queues do not show yet."""
     proof = _waits_for_all(cohort, needs)
-    # A send that has no request is a blocking call's own, so that call has posted all that it will.
-    are_own = [each.is_certain and each.operation.request is None for each in cohort.blocked.messages]
+    # A send that has no request is a buffered one, or else a blocking call's own, which has posted all that it will.
+    are_own = [
+        each.is_certain and each.operation.request is None and each.operation.mode != "buffered"
+        for each in cohort.blocked.messages
+    ]
     if cohort.blocked.kind is Kind.SEND and are_own == [True]:
         return proof
     doubt = (

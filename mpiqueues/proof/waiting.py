@@ -103,7 +103,10 @@ def _named_by_envelope(caller: Caller, comm: Communicator, name: QueueName, queu
     if columns.where(queue, peer=None, state="pending") or columns.where(queue, tag=None, state="pending"):
         return []  # Any of those may be the last.
     alike = columns.where(queue, peer=peer, tag=tag, internal=False, persistent=False)
-    return [index for index in alike if queue[index].outstanding][-1:]
+    # The call's own may not be listed yet, and libfabric's sends are in no order. One in another mode is not it.
+    other_modes = ("buffered",) if (caller.function or "").startswith("MPI_Ssend") else ("buffered", "synchronous")
+    candidates = [index for index in alike if is_receive or queue[index].mode not in other_modes]
+    return [index for index in candidates if queue[index].outstanding][-1:]
 
 
 def _is_on(caller: Caller, comm: Communicator) -> bool:

@@ -273,6 +273,22 @@ def test_no_time_proves_that_a_send_will_not_be_buffered():
     assert "--synchronous" in diagnosis.limits[0]
 
 
+@pytest.mark.parametrize(
+    ("request_", "mode", "verdict"), [(None, None, "deadlock"), (8, None, "waiting"), (None, "buffered", "waiting")]
+)
+def test_only_a_blocking_calls_own_send_shows_that_it_has_no_more_to_post(request_, mode, verdict):
+    world = World([[("isend", 1 - rank, 0, True), ("waitall",)] for rank in (0, 1)])
+    state, call = State((1, 1), arrived=((0, 0), (1, 0))), Call("MPI_Send")
+    never_idle = Change(1, False, ran=True, same_call=True)
+    processes = []
+    for rank in (0, 1):
+        process = world.process(state, rank, "openmpi")
+        (send,) = process.communicators[0].sends
+        process = with_world(process, sends=(replace(send, request=request_, mode=mode),))
+        processes.append(replace(process, call=call, threads=(Thread(1, call=call),), change=never_idle))
+    assert diagnose(processes).verdict == verdict
+
+
 def test_ranks_that_are_unseen_dead_or_stopped():
     waiter, second, _ = receiving(1, 2, 0)
     unseen = diagnose([waiter, second])

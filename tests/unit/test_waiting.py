@@ -2,7 +2,7 @@
 
 import pytest
 
-from mpiqueues.model import Call, Communicator, Evidence, Frame, Operation, Process, Thread
+from mpiqueues.model import Arguments, Call, Communicator, Evidence, Frame, Operation, Process, Thread
 from mpiqueues.proof import waiting
 
 SEND = Operation(1, 1, 7, state="pending", mode="buffered", waited_on=False)
@@ -44,3 +44,22 @@ def test_buffer_detach_waits_only_for_a_send_that_must_be_in_its_buffer(mpi, cou
 def test_buffer_detach_may_wait_for_a_buffered_send_that_is_not_seen(other, incomplete):
     communicators = detaching("MPICH 4.2.3", (Communicator(sends=(SEND,)), other), incomplete=incomplete)
     assert not communicators[0].sends[0].waited_on
+
+
+@pytest.mark.parametrize(
+    ("function", "modes", "marks"),
+    [
+        ("MPI_Send", (None, "synchronous"), [True, False]),
+        ("MPI_Sendrecv", ("standard", "buffered"), [True, False]),
+        ("MPI_Ssend", ("synchronous", "synchronous", "buffered"), [False, True, False]),
+        ("MPI_Send", ("buffered",), [False]),
+        ("MPI_Send", ("synchronous",), [False]),
+    ],
+)
+def test_a_blocking_send_is_not_taken_to_wait_for_an_earlier_one_in_another_mode(function, modes, marks):
+    call = Call(function, arguments=Arguments(communicator=64, destination=1, send_tag=7))
+    thread = Thread(1, (Frame(function, role="mpi"),), call)
+    sends = tuple(Operation(1, 1, 7, state="pending", mode=mode) for mode in modes)
+    process = Process(call=call, threads=(thread,), communicators=(Communicator(handle=64, sends=sends),))
+    (comm,) = waiting.settle(process).communicators
+    assert [bool(send.waited_on and not send.inferred) for send in comm.sends] == marks
