@@ -44,6 +44,7 @@ typedef union {
     X(Type_free, (mqt_result *type)) \
     X(Grequest_start, (mqt_code query, mqt_code free, mqt_code cancel, void *extra, mqt_result *request)) \
     X(Grequest_complete, (mqt_word request)) \
+    X(Request_get_status, (mqt_word request, int *flag, mqt_word status)) \
     X(Request_free, (mqt_result *request))
 /* And those that are null in an MPI without large counts. */
 #define MQT_LARGE_QUERIES(X) \

@@ -108,6 +108,12 @@ def test_legal_types_buffers_and_orders_get_no_word(mpi, tmp_path):
     assert result.returncode == 0 and "mpiqueues" not in result.stderr, result.stderr
 
 
+def test_an_open_receive_does_not_put_the_types_of_later_messages_out_of_step(tmp_path):
+    result = watch(OPENMPI, tmp_path, "--check", "--", *launch(OPENMPI, "open", DATA))
+    (mismatch,) = [finding for finding in findings(tmp_path) if finding["kind"] == "type-mismatch"]
+    assert marked("@BEFORE THE OPEN ONES@") in mismatch["message"], result.stderr
+
+
 def test_notes_fail_nothing(tmp_path):
     result = watch(OPENMPI, tmp_path, "--check", "--", *launch(OPENMPI, "notes", DATA))
     assert (result.returncode, os.listdir(tmp_path)) == (0, []), result.stderr
@@ -172,7 +178,7 @@ def test_a_freed_receive_is_a_note_and_its_messages_are_said_to_be_uncounted(mpi
     assert "the messages of ranks 0-2 on MPI_COMM_SELF could not be counted" in result.stderr
 
 
-def test_calls_through_dlsym_leave_a_rank_unchecked(tmp_path):
+def test_calls_through_dlsym_leave_a_rank_unchecked_and_its_sends_as_they_are(tmp_path):
     result = watch(OPENMPI, tmp_path, "--check", "--", *launch(OPENMPI, "dlsym"))
     assert result.returncode == 0 and re.search("ranks 0-2 were not checked, .* dlsym", result.stderr), result.stderr
 

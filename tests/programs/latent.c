@@ -164,9 +164,21 @@ static void wait_through_dlsym(void)
     MPI_Request request;
     dladdr(dlsym(RTLD_NEXT, "PMPI_Comm_rank"), &library);
     __typeof__(&MPI_Wait) wait = dlsym(dlopen(library.dli_fname, RTLD_LAZY), "MPI_Wait");
+    __typeof__(&MPI_Test) test = dlsym(dlopen(library.dli_fname, RTLD_LAZY), "MPI_Test");
     MPI_Irecv(in, 1, MPI_INT, 0, 1, MPI_COMM_SELF, &request);
     MPI_Send(out, 1, MPI_INT, 0, 1, MPI_COMM_SELF);
     wait(&request, MPI_STATUS_IGNORE);
+
+    /* These get one handle in turn, and none can be complete before its receive. */
+    for (int i = 0; i < 4; i++) {
+        int is_complete;
+        MPI_Issend(out, 1, MPI_INT, 0, 2, MPI_COMM_SELF, &request);
+        test(&request, &is_complete, MPI_STATUS_IGNORE);
+        if (is_complete)
+            MPI_Abort(MPI_COMM_WORLD, 1);
+        MPI_Recv(in, 1, MPI_INT, 0, 2, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+        wait(&request, MPI_STATUS_IGNORE);
+    }
 }
 
 /* No two blocks of these collectives are alike. Rank 1's differs at number `odd`. */

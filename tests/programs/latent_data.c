@@ -1,5 +1,6 @@
 /* Three ranks misuse datatypes and buffers ("errors"), do what only deserves a note ("notes"), or make legal
- * calls that look like either ("correct"). Each comment in capitals marks a line that a test names. */
+ * calls that look like either ("correct"), or leave receives open ("open"). Each comment in capitals marks a
+ * line that a test names. */
 #include <mpi.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -92,6 +93,21 @@ static void wrong_buffers(void)
     MPI_Recv(in, 1, MPI_INT, 0, 4, MPI_COMM_SELF, IGNORE);
     mprotect(page, 4096, PROT_NONE);
     MPI_Wait(requests, IGNORE); /* WAIT FOR IT */
+}
+
+/* On each of three tags, a receive that is never waited for takes the first message. */
+static void open_receives(void)
+{
+    const int sources[] = {0, MPI_ANY_SOURCE, 0}, tags[] = {0, 1, MPI_ANY_TAG};
+    MPI_Isend(out, 1, MPI_INT, 0, 9, MPI_COMM_SELF, requests);
+    MPI_Recv(in, 1, MPI_FLOAT, 0, 9, MPI_COMM_SELF, IGNORE); /* BEFORE THE OPEN ONES */
+    MPI_Wait(requests, IGNORE);
+    for (int tag = 0; tag < 3; tag++) {
+        MPI_Irecv(&in[1 + tag], 1, MPI_INT, sources[tag], tags[tag], MPI_COMM_SELF, requests);
+        MPI_Send(out, 1, MPI_INT, 0, tag, MPI_COMM_SELF);
+        for (int i = 0; i < 70; i++)
+            MPI_Sendrecv(out, 1, MPI_FLOAT, 0, tag, in, 1, MPI_FLOAT, 0, tag, MPI_COMM_SELF, IGNORE);
+    }
 }
 
 static void notes(void)
@@ -206,6 +222,24 @@ static void legal_buffers(void)
     MPI_Bcast(in, 1, MPI_INT, 0, WORLD);
 }
 
+/* The status of a small send is the same as without the check. In MPICH it is undefined. */
+static void legal_status(void)
+{
+    MPI_Status status;
+    int is_cancelled;
+    MPI_Isend(out, 1, MPI_INT, 0, 7, MPI_COMM_SELF, requests);
+    MPI_Recv(in, 1, MPI_INT, 0, 7, MPI_COMM_SELF, IGNORE);
+    MPI_Cancel(requests);
+    MPI_Wait(requests, &status);
+    MPI_Test_cancelled(&status, &is_cancelled);
+    if (is_cancelled)
+        MPI_Abort(WORLD, 1);
+#ifdef OPEN_MPI
+    if (status.MPI_SOURCE != MPI_PROC_NULL)
+        MPI_Abort(WORLD, 2);
+#endif
+}
+
 /* Only one sender can match each wildcard, no send needs a buffer, and no handles pile up. */
 static void legal_order(void)
 {
@@ -249,10 +283,13 @@ int main(int argc, char **argv)
         wrong_buffers();
     } else if (strcmp(argv[1], "notes") == 0) {
         notes();
+    } else if (strcmp(argv[1], "open") == 0) {
+        open_receives();
     } else {
         legal_order();
         legal_types();
         legal_buffers();
+        legal_status();
     }
     MPI_Win_free(&window);
     return MPI_Finalize();

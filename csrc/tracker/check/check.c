@@ -108,9 +108,7 @@ static void put_communicator(void *record, void *context)
             MQT_LINE("tag", comm->id, channel->peer, channel->tag, channel->sent, channel->received,
                      channel->site);
     }
-    for (uint32_t i = 0; i < mqt_slot_count(&comm->channels) && !comm->is_unordered; i++)
-        if (comm->channels.slots[i].value)
-            mqt_journal_streams(comm, comm->channels.slots[i].value);
+    mqt_journal_streams(comm);
     for (const struct mqt_partner *each = mqt_pointer(comm->partners); each; each = mqt_pointer(each->next))
         if (each->lock)
             MQT_LINE("lock", comm->id, each->rank, each->site);

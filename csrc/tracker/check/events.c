@@ -153,10 +153,28 @@ static int succeed(void)
     return 0;
 }
 
+/* As Open MPI's shared request. MPICH would otherwise give the envelope of some earlier message. */
+static int describe_stand_in(void *extra, int *status)
+{
+    (void)extra;
+    status[mqt_abi.source_index] = mqt_abi.proc_null;
+    status[mqt_abi.tag_index] = mqt_abi.any_tag;
+    return 0;
+}
+
 static int free_stand_in(void)
 {
     __atomic_sub_fetch(&stand_in_count, 1, __ATOMIC_RELAXED);
     return 0;
+}
+
+/* A handle also seems to be shared if it was used again after a wait that the tracker did not see. Its send
+ * may then still be under way, so the MPI has the last word. */
+static bool is_shared_and_complete(mqt_word handle)
+{
+    int is_complete = 0;
+    return mqt_is_born_complete(handle) &&
+           mqt_abi.Request_get_status(handle, &is_complete, mqt_abi.status_ignore) == 0 && is_complete;
 }
 
 /* Small sends share one handle, so a wait would not say which of their buffers it gives back. The stand-in is
@@ -165,13 +183,13 @@ bool mqt_single_out(const struct mqt_call *call, mqt_word request)
 {
     const struct mqt_operation *send = call->operation;
     if (!mqt_abi.can_check_data || !send || send->kind != MQT_SEND || send->next ||
-        !mqt_is_born_complete(mqt_handle_at(request, 0)) ||
-        __atomic_load_n(&stand_in_count, __ATOMIC_RELAXED) >= MOST_STAND_INS)
+        __atomic_load_n(&stand_in_count, __ATOMIC_RELAXED) >= MOST_STAND_INS ||
+        !is_shared_and_complete(mqt_handle_at(request, 0)))
         return false;
     mqt_result *place = mqt_pointer(request), shared = {0};
     memcpy(&shared, place, mqt_abi.integer_handles ? sizeof shared.integer : sizeof shared.pointer);
-    if (mqt_abi.Grequest_start((mqt_code)succeed, (mqt_code)free_stand_in, (mqt_code)succeed, NULL, place) !=
-        0)
+    if (mqt_abi.Grequest_start((mqt_code)describe_stand_in, (mqt_code)free_stand_in, (mqt_code)succeed, NULL,
+                               place) != 0)
         return false;
     __atomic_add_fetch(&stand_in_count, 1, __ATOMIC_RELAXED);
     mqt_abi.Grequest_complete(mqt_handle_at(request, 0));

@@ -34,9 +34,14 @@ bool mqt_lost_types;
 
 static size_t channel_count;
 
+static uint64_t key_of(int peer, int tag)
+{
+    return (uint64_t)(uint32_t)peer << 32 | (uint32_t)tag;
+}
+
 struct mqt_channel *mqt_channel_of(struct mqt_communicator *comm, int peer, int tag)
 {
-    uint64_t key = (uint64_t)(uint32_t)peer << 32 | (uint32_t)tag;
+    uint64_t key = key_of(peer, tag);
     struct mqt_channel *channel = mqt_get(&comm->channels, key);
     if (channel)
         return channel;
@@ -141,35 +146,62 @@ static uint64_t block_of(const struct entry *entries, size_t count, enum mqt_det
     return number;
 }
 
+/* For a communicator's receives that are still open. */
 struct search {
     const struct mqt_communicator *comm;
-    const struct mqt_channel *channel;
-    uint64_t order;
+    const struct mqt_channel *channel; /* The only one that matters, or null. */
+    struct mqt_table earliest;         /* By the peer and tag that they ask for. */
 };
 
-static void find_earlier_receive(void *record, void *context)
+static bool may_match(const struct mqt_operation *receive, const struct mqt_channel *channel)
 {
-    const struct mqt_operation *operation = record;
+    return (receive->peer == MQT_ANY || receive->peer == channel->peer) &&
+           (receive->tag == MQT_ANY || receive->tag == channel->tag);
+}
+
+static void note_if_open(void *record, void *context)
+{
+    struct mqt_operation *operation = record;
     struct search *search = context;
     bool is_open =
         operation->kind == MQT_MESSAGE || (operation->kind == MQT_RECEIVE && operation->state == MQT_PENDING);
-    if (is_open && operation->communicator == mqt_address(search->comm) && operation->order < search->order &&
-        (operation->peer == MQT_ANY || operation->peer == search->channel->peer) &&
-        (operation->tag == MQT_ANY || operation->tag == search->channel->tag))
-        search->order = operation->order;
+    if (!is_open || operation->communicator != mqt_address(search->comm) ||
+        (search->channel && !may_match(operation, search->channel)))
+        return;
+    uint64_t key = key_of(operation->peer, operation->tag);
+    const struct mqt_operation *other = mqt_get(&search->earliest, key);
+    if (!other || operation->order < other->order)
+        mqt_put(&search->earliest, key, operation);
+}
+
+/* The caller clears the table. */
+static struct mqt_table find_open_receives(const struct mqt_communicator *comm,
+                                           const struct mqt_channel *channel)
+{
+    struct search search = {.comm = comm, .channel = channel};
+    if (comm->operations)
+        mqt_scan(MQT_OPERATIONS, sizeof(struct mqt_operation), note_if_open, &search);
+    return search.earliest;
+}
+
+static bool holds_receives(const struct mqt_channel *channel, enum mqt_side side)
+{
+    return side == MQT_IN && channel->tag >= 0;
 }
 
 /* How many entries have their final place. A receive that is still open may yet come before the others. */
-static size_t count_settled(const struct mqt_communicator *comm, const struct mqt_channel *channel,
-                            enum mqt_side side)
+static size_t count_settled(const struct mqt_channel *channel, enum mqt_side side,
+                            const struct mqt_table *open)
 {
     const struct mqt_stream *stream = channel->streams[side];
-    struct search search = {comm, channel, UINT64_MAX};
+    const uint64_t keys[] = {key_of(channel->peer, channel->tag), key_of(channel->peer, MQT_ANY),
+                             key_of(MQT_ANY, channel->tag), key_of(MQT_ANY, MQT_ANY)};
     size_t count = stream->count;
-    if (side == MQT_IN && channel->tag >= 0 && comm->operations)
-        mqt_scan(MQT_OPERATIONS, sizeof(struct mqt_operation), find_earlier_receive, &search);
-    while (count && stream->held[count - 1].order > search.order)
-        count--;
+    for (size_t i = 0; holds_receives(channel, side) && i < sizeof keys / sizeof *keys; i++) {
+        const struct mqt_operation *receive = mqt_get(open, keys[i]);
+        while (receive && count && stream->held[count - 1].order > receive->order)
+            count--;
+    }
     return count;
 }
 
@@ -184,7 +216,11 @@ static void take_blocks(const struct mqt_communicator *comm, const struct mqt_ch
                         enum mqt_side side)
 {
     struct mqt_stream *stream = channel->streams[side];
-    size_t settled = count_settled(comm, channel, side), taken = 0;
+    struct mqt_table open = {0};
+    if (holds_receives(channel, side))
+        open = find_open_receives(comm, channel);
+    size_t settled = count_settled(channel, side, &open), taken = 0;
+    mqt_clear(&open);
     for (; taken + BLOCK <= settled; taken += BLOCK) {
         uint64_t block = block_of(stream->held + taken, BLOCK, MQT_TYPES);
         if (block != stream->block) {
@@ -234,7 +270,8 @@ void mqt_append_use(struct mqt_communicator *comm, int peer, int tag, enum mqt_s
         take_blocks(comm, channel, side);
 }
 
-void mqt_journal_streams(const struct mqt_communicator *comm, const struct mqt_channel *channel)
+static void put_streams(const struct mqt_communicator *comm, const struct mqt_channel *channel,
+                        const struct mqt_table *open)
 {
     for (int side = 0; side < 2; side++) {
         const struct mqt_stream *stream = channel->streams[side];
@@ -242,11 +279,22 @@ void mqt_journal_streams(const struct mqt_communicator *comm, const struct mqt_c
             continue;
         put_blocks(comm, channel, side, stream, MQT_SUMMARIES);
         struct mqt_stream rest = {.first = stream->first + stream->repeats, .repeats = 1};
-        size_t settled = count_settled(comm, channel, side);
+        size_t settled = count_settled(channel, side, open);
         for (size_t done = 0; done < settled; done += BLOCK, rest.first++) {
             rest.block =
                 block_of(stream->held + done, settled - done < BLOCK ? settled - done : BLOCK, MQT_SUMMARIES);
             put_blocks(comm, channel, side, &rest, MQT_SUMMARIES);
         }
     }
+}
+
+void mqt_journal_streams(const struct mqt_communicator *comm)
+{
+    if (comm->is_unordered || !comm->channels.count)
+        return;
+    struct mqt_table open = find_open_receives(comm, NULL);
+    for (uint32_t i = 0; i < mqt_slot_count(&comm->channels); i++)
+        if (comm->channels.slots[i].value)
+            put_streams(comm, comm->channels.slots[i].value, &open);
+    mqt_clear(&open);
 }

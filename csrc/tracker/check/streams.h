@@ -29,8 +29,8 @@ void mqt_append_use(struct mqt_communicator *comm, int peer, int tag, enum mqt_s
                     const struct mqt_operation *operation);
 /* Both ends of a one-sided call. */
 void mqt_journal_pair(uint32_t sender, uint32_t receiver);
-/* What its streams hold now. This may be done again later. */
-void mqt_journal_streams(const struct mqt_communicator *comm, const struct mqt_channel *channel);
+/* What the streams of its channels hold now. This may be done again later. */
+void mqt_journal_streams(const struct mqt_communicator *comm);
 
 /* Some were left out of the journal for want of room. */
 MQT_SHARED bool mqt_lost_types;
