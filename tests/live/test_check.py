@@ -98,6 +98,8 @@ def test_wrong_types_and_misused_buffers(mpi, tmp_path):
     result = watch(mpi, tmp_path, "--check", "--", *launch(mpi, "errors", DATA))
     expected = [("type-mismatch", marked(text)) for text in WRONG_TYPES]
     expected += [("buffer-misuse", f"{marked(text)}; likewise ranks 1-2") for text in WRONG_BUFFERS]
+    scattered = "rank 0 changed the buffer of MPI_Iscatter @SCATTER@ before completing that with MPI_Wait @SCATTERED@"
+    expected.append(("buffer-misuse", marked(scattered)))
     assert result.returncode == 6, result.stderr
     assert sorted((finding["kind"], finding["message"]) for finding in findings(tmp_path)) == sorted(expected)
 

@@ -78,6 +78,9 @@ static void wrong_buffers(void)
     MPI_Iallreduce(out, in, 2, MPI_INT, MPI_SUM, WORLD, requests); /* REDUCTION */
     MPI_Bcast(in + 1, 1, MPI_INT, 0, MPI_COMM_SELF);               /* EARLY USE */
     MPI_Wait(requests, IGNORE);
+    MPI_Iscatter(out, 2, MPI_INT, rank ? in : MPI_IN_PLACE, 2, MPI_INT, 0, WORLD, requests); /* SCATTER */
+    out[5]++;
+    MPI_Wait(requests, IGNORE); /* SCATTERED */
     MPI_Datatype row = patch(2, 1, 1, SIDE - 1, MPI_ORDER_C),
                  crossing = patch(1, 3, SIDE - 1, 1, MPI_ORDER_C);
     MPI_Sendrecv(grid, 1, row, right, 3, grid, 1, crossing, left, 3, WORLD, IGNORE); /* CROSSING */
@@ -222,6 +225,21 @@ static void legal_buffers(void)
     MPI_Bcast(in, 1, MPI_INT, 0, WORLD);
 }
 
+/* With MPI_IN_PLACE the root's own part is not moved, so it may work on that meanwhile. */
+static void legal_own_part(void)
+{
+    void *own = rank == 1 ? MPI_IN_PLACE : in;
+    MPI_Iscatter(out, 2, MPI_INT, own, 2, MPI_INT, 1, WORLD, requests);
+    out[3]++;
+    MPI_Wait(requests, IGNORE);
+    MPI_Iscatterv(out, ones, places, MPI_INT, own, 1, MPI_INT, 1, WORLD, requests);
+    out[1]++;
+    MPI_Wait(requests, IGNORE);
+    MPI_Igather(own, 1, MPI_INT, out, 1, MPI_INT, 1, WORLD, requests);
+    MPI_Bcast(&out[1], 1, MPI_INT, 0, MPI_COMM_SELF);
+    MPI_Wait(requests, IGNORE);
+}
+
 /* The status of a small send is the same as without the check. In MPICH it is undefined. */
 static void legal_status(void)
 {
@@ -289,6 +307,7 @@ int main(int argc, char **argv)
         legal_order();
         legal_types();
         legal_buffers();
+        legal_own_part();
         legal_status();
     }
     MPI_Win_free(&window);

@@ -43,7 +43,9 @@ static mqt_word type_for(const struct mqt_data *data, int peer)
     return data->types ? mqt_handle_at(data->types, peer) : data->type;
 }
 
-static void lend(const struct collective *collective, const struct mqt_data *data, bool writes)
+/* With `spares_own_part`, the MPI leaves alone the part that this rank would have sent to itself. */
+static void lend(const struct collective *collective, const struct mqt_data *data, bool writes,
+                 bool spares_own_part)
 {
     struct mqt_operation *operation = collective->call->operation;
     struct mqt_borrower borrower = {operation->function, operation->site,    writes,
@@ -51,11 +53,14 @@ static void lend(const struct collective *collective, const struct mqt_data *dat
     int peers = collective->comm->peer_count;
     if (!collective->is_active || data->buffer == mqt_abi.in_place || (data->counts && !data->places))
         return;
-    for (int peer = 0; peer < (data->counts ? peers : 1); peer++) {
-        int64_t count = count_for(collective, data, peer) * (data->is_for_each ? peers : 1);
+    bool is_by_peer = data->counts || (data->is_for_each && spares_own_part);
+    for (int peer = 0; peer < (is_by_peer ? peers : 1); peer++) {
+        if (is_by_peer && spares_own_part && peer == collective->comm->rank)
+            continue;
+        int64_t count = count_for(collective, data, peer) * (data->is_for_each && !is_by_peer ? peers : 1);
         struct mqt_datatype *type = type_of(count, type_for(data, peer));
         int64_t unit = data->types || !type ? 1 : type->extent;
-        int64_t place = data->counts ? number_at(collective, data->places, peer) * unit : 0;
+        int64_t place = (data->counts ? number_at(collective, data->places, peer) : peer * count) * unit;
         mqt_lend(borrower.outlasts_call ? &operation->loans : NULL, &borrower, data->buffer + (mqt_word)place,
                  count, type);
     }
@@ -105,9 +110,9 @@ static void follow(const struct collective *collective, const struct mqt_transfe
     if (flow == MQT_REDUCE_SCATTER)
         divide(collective, &out, &in);
     if (sends)
-        lend(collective, &out, false);
+        lend(collective, &out, false, flow == MQT_SCATTER && in.buffer == mqt_abi.in_place);
     if (receives)
-        lend(collective, &in, true);
+        lend(collective, &in, true, flow == MQT_GATHER && sends && out.buffer == mqt_abi.in_place);
 
     if (sends &&
         out.buffer == mqt_abi.in_place) { /* It sends its own part of the other buffer, or all of it. */
