@@ -26,6 +26,7 @@ import signal
 import sys
 
 from ..base import procfs
+from ..base.text import safe
 from ..collect.cluster.reach import marked
 from ..errors import Error
 from ..launch.watchdog import child
@@ -119,7 +120,10 @@ def run(arguments: argparse.Namespace) -> int:
             from ..explain.check import ignore
             from ..launch.watchdog import check
 
-            rules = [] if arguments.ignore is None else ignore.load(arguments.ignore)
+            try:
+                rules = [] if arguments.ignore is None else ignore.load(arguments.ignore)
+            except Error as error:  # Status 1 would pass for the job's own.
+                arguments.parser.exit(2, f"mpiqueues: {safe(str(error))}\n")
             journals = check.make_folder(output)
             cleanup.callback(shutil.rmtree, journals, ignore_errors=True)
             make_report = functools.partial(check.report, journals, rules)

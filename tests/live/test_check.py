@@ -138,7 +138,7 @@ def test_a_file_hides_findings_by_kind_and_place(tmp_path):
 def test_a_bad_file_of_findings_to_ignore_stops_watch_before_the_job(tmp_path):
     (tmp_path / "known").write_text("# Ours\ntype-mismatches halo.c\n")
     result = watch(OPENMPI, tmp_path, "--check", "--ignore", "known", "--", "touch", "started")
-    assert result.returncode == 1 and os.listdir(tmp_path) == ["known"]
+    assert result.returncode == 2 and os.listdir(tmp_path) == ["known"]
     assert "known, line 2: 'type-mismatches' is not a kind of finding; did you mean type-mismatch?" in result.stderr
 
 
