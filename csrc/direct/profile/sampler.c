@@ -2,6 +2,7 @@
 #include "../pause.h"
 #include "../sample.h"
 #include "../timer.h"
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -86,7 +87,7 @@ static enum mq_activity read_activity(int syscall_file)
     return text[0] == 'r' ? MQ_RUNS : is_wait(strtol(text, NULL, 10)) ? MQ_WAITS : MQ_SLEEPS;
 }
 
-enum mq_activity mq_activity_of(pid_t thread)
+static enum mq_activity activity_of(pid_t thread)
 {
     int file = open_proc(thread, "syscall");
     enum mq_activity activity = read_activity(file);
@@ -265,7 +266,7 @@ static void find_threads(struct sampler *sampler, bool is_waiting)
     sampler->ticks_to_search -= is_waiting ? TICKS_APART : 1;
     if (sampler->ticks_to_search > 0)
         return;
-    int passed_over = (int)mq_profile_find_threads(sampler->profile, is_waiting);
+    int passed_over = (int)mq_add_samplers(sampler->profile, is_waiting);
     sampler->ticks_to_search = TICKS_APART * (1 + passed_over / THREADS_FOR_A_STEP);
 }
 
@@ -365,7 +366,7 @@ static void *run(void *argument)
     return NULL;
 }
 
-int mq_start_sampler(struct mq_profile *profile, size_t place, pid_t thread)
+static int start_sampler(struct mq_profile *profile, size_t place, pid_t thread)
 {
     struct sampler *sampler = calloc(1, sizeof *sampler);
     if (!sampler)
@@ -387,4 +388,55 @@ int mq_start_sampler(struct mq_profile *profile, size_t place, pid_t thread)
     if (error)
         free(sampler);
     return error;
+}
+
+/* Under the lock. MQ_MOST_THREADS if there is none. */
+static size_t place_of(const struct mq_profile *profile, pid_t thread)
+{
+    size_t place = 0;
+    while (place < MQ_MOST_THREADS && profile->samplers[place].thread != thread)
+        place++;
+    return place;
+}
+
+static bool has_sampler(struct mq_profile *profile, pid_t thread)
+{
+    pthread_mutex_lock(&profile->lock);
+    size_t place = place_of(profile, thread);
+    pthread_mutex_unlock(&profile->lock);
+    return place < MQ_MOST_THREADS;
+}
+
+int mq_add_sampler(struct mq_profile *profile, pid_t thread)
+{
+    pthread_mutex_lock(&profile->lock);
+    size_t place = place_of(profile, 0);
+    int error = place < MQ_MOST_THREADS ? start_sampler(profile, place, thread) : EAGAIN;
+    if (!error)
+        profile->samplers[place].thread = thread;
+    else
+        profile->harvest.lacks_room = true;
+    pthread_mutex_unlock(&profile->lock);
+    return error;
+}
+
+size_t mq_add_samplers(struct mq_profile *profile, bool also_sleepers)
+{
+    char path[32];
+    size_t passed_over = 0;
+    (void)snprintf(path, sizeof path, "/proc/%d/task", (int)profile->process.pid);
+    DIR *folder = opendir(path);
+    if (!folder)
+        return 0;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (!thread || has_sampler(profile, thread))
+            continue;
+        enum mq_activity activity = activity_of(thread);
+        bool is_wanted = activity == MQ_RUNS || (activity == MQ_SLEEPS && also_sleepers);
+        if (!is_wanted || mq_add_sampler(profile, thread) != 0)
+            passed_over++;
+    }
+    closedir(folder);
+    return passed_over;
 }

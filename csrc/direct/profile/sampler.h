@@ -5,11 +5,12 @@
 #ifndef MPIQUEUES_PROFILE_SAMPLER_H
 #define MPIQUEUES_PROFILE_SAMPLER_H
 
-#include "profile.h"
+#include "store.h"
 
 /* Returns 0 or an errno. It ends with the profile or its thread, or when one that is not the main one has
  * slept for long. */
-int mq_start_sampler(struct mq_profile *profile, size_t place, pid_t thread);
-enum mq_activity mq_activity_of(pid_t thread);
+int mq_add_sampler(struct mq_profile *profile, pid_t thread);
+/* Starts one for each thread that has none and runs, or `also_sleepers`. Returns how many still have none. */
+size_t mq_add_samplers(struct mq_profile *profile, bool also_sleepers);
 
 #endif
