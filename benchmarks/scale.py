@@ -22,11 +22,11 @@ from typing import Any
 from unittest import mock
 
 from mpiqueues import codec
-from mpiqueues.cli import options, show
+from mpiqueues.cli import show
 from mpiqueues.collect import collectors
 from mpiqueues.collect.cluster import packing, protocol, reach
 from mpiqueues.collect.discover import Wanted
-from mpiqueues.diagnosis import report_on, require_ranks
+from mpiqueues.diagnosis import report_on, require_ranks, with_reasons
 from mpiqueues.model.ranks import count
 from mpiqueues.proof.folding import Folded, fingerprints
 from mpiqueues.readers.options import Options
@@ -131,7 +131,7 @@ def read_replies(shape: str, nodes: int, folder: Path) -> tuple[float, float, st
         with mock.patch.object(collectors, "Links", lambda *arguments: wire):
             asking = collectors.Collectors(None, reach.Elsewhere(wire, Wanted()), reach.Settings(), Options())
         looked, analysis, _ = show.look_live(asking, interval=0.5)
-        snapshot = options.with_variables(report_on(require_ranks(looked), analysis), lambda processes: {})
+        snapshot = with_reasons(report_on(require_ranks(looked), analysis), None)
         (folder / "report.txt").write_text("\n".join(report.render(snapshot, PLAIN)))
         (folder / "report.html").write_text(html.page(snapshot))
         seconds = time.process_time() - start

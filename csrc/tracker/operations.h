@@ -11,11 +11,6 @@ MQT_SHARED struct mqt_operation *mqt_spare_operations;
 
 enum mqt_form { MQT_BLOCKING, MQT_IMMEDIATE, MQT_PERSISTENT };
 
-MQT_INLINE struct mqt_communicator *mqt_communicator_of(const struct mqt_operation *operation)
-{
-    return mqt_pointer(operation->communicator);
-}
-
 struct mqt_peer *mqt_add_peer(struct mqt_communicator *comm, int rank);
 /* `mqt_count_received` for the message that a status describes. `receive` asked for that message. */
 void mqt_count_status(struct mqt_operation *receive, mqt_word status);

@@ -127,7 +127,8 @@ void mqt_issue_slowly(struct mqt_call *call, int result, enum mqt_form form, mqt
 
 void mqt_issue_for_check(struct mqt_call *call, enum mqt_form form, mqt_word request)
 {
-    bool is_complete = form == MQT_IMMEDIATE && mqt_single_out(call, request);
+    bool is_complete = form == MQT_IMMEDIATE && mqt_is_born_complete(mqt_handle_at(request, 0)) &&
+                       mqt_single_out(call, request);
     mqt_word handle = mqt_handle_at(request, 0);
     mqt_lock();
     if (is_complete)

@@ -182,4 +182,9 @@ MQT_INLINE uint64_t mqt_hash_of_tag(int tag)
     return MQT_RARELY(number >= MQT_SMALL_TAGS) ? mqt_mix(number) : mqt_small_tag_hashes[number];
 }
 
+MQT_INLINE struct mqt_communicator *mqt_communicator_of(const struct mqt_operation *operation)
+{
+    return mqt_pointer(operation->communicator);
+}
+
 #endif

@@ -1,3 +1,4 @@
+#include "libfabric.h"
 #include "providers.h"
 #include <stdlib.h>
 

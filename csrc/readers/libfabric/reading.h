@@ -2,7 +2,7 @@
 #ifndef MPIQUEUES_LIBFABRIC_READING_H
 #define MPIQUEUES_LIBFABRIC_READING_H
 
-#include "libfabric.h"
+#include "endpoint.h"
 
 /* Offsets in the common part of an endpoint, and of a domain. */
 enum { OFI_ENDPOINT_DOMAIN = 80, OFI_ENDPOINT_ADDRESSES = 88, OFI_ENDPOINT_RECEIVE_QUEUE = 120 };

@@ -1,7 +1,8 @@
 #include "events.h"
+#include "../abi.h"
+#include "../calls.h"
 #include "../modules.h"
 #include "../python_sites.h"
-#include "../requests.h"
 #include "../sites.h"
 #include "buffers.h"
 #include "history.h"
@@ -170,11 +171,10 @@ static int free_stand_in(void)
 
 /* A handle also seems to be shared if it was used again after a wait that the tracker did not see. Its send
  * may then still be under way, so the MPI has the last word. */
-static bool is_shared_and_complete(mqt_word handle)
+static bool is_complete(mqt_word handle)
 {
-    int is_complete = 0;
-    return mqt_is_born_complete(handle) &&
-           mqt_abi.Request_get_status(handle, &is_complete, mqt_abi.status_ignore) == 0 && is_complete;
+    int flag = 0;
+    return mqt_abi.Request_get_status(handle, &flag, mqt_abi.status_ignore) == 0 && flag;
 }
 
 /* Small sends share one handle, so a wait would not say which of their buffers it gives back. The stand-in is
@@ -184,7 +184,7 @@ bool mqt_single_out(const struct mqt_call *call, mqt_word request)
     const struct mqt_operation *send = call->operation;
     if (!mqt_abi.can_check_data || !send || send->kind != MQT_SEND || send->next ||
         __atomic_load_n(&stand_in_count, __ATOMIC_RELAXED) >= MOST_STAND_INS ||
-        !is_shared_and_complete(mqt_handle_at(request, 0)))
+        !is_complete(mqt_handle_at(request, 0)))
         return false;
     mqt_result *place = mqt_pointer(request), shared = {0};
     memcpy(&shared, place, mqt_abi.integer_handles ? sizeof shared.integer : sizeof shared.pointer);

@@ -26,8 +26,7 @@ void mqt_check_other_request(mqt_word handle, const struct mqt_call *call);
 /* These take the lock. */
 /* After a probe that leaves the message where it is. */
 void mqt_check_probe(const struct mqt_call *call, int result, mqt_word flag, mqt_word status);
-/* Gives a send that was complete from the start a request of its own, at `request`. Returns whether it did.
- */
+/* Replaces the shared handle at `request` by one of the send's own. Returns whether it did. */
 bool mqt_single_out(const struct mqt_call *call, mqt_word request);
 /* A call from `caller` has put a new handle at `pointer`, or is about to free the one that is there. */
 void mqt_check_made(int result, mqt_word pointer, uint32_t function, uintptr_t caller, uintptr_t frame);
