@@ -201,8 +201,8 @@ class Job:
 
     @property
     def pids(self):
-        rows = (line.split() for line in self.output.split("\n")[:-1])
-        return {int(row[1]): int(row[2]) for row in rows if len(row) >= 3 and row[0] == "ready"}
+        """An announcement may follow half a line of another rank's, such as of a traceback."""
+        return {int(rank): int(pid) for rank, pid in re.findall(r"ready +(\d+) +(\d+)\s", self.output)}
 
     def wait_until_ready(self, size):
         def ready():

@@ -97,7 +97,7 @@ def test_a_straggler_is_shown_by_the_thread_that_its_main_thread_waits_for():
     with jobs.scripted(OPENMPI, 2, "* ready; 1 join; * barrier 0") as job:
         diagnosis = report(job.settle().launcher.pid).diagnosis
     assert diagnosis.culprits == (1,)
-    assert f"in compute at script.c:{jobs.line_of('script.c', 'sleep(1);')}, sleeping" in diagnosis.summary
+    assert f"in doze at script.c:{jobs.line_of('script.c', 'sleep(3600);')}, sleeping" in diagnosis.summary
 
 
 @pytest.mark.parametrize("mpi", [OPENMPI, MPICH], ids=str)

@@ -32,6 +32,13 @@ static void *compute(void *unused)
     return unused;
 }
 
+/* Unlike `compute`, no look can find it awake. */
+static void *doze(void *unused)
+{
+    sleep(3600);
+    return unused;
+}
+
 static void *sleep_on_a_condition(void *unused)
 {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -194,7 +201,7 @@ static int control(const char *command)
         pthread_create(&thread, NULL, compute, NULL);
     else if (IS("sleeper"))
         pthread_create(&thread, NULL, sleep_on_a_condition, NULL);
-    else if (IS("join") && pthread_create(&thread, NULL, compute, NULL) == 0)
+    else if (IS("join") && pthread_create(&thread, NULL, doze, NULL) == 0)
         pthread_join(thread, NULL);
     else if (IS("flock"))
         flock(open("script.lock", O_CREAT | O_RDWR, 0600), LOCK_EX);
