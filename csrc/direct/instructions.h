@@ -15,8 +15,9 @@ bool mq_leave_signal_frame(struct mq_state *state, const struct mq_module *modul
 bool mq_leave_bare_frame(struct mq_state *state, bool is_interrupted);
 
 /* For a frame that is found by its frame pointer, where the thread slept and no inner frame saved that
- * register. `entry` is the function's first instruction, and `body` the one after it set the register. */
-bool mq_find_frame_pointer(struct mq_state *state, uint64_t entry, uint64_t body);
+ * register. `entry` is the function's first instruction, and `body` the one after it set the register.
+ * It has saved so many other registers. */
+bool mq_find_frame_pointer(struct mq_state *state, uint64_t entry, uint64_t body, size_t saved_count);
 
 /* A return address without the signature that the processor may have put in its upper bits. */
 uint64_t mq_unsigned_address(const struct mq_state *state, uint64_t address);

@@ -94,11 +94,12 @@ bool mq_leave_bare_frame(struct mq_state *state, bool is_interrupted)
 
 /* Compilers describe a frame by the stack pointer here, unless it has a variable size. The record of such a
  * frame is the lowest one above the stack pointer that returns to a call of this function. */
-bool mq_find_frame_pointer(struct mq_state *state, uint64_t entry, uint64_t body)
+bool mq_find_frame_pointer(struct mq_state *state, uint64_t entry, uint64_t body, size_t saved_count)
 {
     enum { FARTHEST = 1 << 20, ALIGNMENT = 16 };
     uint64_t top = state->registers[MQ_STACK_POINTER], address;
     (void)body;
+    (void)saved_count;
     for (uint64_t base = top; base - top < FARTHEST && mq_load(state, base + 8, &address);
          base += ALIGNMENT) {
         uint32_t call;

@@ -46,27 +46,23 @@ bool mq_leave_bare_frame(struct mq_state *state, bool is_interrupted)
            mq_load(state, base + 8, &registers[MQ_PROGRAM_COUNTER]);
 }
 
-/* The bytes below the frame pointer that a function reserves straight after it has set that register. */
-static uint64_t reserved_by_prologue(const struct mq_process *process, uint64_t body)
+/* The bytes that a function reserves on the stack, once it has saved registers. A compiler puts other
+ * instructions among those of the prologue, so this one is searched for, as far as the call that it is in. */
+static uint64_t reserved_by_prologue(const struct mq_process *process, uint64_t body, uint64_t return_address)
 {
-    unsigned char code[32];
-    uint64_t size = 0;
-    size_t at = 0;
+    enum { FARTHEST = 64, LONGEST = 7 };
+    unsigned char code[FARTHEST + LONGEST];
     if (!mq_process_read(process, body, sizeof code, code))
         return 0;
-    for (int pushes = 0; pushes < MQ_SAVED_COUNT; pushes++, size += 8) {
-        size_t prefix = code[at] == 0x41;
-        if (code[at + prefix] >> 3 != 0x50 >> 3) /* push %reg */
-            break;
-        at += prefix + 1;
+    for (size_t at = 0; at < FARTHEST && body + at != return_address; at++) {
+        if (memcmp(code + at, "\x48\x83\xec", 3) == 0) /* sub $byte, %rsp */
+            return code[at + 3];
+        if (memcmp(code + at, "\x48\x83\xc4\x80", 4) == 0) /* add $-128, %rsp */
+            return 128;
+        if (memcmp(code + at, "\x48\x81\xec", 3) == 0) /* sub $word, %rsp */
+            return relative(code + at + 3, 0);
     }
-    if (memcmp(code + at, "\x48\x83\xec", 3) == 0) /* sub $byte, %rsp */
-        return size + code[at + 3];
-    if (memcmp(code + at, "\x48\x83\xc4\x80", 4) == 0) /* add $-128, %rsp */
-        return size + 128;
-    if (memcmp(code + at, "\x48\x81\xec", 3) == 0) /* sub $word, %rsp */
-        return size + relative(code + at + 3, 0);
-    return size;
+    return 0;
 }
 
 enum call_site { NO_CALL, SOME_CALL, CALL_OF_ENTRY };
@@ -95,10 +91,11 @@ static enum call_site call_before(const struct mq_process *process, uint64_t add
 /* The return address lies just above where the frame pointer points. A frame of fixed size has it where the
  * prologue says. One that has grown since, as for an automatic array, may hold old return addresses, so there
  * only a call of this very function is believed. */
-bool mq_find_frame_pointer(struct mq_state *state, uint64_t entry, uint64_t body)
+bool mq_find_frame_pointer(struct mq_state *state, uint64_t entry, uint64_t body, size_t saved_count)
 {
     enum { FARTHEST = 1 << 20, ALIGNMENT = 16 };
-    uint64_t fixed = state->registers[MQ_STACK_POINTER] + reserved_by_prologue(state->process, body), address;
+    uint64_t reserved = reserved_by_prologue(state->process, body, state->registers[MQ_PROGRAM_COUNTER]);
+    uint64_t fixed = state->registers[MQ_STACK_POINTER] + 8 * saved_count + reserved, address;
     uint64_t base = fixed + -fixed % ALIGNMENT;
     for (; base - fixed < FARTHEST && mq_load(state, base + 8, &address); base += ALIGNMENT)
         if (call_before(state->process, address, entry) >= (base == fixed ? SOME_CALL : CALL_OF_ENTRY)) {

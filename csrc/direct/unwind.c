@@ -105,6 +105,16 @@ static bool find_prologue(Dwarf_CFI *cfi, uint64_t address, uint64_t *entry, uin
     return false;
 }
 
+static size_t saved_besides_frame_pointer(Dwarf_Frame *frame)
+{
+    size_t count = 0;
+    uint64_t offset;
+    for (int i = 0; i < MQ_SAVED_COUNT; i++)
+        count += mq_saved_registers[i] != MQ_FRAME_POINTER &&
+                 mq_is_saved_at(frame, mq_saved_registers[i], &offset);
+    return count;
+}
+
 /* A sleeping thread shows no frame pointer, and the C library's frames seldom save it. */
 static void recover_frame_pointer(struct mq_state *state, const struct mq_module *module, Dwarf_Frame *frame,
                                   uint64_t address)
@@ -114,7 +124,8 @@ static void recover_frame_pointer(struct mq_state *state, const struct mq_module
         find_cfa(state, frame))
         return;
     if (find_prologue(module->image->cfi, address - module->bias, &entry, &body) &&
-        mq_find_frame_pointer(state, entry + module->bias, body + module->bias))
+        mq_find_frame_pointer(state, entry + module->bias, body + module->bias,
+                              saved_besides_frame_pointer(frame)))
         state->lost &= ~MQ_BIT(MQ_FRAME_POINTER);
 }
 

@@ -10,7 +10,7 @@ from mpiqueues.model import stacks
 
 import disturbance
 import jobs
-from jobs import MPIQUEUES, OPENMPI
+from jobs import MPICH, MPIQUEUES, OPENMPI
 
 RING = "* ready; 0 recv 0 1 7 4; 1 recv 0 0 7 4"
 SLEEPER = jobs.PROGRAMS / "sleeper.c"
@@ -61,6 +61,15 @@ def test_a_sleeping_threads_stack_is_whole_without_its_registers(flags):
             child.kill()
     own = [frame.function for frame in thread.frames if not stacks.is_system(frame)]
     assert own == ["rest", "with_array", "through_pointer", "main", "_start"]
+
+
+def test_a_rank_that_sleeps_in_a_sanitizers_wrapper_is_seen_to_be_in_mpi():
+    """That wrapper has a frame pointer, is reached by a jump, and has other instructions within its prologue."""
+    script = jobs.script_command(MPICH, "* ready; 0 recv 0 1 5 8")[1]
+    command = [jobs.build(MPICH, "script.c", "-fsanitize=address"), script]
+    with jobs.running(MPICH, 2, command) as job:
+        jobs.eventually(lambda: jobs.state(job.settle().pids[1]) == "S")
+        assert jobs.look_directly(job.pids[1]).call.function == "MPI_Finalize"
 
 
 def test_a_job_whose_stacks_cannot_be_unwound_is_not_called_running():
