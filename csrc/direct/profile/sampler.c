@@ -211,9 +211,13 @@ static void collect_if_urgent(struct sampler *sampler, uint64_t coming_tick)
         sampler->deep_ticks--;
     else if (!sampler->timer.runs_on || !sampler->timer.is_armed)
         return;
-    struct timespec rest = mq_time_until(&sampler->profile->ticks, coming_tick);
-    if (ppoll(&(struct pollfd){.fd = sampler->timer.file, .events = POLLIN}, 1, &rest, NULL) > 0)
+    /* The first wake may be that of an earlier sample, which was collected without one. */
+    for (int wakes = 0; wakes < 2 && sampler->timer.is_armed; wakes++) {
+        struct timespec rest = mq_time_until(&sampler->profile->ticks, coming_tick);
+        if (ppoll(&(struct pollfd){.fd = sampler->timer.file, .events = POLLIN}, 1, &rest, NULL) <= 0)
+            return;
         collect(sampler, true);
+    }
 }
 
 /* Interrupts take no sample while the thread is inside the kernel, so there they must come less often.
