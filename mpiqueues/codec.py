@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import functools
 import gc
 import itertools
@@ -15,6 +14,8 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
 from . import model
 from .base import files
+from .base.frozen import Frozen
+from .base.frozen import replace as replace
 from .errors import BadFile
 from .model import columns
 
@@ -53,13 +54,6 @@ def bulk() -> Iterator[None]:
             gc.enable()
 
 
-def replace(value: T, **changes: Any) -> T:
-    """`dataclasses.replace`, ten times faster."""
-    copy = object.__new__(type(value))
-    copy.__dict__.update(value.__dict__, **changes)
-    return copy
-
-
 def _reject(value: Any) -> Any:
     raise Mismatch(f"has the unexpected value {repr(value)[:40]}")
 
@@ -91,7 +85,7 @@ def _decoder(kind: Any) -> Decoder:
     origin, arguments, plain = get_origin(kind), get_args(kind), _plain_types(kind)
     if kind == model.Ranges:
         return _ranges
-    if dataclasses.is_dataclass(kind):
+    if origin is None and issubclass(kind, Frozen):
         return _record_decoder(kind)
     if origin is Literal:
         return lambda value: value if type(value) is str and value in arguments else _reject(value)
@@ -118,20 +112,16 @@ def _bounded(decoder: Decoder) -> Decoder:
 
 
 def _record_decoder(cls: Any) -> Decoder:
-    fields = dataclasses.fields(cls)
-    kinds: dict[str, Any] = {f.name: f.type for f in fields}
+    kinds: dict[str, Any] = cls.FIELDS
     plain = {name: _plain_types(kind) for name, kind in kinds.items()}
     decoders: dict[str, Decoder] = {}  # Filled as they are needed: a look uses few, and gdb waits for it.
     for name in kinds.keys() & RANK_FIELDS:
         plain[name], decoders[name] = plain[name] - {int}, _bounded(_decoder(kinds[name]))
-    factories = [(f.name, f.default_factory) for f in fields if f.default_factory is not dataclasses.MISSING]
-    required = [f.name for f in fields if f.default is f.default_factory]
+    required = [name for name in kinds if name in cls.REQUIRED]
 
     def decode_record(data: Any) -> Any:
         record = object.__new__(cls)  # Fields that are absent fall back on the class's defaults.
         values = record.__dict__
-        for name, factory in factories:
-            values[name] = factory()
         for key, value in data.items() if type(data) is dict else _reject(data):
             if type(value) in plain.get(key, ()):
                 values[key] = value
@@ -161,12 +151,8 @@ def decode(cls: type[T], data: Any) -> T:
 @functools.cache
 def _defaults(cls: Any) -> tuple[tuple[str, Any], ...]:
     """Each field, with the value at which it is left out."""
-    return tuple(
-        (f.name, dataclasses.MISSING if f.name in ALWAYS.get(cls, ()) else f.default)
-        if f.default_factory is dataclasses.MISSING or f.name in ALWAYS.get(cls, ())
-        else (f.name, f.default_factory())
-        for f in dataclasses.fields(cls)
-    )
+    written, never = cls.REQUIRED.union(ALWAYS.get(cls, ())), object()
+    return tuple((name, never if name in written else cls.DEFAULTS[name]) for name in cls.FIELDS)
 
 
 def _fields(record: Any) -> dict[str, Any]:
@@ -227,7 +213,7 @@ def pieces(record: Any) -> Iterator[str]:
     mark = os.urandom(16).hex()  # Stands for a queue, or for folded processes. No text from a target can hold it.
 
     def fields_or_mark(value: Any) -> Any:
-        if hasattr(value, "__dataclass_fields__"):
+        if isinstance(value, Frozen):
             return _fields(value)
         queues.append(value)
         return mark
@@ -243,7 +229,7 @@ def dumps(record: Any, indent: int | None = None) -> str:
     """Any part of the model as JSON, in ASCII, so that it is safe on a terminal too."""
     if indent is None:
         return "".join(pieces(record))
-    return _text(record, lambda value: _fields(value) if dataclasses.is_dataclass(value) else list(value), indent)
+    return _text(record, lambda value: _fields(value) if isinstance(value, Frozen) else list(value), indent)
 
 
 def loads(text: str | bytes, origin: str) -> model.Snapshot:

@@ -11,11 +11,11 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from typing import NamedTuple, Optional
 
 from .. import codec
 from ..base import procfs
+from ..base.frozen import Frozen
 from ..model import Failure, Memory, MemorySample, Process, Ranges, ranks
 from ..targets import notices, vitals
 from ..targets.target import Rank
@@ -31,16 +31,14 @@ SETTLED_SECONDS = 4  # Ranks that have stayed the same for this long are taken n
 ENDED = "its process has ended"
 
 
-@dataclass(frozen=True)
-class Alarm:
+class Alarm(Frozen):
     """A rank that has ended, or is held just before that."""
 
     process: Process  # Only its identity and its `failure`.
     is_rank: bool  # Otherwise it may have been a helper that the rank's script ran.
 
 
-@dataclass(frozen=True)
-class News:
+class News(Frozen):
     """All that a node's sentry has to tell."""
 
     guarded: Ranges = ()  # The ranks whose end it would have seen.

@@ -4,9 +4,9 @@
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Literal, Optional, Union
 
+from ..base.frozen import Frozen, replace
 from ..base.roles import Role
 
 SCHEMA = 1
@@ -20,10 +20,10 @@ Phase = Literal["not-initialized", "initializing", "running", "finalizing", "fin
 Verdict = Literal["deadlock", "waiting", "running", "unknown", "failed"]
 # World ranks in order, as (first, last, stride). A process of another job is (-1, -1, 1).
 Ranges = tuple[tuple[int, int, int], ...]
+NO_REASONS: Mapping[str, str] = {}
 
 
-@dataclass(frozen=True)
-class Frame:
+class Frame(Frozen):
     """A place in a program."""
 
     function: Optional[str] = None  # Demangled.
@@ -38,8 +38,7 @@ class Frame:
     build_id: Optional[str] = None  # That module's, likewise.
 
 
-@dataclass(frozen=True)
-class Unfinished:
+class Unfinished(Frozen):
     """Requests of a blocked call that are alike, as far as their handles could be followed."""
 
     count: int  # How many there are.
@@ -49,8 +48,7 @@ class Unfinished:
     tag: Optional[Wild] = None  # As the program gave it.
 
 
-@dataclass(frozen=True)
-class Arguments:
+class Arguments(Frozen):
     """What a blocked call was given, as recovered from its caller's frame and code."""
 
     communicator: Optional[int] = None  # The `handle` of one of the process's communicators.
@@ -67,8 +65,7 @@ class Arguments:
     unfinished: tuple[Unfinished, ...] = ()  # What `requests` stand for, where the queues do not list them.
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(Frozen):
     """The MPI function that a thread is in, and where it was called from."""
 
     function: Optional[str] = None  # In its C spelling, whatever the program's language.
@@ -80,8 +77,7 @@ class Call:
     arguments: Optional[Arguments] = None  # Those that could be recovered.
 
 
-@dataclass(frozen=True)
-class SystemCall:
+class SystemCall(Frozen):
     """The system call in which a thread sleeps, as the kernel gave it just before the look."""
 
     name: str  # Such as "openat" or "futex".
@@ -96,8 +92,7 @@ class SystemCall:
     on_child: bool = False  # A child process may be working on what it waits for.
 
 
-@dataclass(frozen=True)
-class Thread:
+class Thread(Frozen):
     """One thread of a process."""
 
     id: int  # The kernel's.
@@ -116,8 +111,7 @@ class Thread:
     polled: Optional[str] = None  # Likewise, on the entries of MPI's polls: one that it has called since.
 
 
-@dataclass(frozen=True)
-class Operation:
+class Operation(Frozen):
     """A send, a receive, a blocked probe or an unexpected message."""
 
     peer: Optional[Wild] = None  # A rank of the communicator, or of an intercommunicator's remote group.
@@ -161,8 +155,7 @@ class Operation:
         return self.state in ("pending", "matched", None)
 
 
-@dataclass(frozen=True)
-class Envelope:
+class Envelope(Frozen):
     """A message that was sent, or one that a wildcard took. `site` is this process's call."""
 
     tag: int  # The message's.
@@ -171,8 +164,7 @@ class Envelope:
     world_peer: Optional[int] = None  # The sender of one that a wildcard took.
 
 
-@dataclass(frozen=True)
-class Traffic:
+class Traffic(Frozen):
     """How many messages went to and came from one peer. Open MPI counts modulo 65,536."""
 
     peer: int  # A rank of the communicator.
@@ -186,8 +178,7 @@ class Traffic:
     recent: tuple[Envelope, ...] = ()  # The last ones sent, oldest first.
 
 
-@dataclass(frozen=True)
-class Collective:
+class Collective(Frozen):
     """A collective call that the tracker saw, the `sequence`-th on its communicator, counted from 1."""
 
     function: str  # In its C spelling.
@@ -201,8 +192,7 @@ class Collective:
     site: Optional[Frame] = None  # Where it was called.
 
 
-@dataclass(frozen=True)
-class Counts:
+class Counts(Frozen):
     """The bytes that a process sends to and expects from each rank, in its `sequence`-th collective.
 
     Across an intercommunicator, the ranks are those of the remote group.
@@ -213,8 +203,7 @@ class Counts:
     received: tuple[int, ...] = ()  # From each rank, likewise.
 
 
-@dataclass(frozen=True)
-class Lock:
+class Lock(Frozen):
     """A lock on one rank's part of a window, which this process has asked for and not given back."""
 
     exclusive: bool = False  # Or else shared.
@@ -224,8 +213,7 @@ class Lock:
     site: Optional[Frame] = None  # Where it was asked for.
 
 
-@dataclass(frozen=True)
-class Partner:
+class Partner(Frozen):
     """A process's one-sided dealings with one rank of a window."""
 
     world_peer: Optional[int] = None  # Left out for all of them, with the lock of MPI_Win_lock_all.
@@ -236,8 +224,7 @@ class Partner:
     posts: int = 0  # Likewise, of MPI_Win_post.
 
 
-@dataclass(frozen=True)
-class Topology:
+class Topology(Frozen):
     """A communicator's virtual topology."""
 
     kind: Literal["cartesian", "graph", "distributed-graph"]  # Says which of the other fields are given.
@@ -249,8 +236,7 @@ class Topology:
     destinations: Optional[tuple[int, ...]] = None  # This rank's, in a distributed graph.
 
 
-@dataclass(frozen=True)
-class Transport:
+class Transport(Frozen):
     """How messages travel to one peer."""
 
     world_peer: Optional[int] = None  # The peer's world rank.
@@ -274,8 +260,7 @@ class Transport:
         return self.state == "connecting" or bool(self.queued or self.unsent_bytes or self.unacknowledged)
 
 
-@dataclass(frozen=True)
-class Transit:
+class Transit(Frozen):
     """What lies in a process's transports. It is given only if every way in and out of it was read, or is `hidden`."""
 
     unsent: int  # Zero when all that it has sent has reached its peers' transports.
@@ -286,8 +271,7 @@ class Transit:
     partial: bool = False  # A network card is open, and the above leave out the transports that are `hidden`.
 
 
-@dataclass(frozen=True)
-class NetworkSign:
+class NetworkSign(Frozen):
     """Trouble that the kernel shows on a port or a connection that a live rank uses."""
 
     kind: Literal["port-down", "queue-pair-failed", "errors", "retransmitting"]  # What it shows.
@@ -296,8 +280,7 @@ class NetworkSign:
     detail: Optional[str] = None
 
 
-@dataclass(frozen=True)
-class Communicator:
+class Communicator(Frozen):
     """A communicator as one process has it, with its three queues."""
 
     name: str = ""  # It may be empty.
@@ -306,9 +289,9 @@ class Communicator:
     sends: Optional[tuple[Operation, ...]] = None  # Those that have been started and not waited for.
     receives: Optional[tuple[Operation, ...]] = None  # In the order of posting, except from a vendor's library.
     unexpected: Optional[tuple[Operation, ...]] = None  # Messages that have arrived, and that no receive has matched.
-    unknown: Mapping[str, str] = field(default_factory=dict)  # By queue: why it is null.
+    unknown: Mapping[str, str] = NO_REASONS  # By queue: why it is null.
     # By queue: why it was read only in part. Infer nothing from what such a list lacks.
-    incomplete: Mapping[str, str] = field(default_factory=dict)
+    incomplete: Mapping[str, str] = NO_REASONS
     id: Optional[int] = None  # The library's number for it.
     handle: Optional[int] = None  # The program's handle.
     context: Optional[str] = None  # With its groups, this names it alike on all its ranks.
@@ -336,12 +319,10 @@ class Communicator:
 
     def with_operations(self, change: Callable[[QueueName, Operation], Operation]) -> "Communicator":
         """A copy with each operation of each known queue changed."""
-        copy = object.__new__(Communicator)
-        copy.__dict__.update(self.__dict__)
-        for name in QUEUES:
-            if operations := self.queue(name):
-                copy.__dict__[name] = tuple(change(name, operation) for operation in operations)
-        return copy
+        changed: dict[str, tuple[Operation, ...]] = {
+            name: tuple(change(name, each) for each in queue) for name in QUEUES if (queue := self.queue(name))
+        }
+        return replace(self, **changed)
 
     @property
     def label(self) -> str:
@@ -349,8 +330,7 @@ class Communicator:
         return self.name or (f"communicator {self.id:#x}" if is_address else f"communicator {self.id}")
 
 
-@dataclass(frozen=True)
-class Activity:
+class Activity(Frozen):
     """What the tracker saw one thread doing: the call that it is in, or the poll that last failed."""
 
     function: str  # In its C spelling.
@@ -364,8 +344,7 @@ class Activity:
     window: Optional[int] = None  # The `handle` of that call's window.
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Frozen):
     """How a process differed from an earlier look at it."""
 
     seconds: float  # Between the looks. If it stands still, for how long it has.
@@ -383,8 +362,7 @@ class Change:
     moved_data: bool = False  # It has read or written a file, a pipe or a terminal.
 
 
-@dataclass(frozen=True)
-class Signals:
+class Signals(Frozen):
     """What a live process does about signals, by their numbers."""
 
     caught: tuple[int, ...] = ()  # Those that have a handler.
@@ -392,8 +370,7 @@ class Signals:
     has_timer: bool = False  # One from `timer_create`. The kernel does not show those of `alarm` and `setitimer`.
 
 
-@dataclass(frozen=True)
-class Evidence:
+class Evidence(Frozen):
     """What a process's queues and counters mean, so that the diagnosis need not know who read them."""
 
     # When `traffic` counts a message in: as it reaches the matching, or as the program's receive returns.
@@ -410,8 +387,7 @@ EVIDENCE_BY_SOURCE = {
 }
 
 
-@dataclass(frozen=True)
-class Variable:
+class Variable(Frozen):
     """A local variable or an expression, and its value."""
 
     name: str  # As the source spells it.
@@ -423,8 +399,7 @@ class Variable:
     lent: bool = False  # Likewise: the call in progress was given its address.
 
 
-@dataclass(frozen=True)
-class Abnormal:
+class Abnormal(Frozen):
     """What has taken a rank off its program's ordinary path."""
 
     kind: Literal["exception", "signal", "exit"]  # What is under way.
@@ -433,26 +408,23 @@ class Abnormal:
     origin: Optional[Frame] = None  # The user's line that raised it, faulted, or called `exit`.
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(Frozen):
     """One of the user's frames in the thread that is stuck."""
 
     frame: Frame  # Its function and line.
     variables: tuple[Variable, ...] = ()  # Those that the diagnosis shows.
 
 
-@dataclass(frozen=True)
-class OwnQueues:
+class OwnQueues(Frozen):
     """A tracked rank's queues from the other of its two readers: the MPI's own, or else the tracker's."""
 
     communicators: tuple[Communicator, ...]  # As that reader has them.
     evidence: Evidence  # What they mean.
-    incomplete: Mapping[str, str] = field(default_factory=dict)  # As a process's.
+    incomplete: Mapping[str, str] = NO_REASONS  # As a process's.
     hooks: bool = False  # As a process's.
 
 
-@dataclass(frozen=True)
-class MemorySample:
+class MemorySample(Frozen):
     """A rank's memory at one time."""
 
     seconds: float  # Before the failure.
@@ -461,8 +433,7 @@ class MemorySample:
     node_available: Optional[int] = None  # What the node had free.
 
 
-@dataclass(frozen=True)
-class Memory:
+class Memory(Frozen):
     """The memory of a rank that failed, and of its node."""
 
     samples: tuple[MemorySample, ...] = ()  # Oldest first.
@@ -470,16 +441,14 @@ class Memory:
     limit: Optional[int] = None  # That of the rank's control group, if it is less.
 
 
-@dataclass(frozen=True)
-class FailedReceive:
+class FailedReceive(Frozen):
     """A receive of the call that had a fatal error."""
 
     communicator: int  # Its `handle`.
     operation: Operation  # What it asked for.
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(Frozen):
     """How a rank ended, or was about to when it was held."""
 
     # It is "unknown" where the kernel kept no status.
@@ -503,8 +472,7 @@ class Failure:
     launcher_status: Optional[int] = None  # Given if it is not one that this rank's signal would explain.
 
 
-@dataclass(frozen=True)
-class Process:
+class Process(Frozen):
     """One rank."""
 
     world_rank: Optional[int] = None  # Its rank in MPI_COMM_WORLD.
@@ -515,9 +483,9 @@ class Process:
     # Null where no reader can serve. It never holds MPI_COMM_NULL.
     communicators: Optional[tuple[Communicator, ...]] = None
     # Why something is not known: `communicators`, the kernel's part of `transit`, or whether a `stack` is in MPI.
-    unknown: Mapping[str, str] = field(default_factory=dict)
+    unknown: Mapping[str, str] = NO_REASONS
     # Under `communicators`: why that list was read only in part.
-    incomplete: Mapping[str, str] = field(default_factory=dict)
+    incomplete: Mapping[str, str] = NO_REASONS
     notes: tuple[str, ...] = ()  # What else a reader should know.
     world_size: Optional[int] = None  # The number of ranks in the job.
     job: Optional[str] = None  # The MPI's or the launcher's name for the job.
@@ -566,8 +534,7 @@ class Process:
                     yield communicator, name, operation
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Frozen):
     """A cause or a symptom."""
 
     kind: str  # One of those in the manual's list of findings.
@@ -576,8 +543,7 @@ class Finding:
     symptom: bool = False  # It follows from a fault that another finding names.
 
 
-@dataclass(frozen=True)
-class Wait:
+class Wait(Frozen):
     """Ranks that wait for others: an edge of the wait-for graph, between sets of ranks."""
 
     ranks: Ranges  # Those that wait.
@@ -588,24 +554,21 @@ class Wait:
     but: Optional[str] = None  # What nearly satisfies the wait.
 
 
-@dataclass(frozen=True)
-class Doubt:
+class Doubt(Frozen):
     """A part of the proof that is missing for some ranks."""
 
     kind: str  # One of those that the manual's page on the proof lists.
     ranks: Ranges  # Those that it is missing for.
 
 
-@dataclass(frozen=True)
-class Value:
+class Value(Frozen):
     """A value, and the ranks that have it."""
 
     text: str  # As the report shows it.
     ranks: Ranges  # Those that have it.
 
 
-@dataclass(frozen=True)
-class Difference:
+class Difference(Frozen):
     """A variable that tells the culprits from the other ranks that were read."""
 
     name: str  # As the condition or the source spells it.
@@ -614,8 +577,7 @@ class Difference:
     others: tuple[Value, ...]  # Its values on the others.
 
 
-@dataclass(frozen=True)
-class Branch:
+class Branch(Frozen):
     """The condition at which some ranks parted from the others."""
 
     # What `ranks` did. They took or skipped a branch, split into another arm, left or stayed in a loop, jumped by a
@@ -630,8 +592,7 @@ class Branch:
     values: tuple[Difference, ...] = ()  # All that it names and that could be read, whether or not they differ.
 
 
-@dataclass(frozen=True)
-class Blame:
+class Blame(Frozen):
     """What the evidence points at."""
 
     side: Literal["program", "system", "unknown"]  # Whose fault it seems to be.
@@ -639,8 +600,7 @@ class Blame:
     nodes: tuple[str, ...] = ()  # For the system: those that a next run should avoid.
 
 
-@dataclass(frozen=True)
-class Occasion:
+class Occasion(Frozen):
     """What made `watch` report, where the ranks cannot show it."""
 
     kind: Literal["heartbeat", "signal"]  # A heartbeat was missing, or a signal came.
@@ -649,8 +609,7 @@ class Occasion:
     look_age: Optional[float] = None  # The look came so many seconds before the signal.
 
 
-@dataclass(frozen=True)
-class Diagnosis:
+class Diagnosis(Frozen):
     """The verdict on a job, and its explanation."""
 
     verdict: Verdict  # "failed" comes only from `watch`.
@@ -671,8 +630,7 @@ class Diagnosis:
     blame: Optional[Blame] = None  # Left out for a job that nothing is known to be wrong with.
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(Frozen):
     """A job at one moment. This is the top of the JSON."""
 
     schema: int = SCHEMA  # The version of this format.

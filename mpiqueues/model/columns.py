@@ -6,17 +6,18 @@ throughout costs nothing for each operation.
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
+import operator
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
+from ..base.frozen import replace
 from . import Operation
 
 Operations = tuple[Operation, ...]
 
-DEFAULTS: dict[str, Any] = {field.name: field.default for field in dataclasses.fields(Operation)}
+DEFAULTS = Operation.DEFAULTS
 SHORTEST = 32  # A shorter queue is a plain tuple.
 
 
@@ -79,7 +80,7 @@ def build(length: int, common: Mapping[str, Any], columns: Mapping[str, Sequence
 
 
 def _packed(queue: Sequence[Operation]) -> Queue | None:
-    return queue if isinstance(queue, Queue) else None
+    return queue if type(queue) is Queue else None
 
 
 def _check(fields: Iterable[str]) -> None:
@@ -112,6 +113,9 @@ def where(queue: Operations, **wanted: Any) -> Sequence[int]:
     """The indices of the operations that have all of these values."""
     if not queue:
         return ()
+    if type(queue) is tuple:
+        fields, like = operator.attrgetter(*wanted), replace(queue[0], **wanted)
+        return [index for index, operation in enumerate(queue) if fields(operation) == fields(like)]
     indices: Sequence[int] = range(len(queue))
     if any(not may_vary(queue, field) and _common(queue, field) != value for field, value in wanted.items()):
         return ()
@@ -163,12 +167,6 @@ def take(queue: Operations, indices: Sequence[int]) -> Operations:
     return build(len(indices), packed.common, columns)
 
 
-def _changed(operation: Operation, changes: Mapping[str, Any]) -> Operation:
-    copy = object.__new__(Operation)
-    copy.__dict__.update(operation.__dict__, **changes)
-    return copy
-
-
 def with_values(queue: Operations, field: str, column: Sequence[Any]) -> Operations:
     """A copy in which the field has these values, one for each operation."""
     _check([field])
@@ -176,7 +174,7 @@ def with_values(queue: Operations, field: str, column: Sequence[Any]) -> Operati
         raise ValueError(f"{len(column)} values for {len(queue)} operations")
     packed = _packed(queue)
     if packed is None:
-        return tuple(_changed(operation, {field: value}) for operation, value in zip(queue, column))
+        return tuple(replace(operation, **{field: value}) for operation, value in zip(queue, column))
     if column.count(column[0]) == len(column):
         return updated(queue, None, **{field: column[0]})
     return build(len(queue), packed.common, {**packed.columns, field: column})
@@ -189,7 +187,7 @@ def updated(queue: Operations, indices: Iterable[int] | None, **changes: Any) ->
     if packed is None:
         operations = list(queue)
         for index in range(len(queue)) if indices is None else indices:
-            operations[index] = _changed(operations[index], changes)
+            operations[index] = replace(operations[index], **changes)
         return tuple(operations)
     if indices is None or indices == range(len(queue)):
         columns = {name: column for name, column in packed.columns.items() if name not in changes}

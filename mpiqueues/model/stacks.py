@@ -6,13 +6,13 @@ as in a file that an earlier release saved, is judged by the name of its module.
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import os
 import re
 from collections.abc import Callable, Sequence
 
 from ..base import demangle
+from ..base.frozen import replace
 from . import Call, Frame, Process, Thread
 
 MPI_NAME = re.compile(
@@ -145,7 +145,7 @@ def with_called(frames: Sequence[Frame]) -> tuple[Frame, ...]:
             start = max((i + 1 for i in range(index) if is_mpi(frames[i])), default=0)
             result[start:index] = frames[start:index]
             break
-        result[index] = dataclasses.replace(frame, role="called", offset=None, build_id=None)
+        result[index] = replace(frame, role="called", offset=None, build_id=None)
     return tuple(result)
 
 
@@ -163,7 +163,7 @@ def with_callee(thread: Thread, callee: Callable[[int], str | None]) -> Thread:
         return thread
     frames = (*frames[:depth], Frame(name, module=frames[depth - 1].module, role="mpi"), *frames[depth:])
     registers = (*registers[:depth], (None,) * len(registers[0]), *registers[depth:])
-    return dataclasses.replace(thread, frames=frames, registers=registers)
+    return replace(thread, frames=frames, registers=registers)
 
 
 def _call_name(frames: Sequence[Frame]) -> str | None:

@@ -1,8 +1,8 @@
 """What one node has sampled since its last reply. It travels between nodes as the model does, through the codec."""
 
-from dataclasses import dataclass
 from typing import Optional
 
+from ...base.frozen import Frozen
 from ...model import QueueName, Ranges
 
 # What a rank did at a tick: it was not sampled, ran its own code, worked in an MPI call, or waited in one.
@@ -11,8 +11,7 @@ STATES = UNSEEN + COMPUTING + IN_CALL + WAITING
 SEPARATOR = "\0"  # Between the functions of a path. No name can hold it.
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(Frozen):
     """Where a rank was: in an MPI call, or else in its own code."""
 
     call: Optional[str] = None
@@ -22,24 +21,21 @@ class Site:
     through: Optional[str] = None  # The wrapper or library function that the line calls, if not MPI itself.
 
 
-@dataclass(frozen=True)
-class Samples:
+class Samples(Frozen):
     """Samples that found a rank at the same site."""
 
     site: Site
     count: int
 
 
-@dataclass(frozen=True)
-class Path:
+class Path(Frozen):
     """Samples that found a thread in the same functions."""
 
     functions: str  # Outermost first, and as far as the MPI call.
     count: int
 
 
-@dataclass(frozen=True)
-class Stream:
+class Stream(Frozen):
     """The operations in a queue that have one peer and one tag."""
 
     peer: str
@@ -47,15 +43,13 @@ class Stream:
     count: int
 
 
-@dataclass(frozen=True)
-class Length:
+class Length(Frozen):
     queue: QueueName
     length: int
     streams: tuple[Stream, ...] = ()  # The largest few.
 
 
-@dataclass(frozen=True)
-class Look:
+class Look(Frozen):
     """One reading of a rank's queues."""
 
     age: float  # Seconds before the end of its batch.
@@ -65,8 +59,7 @@ class Look:
     awaited: tuple[Ranges, ...] = ()
 
 
-@dataclass(frozen=True)
-class RankBatch:
+class RankBatch(Frozen):
     world_rank: int
     host: str
     pid: int
@@ -87,8 +80,7 @@ class RankBatch:
     no_queues: Optional[str] = None  # Why its queues could not be read.
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(Frozen):
     world_size: int
     seconds: float
     ranks: tuple[RankBatch, ...]

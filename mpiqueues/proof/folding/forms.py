@@ -1,13 +1,12 @@
 """What alike ranks share. These travel between nodes as the model does, through the codec."""
 
-from dataclasses import dataclass
 from typing import Optional
 
+from ...base.frozen import Frozen
 from ...model import Call, Process
 
 
-@dataclass(frozen=True)
-class ThreadTraits:
+class ThreadTraits(Frozen):
     in_mpi: bool = False
     blocked: bool = False  # Its call is one in which it may stay.
     idle: bool = False
@@ -22,8 +21,7 @@ class ThreadTraits:
     polled: Optional[str] = None
 
 
-@dataclass(frozen=True, eq=False)
-class Traits:
+class Traits(Frozen, eq=False):
     """The part of a fingerprint that is not numbers."""
 
     threads: tuple[ThreadTraits, ...] = ()
@@ -34,8 +32,7 @@ class Traits:
     poll: Optional[Call] = None  # The poll that it was found in.
 
 
-@dataclass(frozen=True, eq=False)
-class Pattern:
+class Pattern(Frozen, eq=False):
     """A process in which each number that is the rank's own is replaced by its place in a row of numbers."""
 
     process: Process
