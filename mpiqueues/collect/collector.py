@@ -111,7 +111,7 @@ class Collector:
         """Before a look that comes long after the last."""
         self._live.clear()
 
-    def _read(self, rank: Rank, may_pause: bool) -> Process:
+    def _read(self, rank: Rank, may_pause: bool, brief: bool = False) -> Process:
         if self._fallback:
             return _look_through_gdb(rank, self._options, self._fallback)
         from ..targets.direct import DirectTarget, OtherProcessor  # These need an optional extension.
@@ -123,13 +123,13 @@ class Collector:
             except OtherProcessor as error:
                 return _look_through_gdb(rank, self._options, str(error))
         self._live[rank.pid].target.may_pause = may_pause
-        return self._live[rank.pid].look()
+        return self._live[rank.pid].look(brief)
 
-    def _look(self, rank: Rank, may_pause: bool) -> Process:
+    def _look(self, rank: Rank, may_pause: bool, brief: bool = False) -> Process:
         try:
             if not procfs.is_alive(rank.pid, rank.started):
                 raise ProcessLookupError
-            return self._network.add_to(self._read(rank, may_pause), rank.pid)
+            return self._network.add_to(self._read(rank, may_pause, brief), rank.pid)
         except OSError as error:
             return explain(rank, error)
         except Error as error:
@@ -144,9 +144,12 @@ class Collector:
         live = self._live.get(process.pid or 0)
         return self._counters.add_to(process, live.target.symbol if live else lambda name: None)
 
-    def look(self, may_pause: bool = True) -> Snapshot:
-        """One round, without Python's frames. A thread need be paused only where perf is forbidden."""
-        processes = [self._look(rank, may_pause) for rank in self._job.ranks]
+    def look(self, may_pause: bool = True, brief: bool = False) -> Snapshot:
+        """One round, without Python's frames. A thread need be paused only where perf is forbidden.
+
+        A `brief` one is good only for its fingerprints.
+        """
+        processes = [self._look(rank, may_pause, brief) for rank in self._job.ranks]
         if not self.has_spared:  # Such a look may be thrown away, and with it whatever the counters had seen.
             processes = list(map(self._with_counters, processes))
         return Snapshot(processes=tuple(with_the_dead(self._job, processes)))

@@ -32,19 +32,21 @@ def _take_stacks(target: DirectTarget, reading: Reading) -> None:
     """A thread that spins in a call is sampled until it is found idle, or elsewhere."""
     target.take_stacks()
     for index, sample in enumerate(target.samples):
+        if not target.was_running(sample):
+            continue
         thread = target.named(sample)
-        may_poll = not index and thread.state == "R" and not thread.call and _has_receives(reading)
+        may_poll = not index and not thread.call and _has_receives(reading)
         for _ in range(SAMPLES_FOR_A_POLL if may_poll else 0):
             thread = thread if thread.call else target.named(target.take_again(index))
         for _ in range(FURTHER_SAMPLES if thread.call and calls.blocks(thread.call.function) else 0):
-            if thread.state != "R" or not thread.call or progress_loop.is_idle(thread):
+            if not thread.call or progress_loop.is_idle(thread):
                 break
             thread = target.named(target.take_again(index))
 
 
 def _agree(before: Reading, after: Reading) -> bool:
     """A rank that polls changes its counters of polls, and nothing else."""
-    if all(report.says_the_same(before.reports[name]) for name, report in after.reports.items()):
+    if after is before or after.says_the_same(before):
         return True
     return fingerprints.communication(before.process) == fingerprints.communication(after.process)
 
@@ -74,19 +76,20 @@ def _with_flushed(process: Process, reading: Reading, pid: int) -> Process:
     return process
 
 
-def _look(target: DirectTarget, options: Options, earlier: Reading | None) -> tuple[Process, Reading]:
+def _look(target: DirectTarget, options: Options, earlier: Reading | None, brief: bool) -> tuple[Process, Reading]:
     after = earlier or Reading(target, options)
     for _ in range(ATTEMPTS + bool(earlier)):
         before = after
         _take_stacks(target, before)
-        after = Reading(target, options)
+        after = before.again()
         is_steady = _agree(before, after)
         if is_steady and after.process.source == "vendor":  # Its library ran only just now.
             before, after = after, Reading(target, options)
             is_steady = fingerprints.communication(before.process) == fingerprints.communication(after.process)
         if is_steady:
             break
-    process = with_abnormal_flow(target, completed(after.process, target, after.partials))
+    process = completed(after.process, target, after.partials, brief)
+    process = process if brief else with_abnormal_flow(target, process)
     if target.why_no_stack and "stack" in process.unknown:
         process = codec.replace(process, unknown={**process.unknown, "stack": target.why_no_stack})
     return _with_flushed(process, after, target.pid) if is_steady else _as_moving(process), after
@@ -99,14 +102,14 @@ class LiveRank:
         self.target, self._options = target, options
         self._reading: Reading | None = None  # The latest, if the rank was blocked then.
 
-    def look(self) -> Process:
-        """Raises OSError if the rank has ended, or may not be read."""
+    def look(self, brief: bool = False) -> Process:
+        """A `brief` one is good only for its fingerprint. Raises OSError if the rank has ended, or may not be read."""
         target, earlier, self._reading = self.target, self._reading, None
         target.pause_seconds, target.was_spared = 0.0, False
         with codec.bulk():
-            process, reading = _look(target, self._options, earlier)
+            process, reading = _look(target, self._options, earlier, brief)
             if target.memory_copy.has_missed and not process.moving:  # An argument lies off the stack.
-                process, reading = _look(target, self._options, reading)
+                process, reading = _look(target, self._options, reading, brief)
         is_blocked = process.call is not None and calls.blocks(process.call.function) and not process.moving
         if is_blocked and process.source != "vendor":  # A vendor's library leaves no report to compare.
             self._reading = reading

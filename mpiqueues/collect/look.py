@@ -94,9 +94,19 @@ class Reading:
         self.reports = capture.run_readers(target, options)
         self._target, self._options = target, options
 
+    def says_the_same(self, other: Reading) -> bool:
+        return all(report.says_the_same(other.reports[name]) for name, report in self.reports.items())
+
+    def again(self) -> Reading:
+        """Another pass. It is this one, already interpreted, if nothing can have made a difference."""
+        later = Reading(self._target, self._options)
+        if not later.says_the_same(self) or any(walk.process.get("sockets") for walk in self._walks.values()):
+            return later  # The kernel, which holds the sockets' queues, is asked in the interpretation.
+        return self if merge.queues(self.partials, self._options.chosen) else later  # So is a vendor's library.
+
     @functools.cached_property
     def _walks(self) -> Walks:
-        return capture.parse(self.reports, self._target, self._options)
+        return capture.parse(self.reports)
 
     @functools.cached_property
     def partials(self) -> Partials:
@@ -113,11 +123,7 @@ class Reading:
         return merge.with_facts(process, self.partials, target.identity)
 
 
-def completed(process: Process, target: Target, partials: Partials) -> Process:
-    """With its threads, their calls, and what those wait for."""
-    threads = tuple(codec.replace(thread, call=stacks.call_of(thread.frames)) for thread in target.threads())
-    calls = sorted((thread.call for thread in threads if thread.call), key=lambda call: call.function is None)
-    process = codec.replace(process, threads=threads, call=calls[0] if calls else None)
+def _with_waits(process: Process, target: Target, partials: Partials) -> Process:
     if "tracker" not in partials or not partials["tracker"].process.tracked:
         process = arguments.add_to(process, target)
     if process.source != "tracker" and ("openmpi" in partials or process.source != "vendor"):
@@ -125,7 +131,16 @@ def completed(process: Process, target: Target, partials: Partials) -> Process:
     elif process.source == "tracker":
         process = codec.replace(process, own_queues=_own_queues(process, partials))
         process = tracker.with_finished_sends(process)
-    process = merge.with_tracker(process, partials)
+    return merge.with_tracker(process, partials)
+
+
+def completed(process: Process, target: Target, partials: Partials, brief: bool = False) -> Process:
+    """With its threads, their calls, and what those wait for. If `brief`, only its fingerprint need be right."""
+    threads = tuple(codec.replace(thread, call=stacks.call_of(thread.frames)) for thread in target.threads())
+    calls = sorted((thread.call for thread in threads if thread.call), key=lambda call: call.function is None)
+    process = codec.replace(process, threads=threads, call=calls[0] if calls else None)
+    if not brief or "tracker" in partials or waiting.may_add_to_queues(process):
+        process = _with_waits(process, target, partials)
     if process.threads and not process.tracked and not all(map(stacks.is_placed, process.threads)):
         process = codec.replace(process, unknown={**process.unknown, "stack": NOT_UNWOUND})
     return codec.replace(process, threads=tuple(codec.replace(thread, registers=()) for thread in process.threads))

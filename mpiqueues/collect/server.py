@@ -55,11 +55,16 @@ class _Looked(NamedTuple):
     was_spared: bool = False
 
 
-def _look(collector: Collector, choices: tuple[bool, bool]) -> _Looked:
-    afresh, may_pause = choices
-    if afresh:
+class _Manner(NamedTuple):
+    afresh: bool
+    may_pause: bool
+    brief: bool
+
+
+def _look(collector: Collector, manner: _Manner) -> _Looked:
+    if manner.afresh:
         collector.forget_libraries()
-    return _Looked(collector.look(may_pause).processes[0], collector.has_spared)
+    return _Looked(collector.look(manner.may_pause, manner.brief).processes[0], collector.has_spared)
 
 
 def _scopes(collector: Collector, asked: tuple[Process, Sequence[Question]]) -> tuple[Scope, ...]:
@@ -133,23 +138,26 @@ class Server:
         work = {rank: argument for rank, argument in work.items() if rank not in stuck}
         return {**self._team.run(task, work, self._deadline - time.monotonic(), self.progress), **stuck}
 
-    def _looks(self, job: LocalJob, ranks: Sequence[Rank], afresh: bool, may_pause: bool) -> dict[Rank, _Looked]:
-        results = self._on_ranks(job, _look, dict.fromkeys(ranks, (afresh, may_pause)))
+    def _looks(self, job: LocalJob, ranks: Sequence[Rank], manner: _Manner) -> dict[Rank, _Looked]:
+        results = self._on_ranks(job, _look, dict.fromkeys(ranks, manner))
         return {r: _Looked(_unread(job, r, results[r])) if isinstance(results[r], Error) else results[r] for r in ranks}
 
-    def _processes(self, job: LocalJob, ranks: Sequence[Rank], afresh: bool, with_python: bool) -> list[Process]:
-        looks = self._looks(job, ranks, afresh, may_pause=not self._request.options.spare_progress)
+    def _processes(
+        self, job: LocalJob, ranks: Sequence[Rank], afresh: bool = False, brief: bool = False
+    ) -> list[Process]:
+        looks = self._looks(job, ranks, _Manner(afresh, not self._request.options.spare_progress, brief))
         # Where perf is forbidden, threads are paused only once no rank of the node has communicated or moved data.
         if spared := [rank for rank, look in looks.items() if look.was_spared]:
             seen = [look.process for look in looks.values()]
             before, self._marks = self._marks, [(fingerprints.communication(p), p.io_bytes) for p in seen]
             if before == self._marks and not any(process.moving for process in seen):
-                looks.update(self._looks(job, spared, afresh=False, may_pause=True))
+                looks.update(self._looks(job, spared, _Manner(afresh=False, may_pause=True, brief=brief)))
         processes = [_as_launched(look.process, rank) for rank, look in looks.items()]
         if self.sentry:
             processes = list(map(self.sentry.with_failure, processes))
-        if with_python:
-            processes = python_frames.add_to_all(processes, self._deadline)
+        if brief:
+            return processes
+        processes = python_frames.add_to_all(processes, self._deadline)
         self._latest.update((rank, codec.replace(p, communicators=None)) for rank, p in zip(ranks, processes))
         return processes
 
@@ -158,17 +166,17 @@ class Server:
 
     def first_look(self, job: LocalJob) -> Iterator[Answer]:
         """Only what the next look is compared with."""
-        yield Answer(with_the_dead(job, self._processes(job, job.ranks, False, False)), only_fingerprints=True)
+        yield Answer(with_the_dead(job, self._processes(job, job.ranks, brief=True)), only_fingerprints=True)
 
     def look(self, job: LocalJob, afresh: bool = False, only: Sequence[int] = ()) -> Iterator[Answer]:
         """`afresh` is for a look that comes so long after the last that the ranks may have loaded more libraries."""
         part = job.only(only) if only else job
-        yield Answer(with_the_dead(part, self._processes(job, part.ranks, afresh, True)))
+        yield Answer(with_the_dead(part, self._processes(job, part.ranks, afresh)))
 
     def variables(self, job: LocalJob, ranks: Sequence[int], questions: Sequence[Sequence[Any]]) -> Iterator[Answer]:
         """Of the threads that the latest look found stuck. Another look would take what the counters have seen."""
         if unseen := [rank for rank in job.only(ranks).ranks if rank not in self._latest]:
-            self._processes(job, unseen, False, True)
+            self._processes(job, unseen)
         asked = [Question(*question) for question in questions]
         work = {rank: (process, asked) for rank, process in self._latest.items() if process.world_rank in ranks}
         found = {rank: each for rank, each in self._on_ranks(job, _scopes, work).items() if not isinstance(each, Error)}

@@ -19,6 +19,7 @@ from . import progress_loop
 
 Queue = tuple[Operation, ...]
 SENDS_AND_RECEIVES: tuple[QueueName, ...] = ("sends", "receives")
+ENVELOPE = ("peer", "world_peer", "tag")
 OWN_QUEUES: dict[Kind, tuple[QueueName, ...]] = {
     Kind.RECEIVE: ("receives",),
     Kind.PROBE: ("receives",),
@@ -73,7 +74,7 @@ def _caller(thread: Thread) -> Caller | None:
 
 
 def _with_queue(comm: Communicator, name: str, queue: Queue) -> Communicator:
-    return codec.replace(comm, **{name: queue})
+    return comm if queue is getattr(comm, name) else codec.replace(comm, **{name: queue})
 
 
 def _with_value_in(queue: Queue, field: str, wanted: frozenset[int]) -> list[int]:
@@ -202,7 +203,7 @@ def _with_envelope(caller: Caller, comm: Communicator) -> Communicator:
         queue = comm.queue(name) or ()
         own = columns.where(queue, waited_on=True, inferred=False, internal=False, state="pending")
         if len(own) == 1 and _fits_arguments(caller, comm, name, queue[own[0]]):
-            envelope = {"peer": peer, "world_peer": _world_peer(comm, peer), "tag": tag}
+            envelope = dict(zip(ENVELOPE, (peer, _world_peer(comm, peer), tag)))
             lacking = {field: value for field, value in envelope.items() if getattr(queue[own[0]], field) is None}
             comm = _with_queue(comm, name, columns.updated(queue, own, **lacking)) if lacking else comm
     return comm
@@ -285,6 +286,16 @@ def _detaching(process: Process, communicators: list[Communicator]) -> list[Comm
             marked = columns.updated(comm.sends or (), indices, waited_on=True)
             communicators[number] = _with_queue(comm, "sends", marked)
     return communicators
+
+
+def may_add_to_queues(process: Process) -> bool:
+    """Whether a call's arguments could do more than mark operations: stand for a probe, or fill a gap."""
+    if any(comm.unknown or comm.incomplete for comm in process.communicators or ()):
+        return True
+    if any(calls.kind(thread.call.function) in (Kind.PROBE, Kind.POLL) for thread in process.threads if thread.call):
+        return True
+    queues = [queue for comm in process.communicators or () for queue in (comm.sends, comm.receives) if queue]
+    return any(None in columns.values(queue, field) for queue in queues for field in ENVELOPE)
 
 
 def settle(process: Process) -> Process:

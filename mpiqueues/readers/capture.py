@@ -54,10 +54,16 @@ def _run(reader: Reader, target: Target, memory: Memory, options: Options) -> Re
 
 
 def run_readers(target: Target, options: Options) -> Reports:
-    return {reader.name: _run(reader, target, target, options) for reader in _applicable(target, options)}
+    reports = {str(reader.name): _run(reader, target, target, options) for reader in _applicable(target, options)}
+    if "openmpi" in reports and reports["openmpi"].code() == host.LAYOUT:  # Its headers may do where classes did not.
+        from . import layouts  # Seldom needed, and gdb waits for each import.
+
+        with contextlib.suppress(NoQueues):
+            reports["openmpi"] = _run(BY_NAME["openmpi"], target, layouts.supplement(target, options), options)
+    return reports
 
 
-def parse(reports: Reports, target: Target, options: Options) -> Walks:
+def parse(reports: Reports) -> Walks:
     walks: Walks = {}
     for name, report in reports.items():
         walk = report.parse()
@@ -65,14 +71,9 @@ def parse(reports: Reports, target: Target, options: Options) -> Walks:
             log.debug("the %s reader does not apply: %s", name, walk.why_not)
         else:
             walks[name] = walk
-    if "openmpi" in walks and walks["openmpi"].code == host.LAYOUT:  # Its headers may do where its classes did not.
-        from . import layouts  # Seldom needed, and gdb waits for each import.
-
-        with contextlib.suppress(NoQueues):
-            walks["openmpi"] = _run(BY_NAME["openmpi"], target, layouts.supplement(target, options), options).parse()
     return walks
 
 
 def of_stopped(target: Target, options: Options) -> Walks:
     """For a target that stays as it is: gdb's inferior, or a file."""
-    return parse(run_readers(target, options), target, options)
+    return parse(run_readers(target, options))

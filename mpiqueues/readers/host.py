@@ -165,10 +165,17 @@ class Report(NamedTuple):
         end = self.data.rfind(b'["done",')
         return end > 0 and end == other.data.rfind(b'["done",') and self.data.startswith(other.data[:end])
 
+    def _only(self, event: bytes) -> Walk:
+        """One event, without the cost of parsing the queues."""
+        start = self.data.find(b'["%b",' % event)
+        return _parse(self.data[start : self.data.find(b"\n", start) + 1]) if start >= 0 else Walk()
+
     def found(self) -> Facts:
-        """What the reader's searches gave, without the cost of parsing its queues."""
-        start = self.data.find(b'["found",')
-        return _parse(self.data[start : self.data.find(b"\n", start) + 1]).found if start >= 0 else {}
+        """What the reader's searches gave."""
+        return self._only(b"found").found
+
+    def code(self) -> int | None:
+        return self._only(b"refused").code
 
     def parse(self) -> Walk:
         result = _parse(self.data)

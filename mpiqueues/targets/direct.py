@@ -39,6 +39,8 @@ def _open_mapped(pid: int, span: bytes, file: bytes, name: bytes, is_program: bo
     start, end = (int(number, 16) for number in span.split(b"-"))
     if os.fsdecode(name) == images.VDSO:
         return images.load_vdso(_direct.read(_direct.open_process(pid, ()), start, end - start) or b"")
+    if not name.startswith(b"/"):  # Such as [vsyscall].
+        return None
     locations = [containers.readable(pid, "exe")] if is_program else []
     locations += [containers.readable(pid, f"root{os.fsdecode(name)}"), f"/proc/{pid}/map_files/{start:x}-{end:x}"]
     return images.load((file, name, is_program), os.fsdecode(name.removesuffix(DELETED)), locations, is_program)
@@ -105,6 +107,9 @@ class DirectTarget(native.NativeTarget):
             return Stack(thread_id, why_not=NO_SAMPLE[error.errno])
         self.pause_seconds += 0 if is_stopped else held
         return Stack(thread_id, unwound, top, stack)
+
+    def was_running(self, sample: Stack) -> bool:
+        return self._states[sample.thread].state == "R"
 
     def named(self, sample: Stack) -> Thread:
         """With its names and its call, but not its registers."""

@@ -58,6 +58,7 @@ class NativeTarget:
         """The program comes first among the modules. The pid of a core is 0."""
         self._modules = modules
         self.program_counters: dict[int, int] = {}  # By thread, for those that have been given.
+        self._latest: dict[int, tuple[bytes, Thread]] = {}  # Likewise.
         self.native = _direct.open_process(pid, tuple((image.handle, bias) for image, bias in modules))
         index = _direct.set_mpi(self.native, "PMPI_Type_size")
         if index is None and modules and modules[0][0].has_static_mpi:
@@ -122,6 +123,12 @@ class NativeTarget:
         return Thread(thread.id, frames, registers=(*registers[:at], (None,) * len(registers[0]), *registers[at:]))
 
     def _thread(self, number: int, unwound: bytes) -> Thread:
+        """A look asks for a stack more than once, and that of a thread that sleeps is the same at the next."""
+        if number not in self._latest or self._latest[number][0] != unwound:
+            self._latest[number] = unwound, self._new_thread(number, unwound)
+        return self._latest[number][1]
+
+    def _new_thread(self, number: int, unwound: bytes) -> Thread:
         rows = list(FRAME.iter_unpack(unwound))
         self.program_counters[number] = rows[0][0] if rows else 0
         frames, indexes, depth = _named(tuple(self._locate(row[0], row[1]) for row in rows))

@@ -185,7 +185,7 @@ class Network:
         ways = [Transport()] if process.transports is None else [way for way in process.transports if not way.is_local]
         if not ways or not process.threads:
             return process
-        place = (process.progress, process.call)
+        place = (process.progress, process.call and codec.replace(process.call, arguments=None))
         is_standing = process.call is not None and self._places.get(pid) == place
         self._places[pid] = place
         files = set(procfs.open_files(pid))

@@ -420,8 +420,8 @@ def collectors_of(job, seconds=30):
 
 
 def test_a_node_answers_with_the_ranks_that_it_has_when_its_time_runs_out(monkeypatch):
-    def blocking_on_rank_1(collector, may_pause):
-        snapshot = look(collector, may_pause)
+    def blocking_on_rank_1(collector, *manner):
+        snapshot = look(collector, *manner)
         time.sleep(600 if snapshot.processes[0].world_rank == 1 else 0)
         return snapshot
 
