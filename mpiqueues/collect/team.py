@@ -12,18 +12,19 @@ import gc
 import importlib
 import os
 import resource
+import select
 import signal
 import stat
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from multiprocessing import connection
 from typing import Any
 
 from ..base import log, procfs
 from ..errors import Error
 from ..readers.options import Options
 from ..targets.target import Rank
+from .channel import ENDED, Channel, pair
 from .collector import Collector, why_no_direct_reader
 from .discover import LocalJob
 from .through_gdb import GRACE_SECONDS
@@ -42,9 +43,9 @@ class Overdue(Error):
     """The time ran out while this very rank was being read."""
 
 
-def _serve(channel: connection.Connection, job: LocalJob, options: Options, isolate: bool) -> None:
+def _serve(channel: Channel, job: LocalJob, options: Options, isolate: bool) -> None:
     """Until the channel closes. Each result goes at once, so that a rank that blocks hides none before it."""
-    with channel, contextlib.suppress(EOFError, OSError), contextlib.ExitStack() as collectors:
+    with contextlib.closing(channel), contextlib.suppress(*ENDED), contextlib.ExitStack() as collectors:
 
         @functools.cache
         def collector_of(rank: Rank) -> Collector:
@@ -52,19 +53,21 @@ def _serve(channel: connection.Connection, job: LocalJob, options: Options, isol
             return collectors.enter_context(Collector(alone, options, isolate=isolate))
 
         while True:
-            task, work = channel.recv()
+            task, work = channel.receive()
             for rank, argument in work:
                 try:
                     result = task(collector_of(rank), argument)
                 except Exception as error:
                     result = error
                 channel.send(result)
+            channel.forget()
 
 
-def _let_go_of_pipes(kept: int) -> None:
+def _let_go_of_pipes(kept: Channel) -> None:
     """Whoever reads one of our parent's pipes must not have to wait for us."""
     nothing = os.open(os.devnull, os.O_RDWR)
-    for number in set(map(int, os.listdir("/proc/self/fd"))) - {kept, 2 if log.is_on() else kept}:
+    needed = {kept.incoming, kept.outgoing, *([2] if log.is_on() else [])}
+    for number in set(map(int, os.listdir("/proc/self/fd"))) - needed:
         with contextlib.suppress(OSError):
             if stat.S_IFMT(os.fstat(number).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK):
                 os.dup2(nothing, number)
@@ -73,7 +76,7 @@ def _let_go_of_pipes(kept: int) -> None:
 class _Worker:
     def __init__(self, job: LocalJob, options: Options, in_thread: bool, isolate: bool) -> None:
         """With `isolate`, each reader runs in a further process, which is slower."""
-        self.channel, theirs = connection.Pipe()
+        self.channel, theirs = pair()
         self.isolates, self._pid = isolate or in_thread, 0
         self.work: list[tuple[Rank, Any]] = []  # What it has yet to answer for.
         try:
@@ -86,7 +89,7 @@ class _Worker:
         if self._pid == 0:
             try:
                 gc.freeze()  # Otherwise its passes would copy every page that is shared with the parent.
-                _let_go_of_pipes(theirs.fileno())
+                _let_go_of_pipes(theirs)
                 _serve(theirs, job, options, isolate)
             finally:
                 os._exit(0)
@@ -94,6 +97,7 @@ class _Worker:
 
     def start(self, task: Task, work: list[tuple[Rank, Any]]) -> None:
         self.work = work
+        self.channel.forget()
         with contextlib.suppress(OSError):  # If it has ended, the wait for its answer shows that.
             self.channel.send((task, work))
 
@@ -125,7 +129,7 @@ class Team:
         if self._uses_gdb:
             count = min(size, cpus, MAX_GDBS)
         else:
-            importlib.import_module("mpiqueues.targets.direct")  # Once for all the workers.
+            importlib.import_module("mpiqueues.collect.live")  # Once for all the workers.
             count = 1 if self._in_thread else max(min(size // RANKS_FOR_A_WORKER, cpus, MAX_WORKERS), 1)
         self._shares = [list(job.ranks[size * n // count : size * (n + 1) // count]) for n in range(count)]
         self._workers: dict[int, _Worker] = {}  # By share.
@@ -136,15 +140,17 @@ class Team:
         self._workers[share].start(task, work)
 
     def _results(self, task: Task, seconds: float) -> Iterator[tuple[Rank, Any]]:
-        while seconds > 0 and (busy := {w.channel: share for share, w in self._workers.items() if w.work}):
-            began = time.monotonic()
-            ready = connection.wait(busy, min(seconds, 0.5))
+        while seconds > 0 and (busy := {w.channel.incoming: n for n, w in self._workers.items() if w.work}):
+            began, pipes = time.monotonic(), select.poll()
+            for pipe in busy:
+                pipes.register(pipe, select.POLLIN)
+            ready = pipes.poll(1e3 * min(seconds, 0.5))
             seconds -= min(time.monotonic() - began, 1)  # No more, since we may have been stopped, as by Ctrl-Z.
-            for share in [share for channel, share in busy.items() if channel in ready]:
+            for share in [busy[pipe] for pipe, _ in ready]:
                 worker = self._workers[share]
                 try:
-                    result = worker.channel.recv()
-                except (EOFError, OSError):
+                    result = worker.channel.receive()
+                except ENDED:
                     log.debug("a worker has ended, so its ranks are read with each reader in a process of its own")
                     self._workers.pop(share).end(0)
                     if worker.isolates:
