@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -38,7 +39,13 @@ EXAMPLES = """examples:
 
 
 def load(name: str) -> ModuleType:
-    return importlib.import_module(f"{__package__}.{name}")
+    """What is imported lasts until the end, so the cycle collector is spared its passes over that, then and at exit."""
+    gc.disable()
+    try:
+        return importlib.import_module(f"{__package__}.{name}")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def build_parser(commands: Sequence[str]) -> argparse.ArgumentParser:
