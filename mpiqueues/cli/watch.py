@@ -30,7 +30,7 @@ from ..base.text import safe
 from ..collect.cluster.reach import marked
 from ..errors import Error
 from ..launch.watchdog import child
-from ..launch.watchdog.reporter import Outlets, Reporter
+from ..launch.watchdog.reporter import Reporter
 from ..launch.watchdog.watch import Limits, Watch
 from . import nodes, options, terminal
 
@@ -96,11 +96,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("command", nargs=argparse.REMAINDER, metavar="-- LAUNCHER...")
 
 
-def _reporter(arguments: argparse.Namespace, output: str) -> Reporter:
-    write, style = functools.partial(terminal.write, sys.stderr), terminal.style_for(sys.stderr)
-    return Reporter(Outlets(output, write, style, options.save, not arguments.no_values))
-
-
 def run(arguments: argparse.Namespace) -> int:
     command = arguments.command[arguments.command[:1] == ["--"] :]
     if not command:
@@ -114,6 +109,8 @@ def run(arguments: argparse.Namespace) -> int:
     environment = procfs.environment(os.getpid()) or dict(os.environ)
     limits = Limits(arguments.timeout, arguments.stall_timeout, arguments.heartbeat, arguments.cores)
     settings = nodes.settings(arguments)
+    write = functools.partial(terminal.write, sys.stderr)
+    reporter = Reporter(output, write, terminal.style_for(sys.stderr), options.save, not arguments.no_values)
     with contextlib.ExitStack() as cleanup:
         journals = make_report = None
         if arguments.check:
@@ -134,5 +131,5 @@ def run(arguments: argparse.Namespace) -> int:
                 command, environment, arguments.mpicc, arguments.synchronous, journals, limits.longest_hold(settings)
             )
         launcher = child.Child(command, marked(environment), arguments.signal)
-        status = Watch(launcher, limits, settings, _reporter(arguments, output)).run(make_report)
+        status = Watch(launcher, limits, settings, reporter).run(make_report)
     return child.exit_status(status)

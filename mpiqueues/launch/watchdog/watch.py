@@ -117,9 +117,9 @@ class Watch:
         try:
             if self._limits.cores:
                 self._subject.save_cores(self._limits.cores, only)
-                self._reporter.warn(f"saved cores in {self._limits.cores}")
+                self._reporter.say(f"saved cores in {self._limits.cores}")
         except (Error, OSError) as error:
-            self._reporter.warn(str(error))
+            self._reporter.say(str(error))
 
     def _end(self, occasion: str, status: int) -> int:
         self._report(occasion, goes_on=False)
@@ -259,7 +259,7 @@ class Watch:
         try:
             snapshot = check()
         except Exception as error:  # The job must not lose its exit status to the check.
-            self._reporter.warn(f"the job could not be checked: {error}")
+            self._reporter.say(f"the job could not be checked: {error}")
             return False
         assert snapshot.diagnosis is not None
         if snapshot.diagnosis.findings:
@@ -268,7 +268,7 @@ class Watch:
             self._reporter.report("the job has ended", snapshot, saves=kinds <= {"exit"})
             return True
         for limit in snapshot.diagnosis.limits:
-            self._reporter.warn(limit)
+            self._reporter.say(limit)
         return False
 
     def _after_the_end(self) -> None:

@@ -31,6 +31,20 @@ def _waits_for_storage(process: Process) -> bool:
     return _has_lasted(process) and (process.condition == "uninterruptible" or is_served)
 
 
+def _of_network(analysis: Analysis, fault: NetworkFault) -> Blame:
+    job = analysis.job
+    nodes = (fault.focus.host,) if fault.focus and fault.focus.host else tuple(hosts_of(job, fault.ranks))
+    peers = {link.receiver for link in fault.links if link.has_failed}
+    seen = peers - {None, *analysis.unseen} if analysis.unseen else peers
+    if seen or any(sign.kind == "port-down" for _, sign in fault.signs):
+        return Blame("system", "a connection or a port of the network has failed", nodes)
+    if peers:
+        return Blame("unknown", "the rank at the other end of the connection was not seen, and may have ended")
+    if all(_has_lasted(job.samples[rank]) for rank in fault.ranks):
+        return Blame("system", "a message that was sent does not arrive", nodes)
+    return Blame("unknown", f"a healthy network may hold a message up, for less than {LASTING_SECONDS} s")
+
+
 def of(analysis: Analysis, diagnosis: Diagnosis, occasion: Occasion | None) -> Blame | None:
     """None for a job that nothing is known to be wrong with."""
     job, first = analysis.job, next(iter(diagnosis.findings), None)
@@ -48,16 +62,7 @@ def of(analysis: Analysis, diagnosis: Diagnosis, occasion: Occasion | None) -> B
             return Blame("system", "every rank that is stuck in the kernel is on that node", tuple(hosts))
         return Blame("system", "a file system or a device does not answer")
     if analysis.findings and isinstance(fault := analysis.findings[0], NetworkFault) and fault.is_sure:
-        nodes = (fault.focus.host,) if fault.focus and fault.focus.host else tuple(hosts_of(job, fault.ranks))
-        peers = {link.receiver for link in fault.links if link.has_failed}
-        seen = peers - {None, *analysis.unseen} if analysis.unseen else peers
-        if seen or any(sign.kind == "port-down" for _, sign in fault.signs):
-            return Blame("system", "a connection or a port of the network has failed", nodes)
-        if peers:
-            return Blame("unknown", "the rank at the other end of the connection was not seen, and may have ended")
-        if all(_has_lasted(job.samples[rank]) for rank in fault.ranks):
-            return Blame("system", "a message that was sent does not arrive", nodes)
-        return Blame("unknown", f"a healthy network may hold a message up, for less than {LASTING_SECONDS} s")
+        return _of_network(analysis, fault)
     is_starting = kind == "start-up" and not diagnosis.culprits
     if first and is_starting and all(_has_lasted(job.samples[rank]) for rank in first.ranks):
         return Blame("system", "MPI does not get started")
