@@ -133,6 +133,7 @@ def test_a_file_hides_findings_by_kind_and_place(tmp_path):
     result = watch(OPENMPI, tmp_path, "--check", "--ignore", "known", "--", *launch(OPENMPI, "errors", DATA))
     (finding,) = findings(tmp_path)
     assert result.returncode == 6 and marked("@UNMAPPED@") in finding["message"]
+    assert re.findall("note: (.*) of the --ignore file matched no finding", result.stderr) == ["line 3"]
 
 
 def test_a_bad_file_of_findings_to_ignore_stops_watch_before_the_job(tmp_path):

@@ -5,6 +5,7 @@ import pytest
 from mpiqueues.errors import Error
 from mpiqueues.explain.check import datatypes, ignore
 from mpiqueues.explain.check.journal import Signature
+from mpiqueues.launch.watchdog import check
 from mpiqueues.model import Frame
 
 INT, FLOAT, DOUBLE = ("MPI_INT", 4, 1), ("MPI_FLOAT", 4, 1), ("MPI_DOUBLE", 8, 1)
@@ -71,3 +72,22 @@ def test_what_a_line_ignores(line, is_ignored, tmp_path):
 def test_a_bad_line_is_named(line, message, tmp_path):
     with pytest.raises(Error, match=message):
         rules(tmp_path, line)
+
+
+@pytest.mark.parametrize(
+    ("text", "unmatched"),
+    [
+        ("missing-finalize\n*\n", None),
+        ("# Ours\nhandle-leak\nmissing-finalize\n", "line 2"),
+        ("handle-leak\nmissing-finalize halo.c\n*\nhandle-leak\n", "lines 1-2,4"),
+    ],
+)
+def test_the_lines_that_match_nothing_are_named_in_one_note(text, unmatched, tmp_path):
+    """The one rank has made no error but to leave out MPI_Finalize."""
+    (folder := tmp_path / "journals").mkdir()
+    assert len(check.report(str(folder), rules(tmp_path, text)).diagnosis.limits) == 1  # That nothing was checked.
+    (folder / "rank-0.0").write_text("mpiqueues journal 2\nprocess 1 0 1 1|host\nlast 0 0\nend 2 0 0 0 0 0 0\n")
+    diagnosis = check.report(str(folder), rules(tmp_path, text)).diagnosis
+    said = [note.partition(";")[0] for note in diagnosis.limits]
+    assert said == ([f"note: {unmatched} of the --ignore file matched no finding"] if unmatched else [])
+    assert not diagnosis.findings

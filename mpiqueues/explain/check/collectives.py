@@ -36,7 +36,7 @@ def _mismatch_in_block(ends: dict[int, End], first: int) -> Mismatch | None:
 def _is_kept(end: End, first: int) -> bool:
     """Whether the journal holds all the calls that the rank made in this block."""
     expected = min(BLOCK_LENGTH, end.record.collective_count - first + 1)
-    block = end.journal.block(end.id, first)
+    block = end.journal.blocks.get((end.id, first))
     return expected <= 0 or (block is not None and block.length == expected)
 
 
@@ -57,7 +57,7 @@ def mismatches(ends: dict[int, End]) -> Iterator[Mismatch | LateMismatch]:
     most = max(end.record.collective_count for end in ends.values())
     first = 1
     while first <= most and all(_is_kept(end, first) for end in ends.values()):
-        blocks = (end.journal.block(end.id, first) for end in ends.values())
+        blocks = (end.journal.blocks.get((end.id, first)) for end in ends.values())
         is_alike = len({block.fingerprint if block else None for block in blocks}) == 1
         if not is_alike and (mismatch := _mismatch_in_block(ends, first)):
             yield mismatch

@@ -7,21 +7,8 @@ from collections.abc import Iterator
 
 from ...model import Wild, ranks
 from ...proof import digests
-from . import collectives, datatypes, replay
-from .faults import (
-    ChangedBuffer,
-    Fault,
-    FreedReceive,
-    HeldLock,
-    Leak,
-    Mismatch,
-    NotFinalized,
-    SharedBuffer,
-    Unchecked,
-    Unfinished,
-    Unreceived,
-    Unwaited,
-)
+from . import collectives, datatypes, faults, replay
+from .faults import Fault
 from .journal import ANY, LOST_EPOCH, MISCOUNTED, End, Journal, Request, Tally, Totals
 from .runs import Run
 
@@ -56,7 +43,7 @@ def _take_by_unfinished_receives(tags: Counter[int], receiver: End, source: int)
 def _messages(ends: dict[int, End]) -> Iterator[Fault]:
     countable = {rank: end for rank, end in ends.items() if not end.record.flaws & MISCOUNTED}
     for rank in ends.keys() - countable.keys():
-        yield Unchecked(rank, ends[rank].journal.communicator(ends[rank].record), "miscounted")
+        yield faults.Unchecked(rank, ends[rank].journal.communicator(ends[rank].record), "miscounted")
     for rank, (journal, _, record) in countable.items():
         source = ranks.index_of(record.groups[0], rank)
         for peer, sent in record.totals.items():
@@ -70,31 +57,37 @@ def _messages(ends: dict[int, End]) -> Iterator[Fault]:
             comm, tallies = journal.communicator(record), record.tallies.get(peer, {})
             tags = _unreceived_tags(sent, taken, tallies, receiver.record.tallies.get(source, {}))
             if tags is None:
-                yield Unreceived(rank, None, comm, destination, None, sent.sent - taken.received)
+                yield faults.Unreceived(rank, None, comm, destination, None, sent.sent - taken.received)
                 continue
             _take_by_unfinished_receives(tags, receiver, source)
             for tag, number in sorted((+tags).items()):
-                yield Unreceived(rank, journal.place(tallies.get(tag, Tally()).site), comm, destination, tag, number)
+                site = journal.place(tallies.get(tag, Tally()).site)
+                yield faults.Unreceived(rank, site, comm, destination, tag, number)
 
 
-def _unfinished(journal: Journal, request: Request) -> Unfinished:
+def _unfinished(journal: Journal, request: Request, was_freed: bool) -> faults.Unfinished:
     record = journal.records[request.communicator]
     what = journal.names.get(request.function, request.kind)
     peer: Wild | None = "any" if request.peer == ANY else ranks.member(record.groups[-1], request.peer)
     tag: Wild = "any" if request.tag == ANY else request.tag
-    return Unfinished(journal.rank, journal.place(request.site), journal.communicator(record), what, peer, tag)
+    site, comm = journal.place(request.site), journal.communicator(record)
+    return faults.Unfinished(journal.rank, site, comm, what, peer, tag, was_freed)
 
 
 def _misuses(journal: Journal) -> Iterator[Fault]:
     for word, (function, site, writes, function2, site2, writes2) in journal.misuses:
-        parties = journal.party(journal.function(function), site), journal.party(journal.function(function2), site2)
-        yield ChangedBuffer(*parties) if word == "changed" else SharedBuffer(*parties, (bool(writes), bool(writes2)))
+        calls = (
+            journal.call_site(journal.function(function), site),
+            journal.call_site(journal.function(function2), site2),
+        )
+        written = bool(writes), bool(writes2)
+        yield faults.ChangedBuffer(*calls) if word == "changed" else faults.SharedBuffer(*calls, written)
 
 
 def _collectives_and_types(ends: dict[int, End]) -> Iterator[Fault]:
     """Once collectives have diverged, their types can be compared only in the call where they did."""
     diverged = next(collectives.mismatches(ends), None)
-    sites = {call.site for call in diverged.calls.values() if call} if isinstance(diverged, Mismatch) else set()
+    sites = {call.site for call in diverged.calls.values() if call} if isinstance(diverged, faults.Mismatch) else set()
     yield from [diverged] if diverged else []
     for mismatch in datatypes.mismatches(ends):
         if not diverged or mismatch.tag is not None or {mismatch.sender.site, mismatch.receiver.site} <= sites:
@@ -104,27 +97,28 @@ def _collectives_and_types(ends: dict[int, End]) -> Iterator[Fault]:
 def _own_faults(journal: Journal) -> Iterator[Fault]:
     yield from _misuses(journal)
     yield from datatypes.one_sided(journal)
-    yield from (Leak(journal.party(function, site), number) for site, (function, number) in journal.leaks.items())
-    yield from (FreedReceive(_unfinished(journal, request)) for request in journal.freed)
-    yield from (_unfinished(journal, request) for request in journal.unfinished)
+    for site, (function, number) in journal.leaks.items():
+        yield faults.Leak(journal.call_site(function, site), number)
+    yield from (_unfinished(journal, request, was_freed=True) for request in journal.freed)
+    yield from (_unfinished(journal, request, was_freed=False) for request in journal.unfinished)
     unwaited = sum(number for _, number, _ in journal.instant) - journal.settled_elsewhere
-    made = [((journal.names[function], journal.place(site)), number) for function, number, site in journal.instant]
-    if unwaited > 0 and journal.settled_elsewhere:
-        yield Unwaited(journal.rank, tuple(call for call, _ in made), unwaited)
+    made = [(journal.call_site(journal.names[name], site), number) for name, number, site in journal.instant]
+    if unwaited > 0 and journal.settled_elsewhere and made:
+        yield faults.Unwaited(tuple(call for call, _ in made), unwaited)
     elif unwaited > 0:
-        yield from (Unwaited(journal.rank, (call,), number) for call, number in made)
+        yield from (faults.Unwaited((call,), number) for call, number in made)
     for record in journal.records.values():
         if not record.context and (record.totals or record.collective_count):
-            yield Unchecked(journal.rank, journal.communicator(record), "unpaired")
+            yield faults.Unchecked(journal.rank, journal.communicator(record), "unpaired")
         locks = {ANY: record.locks[ANY]} if ANY in record.locks else record.locks
         for peer, site in locks.items() if not record.flaws & LOST_EPOCH else ():
             target = None if peer == ANY else ranks.member(record.groups[0], peer)
-            yield HeldLock(journal.rank, journal.place(site), journal.communicator(record), target)
+            yield faults.HeldLock(journal.rank, journal.place(site), journal.communicator(record), target)
     if not journal.finalized:
-        yield NotFinalized(journal.rank)
+        yield faults.NotFinalized(journal.rank)
 
 
-def faults(run: Run) -> Iterator[Fault]:
+def find_faults(run: Run) -> Iterator[Fault]:
     communicators = _communicators(run)
     for ends in communicators:
         yield from _collectives_and_types(ends)

@@ -82,7 +82,9 @@ def _compare(sender: Journal, out: Use, receiver: Journal, into: Use) -> TypeMis
     difference = _difference(out.signature, into.signature, min(out.bytes, into.bytes))
     if not difference:
         return None
-    return TypeMismatch(sender.party(out.function, out.site), receiver.party(into.function, into.site), *difference)
+    return TypeMismatch(
+        sender.call_site(out.function, out.site), receiver.call_site(into.function, into.site), *difference
+    )
 
 
 def _block_at(stream: Stream, starts: list[int], number: int) -> int:

@@ -22,7 +22,7 @@ KINDS = (
 )
 
 
-class Party(NamedTuple):
+class CallSite(NamedTuple):
     """A call that has a part in a fault."""
 
     rank: int
@@ -46,19 +46,13 @@ class Unfinished(NamedTuple):
     what: str  # "send", "receive", "message" for one that a matched probe took, or a collective's function.
     peer: Wild | None
     tag: Wild
-
-
-class FreedReceive(NamedTuple):
-    """No error, since MPI allows it: the request of an active receive was freed."""
-
-    receive: Unfinished
+    was_freed: bool  # Its request was, while active. That is no error, since MPI allows it.
 
 
 class Unwaited(NamedTuple):
     """Requests that were complete from the start. They share a handle, so the line may be one of several."""
 
-    rank: int
-    calls: tuple[tuple[str, Frame | None], ...]
+    calls: tuple[CallSite, ...]
     number: int
 
 
@@ -92,8 +86,8 @@ class NotFinalized(NamedTuple):
 
 
 class TypeMismatch(NamedTuple):
-    sender: Party
-    receiver: Party
+    sender: CallSite
+    receiver: CallSite
     sent: str  # The predefined types at the first byte where they differ.
     received: str
     offset: int
@@ -102,13 +96,13 @@ class TypeMismatch(NamedTuple):
 
 
 class ChangedBuffer(NamedTuple):
-    send: Party
-    completion: Party
+    send: CallSite
+    completion: CallSite
 
 
 class SharedBuffer(NamedTuple):
-    active: Party
-    later: Party
+    active: CallSite
+    later: CallSite
     writes: tuple[bool, bool]
 
     @property
@@ -118,21 +112,21 @@ class SharedBuffer(NamedTuple):
 
 
 class Leak(NamedTuple):
-    maker: Party
+    maker: CallSite
     number: int
 
 
 class Race(NamedTuple):
-    receive: Party
-    taken: Party
-    other: Party
+    receive: CallSite
+    taken: CallSite
+    other: CallSite
 
 
 class Unsafe(NamedTuple):
     """Calls that would each wait for the next, had MPI not buffered a send, or let a collective return early."""
 
     is_buffered: bool
-    cycle: tuple[Party, ...]
+    cycle: tuple[CallSite, ...]
 
 
 class Unchecked(NamedTuple):
@@ -143,7 +137,7 @@ class Unchecked(NamedTuple):
     reason: Literal["miscounted", "unpaired"]
 
 
-Mistake = Union[
+Fault = Union[
     Unreceived,
     Unfinished,
     Unwaited,
@@ -151,12 +145,11 @@ Mistake = Union[
     LateMismatch,
     HeldLock,
     NotFinalized,
-    FreedReceive,
     TypeMismatch,
     ChangedBuffer,
     SharedBuffer,
     Leak,
     Race,
     Unsafe,
+    Unchecked,
 ]
-Fault = Union[Mistake, Unchecked]

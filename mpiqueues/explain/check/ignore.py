@@ -26,6 +26,7 @@ EXAMPLE = "write a kind and a place, as in: type-mismatch halo.c:48"
 
 
 class Rule(NamedTuple):
+    number: int  # Of its line in the file.
     kind: str
     name: str = "*"  # A pattern for the end of a path, or for a function.
     lines: range | None = None
@@ -41,7 +42,7 @@ class Rule(NamedTuple):
         return self.kind in (kind, "*") and (is_everywhere or any(map(self._covers, places)))
 
 
-def _rule(words: list[str]) -> Rule:
+def _rule(number: int, words: list[str]) -> Rule:
     """Raises ValueError, with the remedy."""
     kind = words[0].lower().removesuffix(":")  # As the report prints it.
     if kind not in (*KINDS, "*"):
@@ -56,7 +57,7 @@ def _rule(words: list[str]) -> Rule:
     lines = range(int(place["first"]), int(place["last"] or place["first"]) + 1) if place["first"] else None
     if lines is not None and (not lines or 0 in lines):
         raise ValueError(f"{words[1]!r} names no line; count from 1, and put the lower number first")
-    return Rule(kind, place["name"].removeprefix("./"), lines)
+    return Rule(number, kind, place["name"].removeprefix("./"), lines)
 
 
 def load(path: str) -> list[Rule]:
@@ -73,7 +74,7 @@ def load(path: str) -> list[Rule]:
         words.whitespace += ",;\N{NO-BREAK SPACE}"
         words.whitespace_split = True
         try:
-            rules += [_rule(given)] if (given := list(filter(None, words))) else []
+            rules += [_rule(number, given)] if (given := list(filter(None, words))) else []
         except ValueError as error:
             raise Error(f"{path}, line {number}: {error}") from None
     return rules

@@ -47,11 +47,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from ...model import Collective, Communicator, Frame, Ranges
-from .faults import Party
+from .faults import CallSite
 
 HEADER = b"mpiqueues journal 2\n"
 ANY = -1
@@ -145,6 +146,10 @@ class Record:
         return not self.is_unordered and not self.flaws & MISCOUNTED
 
 
+def _given(number: int) -> int | None:
+    return None if number < 0 else number
+
+
 def _ranges(size: int, runs: list[int]) -> Ranges:
     found: list[tuple[int, int, int]] = []
     starts = runs[0::3]
@@ -168,7 +173,7 @@ class Journal:
         self.pid = self.rank = self.size = self.began = self.ended = 0
         self.host = self.job = ""
         self.names: dict[int, str] = {}
-        self.records: dict[int, Record] = {}
+        self.records: dict[int, Record] = defaultdict(Record)
         self.freed: list[Request] = []
         self.unfinished: list[Request] = []
         self.instant: list[tuple[int, int, int]] = []
@@ -214,14 +219,9 @@ class Journal:
                     word, *numbers = head.split()
                     self._take(word.decode(), list(map(int, numbers)), text.decode(errors="surrogateescape"))
 
-    def _record(self, id_: int) -> Record:
-        if id_ not in self.records:
-            self.records[id_] = Record()
-        return self.records[id_]
-
     def _take(self, word: str, numbers: list[int], text: str) -> None:
         if word in ("communicator", "group", "collectives", "peer", "tag", "lock", "unordered", "types"):
-            self._describe(self._record(numbers[0]), word, numbers[1:], text)
+            self._describe(self.records[numbers[0]], word, numbers[1:], text)
         elif word.startswith("+"):
             self._trace(word[1:], numbers)
         elif word in ("signature", "use", "block", "pair", "changed", "shared", "leak"):
@@ -317,7 +317,7 @@ class Journal:
             record.locks[peer] = site
 
     @functools.cached_property
-    def _blocks(self) -> dict[tuple[int, int], Block]:
+    def blocks(self) -> dict[tuple[int, int], Block]:
         """By communicator and first sequence number. They end where a line is damaged."""
         blocks: dict[tuple[int, int], Block] = {}
         written: list[Block] = []
@@ -337,12 +337,9 @@ class Journal:
                 offset += len(line)
         return blocks
 
-    def block(self, id_: int, first: int) -> Block | None:
-        return self._blocks.get((id_, first))
-
     def collectives(self, id_: int, first: int) -> list[Collective]:
         """Those of one block. Each one's site is a bare address, for `place`."""
-        block = self.block(id_, first)
+        block = self.blocks.get((id_, first))
         if block is None:
             return []
         with open(self.path, "rb") as file:
@@ -351,16 +348,8 @@ class Journal:
         found, numbers = [], list(map(int, text.split()))
         for index, site in enumerate(head.split()[3:]):
             function, reduction, root, size = numbers[4 * index : 4 * index + 4]
-            found.append(
-                Collective(
-                    self.function(function),
-                    first + index,
-                    None if root < 0 else root,
-                    self.names.get(reduction),
-                    None if size < 0 else size,
-                    site=Frame(address=int(site)),
-                )
-            )
+            name, operation, place = self.function(function), self.names.get(reduction), Frame(address=int(site))
+            found.append(Collective(name, first + index, _given(root), operation, _given(size), site=place))
         return found
 
     def place(self, site: int | None) -> Frame | None:
@@ -372,8 +361,8 @@ class Journal:
                 return Frame(module=path, address=site - bias)
         return None
 
-    def party(self, function: str, site: int) -> Party:
-        return Party(self.rank, function, self.place(site))
+    def call_site(self, function: str, site: int) -> CallSite:
+        return CallSite(self.rank, function, self.place(site))
 
     def communicator(self, record: Record) -> Communicator:
         """Enough of it to name it."""

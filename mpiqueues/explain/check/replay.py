@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ...model import ranks
-from .faults import Party, Race, Unsafe
+from .faults import CallSite, Race, Unsafe
 from .journal import ANY, End, Journal, Start
 
 STANDARD, SYNCHRONOUS = 0, 1  # Modes of a send, as in csrc/tracker/layout.h.
@@ -24,7 +24,7 @@ Clock = dict[int, int]
 
 
 @dataclass(eq=False)
-class Gate:
+class Latch:
     """Opens when all its operations have started. Without any it never does, since they were not traced."""
 
     operations: list[Operation] = field(default_factory=list)
@@ -37,8 +37,8 @@ class Operation:
     number: int
     start: Start
     comm: int | None  # The same on all ranks. None if its messages cannot be paired.
-    opens: Gate = field(default_factory=Gate)
-    awaits: Gate = field(default_factory=Gate)
+    opens: Latch = field(default_factory=Latch)
+    awaits: Latch = field(default_factory=Latch)
 
     @property
     def partner(self) -> Operation | None:
@@ -49,8 +49,8 @@ class Operation:
         return self.start.kind == "receive" and self.start.peer == ANY
 
     @property
-    def party(self) -> Party:
-        return self.journal.party(self.start.function, self.start.site)
+    def call_site(self) -> CallSite:
+        return self.journal.call_site(self.start.function, self.start.site)
 
 
 class Step(NamedTuple):
@@ -88,24 +88,24 @@ def _connect(communicators: list[dict[int, End]], journals: dict[int, Journal]) 
             is_send = start.kind == "send"
             channels[(each.comm, rank, other, tag) if is_send else (each.comm, other, rank, tag)][is_send].append(each)
     for receive, send in itertools.chain.from_iterable(itertools.starmap(zip, channels.values())):
-        receive.opens = send.awaits = Gate([receive])
-        send.opens = receive.awaits = Gate([send])
+        receive.opens = send.awaits = Latch([receive])
+        send.opens = receive.awaits = Latch([send])
     for members in instances.values():
         groups = members[0].journal.records[members[0].start.communicator].groups
-        gate = Gate(members if len(members) == sum(map(ranks.count, groups)) else [])
+        latch = Latch(members if len(members) == sum(map(ranks.count, groups)) else [])
         for each in members:
-            each.opens = each.awaits = gate
+            each.opens = each.awaits = latch
     return programs
 
 
 class Replay:
-    """Takes the ranks' steps in an order in which every wait that `holds` comes after its gate has opened."""
+    """Takes the ranks' steps in an order in which every wait that `holds` comes after its latch has opened."""
 
     def __init__(self, programs: dict[int, list[Step]], holds: Callable[[Step], bool]) -> None:
         self._programs, self._holds = programs, holds
         self._positions = dict.fromkeys(programs, 0)
-        self._arrivals: dict[Gate, int] = defaultdict(int)
-        self._waiters: dict[Gate, list[int]] = defaultdict(list)
+        self._arrivals: dict[Latch, int] = defaultdict(int)
+        self._waiters: dict[Latch, list[int]] = defaultdict(list)
         self.started: set[Operation] = set()
         self.blocked: dict[int, Step] = {}
 
@@ -117,21 +117,21 @@ class Replay:
             program = self._programs[rank]
             while self._positions[rank] < len(program):
                 step = program[self._positions[rank]]
-                gate = step.operation.awaits if step.is_wait else step.operation.opens
+                latch = step.operation.awaits if step.is_wait else step.operation.opens
                 if not step.is_wait:
                     self.started.add(step.operation)
-                    self._arrivals[gate] += 1
-                    if self._arrivals[gate] == len(gate.operations):
-                        ready += self._waiters.pop(gate, ())
-                elif not 0 < len(gate.operations) <= self._arrivals[gate] and self._holds(step):
-                    self._waiters[gate].append(rank)
+                    self._arrivals[latch] += 1
+                    if self._arrivals[latch] == len(latch.operations):
+                        ready += self._waiters.pop(latch, ())
+                elif not 0 < len(latch.operations) <= self._arrivals[latch] and self._holds(step):
+                    self._waiters[latch].append(rank)
                     self.blocked[rank] = step
                     break
                 self._positions[rank] += 1
                 yield step
 
     def cycle(self) -> list[Step]:
-        """Of waits, each for the next one's rank. Every blocked rank's gate must have operations."""
+        """Of waits, each for the next one's rank. Every blocked rank's latch must have operations."""
         path: dict[int, Step] = {}
         rank = min(self.blocked)
         while rank not in path:
@@ -169,7 +169,7 @@ def _unsafe(programs: dict[int, list[Step]]) -> Iterator[Unsafe]:
         open_ranks = (wildcards[step.operation.journal.rank] for step in cycle)
         has_choice = any(each.partner not in replay.started for each in itertools.chain(*open_ranks))
         if early and all(step.is_forced for step in cycle) and not has_choice:
-            yield Unsafe(early[0].start.kind == "send", tuple(step.operation.party for step in cycle))
+            yield Unsafe(early[0].start.kind == "send", tuple(step.operation.call_site for step in cycle))
         excused.update((operation.journal.rank, operation.start.site) for operation in early)
         ready = [operation.journal.rank for operation in early]
 
@@ -218,7 +218,7 @@ def _races(programs: dict[int, list[Step]]) -> Iterator[Race]:
                 taken, key = receive.partner, (receiver, receive.start.site)
                 if taken and taken.journal.rank != rank and key not in told:
                     told.add(key)
-                    yield Race(receive.party, taken.party, operation.party)
+                    yield Race(receive.call_site, taken.call_site, operation.call_site)
 
 
 def hazards(communicators: list[dict[int, End]], journals: dict[int, Journal]) -> Iterator[Unsafe | Race]:

@@ -22,19 +22,16 @@ class Run:
 
 
 def _gap(journal: Journal) -> Gap | None:
-    if journal.is_full:
-        return "full"
-    if not journal.ended:
-        return "unended"
-    if journal.has_unseen_calls:
-        return "unseen"
-    if journal.bypassed:
-        return "bypassed"
-    if journal.exhausted:
-        return "exhausted"
-    if journal.kept_session:
-        return "session"
-    return "strangers" if journal.has_strangers else None
+    in_order: dict[Gap, bool] = {
+        "full": journal.is_full,
+        "unended": not journal.ended,
+        "unseen": journal.has_unseen_calls,
+        "bypassed": journal.bypassed,
+        "exhausted": journal.exhausted,
+        "session": journal.kept_session,
+        "strangers": journal.has_strangers,
+    }
+    return next((gap for gap, holds in in_order.items() if holds), None)
 
 
 def _missing(size: int, present: list[int]) -> Ranges:

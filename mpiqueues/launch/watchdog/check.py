@@ -31,7 +31,7 @@ def make_folder(output: str) -> str:
 
 def report(folder: str, rules: Sequence[Rule] = ()) -> Snapshot:
     found = runs.load(folder)
-    faults = [fault for run in found for fault in compare.faults(run)]
+    faults = [fault for run in found for fault in compare.find_faults(run)]
     processes = {
         rank: Process(
             rank,

@@ -33,16 +33,9 @@ def _collective(history: History, column: Column, sequence: int) -> str:
     record = column.record(sequence)
     if record is None:
         return "(no longer remembered)" if column.has_reached(sequence) else "(not called)"
-    namesakes = [
-        each for other in history.columns if (each := other.record(sequence)) and each.function == record.function
-    ]
-    details = []
-    if len({namesake.root for namesake in namesakes}) > 1:
-        details.append(f"root {record.root}")
-    if len({namesake.operation for namesake in namesakes}) > 1:
-        details.append(f"{record.operation}")
-    if len({namesake.bytes for namesake in namesakes}) > 1 and record.bytes is not None:
-        details.append(f"{record.bytes} bytes")
+    details = phrases.differing_arguments(record, filter(None, (other.record(sequence) for other in history.columns)))
+    if record.bytes is None:  # A cell has no room to say that.
+        details = [text for text in details if text != phrases.UNKNOWN_SIZE]
     return record.function + (f" ({', '.join(details)})" if details else "") + phrases.at(record.site)
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Optional
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
 from ... import codec
 from ...base.text import plural
@@ -52,30 +53,52 @@ ADVICE = {
 IN_A_LIBRARY = "These calls are a library's own, so this does not fail the check"
 # Gives the source line of an address in a module.
 Lines = Callable[[Frame], Frame]
-Told = tuple[str, str, Sequence[Optional[Frame]]]  # A finding's kind, its message, and the places that it names.
 
 
-class Teller:
+class Description(NamedTuple):
+    kind: str
+    message: str
+    ranks: Sequence[int]
+    sites: Sequence[Frame | None] = ()
+    sides: Sequence[Sequence[int]] = ()  # Of ranks that disagree.
+    likeness: object = None  # What faults of one type share if they are told as one. By default, their sites.
+
+    @property
+    def culprits(self) -> Sequence[int]:
+        return minority(self.sides) if self.sides else self.ranks
+
+
+def _between(kind: str, message: str, *calls: faults.CallSite) -> Description:
+    return Description(kind, message, [call.rank for call in calls], [call.site for call in calls])
+
+
+class _Wording:
     def __init__(self, lines: Lines) -> None:
         self._lines = lines
 
-    def line(self, site: Frame | None) -> Frame | None:
-        return self._lines(site) if site else None
-
     def _at(self, site: Frame | None) -> str:
-        frame = self.line(site)
+        frame = site and self._lines(site)
         if frame and not frame.file and frame.module:
             return f" in {frame.function or frame.module.rpartition('/')[2]}"
         return phrases.at(frame)
 
-    def communicator(self, comm: Communicator) -> str:
-        return phrases.communicator(codec.replace(comm, site=self.line(comm.site)))
+    def _in(self, call: faults.CallSite) -> str:
+        return f"{call.function}{self._at(call.site)}"
 
-    def _unreceived(self, fault: faults.Unreceived) -> Told:
+    def communicator(self, comm: Communicator) -> str:
+        return phrases.communicator(codec.replace(comm, site=comm.site and self._lines(comm.site)))
+
+    @functools.singledispatchmethod
+    def describe(self, fault: faults.Fault) -> Description:
+        """Each type of fault has one of the methods below."""
+        raise NotImplementedError(fault)
+
+    @describe.register
+    def _unreceived(self, fault: faults.Unreceived) -> Description:
         tag = "" if fault.tag is None else f" with tag {fault.tag}"
         sent = f"rank {fault.rank} sent{self._at(fault.site)} on {self.communicator(fault.comm)}"
         message = f"rank {fault.destination} never received {plural(fault.number, 'message')}{tag} that {sent}"
-        return "unreceived-message", message, [fault.site]
+        return Description("unreceived-message", message, [fault.rank, fault.destination], [fault.site])
 
     def _request(self, fault: faults.Unfinished) -> str:
         tag = "any tag" if fault.tag == "any" else f"tag {fault.tag}"
@@ -86,171 +109,118 @@ class Teller:
         what = {"send": f"send of {tag} to {peer}", "receive": f"receive of {tag} from {peer}"}.get(fault.what)
         return f"the {what or fault.what} that it started{where}"
 
-    def _unfinished(self, fault: faults.Unfinished) -> Told:
-        if fault.what == "message":
-            return "unreceived-message", f"rank {fault.rank} never received {self._request(fault)}", [fault.site]
-        return "unfinished-request", f"rank {fault.rank} never completed {self._request(fault)}", [fault.site]
+    @describe.register
+    def _unfinished(self, fault: faults.Unfinished) -> Description:
+        if fault.was_freed:
+            kind, deed = "freed-receive", f"freed {self._request(fault)}, while it was active"
+        elif fault.what == "message":
+            kind, deed = "unreceived-message", f"never received {self._request(fault)}"
+        else:
+            kind, deed = "unfinished-request", f"never completed {self._request(fault)}"
+        return Description(kind, f"rank {fault.rank} {deed}", [fault.rank], [fault.site], likeness=(kind, fault.site))
 
-    def _freed(self, fault: faults.FreedReceive) -> Told:
-        message = f"rank {fault.receive.rank} freed {self._request(fault.receive)}, while it was active"
-        return "freed-receive", message, [fault.receive.site]
-
-    def _in(self, party: faults.Party) -> str:
-        return f"{party.function}{self._at(party.site)}"
-
-    def _types(self, fault: faults.TypeMismatch) -> str:
+    @describe.register
+    def _types(self, fault: faults.TypeMismatch) -> Description:
         sender, receiver = fault.sender, fault.receiver
+        if fault.comm:
+            tag = "" if fault.tag is None else f" with tag {fault.tag}"
+            message = (
+                f"rank {sender.rank} sent {fault.sent}{tag} in {self._in(sender)}, but rank {receiver.rank} received "
+                f"it as {fault.received} in {self._in(receiver)} on {self.communicator(fault.comm)}"
+            )
+        else:
+            message = f"rank {sender.rank}'s {self._in(sender)} stores {fault.sent} as {fault.received}"
         where = f", from byte {fault.offset} of the data" if fault.offset else ""
-        if not fault.comm:
-            return f"rank {sender.rank}'s {self._in(sender)} stores {fault.sent} as {fault.received}{where}"
-        tag = "" if fault.tag is None else f" with tag {fault.tag}"
-        return (
-            f"rank {sender.rank} sent {fault.sent}{tag} in {self._in(sender)}, but rank {receiver.rank} received it "
-            f"as {fault.received} in {self._in(receiver)} on {self.communicator(fault.comm)}{where}"
-        )
+        return _between("type-mismatch", message + where, sender, receiver)
 
-    def _changed(self, fault: faults.ChangedBuffer) -> str:
+    @describe.register
+    def _changed(self, fault: faults.ChangedBuffer) -> Description:
         send, completion = map(self._in, fault)
-        return f"rank {fault.send.rank} changed the buffer of {send} before completing that with {completion}"
+        message = f"rank {fault.send.rank} changed the buffer of {send} before completing that with {completion}"
+        return _between("buffer-misuse", message, *fault)
 
-    def _shared(self, fault: faults.SharedBuffer) -> str:
+    @describe.register
+    def _shared(self, fault: faults.SharedBuffer) -> Description:
         first, second = ("write" if writes else "read" for writes in fault.writes)
         later, active = self._in(fault.later), self._in(fault.active)
+        message = f"rank {fault.later.rank}'s {later} {second}s a buffer that the unfinished {active} still {first}s"
         if later == active and "endrecv" in fault.later.function:
-            return f"rank {fault.later.rank} gave {later} send and receive buffers that overlap"
-        return f"rank {fault.later.rank}'s {later} {second}s a buffer that the unfinished {active} still {first}s"
+            message = f"rank {fault.later.rank} gave {later} send and receive buffers that overlap"
+        return _between("buffer-misuse", message, fault.active, fault.later)
 
-    def _race(self, fault: faults.Race) -> str:
+    @describe.register
+    def _leak(self, fault: faults.Leak) -> Description:
+        handles = f"{plural(fault.number, 'handle')} from {self._in(fault.maker)}"
+        return _between("handle-leak", f"rank {fault.maker.rank} never freed {handles}", fault.maker)
+
+    @describe.register
+    def _race(self, fault: faults.Race) -> Description:
         taken, other = (f"rank {send.rank} sent{self._at(send.site)}" for send in fault[1:])
         receive = f"rank {fault.receive.rank}'s {self._in(fault.receive)}"
-        return f"{receive} matched what {taken}, but with MPI_ANY_SOURCE it could have matched what {other}"
+        message = f"{receive} matched what {taken}, but with MPI_ANY_SOURCE it could have matched what {other}"
+        return _between("wildcard-race", message, fault.receive)
 
-    def _unsafe(self, fault: faults.Unsafe) -> str:
+    @describe.register
+    def _unsafe(self, fault: faults.Unsafe) -> Description:
         luck = "buffered a send" if fault.is_buffered else "let a collective return early"
         waits = [
-            f"rank {party.rank} in {self._in(party)} for rank {awaited.rank}"
-            for party, awaited in zip(fault.cycle[:MAX_LISTED], [*fault.cycle[1:], fault.cycle[0]])
+            f"rank {call.rank} in {self._in(call)} for rank {awaited.rank}"
+            for call, awaited in zip(fault.cycle[:MAX_LISTED], [*fault.cycle[1:], fault.cycle[0]])
         ]
         rest = f", and so on around {len(fault.cycle)} ranks" if len(fault.cycle) > MAX_LISTED else ""
-        return f"the job finished only because MPI {luck}; otherwise these wait for ever: {', '.join(waits)}{rest}"
+        message = f"the job finished only because MPI {luck}; otherwise these wait for ever: {', '.join(waits)}{rest}"
+        return _between("unsafe-send" if fault.is_buffered else "unsafe-collective", message, *fault.cycle)
 
-    def _unwaited(self, fault: faults.Unwaited) -> Told:
-        calls = " or ".join(f"{function}{self._at(site)}" for function, site in fault.calls[:MAX_LISTED])
+    @describe.register
+    def _unwaited(self, fault: faults.Unwaited) -> Description:
+        calls = " or ".join(map(self._in, fault.calls[:MAX_LISTED]))
         calls += " or another call" if len(fault.calls) > MAX_LISTED else ""
-        message = f"rank {fault.rank} never completed {plural(fault.number, 'request')} from {calls}"
-        return "unfinished-request", message, [site for _, site in fault.calls]
+        message = f"rank {fault.calls[0].rank} never completed {plural(fault.number, 'request')} from {calls}"
+        told = _between("unfinished-request", message, *fault.calls)
+        return told._replace(likeness=tuple((call.function, call.site) for call in fault.calls))
 
     def _call(self, call: Collective | None, others: Sequence[Collective]) -> str:
-        """With those of its arguments in which it differs from the other calls of that function."""
-        if call is None:
-            return "made no such call"
-        namesakes = [other for other in others if other.function == call.function]
-        details = []
-        if any(namesake.root != call.root for namesake in namesakes):
-            details.append(f"root {call.root}")
-        if any(namesake.operation != call.operation for namesake in namesakes):
-            details.append(f"{call.operation}")
-        if any(namesake.bytes != call.bytes for namesake in namesakes):
-            details.append("an unknown size" if call.bytes is None else f"{call.bytes} bytes")
-        return f"called {call.function}{' with ' if details else ''}{' and '.join(details)}{self._at(call.site)}"
+        return f"called {phrases.collective_among(call, others)}{self._at(call.site)}" if call else "made no such call"
 
-    def _mismatch(self, fault: faults.Mismatch) -> Told:
+    @describe.register
+    def _mismatch(self, fault: faults.Mismatch) -> Description:
         sides = sorted(fault.sides, key=len)[:MAX_LISTED]
         calls = [call for side in sides if (call := fault.calls[side[0]])]
         by_line: dict[str, list[int]] = {}
-        for side in sides:
-            for rank in side:
-                by_line.setdefault(self._call(fault.calls[rank], calls), []).append(rank)
+        for rank in itertools.chain(*sides):
+            by_line.setdefault(self._call(fault.calls[rank], calls), []).append(rank)
         parts = [f"{ranks.phrase(members)} {text}" for text, members in list(by_line.items())[: 2 * MAX_LISTED]]
         lead = f"ranks first diverged at collective number {fault.sequence} on {self.communicator(fault.comm)}"
-        return "collective-mismatch", f"{lead}: {', but '.join(parts)}", [call.site for call in calls]
+        message, sites = f"{lead}: {', but '.join(parts)}", [call.site for call in calls]
+        every_call = frozenset(call and (call.function, call.site) for call in fault.calls.values())
+        return Description("collective-mismatch", message, list(fault.calls), sites, fault.sides, every_call)
 
-    def _late_mismatch(self, fault: faults.LateMismatch) -> Told:
+    @describe.register
+    def _late_mismatch(self, fault: faults.LateMismatch) -> Description:
         odd, *others = sorted(fault.sides, key=len)
+        rest = list(itertools.chain(*others))
         message = (
             f"ranks diverged between collectives number {fault.first} and {fault.last} on "
             f"{self.communicator(fault.comm)}: the calls of {ranks.phrase(odd)} differ from those of "
-            f"{ranks.phrase(itertools.chain(*others))}. The journals had no room to list these calls; {MORE_ROOM}"
+            f"{ranks.phrase(rest)}. The journals had no room to list these calls; {MORE_ROOM}"
         )
-        return "collective-mismatch", message, []
+        return Description("collective-mismatch", message, odd + rest, sides=fault.sides)
 
-    def _held_lock(self, fault: faults.HeldLock) -> Told:
+    @describe.register
+    def _held_lock(self, fault: faults.HeldLock) -> Description:
         part = "all" if fault.target is None else f"rank {fault.target}'s part"
         lock = f"the lock that it took{self._at(fault.site)} on {part} of {self.communicator(fault.comm)}"
-        return "window-lock", f"rank {fault.rank} never gave back {lock}", [fault.site]
+        return Description("window-lock", f"rank {fault.rank} never gave back {lock}", [fault.rank], [fault.site])
 
-    def tell(self, fault: faults.Mistake) -> Told:
-        sites = [party.site for party in _parties(fault)]
-        if isinstance(fault, faults.TypeMismatch):
-            return "type-mismatch", self._types(fault), sites
-        if isinstance(fault, faults.ChangedBuffer):
-            return "buffer-misuse", self._changed(fault), sites
-        if isinstance(fault, faults.SharedBuffer):
-            return "buffer-misuse", self._shared(fault), sites
-        if isinstance(fault, faults.Leak):
-            handles = f"{plural(fault.number, 'handle')} from {self._in(fault.maker)}"
-            return "handle-leak", f"rank {fault.maker.rank} never freed {handles}", sites
-        if isinstance(fault, faults.Race):
-            return "wildcard-race", self._race(fault), sites[:1]
-        if isinstance(fault, faults.Unsafe):
-            return "unsafe-send" if fault.is_buffered else "unsafe-collective", self._unsafe(fault), sites
-        if isinstance(fault, faults.FreedReceive):
-            return self._freed(fault)
-        if isinstance(fault, faults.Unreceived):
-            return self._unreceived(fault)
-        if isinstance(fault, faults.Unfinished):
-            return self._unfinished(fault)
-        if isinstance(fault, faults.Unwaited):
-            return self._unwaited(fault)
-        if isinstance(fault, faults.Mismatch):
-            return self._mismatch(fault)
-        if isinstance(fault, faults.LateMismatch):
-            return self._late_mismatch(fault)
-        if isinstance(fault, faults.HeldLock):
-            return self._held_lock(fault)
-        return "missing-finalize", f"rank {fault.rank} exited without calling MPI_Finalize", []
+    @describe.register
+    def _not_finalized(self, fault: faults.NotFinalized) -> Description:
+        return Description("missing-finalize", f"rank {fault.rank} exited without calling MPI_Finalize", [fault.rank])
 
 
-def _parties(fault: faults.Mistake) -> Sequence[faults.Party]:
-    return (
-        fault.cycle if isinstance(fault, faults.Unsafe) else [part for part in fault if isinstance(part, faults.Party)]
-    )
-
-
-def _likeness(fault: faults.Mistake) -> object:
-    if isinstance(fault, (faults.Race, faults.FreedReceive)):
-        return fault.receive.site
-    if isinstance(fault, faults.Mismatch):
-        return frozenset(call and (call.function, call.site) for call in fault.calls.values())
-    if isinstance(fault, faults.Unwaited):
-        return fault.calls
-    if isinstance(fault, (faults.Unreceived, faults.Unfinished, faults.HeldLock)):
-        return fault.site
-    return frozenset(party.site for party in _parties(fault))
-
-
-def _involved(fault: faults.Mistake) -> list[int]:
-    if isinstance(fault, faults.LateMismatch):
-        return list(itertools.chain(*fault.sides))
-    if isinstance(fault, faults.Mismatch):
-        return list(fault.calls)
-    if isinstance(fault, faults.Unreceived):
-        return [fault.rank, fault.destination]
-    if isinstance(fault, (faults.Race, faults.FreedReceive)):
-        return [fault.receive.rank]
-    if isinstance(fault, (faults.Unfinished, faults.Unwaited, faults.HeldLock, faults.NotFinalized)):
-        return [fault.rank]
-    return [party.rank for party in _parties(fault)]
-
-
-def _culprits(fault: faults.Mistake) -> list[int]:
-    return minority(fault.sides) if isinstance(fault, (faults.Mismatch, faults.LateMismatch)) else _involved(fault)
-
-
-def _likewise(alike: Sequence[faults.Mistake]) -> str:
+def _likewise(alike: Sequence[Description]) -> str:
     if len(alike) == 1:
         return ""
-    others = {rank for fault in alike[1:] for rank in _involved(fault)}.difference(_involved(alike[0]))
+    others = {rank for each in alike[1:] for rank in each.ranks}.difference(alike[0].ranks)
     return f"; likewise {ranks.phrase(others)}" if others else f"; and {len(alike) - 1} more like it"
 
 
@@ -280,11 +250,11 @@ def _unseen(runs: Sequence[Run]) -> tuple[int, ...]:
     return tuple(sorted(set(itertools.islice(members, MAX_UNSEEN))))
 
 
-def _unchecked(found: Sequence[faults.Fault], teller: Teller) -> list[str]:
+def _unchecked(found: Sequence[faults.Fault], wording: _Wording) -> list[str]:
     members: dict[tuple[str, str], set[int]] = {}
     for fault in found:
         if isinstance(fault, faults.Unchecked):
-            members.setdefault((fault.reason, teller.communicator(fault.comm)), set()).add(fault.rank)
+            members.setdefault((fault.reason, wording.communicator(fault.comm)), set()).add(fault.rank)
     sentences = [UNCHECKED[why].format(ranks=ranks.phrase(who), comm=comm) for (why, comm), who in members.items()]
     if len(sentences) > MAX_LISTED:
         rest = plural(len(sentences) - MAX_LISTED, "more communicator")
@@ -292,43 +262,58 @@ def _unchecked(found: Sequence[faults.Fault], teller: Teller) -> list[str]:
     return sentences
 
 
+def _unmatched(rules: Collection[Rule]) -> str:
+    numbers = ranks.spell_ranges(ranks.as_set(rule.number for rule in rules))
+    lines, them = ("line", "it") if len(rules) == 1 else ("lines", "them")
+    return f"note: {lines} {numbers} of the --ignore file matched no finding; correct {them}, or remove {them}"
+
+
 def explain(runs: Sequence[Run], found: Sequence[faults.Fault], lines: Lines, rules: Sequence[Rule]) -> Diagnosis:
     """The job has ended, so there is no verdict on it."""
-    teller = Teller(lines)
-    folded: dict[object, list[faults.Mistake]] = {}
+    wording = _Wording(lines)
+    folded: dict[object, tuple[faults.Fault, list[Description]]] = {}  # With the first of each.
     for fault in found:
         if not isinstance(fault, faults.Unchecked):
-            folded.setdefault((type(fault), _likeness(fault)), []).append(fault)
+            told = wording.describe(fault)
+            folded.setdefault((type(fault), told.likeness or frozenset(told.sites)), (fault, []))[1].append(told)
 
     findings: list[Finding] = []
     notes = []
     culprits: set[int] = set()
     places: dict[tuple[str, int], Frame] = {}
-    for alike in folded.values():
-        kind, message, sites = teller.tell(alike[0])
-        message += _likewise(alike)
+    unmatched = set(rules)
+    for first, alike in folded.values():
+        kind, message, sites = alike[0].kind, alike[0].message + _likewise(alike), alike[0].sites
         frames = [lines(site) for site in sites if site]
         is_librarys = bool(sites) and all(site and libraries.is_in_library(site) for site in sites)
-        is_slight = kind in ADVICE or (isinstance(alike[0], faults.SharedBuffer) and alike[0].awaits_reply)
-        if any(rule.ignores(kind, frames) for rule in rules) or (is_librarys and is_slight):
+        is_slight = kind in ADVICE or (isinstance(first, faults.SharedBuffer) and first.awaits_reply)
+        matching = {rule for rule in rules if rule.ignores(kind, frames)}
+        unmatched -= matching
+        if matching or (is_librarys and is_slight):
             continue
         if is_librarys or kind in ADVICE:
             notes.append(f"note: {message}. {ADVICE.get(kind, IN_A_LIBRARY)} [{kind}]")
             continue
-        culprits = culprits if findings else {rank for fault in alike for rank in _culprits(fault)}
-        findings.append(Finding(kind, tuple(sorted({rank for fault in alike for rank in _involved(fault)})), message))
+        culprits = (
+            culprits
+            if findings
+            else {rank for each in alike for rank in (each.ranks if each.culprits is None else each.culprits)}
+        )
+        findings.append(Finding(kind, tuple(sorted({rank for each in alike for rank in each.ranks})), message))
         for frame in frames if len(findings) <= MAX_FINDINGS else ():
             if frame.file and frame.line:
                 places[frame.file, frame.line] = Frame(frame.function, frame.file, frame.line)
     if len(notes) > MAX_NOTES:
         notes[MAX_NOTES:] = [f"{plural(len(notes) - MAX_NOTES, 'more note')} left out; hide those above with --ignore"]
+    if unmatched and any(run.journals for run in runs):
+        notes.append(_unmatched(unmatched))
 
     return Diagnosis(
         "unknown",
         findings=tuple(findings[:MAX_FINDINGS]),
         unseen=_unseen(runs),
         summary=f"Check: {plural(len(findings), 'error')} that MPI let pass.",
-        limits=(*notes, *_gaps(runs), *_unchecked(found, teller)),
+        limits=(*notes, *_gaps(runs), *_unchecked(found, wording)),
         culprits=tuple(sorted(culprits)),
         places=tuple(places.values()),
     )

@@ -17,7 +17,7 @@ from ...model.calls import Trait
 from ...proof.collectives import CollectiveInstance, Round, Signature
 from ...proof.job import GlobalCommunicator, Job
 from . import phrases
-from .phrases import at, with_verb
+from .phrases import at, collective_among, with_verb
 from .story import Story, story
 
 MAX_SIDES = 4
@@ -33,19 +33,6 @@ def _may_be_left_early(function: str) -> bool:
     return calls.has(function, Trait.TO_ROOT | Trait.FROM_ROOT)
 
 
-def _call_among(signature: Signature, all_sides: Sequence[Signature]) -> str:
-    """The function, with those of its arguments in which it differs from the other calls of that function."""
-    namesakes = [side for side in all_sides if side.function == signature.function]
-    details = []
-    if len({side.root for side in namesakes}) > 1:
-        details.append(f"root {signature.root}")
-    if len({side.operation for side in namesakes}) > 1:
-        details.append(f"{signature.operation}")
-    if len({side.bytes for side in namesakes}) > 1:
-        details.append(f"{signature.bytes} bytes")
-    return signature.function + (f" with {' and '.join(details)}" if details else "")
-
-
 def _by_line(round_: Round) -> dict[tuple[Signature, str], tuple[list[int], Frame | None]]:
     lines: dict[tuple[Signature, str], tuple[list[int], Frame | None]] = {}
     for signature, side in round_.sides.items():
@@ -55,9 +42,8 @@ def _by_line(round_: Round) -> dict[tuple[Signature, str], tuple[list[int], Fram
 
 
 def _calls_in(round_: Round) -> str:
-    sides = list(round_.sides)
     parts = (
-        f"{ranks.phrase(members)} called {_call_among(signature, sides)}{place}"
+        f"{ranks.phrase(members)} called {collective_among(signature, round_.sides)}{place}"
         for (signature, place), (members, _) in _by_line(round_).items()
     )
     return ", but ".join(parts)
@@ -72,7 +58,7 @@ def _mismatch_headline(culprits: Sequence[int], sides: dict[Signature, list[int]
     if len(sides) != 2:
         return f"{with_verb(culprits, 'calls', 'call')} other collectives than the rest" if culprits else None
     (odd, few), (usual, many) = sorted(sides.items(), key=lambda side: len(side[1]))
-    theirs, others = _call_among(odd, list(sides)), _call_among(usual, list(sides))
+    theirs, others = collective_among(odd, sides), collective_among(usual, sides)
     return f"{ranks.phrase(few)} called {theirs} where {ranks.phrase(many)} called {others}"
 
 
@@ -106,7 +92,7 @@ def different_collectives(job: Job, finding: DifferentCollectives) -> Story:
     headline = _mismatch_headline(finding.culprits, sides)
     functions = {signature.function for signature in sides}
     if len(functions) == 1:
-        parts = (f"{ranks.phrase(members)} called {_call_among(side, list(sides))}" for side, members in sides.items())
+        parts = (f"{ranks.phrase(members)} called {collective_among(side, sides)}" for side, members in sides.items())
         message = f"ranks gave one collective different arguments {_on(finding.communicator)}: {', but '.join(parts)}"
         return story(finding, "collective-mismatch", message, headline)
     if len(sides) == 2 and any(map(_may_be_left_early, functions)):

@@ -6,14 +6,16 @@ import re
 from collections.abc import Iterable, Sequence
 
 from ...explain import standstills
-from ...model import Communicator, Frame, Process, SystemCall, Thread, ranks, stacks
+from ...model import Collective, Communicator, Frame, Process, SystemCall, Thread, ranks, stacks
 from ...proof.blocked_calls import current_call
+from ...proof.collectives import Signature
 from ...proof.job import Job
 from ..style import PLAIN
 
 # What Open MPI calls a communicator that the program has not named.
 MADE_UP_NAME = re.compile(r"MPI COMM(UNICATOR)? .*")
 MAX_PLACES = 4
+UNKNOWN_SIZE = "an unknown size"
 LONGEST_CAUSE = 100  # With the verdict before it, a headline then fits a wide terminal.
 
 
@@ -42,6 +44,20 @@ def communicator(comm: Communicator) -> str:
     if comm.site and comm.site.file:
         return f"the {comm.kind} made{at(comm.site)} ({members})"
     return f"a {comm.kind} of {members}"
+
+
+def differing_arguments(call: Collective | Signature, others: Iterable[Collective | Signature]) -> list[str]:
+    """Those in which a collective differs from the other calls of that function."""
+    size = UNKNOWN_SIZE if call.bytes is None else f"{call.bytes} bytes"
+    texts = {"root": f"root {call.root}", "operation": f"{call.operation}", "bytes": size}
+    namesakes = [other for other in others if other.function == call.function]
+    return [text for name, text in texts.items() if any(getattr(n, name) != getattr(call, name) for n in namesakes)]
+
+
+def collective_among(call: Collective | Signature, others: Iterable[Collective | Signature]) -> str:
+    """Such as "MPI_Bcast with root 1"."""
+    details = differing_arguments(call, others)
+    return call.function + (f" with {' and '.join(details)}" if details else "")
 
 
 def system_call(sleep: SystemCall) -> str:
