@@ -249,6 +249,17 @@ def interleaved(native: Sequence[Frame], python: Sequence[Frame]) -> list[Frame]
     return stack
 
 
+def outside_call(thread: Thread) -> list[Frame]:
+    """The frames outside its MPI call, innermost first, in which Python's stand for the interpreter's."""
+    native = thread.frames[mpi_depth(thread.frames) if thread.call else 0 :]
+    return interleaved(native, thread.python) if thread.python else list(native)
+
+
+def source_line(frame: Frame) -> Frame:
+    """Only its function, file and line, which are the same on every rank."""
+    return Frame(frame.function, frame.file, frame.line)
+
+
 def is_whole(thread: Thread) -> bool:
     """Whether the stack of a thread other than the main one reaches its start, with every frame's module known.
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ..base import demangle
 from ..base.text import safe
-from ..model import Call, Frame
+from ..model import Call, Finding, Frame
 
 # The same as gdb's own defaults, where gdb has the style.
 DEFAULT_COLOURS = {
@@ -39,6 +39,14 @@ class Style:
         for row in rows:
             cells = (self(*row[i]) + " " * (widths[i] - _width(safe(row[i][0]))) for i in kept)
             yield (indent + "  ".join(cells)).rstrip()
+
+    def sections(self, by_heading: Mapping[str, Sequence[str]]) -> Iterator[str]:
+        """One that has no lines is left out."""
+        for heading, lines in by_heading.items():
+            yield from ("", self(heading, "title"), *lines) if lines else ()
+
+    def findings(self, findings: Iterable[Finding]) -> list[str]:
+        return [f"  {self(finding.kind, 'variable')}: {self(finding.message)}" for finding in findings]
 
     def place(self, frame: Frame | Call) -> str:
         """Such as "halo.c:31"; empty if there is no line information."""

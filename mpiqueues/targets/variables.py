@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..model import Frame, Scope, Variable
+from ..model import Frame, Scope, Variable, stacks
 from . import expressions, sources
 from .expressions import Evaluation, Found, Kind, NoSuchName, Reader, Unreadable
 
@@ -57,7 +57,7 @@ def scopes(viewpoints: Sequence[Viewpoint], questions: Sequence[Question]) -> tu
         open_questions = [question for question in open_questions if question not in asked]
         if asked or depth < MAX_FRAMES:
             by_name = {each.name: each for each in (*_locals(viewpoint), *_answers(viewpoint, asked))}
-            found.append(Scope(Frame(frame.function, frame.file, frame.line), tuple(by_name.values())))
+            found.append(Scope(stacks.source_line(frame), tuple(by_name.values())))
     return tuple(found)
 
 

@@ -49,15 +49,9 @@ def _most_telling(frames: Sequence[Frame]) -> Frame | None:
     return next(own, None) or next(python, None) or next(iter(named or frames), None)
 
 
-def _outer_frames(thread: Thread) -> list[Frame]:
-    """Those outside its MPI call, in which Python's stand for the interpreter's."""
-    native = thread.frames[stacks.mpi_depth(thread.frames) if thread.call else 0 :]
-    return stacks.interleaved(native, thread.python) if thread.python else list(native)
-
-
 def site_of(thread: Thread) -> Site:
     call = (thread.call.function or UNNAMED_CALL) if thread.call else None
-    frames = [frame for frame in _outer_frames(thread) if not stacks.is_system(frame)]
+    frames = [frame for frame in stacks.outside_call(thread) if not stacks.is_system(frame)]
     callers = [frame for frame in frames if not is_wrapper(_name(frame))] if call else []
     place = _most_telling(callers or frames)
     if place is None:
@@ -75,7 +69,7 @@ def site_of(thread: Thread) -> Site:
 
 def path_of(thread: Thread) -> str:
     """Outermost first, without the C library's start and without the MPI's internals."""
-    frames = _outer_frames(thread)
+    frames = stacks.outside_call(thread)
     if len(frames) > 2 and stacks.is_system(frames[-2]) and not stacks.is_system(frames[-1]):
         frames.pop()  # It is _start, which has no name in a stripped program.
     while len(frames) > 1 and stacks.is_system(frames[-1]):

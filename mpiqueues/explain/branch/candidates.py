@@ -51,26 +51,24 @@ def trail_of(process: Process) -> Trail:
     if not process.threads:
         return ()
     thread = stacks.stuck_thread(process)
-    frames: Sequence[Frame] = thread.frames[stacks.mpi_depth(thread.frames) if thread.call else 0 :]
-    frames = stacks.interleaved(frames, thread.python) if thread.python else frames
+    frames = stacks.outside_call(thread)
     inner = [thread.call.function if thread.call else None, *(frame.function for frame in frames)]
     steps = [
-        Step(Frame(frame.function, frame.file, frame.line), called and demangle.short(called))
+        Step(stacks.source_line(frame), called and demangle.short(called))
         for frame, called in zip(frames, inner)
         if frame.line and stacks.is_own(frame)
     ]
     return tuple(reversed(steps))
 
 
-def _is_same_function(one: Step, other: Step) -> bool:
-    return (one.place.function, one.place.file) == (other.place.function, other.place.file)
-
-
 def common_depth(first: Trail, second: Trail) -> int:
     """The index of the deepest frame that both have; -1 if there is none."""
-    pairs = list(zip(first, second))
-    equal = len(list(itertools.takewhile(lambda pair: pair[0].place == pair[1].place, pairs)))
-    return equal if equal < len(pairs) and _is_same_function(*pairs[equal]) else equal - 1
+    depth = -1
+    for (one, _), (other, _) in zip(first, second):
+        depth += (one.function, one.file) == (other.function, other.file)
+        if one != other:
+            break
+    return depth
 
 
 def _is_plain_call(site: Node, step: Step) -> bool:

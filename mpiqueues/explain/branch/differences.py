@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from ... import codec
 from ...model import Difference, Frame, Scope, Value, Variable, ranks
 from ...targets import sources
 from . import names, syntax
 
 MAX_VALUES = 3  # On one side, for a variable that no condition names.
-MAX_DIFFERENCES = 12
 NOT_FINITE = ("nan", "inf", "-inf")
 HIDDEN = re.compile(r"string \d+")
 
@@ -72,9 +71,13 @@ def is_rank(difference: Difference) -> bool:
     return len(values) > 1 and all([value.text] == list(map(str, ranks.members(value.ranks))) for value in values)
 
 
+def sets_apart(difference: Difference) -> bool:
+    return differs(difference) and not is_rank(difference)
+
+
 def _is_telling(difference: Difference) -> bool:
     """Many variables differ on every rank. One stands out only where the others agree, which takes two of them."""
-    if not differs(difference) or is_rank(difference):
+    if not sets_apart(difference):
         return False
     agree = any(ranks.count(value.ranks) > 1 for value in (*difference.culprits, *difference.others))
     if len(difference.others) > 1 and all(ranks.count(value.ranks) == 1 for value in difference.others):
@@ -84,26 +87,19 @@ def _is_telling(difference: Difference) -> bool:
 
 def among_locals(scopes: Scopes, side: Collection[int], asked: Collection[str]) -> Iterator[Difference]:
     """Innermost first. `asked` are the expressions that are no variables of the frames."""
-    seen: dict[tuple[Frame, str, int | None], dict[int, tuple[Variable, Frame]]] = {}
+    seen: dict[tuple[Frame, str, int | None], dict[int, tuple[Variable, Frame]]] = defaultdict(dict)
     for rank in sorted(scopes, key=lambda rank: rank not in side):
         for scope in scopes[rank]:
             function = Frame(scope.frame.function, scope.frame.file)
             for variable in scope.variables:
                 if variable.declared and (variable.name.isidentifier() or variable.name not in asked):
-                    seen.setdefault((function, variable.name, variable.declared), {}).setdefault(
-                        rank, (variable, scope.frame)
-                    )
-    count = 0
+                    seen[function, variable.name, variable.declared].setdefault(rank, (variable, scope.frame))
     for (function, name, _), by_rank in seen.items():
-        if len({variable.value for variable, _ in by_rank.values()}) == 1:
+        values = {rank: variable.value for rank, (variable, _) in by_rank.items()}
+        if len(set(values.values())) == 1:
             continue
-        difference = compared(name, function, {rank: variable.value for rank, (variable, _) in by_rank.items()}, side)
-        if (
-            count < MAX_DIFFERENCES
-            and _is_telling(difference)
-            and all(is_surely_set(*each) for each in set(by_rank.values()))
-        ):
-            count += 1
+        difference = compared(name, function, values, side)
+        if _is_telling(difference) and all(is_surely_set(*each) for each in set(by_rank.values())):
             yield difference
 
 
@@ -122,14 +118,9 @@ def kept(rank: int, scopes: Sequence[Scope], differences: Sequence[Difference]) 
         for value in (*each.culprits, *each.others)
         if rank in ranks.members(value.ranks)
     }
-    return tuple(
-        codec.replace(
-            scope,
-            variables=tuple(
-                Variable(v.name, shown[key], v.declared)
-                for v in scope.variables
-                if (key := (scope.frame.function, v.name)) in shown
-            ),
-        )
-        for scope in (scopes if shown else ())
-    )
+
+    def with_shown(scope: Scope) -> Scope:
+        named = ((each, shown.get((scope.frame.function, each.name))) for each in scope.variables)
+        return Scope(scope.frame, tuple(Variable(v.name, text, v.declared) for v, text in named if text is not None))
+
+    return tuple(map(with_shown, scopes)) if shown else ()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from ...model import Branch, Diagnosis, Difference, Frame, Process, Snapshot, ranks
 from ...proof import folding
@@ -17,6 +16,7 @@ from .differences import Scopes
 from .names import Alias, Named
 
 MAX_CULPRITS, MAX_OTHERS = 4, 12  # The ranks that are read.
+MAX_DIFFERENCES = 12  # Among the variables that the condition does not name.
 OR = re.compile(r"\|\||\bor\b", re.IGNORECASE)
 TRUTHS = {"true": True, "True": True, "false": False, "False": False}
 FALSE_VALUES = ("0", "NULL", "None", "empty", '""')
@@ -28,18 +28,11 @@ def _spread(indices: list[int], most: int) -> list[int]:
     return [indices[step * (len(indices) - 1) // (most - 1)] for step in range(most)]
 
 
-class Lookup(NamedTuple):
-    """One way to read what a condition names."""
-
-    place: Frame  # In the function to ask.
-    alias: Alias
-
-
-def _lookups(candidate: Candidate, expression: str) -> Iterator[Lookup]:
-    """In the condition's own frame, and then in those that outlive it."""
+def _lookups(candidate: Candidate, expression: str) -> Iterator[tuple[Frame, Alias]]:
+    """The ways to read what a condition names: in its own frame, and then in those that outlive it."""
     aliases, trail = [Alias(expression)], candidate.trail
     for inner, outer in zip(trail[::-1], (*trail[-2::-1], None)):
-        yield from (Lookup(inner.place, alias) for alias in aliases)
+        yield from ((inner.place, alias) for alias in aliases)
         site, call = inner.site, outer and outer.site
         if site is None or call is None or call.type not in syntax.CALLS:
             return
@@ -66,9 +59,8 @@ def _has_tested(candidate: Candidate, named: Named, standing: Frame) -> bool:
     if site is None or (standing.line or 0) < candidate.guard.line:
         return False
     around, way = syntax.guards(site), syntax.guards(candidate.guard.statement)
-    has_passed_all = candidate.guard._replace(arm=0) in around and not OR.search(
-        syntax.text_of(candidate.guard.condition or site)
-    )
+    has_no_or = not OR.search(syntax.text_of(candidate.guard.condition or site))
+    has_passed_all = has_no_or and candidate.guard._replace(arm=0) in around
     return way == around[: len(way)] and (named.is_always_used or has_passed_all)
 
 
@@ -96,12 +88,10 @@ class Inquiry:
     @property
     def questions(self) -> list[Question]:
         asked = (
-            Question(
-                lookup.place.function, lookup.alias.expression, lookup.place.line if each.kind == "faulted" else None
-            )
+            Question(place.function, alias.expression, place.line if each.kind == "faulted" else None)
             for each in self._candidates
             for named in filter(None, (*_named_by(each), _whole_condition(each)))
-            for lookup in _lookups(each, named.expression)
+            for place, alias in _lookups(each, named.expression)
         )
         return list(dict.fromkeys(asked))
 
@@ -115,11 +105,8 @@ class Inquiry:
                 variable = scope and next((v for v in scope.variables if v.name == alias.expression), None)
                 if not scope or not variable or (alias.is_shared and variable.declared):
                     continue
-                if (
-                    index
-                    or _has_tested(candidate, named, scope.frame)
-                    or differences.is_surely_set(variable, scope.frame)
-                ):
+                was_used = index or _has_tested(candidate, named, scope.frame)
+                if was_used or differences.is_surely_set(variable, scope.frame):
                     seen[rank] = variable.value
         return seen
 
@@ -152,30 +139,25 @@ class Inquiry:
         merits = []
         for candidate, its in zip(self._candidates, values):
             decides = self._decides(candidate, scopes)
-            differs = any(differences.differs(each) and not differences.is_rank(each) for each in its)
+            differs = any(map(differences.sets_apart, its))
             merits.append((decides is True, differs, decides is None, candidate.is_reached))
         best = merits.index(max(merits))
         candidate, (decides, _, _, is_reached) = self._candidates[best], merits[best]
         is_certain = merits.count(merits[best]) == 1 and (decides or is_reached)
-        text = (
-            sources.line(candidate.place)
-            if candidate.kind == "faulted"
-            else syntax.quoted(candidate.guard, candidate.place.file)
-        )
+        place = candidate.place
+        text = sources.line(place) if candidate.kind == "faulted" else syntax.quoted(candidate.guard, place.file)
         both = ranks.as_set(self._side), ranks.as_set(self._other_way)
-        return Branch(candidate.kind, candidate.place, text, *both, is_certain, tuple(values[best]))
+        return Branch(candidate.kind, place, text, *both, is_certain, tuple(values[best]))
 
     def conclude(self, scopes: Scopes) -> tuple[Branch | None, tuple[Difference, ...]]:
         """The variables that the condition names come first among the differences."""
         branch = self._branch(scopes)
-        found = [
-            each
-            for each in (branch.values if branch else ())
-            if differences.differs(each) and not differences.is_rank(each)
-        ]
+        named = branch.values if branch else ()
+        found = list(filter(differences.sets_apart, named))
         asked = {question.expression for question in self.questions}
-        told = {(each.name, each.culprits) for each in (branch.values if branch else ())}
-        for each in differences.among_locals(scopes, self._culprits or self._side, asked):
+        told = {(each.name, each.culprits) for each in named}
+        among_locals = differences.among_locals(scopes, self._culprits or self._side, asked)
+        for each in itertools.islice(among_locals, MAX_DIFFERENCES):
             found += [] if (each.name, each.culprits) in told else [each]
             told.add((each.name, each.culprits))
         return branch, tuple(found)

@@ -67,10 +67,8 @@ def _paths(node: Node, is_fortran: bool, is_always_used: bool) -> Iterator[Named
         parts = [] if READABLE_CALL.fullmatch(text) else parts
     elif is_call:
         function = syntax.callee(node)
-        parts = [
-            *(function.named_children[:1] if function.type in ("field_expression", "attribute") else ()),
-            *parts[1:],
-        ]
+        receiver = function.named_children[:1] if function.type in ("field_expression", "attribute") else []
+        parts = receiver + parts[1:]
     is_short_circuit = any(child.type.lower() in SHORT_CIRCUITS for child in node.children)
     for index, part in enumerate(parts):
         yield from _paths(part, is_fortran, is_always_used and not (index and is_short_circuit))
@@ -144,11 +142,10 @@ def _parameters(function: Node) -> list[str]:
 def _locals(function: Node) -> set[str]:
     found: set[str | None] = set()
     for node in syntax.within(function):
+        left = node.child_by_field_name("left")
         if node.type in ("declaration", "variable_declaration", "for_range_loop"):
             found.update(map(_declared_name, node.children_by_field_name("declarator")))
-        elif node.type in ("assignment", "augmented_assignment", "for_statement") and (
-            left := node.child_by_field_name("left")
-        ):
+        elif left and node.type in ("assignment", "augmented_assignment", "for_statement"):
             found.add(text_of(left))
     return {name for name in found if name}
 

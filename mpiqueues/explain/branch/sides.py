@@ -38,7 +38,7 @@ def _is_blocked(process: Process) -> bool:
 def _at_fault(process: Process, trail: Trail) -> Iterator[Candidate]:
     """The statement that got a signal stands in for a condition. A rank that gave up did so under a real one."""
     origin = process.abnormal and process.abnormal.origin
-    steps = [step for step in trail if not origin or step.place == Frame(origin.function, origin.file, origin.line)]
+    steps = [step for step in trail if not origin or step.place == stacks.source_line(origin)]
     site = steps[-1].site if steps and (origin or process.failure) else None
     if site is None:
         return

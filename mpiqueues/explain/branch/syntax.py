@@ -179,8 +179,7 @@ def last_name(text: str) -> str:
 
 def site(place: Frame, called: str | None) -> Node | None:
     """The code at which a frame stands: the call of that name on its line, if there is one."""
-    root = _tree(place.file) if place.file and place.line else None
-    if root is None or not place.line:
+    if not place.file or not place.line or (root := _tree(place.file)) is None:
         return None
     row, covering, unexplored = place.line - 1, [], [root]
     while unexplored:
@@ -205,11 +204,8 @@ def jumps(function: Node) -> Iterator[Jump]:
         if word in ("return", "go"):
             yield Jump(around[-1], node, None, False)
         elif node.type != "keyword_statement" or word != "continue":  # Fortran's does nothing.
-            ends = [
-                each
-                for each in around
-                if each.is_loop or (word == "break" and each.statement.type == "switch_statement")
-            ]
+            switches = ("switch_statement",) if word == "break" else ()
+            ends = [each for each in around if each.is_loop or each.statement.type in switches]
             if ends and ends[-1].is_loop:
                 yield Jump(around[-1], node, ends[-1], word in ("break", "exit"))
 

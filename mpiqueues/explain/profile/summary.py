@@ -200,17 +200,14 @@ def _headline(
 ) -> tuple[str, str]:
     sampled = [rank for level in by_level for rank in level]
     share = in_mpi(totals, sampled)
-    too_few = "unknown", "too few samples to tell yet; sample for longer, or raise --rate"
     if share.samples < 3 * max(len(sampled), 1):
-        return too_few
+        return "unknown", "too few samples to tell yet; sample for longer, or raise --rate"
     if not share.hits:
         return "computing", f"no sample found a rank in MPI: {ranks.phrase(sampled)} {_whereabouts(totals, sampled)}"
     if seconds := _still_seconds(totals):
         detail = f": {_waiting_for(totals, found)}" if found else ""
-        return (
-            "still",
-            f"nothing has been seen to move for {seconds:.0f} s{detail}; `mpiqueues show` says if it is hung",
-        )
+        advice = "`mpiqueues show` says if it is hung"
+        return "still", f"nothing has been seen to move for {seconds:.0f} s{detail}; {advice}"
     if found:
         return "imbalanced", _waiting_for(totals, found)
     lacks_cpus = any(warnings.lack_of_cpus(totals.ranks))
@@ -222,10 +219,8 @@ def _headline(
         )
     if len(by_level) > 1:
         least, most = in_mpi(totals, by_level[0]).value, in_mpi(totals, by_level[-1]).value
-        return (
-            "imbalanced",
-            f"ranks spend from {least:.0%} to {most:.0%} of their time in MPI, but none holds up the rest",
-        )
+        text = f"ranks spend from {least:.0%} to {most:.0%} of their time in MPI, but none holds up the rest"
+        return "imbalanced", text
     if share.samples < FEWEST_SAMPLES * len(sampled):
         return "unknown", f"ranks spend {share.value:.0%} of their time in MPI; too few samples yet to compare them"
     text = f"balanced: no rank stands out, and they spend {share.value:.0%} of their time in MPI"
@@ -240,9 +235,8 @@ def _headline(
 
 def _gain(figures: Efficiency, culprits: Sequence[int]) -> str:
     """What could be saved, and then POP's two figures."""
-    balancing = (
-        f"balancing {ranks.phrase(culprits) if culprits else 'the load'} would save up to {figures.by_balancing:.0%}"
-    )
+    what = ranks.phrase(culprits) if culprits else "the load"
+    balancing = f"balancing {what} would save up to {figures.by_balancing:.0%}"
     is_uneven = culprits or figures.by_balancing >= max(1 - figures.communication, WORTH_GAINING)
     if figures.slowest_changes and is_uneven:
         text = f"{balancing}, and balancing each step up to {figures.by_balancing_steps:.0%}"

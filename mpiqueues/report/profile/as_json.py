@@ -8,7 +8,7 @@ from typing import Any
 
 from ...explain.profile import warnings
 from ...explain.profile.efficiency import Efficiency
-from ...explain.profile.summary import Group, Memory, Queue, Summary, in_mpi, memory_of, queues_of
+from ...explain.profile.summary import Group, Queue, Summary, in_mpi, memory_of, queues_of
 from ...model import QUEUES, ranks
 
 SCHEMA = 1
@@ -17,10 +17,6 @@ SCHEMA = 1
 def _queues(queues: Iterable[Queue]) -> dict[str, Any]:
     found = {queue.name: {"length": queue.length, "trend": queue.trend} for queue in queues}
     return {name: found.get(name) for name in QUEUES}
-
-
-def _memory(memory: Memory | None) -> dict[str, Any] | None:
-    return memory._asdict() if memory else None
 
 
 def _efficiency(figures: Efficiency) -> dict[str, Any]:
@@ -36,7 +32,7 @@ def _efficiency(figures: Efficiency) -> dict[str, Any]:
 
 def _rank(summary: Summary, rank: int) -> dict[str, Any]:
     totals = summary.totals.ranks[rank]
-    share = in_mpi(summary.totals, [rank])
+    share, memory = in_mpi(summary.totals, [rank]), memory_of(summary.totals, [rank])
     return {
         "world_rank": rank,
         "host": totals.latest.host,
@@ -45,7 +41,7 @@ def _rank(summary: Summary, rank: int) -> dict[str, Any]:
         "in_mpi": round(share.value, 4) if share.samples else None,
         "margin": round(share.margin, 4),
         "queues": _queues(queues_of(summary.totals, [rank])),
-        "memory": _memory(memory_of(summary.totals, [rank])),
+        "memory": memory._asdict() if memory else None,
         "cpus": ranks.spell_ranges(totals.latest.cpus, most=len(totals.latest.cpus)),
         "on_cpu": round(totals.running / totals.seconds, 4) if totals.seconds else None,
         "waiting_for_cpu": round(warnings.cpu_wait(totals), 4) if totals.seconds else None,
@@ -65,7 +61,7 @@ def _group(group: Group) -> dict[str, Any]:
         "margin": round(group.in_mpi.margin, 4),
         "places": places,
         "queues": _queues(group.queues),
-        "memory": _memory(group.memory),
+        "memory": group.memory._asdict() if group.memory else None,
     }
 
 

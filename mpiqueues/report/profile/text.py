@@ -7,7 +7,6 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from ...base.text import plural, safe
-from ...explain.profile.imbalance import Share
 from ...explain.profile.summary import Group, Place, Summary, describe, describe_chain
 from ...explain.profile.warnings import spell_bytes
 from ...model import ranks
@@ -47,15 +46,7 @@ def _lines_of(place: Place, width: int) -> list[str]:
     return textwrap.wrap(" ".join(words), width, initial_indent=share, subsequent_indent=indent, break_on_hyphens=False)
 
 
-def percentage(share: Share) -> str:
-    return f"{share.value:4.0%} ±{100 * share.margin:.0f}"
-
-
-def main_places(group: Group) -> list[Place]:
-    return [group.places[0], *(place for place in group.places[1:MAX_PLACES] if place.share >= SMALLEST_PLACE)]
-
-
-def peers(place: Place) -> str:
+def _peers(place: Place) -> str:
     if place.peers is None:
         return "unknown" if place.is_waiting else ""
     return spell(place.peers)
@@ -82,15 +73,15 @@ def rows(group: Group, width: int) -> list[list[Cell]]:
     """The cells under `HEADINGS`. `width` is that of the column of places."""
     where: list[Cell] = []
     awaited: list[Cell] = []
-    for place in main_places(group):
+    for place in (group.places[0], *(each for each in group.places[1:MAX_PLACES] if each.share >= SMALLEST_PLACE)):
         style = "function" if place.site.call else "filename"
-        for line, ranks_line in itertools.zip_longest(_lines_of(place, width), _wrapped(peers(place)), fillvalue=""):
+        for line, ranks_line in itertools.zip_longest(_lines_of(place, width), _wrapped(_peers(place)), fillvalue=""):
             where.append((line, style))
             awaited.append((ranks_line, ""))
     memory = group.memory
     columns = [
         [(line, "highlight" if group.is_culprit else "") for line in _wrapped(spell(group.ranks))],
-        [(percentage(group.in_mpi), "")],
+        [(f"{group.in_mpi.value:4.0%} ±{100 * group.in_mpi.margin:.0f}", "")],
         where,
         awaited,
         [(spell_bytes(memory.bytes), ""), *_trend(memory.trend)] if memory else [("unknown", "")],
@@ -129,11 +120,6 @@ def render(summary: Summary, style: Style, width: int) -> Iterator[str]:
         yield from ("", *style.table(table, GAP))
     if rest := summary.groups[MAX_GROUPS:]:
         yield f"  ... and {plural(sum(len(group.ranks) for group in rest), 'more rank')} (--json has them all)"
-    sections = {
-        "Warnings": [f"  {style(w.kind, 'variable')}: {style(w.message)}" for w in summary.warnings],
-        "Notes": [f"  {style(note)}" for note in summary.notes],
-    }
-    for heading, lines in sections.items():
-        if lines:
-            yield from ("", style(heading, "title"), *lines)
+    notes = [f"  {style(note)}" for note in summary.notes]
+    yield from style.sections({"Warnings": style.findings(summary.warnings), "Notes": notes})
     yield from ("", style(overview(summary), "metadata"))

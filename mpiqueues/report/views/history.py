@@ -82,11 +82,7 @@ def render(snapshot: Snapshot, style: Style) -> Iterator[str]:
         yield f"  {style(table.title)}"
         heading = [("call", "metadata"), *((text, "title") for text, _ in table.headings), ("", "")]
         rows = [
-            [
-                (row.label, "metadata"),
-                *((cell, "") for cell in row.cells),
-                (f"<- {PARTED}" * row.is_parting, "highlight"),
-            ]
-            for row in table.rows
+            [(label, "metadata"), *((cell, "") for cell in cells), (f"<- {PARTED}" * is_parting, "highlight")]
+            for label, cells, is_parting in table.rows
         ]
         yield from style.table([heading, *rows], "    ")

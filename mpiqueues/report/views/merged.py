@@ -50,9 +50,9 @@ def _without_insides(frames: Sequence[Frame]) -> Iterator[Frame]:
 
 def _path(thread: Thread, everything: bool) -> list[Frame]:
     """Outermost first. MPI's own frames differ from moment to moment, so the call stands for them."""
-    frames: Sequence[Frame] = thread.frames[stacks.mpi_depth(thread.frames) if thread.call else 0 :]
+    frames = stacks.outside_call(thread)
     if thread.python:  # Beside Python's frames, native ones without a name say nothing.
-        frames = [frame for frame in stacks.interleaved(frames, thread.python) if frame.function]
+        frames = [frame for frame in frames if frame.function]
     frames = [f for f in reversed(frames) if f.function not in STARTUP and (f.function or not stacks.is_system(f))]
     if [frame.function for frame in frames[:2]] == ["main", "main"]:  # gfortran's own, which calls the main program.
         del frames[0]
@@ -114,12 +114,9 @@ def rows(root: Branch, most: int | None = MOST_BRANCHES) -> Iterator[tuple[int, 
 
 
 def render(processes: Sequence[Process], style: Style, everything: bool) -> Iterator[str]:
-    lines = [
-        (
-            ranks.phrase(members) if members else "",
-            "  " * depth + (f"... {frame} more places" if isinstance(frame, int) else style.frame(frame, everything)),
-        )
-        for depth, members, frame in rows(merge(processes, everything), None if everything else MOST_BRANCHES)
-    ]
+    lines = []
+    for depth, members, frame in rows(merge(processes, everything), None if everything else MOST_BRANCHES):
+        text = f"... {frame} more places" if isinstance(frame, int) else style.frame(frame, everything)
+        lines.append((ranks.phrase(members) if members else "", "  " * depth + text))
     width = min(max((len(label) for label, _ in lines), default=0), 28)
     yield from (f"  {label:<{width}}  {text}" for label, text in lines)

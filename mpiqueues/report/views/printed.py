@@ -28,33 +28,28 @@ def _on(group: Group) -> str:
     return f"{group.value} on {ranks.phrase(group.ranks)}"
 
 
+def _function(name: str, style: Style) -> str:
+    return style(demangle.short(name), "function")
+
+
 def render(
     expression: str, groups: Sequence[Group], problems: Sequence[str], style: Style, everything: bool
 ) -> Iterator[str]:
     read = [group for group in groups if group.value is not None]
     functions = {group.function for group in read}
-    where = (
-        f", in {style(demangle.short(read[0].function), 'function')}"
-        if len(functions) == 1 and read[0].function
-        else ""
-    )
+    where = f", in {_function(read[0].function, style)}" if len(functions) == 1 and read[0].function else ""
     yield f"{style(expression, 'variable')}{where}:"
     odd = printed.odd_ones(read)
-    chosen = (
-        groups
-        if everything
-        else sorted(groups, key=lambda g: (g.value is not None, g not in odd, -len(g.ranks)))[:MAX_ROWS]
-    )
-    shown = sorted(chosen, key=lambda group: group.ranks[0])
+    by_interest = sorted(groups, key=lambda group: (group.value is not None, group not in odd, -len(group.ranks)))
+    shown = sorted(groups if everything else by_interest[:MAX_ROWS], key=lambda group: group.ranks[0])
     labels = [ranks.phrase(group.ranks) for group in shown]
     width = min(max(map(len, labels)), 24)
     for label, group in zip(labels, shown):
-        value = (
-            style(f"unknown: {group.reason}", "metadata")
-            if group.value is None
-            else style(group.value, "highlight" if group in odd else "")
-        )
-        inside = f"  (in {style(demangle.short(group.function), 'function')})" if group.function and not where else ""
+        if group.value is None:
+            value = style(f"unknown: {group.reason}", "metadata")
+        else:
+            value = style(group.value, "highlight" if group in odd else "")
+        inside = f"  (in {_function(group.function, style)})" if group.function and not where else ""
         yield f"  {label:<{width}}  {value}{inside}"
     if len(shown) < len(groups):
         yield f"  ... and {plural(len(groups) - len(shown), 'more value')} (--all shows them)"

@@ -12,10 +12,11 @@ from ...proof import folding
 from ...targets import sources
 from ..style import PLAIN, Style
 from ..wording import blame, branch
-from . import differences, history, merged, queues, transports
+from . import history, merged, queues, transports
 
 MAX_WAITS = 6
 MAX_REMARKS = 8
+VERDICT_STYLES = {"deadlock": "highlight", "failed": "highlight", "running": "good"}
 MAY_PASS = ("straggler", "transfer-stalled")  # The findings that time alone could end.
 
 
@@ -126,21 +127,18 @@ def overview(snapshot: Snapshot) -> str:
     return text + (f"; longest pause of a rank {1000 * pause:.1f} ms." if pause else ".")
 
 
-def _comparisons(snapshot: Snapshot, style: Style) -> dict[str, list[str]]:
-    return {
-        "Variables that differ": list(differences.render(snapshot, style)),
-        "Last calls": list(history.render(snapshot, style)),
-    }
+def _differences(snapshot: Snapshot, diagnosis: Diagnosis, style: Style) -> Iterator[str]:
+    for difference in diagnosis.differences:
+        sentence = branch.sentence(difference, branch.count_others(snapshot))
+        yield f"  in {style(difference.place.function or '??', 'function')}, {style(sentence)}"
 
 
 def render(snapshot: Snapshot, style: Style, everything: bool = False, reach: Reach = NO_JOB) -> Iterator[str]:
     diagnosis = snapshot.diagnosis or Diagnosis("unknown")
     title, _, rest = diagnosis.summary.partition(":")
-    yield style(
-        f"{title}:", {"deadlock": "highlight", "failed": "highlight", "running": "good"}.get(diagnosis.verdict, "title")
-    ) + style(rest, "title")
+    yield style(f"{title}:", VERDICT_STYLES.get(diagnosis.verdict, "title")) + style(rest, "title")
     if snapshot.checked:
-        yield from (f"  {style(finding.kind, 'variable')}: {style(finding.message)}" for finding in diagnosis.findings)
+        yield from style.findings(diagnosis.findings)
         yield from _quotes(diagnosis, style)
         yield from (f"  {style(limit, 'metadata')}" for limit in diagnosis.limits)
         return
@@ -151,15 +149,14 @@ def render(snapshot: Snapshot, style: Style, everything: bool = False, reach: Re
     yield from (f"  {style(hint, 'metadata')}" for hint in next_steps(snapshot, reach))
     findings = [finding for finding in diagnosis.findings if everything or not finding.symptom]
     sections = {
-        "Findings, root cause first": [f"  {style(f.kind, 'variable')}: {style(f.message)}" for f in findings],
+        "Findings, root cause first": style.findings(findings),
         "What limits the verdict": [f"  {style(limit)}" for limit in diagnosis.limits],
-        **(_comparisons(snapshot, style) if everything else {}),
+        "Variables that differ": list(_differences(snapshot, diagnosis, style)) if everything else [],
+        "Last calls": list(history.render(snapshot, style)) if everything else [],
         "Stacks": list(merged.render(snapshot.processes, style, everything)),
         "Notes": [f"  {style(remark)}" for remark in remarks(snapshot)],
     }
-    for heading, lines in sections.items():
-        if lines:
-            yield from ("", style(heading, "title"), *lines)
+    yield from style.sections(sections)
     for process in snapshot.processes if everything else ():
         yield ""
         yield from queues.render(process, style)

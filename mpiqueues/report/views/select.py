@@ -8,6 +8,8 @@ from typing import NamedTuple
 from ... import codec
 from ...model import QUEUES, Communicator, Operation, Process, QueueName, Wild, columns
 
+FILTERED = "only what the filters select is listed"
+
 
 class Selection(NamedTuple):
     communicator: str | None = None  # A name, a shell pattern or an id.
@@ -27,24 +29,17 @@ class Selection(NamedTuple):
                 queue = columns.take(queue, [i for i, value in enumerate(values) if value in (wanted, "any", None)])
         return queue
 
+    def _narrowed(self, comm: Communicator) -> Communicator:
+        hidden = {name: "left out by --queue" for name in QUEUES if name not in self.queues}
+        queues: dict[str, object] = dict.fromkeys(hidden)
+        queues.update((name, self._selected(queue)) for name in self.queues if (queue := comm.queue(name)) is not None)
+        incomplete = {name: why for name, why in comm.incomplete.items() if name not in hidden}
+        return codec.replace(comm, unknown={**comm.unknown, **hidden}, incomplete=incomplete, **queues)
+
     def apply(self, process: Process) -> Process:
         if self == Selection() or process.communicators is None:
             return process
-        communicators = []
-        for comm in filter(self._has_communicator, process.communicators):
-            hidden = {name: "left out by --queue" for name in QUEUES if name not in self.queues}
-            queues: dict[str, object] = {
-                name: None if ops is None or name in hidden else self._selected(ops)
-                for name in QUEUES
-                for ops in [comm.queue(name)]
-            }
-            incomplete = {name: why for name, why in comm.incomplete.items() if name not in hidden}
-            communicators.append(
-                codec.replace(comm, unknown={**comm.unknown, **hidden}, incomplete=incomplete, **queues)
-            )
+        communicators = tuple(map(self._narrowed, filter(self._has_communicator, process.communicators)))
         # Saved as JSON, this must not pass for the whole process.
         incomplete = {"communicators": FILTERED, **process.incomplete}
-        return codec.replace(process, communicators=tuple(communicators), incomplete=incomplete)
-
-
-FILTERED = "only what the filters select is listed"
+        return codec.replace(process, communicators=communicators, incomplete=incomplete)

@@ -7,6 +7,9 @@ from ...explain.analysis import Analysis
 from ...explain.failures import in_job as failures_in
 from ...model import Diagnosis, Doubt, Occasion, ranks
 from . import blame, failures, findings, headline, libraries, limits, standstills, waits
+from .phrases import Story
+
+NO_CAUSE = Story(kind="", message="")
 
 
 def explain(analysis: Analysis, occasion: Occasion | None = None) -> Diagnosis:
@@ -23,21 +26,20 @@ def explain(analysis: Analysis, occasion: Occasion | None = None) -> Diagnosis:
 def _explain_waits(analysis: Analysis) -> Diagnosis:
     with codec.bulk():
         told = findings.tell(analysis)
-        story = next((story for story in told if not story.finding.symptom), None)
-        cause = story.headline if story else None
+        cause = next((story for finding, story in told if not finding.symptom), NO_CAUSE)
         all_waits = [waits.wait_of(analysis, group) for group in analysis.groups]
         if analysis.library_sides:
             all_waits = libraries.folded(analysis.job, analysis.library_sides, all_waits)
         return Diagnosis(
             analysis.verdict,
             tuple(sorted(analysis.stuck)),
-            tuple(story.finding for story in told),
+            tuple(finding for finding, _ in told),
             tuple(analysis.unseen),
-            headline.summary(analysis, cause),
+            headline.summary(analysis, cause.headline),
             tuple(limits.limits(analysis)),
             tuple(all_waits),
             tuple(analysis.culprits),
-            story.clues if story else (),
-            waits.places(analysis, story.places if story else ()),
+            tuple(cause.clues),
+            waits.places(analysis, cause.places),
             tuple(Doubt(doubt.value, ranks.as_set(members)) for doubt, members in analysis.doubts.items()),
         )

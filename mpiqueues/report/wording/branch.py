@@ -51,9 +51,8 @@ def _rounded(difference: Difference) -> tuple[list[Value], list[Value]]:
         holders: dict[str, list[int]] = {}
         for value in values:
             number = _number(value.text) if "." in value.text else None
-            holders.setdefault(value.text if number is None else f"{number:.{digits}g}", []).extend(
-                ranks.members(value.ranks)
-            )
+            text = value.text if number is None else f"{number:.{digits}g}"
+            holders.setdefault(text, []).extend(ranks.members(value.ranks))
         return [Value(text, ranks.as_set(members)) for text, members in holders.items()]
 
     for digits in range(FEWEST_DIGITS, 16):
@@ -82,20 +81,16 @@ def _others(values: Sequence[Value], other_count: int) -> str:
     return "the others" if len(seen) == other_count else f"{len(seen)} others that were read"
 
 
+def _unnumbered(value: Value) -> Value:
+    return Value("another string", value.ranks) if differences.HIDDEN.fullmatch(value.text) else value
+
+
 def sentence(difference: Difference, other_count: int) -> str:
     theirs, usual = _rounded(difference)
     texts = {value.text for value in (*theirs, *usual)}
     if all(map(differences.HIDDEN.fullmatch, texts)):
         return f"{difference.name} {'differs' if len(texts) > 1 else 'is the same'} between the ranks"
-    theirs, usual = (
-        [
-            codec.replace(v, text=differences.HIDDEN.sub("another string", v.text, 1))
-            if differences.HIDDEN.fullmatch(v.text)
-            else v
-            for v in side
-        ]
-        for side in (theirs, usual)
-    )
+    theirs, usual = list(map(_unnumbered, theirs)), list(map(_unnumbered, usual))
     if len(texts) == 1 and theirs and (usual or not other_count):
         return f"{difference.name} is {theirs[0].text}"
     parts = [f"{_listed(theirs)} on {ranks.phrase(_holders(theirs))}"] if theirs else []
@@ -106,9 +101,8 @@ def sentence(difference: Difference, other_count: int) -> str:
 def values(report: Snapshot) -> str:
     """Of what the branch's condition names; what differs comes first."""
     named = report.diagnosis.branch.values if report.diagnosis and report.diagnosis.branch else ()
-    telling = sorted(
-        (each for each in named if not differences.is_rank(each)), key=lambda each: not differences.differs(each)
-    )
+    telling = [each for each in named if not differences.is_rank(each)]
+    telling.sort(key=differences.differs, reverse=True)
     return "; ".join(sentence(each, count_others(report)) for each in telling)
 
 

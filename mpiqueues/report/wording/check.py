@@ -13,7 +13,7 @@ from ...explain.check import faults, libraries
 from ...explain.check.ignore import Rule
 from ...explain.check.runs import Gap, Run
 from ...explain.components import minority
-from ...model import Collective, Communicator, Diagnosis, Finding, Frame, ranks
+from ...model import Collective, Communicator, Diagnosis, Finding, Frame, ranks, stacks
 from . import phrases
 
 MAX_FINDINGS = 100
@@ -221,7 +221,7 @@ def _likewise(alike: Sequence[Description]) -> str:
     if len(alike) == 1:
         return ""
     others = {rank for each in alike[1:] for rank in each.ranks}.difference(alike[0].ranks)
-    return f"; likewise {ranks.phrase(others)}" if others else f"; and {len(alike) - 1} more like it"
+    return phrases.likewise(others) or f"; and {len(alike) - 1} more like it"
 
 
 def _gaps(runs: Sequence[Run]) -> list[str]:
@@ -294,15 +294,11 @@ def explain(runs: Sequence[Run], found: Sequence[faults.Fault], lines: Lines, ru
         if is_librarys or kind in ADVICE:
             notes.append(f"note: {message}. {ADVICE.get(kind, IN_A_LIBRARY)} [{kind}]")
             continue
-        culprits = (
-            culprits
-            if findings
-            else {rank for each in alike for rank in (each.ranks if each.culprits is None else each.culprits)}
-        )
+        culprits = culprits if findings else {rank for each in alike for rank in each.culprits}
         findings.append(Finding(kind, tuple(sorted({rank for each in alike for rank in each.ranks})), message))
         for frame in frames if len(findings) <= MAX_FINDINGS else ():
             if frame.file and frame.line:
-                places[frame.file, frame.line] = Frame(frame.function, frame.file, frame.line)
+                places[frame.file, frame.line] = stacks.source_line(frame)
     if len(notes) > MAX_NOTES:
         notes[MAX_NOTES:] = [f"{plural(len(notes) - MAX_NOTES, 'more note')} left out; hide those above with --ignore"]
     if unmatched and any(run.journals for run in runs):

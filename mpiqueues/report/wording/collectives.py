@@ -14,11 +14,10 @@ from ...explain.findings import (
 )
 from ...model import Frame, calls, ranks
 from ...model.calls import Trait
-from ...proof.collectives import CollectiveInstance, Round, Signature
+from ...proof.collectives import Round, Signature
 from ...proof.job import GlobalCommunicator, Job
 from . import phrases
-from .phrases import at, collective_among, with_verb
-from .story import Story, story
+from .phrases import Story, at, collective_among, with_verb
 
 MAX_SIDES = 4
 SKIPPED_OR_ROOTS = "a call was skipped, or the roots differ"
@@ -73,28 +72,27 @@ def diverged(job: Job, finding: Diverged) -> Story:
         message += f"; at number {divergence.sequence}, {_calls_in(divergence.round)}"
         if finding.culprits:
             headline = f"{with_verb(finding.culprits, 'is', 'are')} out of step with the others' collectives"
-        return story(finding, "collective-mismatch", message, headline, [clue], places)
+        return Story("collective-mismatch", message, headline, [clue], places)
     is_current = all(
         (call := job.processes[members[0]].call) and call.function == s.function for s, members in sides.items()
     )
-    return story(finding, "collective-mismatch", message, headline, [] if is_current else [message], places)
+    return Story("collective-mismatch", message, headline, [] if is_current else [message], places)
 
 
 def different_collectives(job: Job, finding: DifferentCollectives) -> Story:
     sides: dict[Signature, list[int]] = {}
     for instance in finding.instances:
         sides.setdefault(instance.signature, []).extend(instance.inside)
-    lead = f"ranks are in different collectives {_on(finding.communicator)}"
+    where = _on(finding.communicator)
     if len(sides) == 1:
-        where = _on(finding.communicator)
         lead = f"all ranks {where} are in one call and yet wait for each other, so its arguments differ"
-        return story(finding, "collective-mismatch", f"{lead}: {phrases.where_are(job, finding.ranks)}", None, [lead])
+        return Story("collective-mismatch", f"{lead}: {phrases.where_are(job, finding.ranks)}", None, [lead])
     headline = _mismatch_headline(finding.culprits, sides)
     functions = {signature.function for signature in sides}
     if len(functions) == 1:
         parts = (f"{ranks.phrase(members)} called {collective_among(side, sides)}" for side, members in sides.items())
-        message = f"ranks gave one collective different arguments {_on(finding.communicator)}: {', but '.join(parts)}"
-        return story(finding, "collective-mismatch", message, headline)
+        message = f"ranks gave one collective different arguments {where}: {', but '.join(parts)}"
+        return Story("collective-mismatch", message, headline)
     if len(sides) == 2 and any(map(_may_be_left_early, functions)):
         (odd, few), (usual, many) = sorted(sides.items(), key=lambda side: len(side[1]))
         headline = (
@@ -103,7 +101,8 @@ def different_collectives(job: Job, finding: DifferentCollectives) -> Story:
         if finding.culprits and set(few).isdisjoint(finding.culprits):
             headline = f"{with_verb(few, 'waits', 'wait')} in {odd.function} for {ranks.phrase(finding.culprits)}"
         headline += f": {SKIPPED_OR_ROOTS}"
-    return story(finding, "collective-mismatch", f"{lead}: {phrases.where_are(job, finding.ranks)}", headline)
+    message = f"ranks are in different collectives {where}: {phrases.where_are(job, finding.ranks)}"
+    return Story("collective-mismatch", message, headline)
 
 
 def left_behind(job: Job, finding: LeftBehind) -> Story:
@@ -122,7 +121,7 @@ def left_behind(job: Job, finding: LeftBehind) -> Story:
             f"rank {instance.inside[0]} {what} rank {operation.world_peer}, which has gone on: their counts "
             "disagree, or it skipped the call"
         ]
-    return story(finding, "collective-mismatch", f"{headline}: {'; '.join(clues)}", headline, clues)
+    return Story("collective-mismatch", f"{headline}: {'; '.join(clues)}", headline, clues)
 
 
 def other_communicator(job: Job, finding: OtherCommunicator) -> Story:
@@ -140,21 +139,17 @@ def other_communicator(job: Job, finding: OtherCommunicator) -> Story:
         f"{ranks.phrase(few)} called it{at(odd_place)} {_on(odd)}, and {ranks.phrase(many)}{second_place} {_on(usual)}"
     )
     places = [odd_place, usual_place, odd.sample.site, usual.sample.site]
-    return story(finding, "communicator-mismatch", f"{headline}: {clue}", headline, [clue], places)
-
-
-def _is_in(instance: CollectiveInstance) -> str:
-    return f"{with_verb(instance.inside, 'is', 'are')} in {instance.function} {_on(instance.communicator)}"
+    return Story("communicator-mismatch", f"{headline}: {clue}", headline, [clue], places)
 
 
 def missing_from_collective(job: Job, finding: MissingFromCollective) -> Story:
     instance, culprits = finding.instance, finding.culprits
-    message = f"{_is_in(instance)}, but {phrases.where_are(job, instance.absent)}"
+    inside = with_verb(instance.inside, "is", "are")
+    message = f"{inside} in {instance.function} {_on(instance.communicator)}"
+    message += f", but {phrases.where_are(job, instance.absent)}"
     may_have_left = not instance.round and _may_be_left_early(instance.function)
     if may_have_left:
         message += "; if roots differ, a rank may have left it early"
-    inside = with_verb(instance.inside, "is", "are")
-    if may_have_left:
         absent = with_verb(instance.absent, "is", "are")
         headline = f"{absent} not in the {instance.function} that {inside} in: {SKIPPED_OR_ROOTS}"
     elif culprits and culprits[0] in instance.entered:
@@ -164,8 +159,8 @@ def missing_from_collective(job: Job, finding: MissingFromCollective) -> Story:
         headline = f"{absent} not entered the {instance.function} that {inside} in"
     if finding.parting and instance.communicator:
         clue, places = _parting(instance.communicator, *finding.parting)
-        return story(finding, "missing-collective", message, headline, [clue], places)
-    return story(finding, "missing-collective", message, headline)
+        return Story("missing-collective", message, headline, [clue], places)
+    return Story("missing-collective", message, headline)
 
 
 def skipped_exchange(job: Job, finding: SkippedExchange) -> Story:
@@ -173,4 +168,4 @@ def skipped_exchange(job: Job, finding: SkippedExchange) -> Story:
     owed = f"the messages that {with_verb(finding.waiters, 'waits', 'wait')} for"
     headline = f"{ranks.phrase(finding.skippers)} went on to {function} without {owed}"
     kind = "peer-finalized" if function == "MPI_Finalize" else "missing-collective"
-    return story(finding, kind, f"{headline}: {phrases.where_are(job, finding.waiters)}", headline)
+    return Story(kind, f"{headline}: {phrases.where_are(job, finding.waiters)}", headline)

@@ -39,11 +39,6 @@ def size(count: int) -> str:
     return f"{count / (1 << 30):.1f} GiB" if count >= 1 << 30 else f"{count >> 20} MiB"
 
 
-def _who(job: Job, sort: Sort) -> str:
-    hosts = {job.processes[rank].host for rank in sort.ranks}
-    return ranks.phrase(sort.ranks) + (f" on {sort.process.host}" if len(hosts) == 1 and sort.process.host else "")
-
-
 def _manner(failure: Failure) -> str:
     """What the kernel adds to a signal."""
     if failure.sender:
@@ -58,17 +53,12 @@ def _manner(failure: Failure) -> str:
     return f", {ACCESSES.get(failure.access or '', 'at')} address {address}"
 
 
-def _own_place(trail: Sequence[Frame]) -> Frame | None:
-    own = (frame for frame in trail if frame.line and stacks.is_own(frame))
-    return next(own, next((frame for frame in trail if frame.function), next(iter(trail), None)))
-
-
-def _where(sort: Sort) -> str:
-    if sort.failure.look_age is not None:
-        return ""
-    trail = failures.trail(sort.process)
-    place = _own_place(trail[:MOST_CALLERS] if sort.failure.signal else trail)
-    return f" in {PLAIN.frame(place)}" if place else ""
+def _stack_and_place(sort: Sort) -> tuple[list[Frame], Frame | None]:
+    """Where it failed, and the frame of those that tells the user most. A stack of an earlier look shows neither."""
+    trail = failures.trail(sort.process) if sort.failure.look_age is None else []
+    near = trail[:MOST_CALLERS] if sort.failure.signal else trail
+    own = (frame for frame in near if frame.line and stacks.is_own(frame))
+    return trail, next(own, next((frame for frame in near if frame.function), next(iter(near), None)))
 
 
 def _is_terminated(sort: Sort) -> bool:
@@ -77,9 +67,10 @@ def _is_terminated(sort: Sort) -> bool:
     return any(re.search(r"terminate|__cxa_(re)?throw", frame.function or "") for frame in frames)
 
 
-def deed(sort: Sort) -> str:
+def _deed(sort: Sort) -> str:
     """Completes "rank N ..."."""
-    failure, where, call = sort.failure, _where(sort), sort.process.call
+    failure, call, (_, place) = sort.failure, sort.process.call, _stack_and_place(sort)
+    where = f" in {PLAIN.frame(place)}" if place else ""
     was = "was" if len(sort.ranks) == 1 else "were"
     if failure.exception and (failure.traceback or _is_terminated(sort)):
         return f"did not catch {failure.exception}, {'raised' if failure.traceback else 'thrown'}{where}"
@@ -105,6 +96,12 @@ def deed(sort: Sort) -> str:
     if (failure.message or "").count("Fortran runtime error"):
         return f"had a Fortran runtime error{where}"
     return f"exited with status {failure.status}{where}, without MPI_Finalize"
+
+
+def _who_did_what(job: Job, sort: Sort) -> str:
+    hosts = {job.processes[rank].host for rank in sort.ranks}
+    where = f" on {sort.process.host}" if len(hosts) == 1 and sort.process.host else ""
+    return f"{ranks.phrase(sort.ranks)}{where} {_deed(sort)}"
 
 
 def _message(sort: Sort) -> Iterator[str]:
@@ -219,7 +216,7 @@ def _without_culprit(job: Job, first: Sort, diagnosis: Diagnosis) -> Diagnosis:
     return Diagnosis(
         "failed",
         unseen=diagnosis.unseen,
-        summary=f"Failed: {_who(job, first)} {deed(first)}, but {doubt}.",
+        summary=f"Failed: {_who_did_what(job, first)}, but {doubt}.",
         clues=("to see which rank was first, run the job under `mpiqueues watch --track`",),
         blame=Blame("unknown", "the first failure was not seen"),
     )
@@ -230,8 +227,7 @@ def retold(job: Job, sorts: Sequence[Sort], diagnosis: Diagnosis) -> Diagnosis:
     first = sorts[0]
     if first.failure.unguarded or first.failure.launcher_status:
         return _without_culprit(job, first, diagnosis)
-    trail = failures.trail(first.process) if first.failure.look_age is None else []
-    place = _own_place(trail[:MOST_CALLERS] if first.failure.signal else trail)
+    trail, place = _stack_and_place(first)
     ends, sites = _both_ends(job, first)
     clues = [*_message(first), *ends]
     if place and trail[0] is not place and (beneath := trail[0]).function:
@@ -244,7 +240,7 @@ def retold(job: Job, sorts: Sequence[Sort], diagnosis: Diagnosis) -> Diagnosis:
         clues.append(f"the program's handler then {then} with status {first.failure.status}")
     if first.process.condition == "dead":
         clues += _unheld(first)
-    clues += [f"later, {_who(job, sort)} {deed(sort)}" for sort in sorts[1:MOST_SORTS]]
+    clues += [f"later, {_who_did_what(job, sort)}" for sort in sorts[1:MOST_SORTS]]
 
     failed = {rank for sort in sorts for rank in sort.ranks}
     waits = []
@@ -252,15 +248,14 @@ def retold(job: Job, sorts: Sequence[Sort], diagnosis: Diagnosis) -> Diagnosis:
         if members := [rank for rank in ranks.members(wait.ranks) if rank not in failed]:
             waits.append(codec.replace(wait, ranks=ranks.as_set(members), but=None, in_cycle=False))
     quoted = [place, *sites, *(callers[:1] if first.failure.kind in ("mpi-abort", "exit") else ())]
-    places = {Frame(each.function, each.file, each.line): None for each in quoted if each and each.line}
     return Diagnosis(
         "failed",
-        findings=tuple(Finding("rank-failed", tuple(sort.ranks), f"{_who(job, sort)} {deed(sort)}") for sort in sorts),
+        findings=tuple(Finding("rank-failed", tuple(sort.ranks), _who_did_what(job, sort)) for sort in sorts),
         unseen=diagnosis.unseen,
-        summary=f"Failed: {_who(job, first)} {deed(first)}.",
+        summary=f"Failed: {_who_did_what(job, first)}.",
         waits=tuple(waits),
         culprits=tuple(first.ranks),
         clues=tuple(clues),
-        places=tuple(places)[:MOST_QUOTED],
+        places=phrases.quotable(quoted)[:MOST_QUOTED],
         blame=_blame(first),
     )

@@ -12,15 +12,14 @@ from ...explain import findings as found
 from ...explain import libraries
 from ...explain.analysis import Analysis
 from ...explain.network import NetworkFault
-from ...model import Process, calls, ranks, stacks
+from ...model import Finding, Process, calls, ranks, stacks
 from ...model.calls import Kind
 from ...proof.blockages import Awaited
 from ...proof.job import Job
 from ..style import PLAIN
 from . import collectives, near_misses, network, phrases, windows
 from .libraries import headline as headline_in_library
-from .phrases import with_verb
-from .story import Story, story
+from .phrases import Story, with_verb
 
 MAX_OF_A_KIND = 5
 LONGEST_PATH = 8
@@ -49,7 +48,7 @@ def _abnormal_flow(job: Job, finding: found.AbnormalFlow) -> Story:
     whose = f"on rank {members[0]}, " * (len(members) > 1)
     clues = [f"{whose}{demangle.short(flow.name or '')}: {flow.message}"] if flow.message else []
     clues += [] if job.processes[members[0]].call else [phrases.where_are(job, members)]
-    return story(finding, "abnormal-flow", "; ".join([headline, *clues]), headline, clues, [flow.origin])
+    return Story("abnormal-flow", "; ".join([headline, *clues]), headline, clues, [flow.origin])
 
 
 def _wildcard_race(job: Job, finding: found.WildcardRace) -> Story:
@@ -60,7 +59,7 @@ def _wildcard_race(job: Job, finding: found.WildcardRace) -> Story:
         f"the receive{phrases.at(taken.site)} keeps taking tag {taken.tag} from rank {taken.world_peer}, and that of "
         f"rank {finding.passed_over} lies unreceived; if rounds share the tag, give each its own"
     )
-    return story(finding, "wildcard-race", f"{headline}: {clue}", headline, [clue], [taken.site])
+    return Story("wildcard-race", f"{headline}: {clue}", headline, [clue], [taken.site])
 
 
 def _in_library(job: Job, finding: libraries.InLibrary) -> Story:
@@ -71,19 +70,19 @@ def _in_library(job: Job, finding: libraries.InLibrary) -> Story:
 def _near_miss(job: Job, finding: found.NearMiss) -> Story:
     kind = NEAR_MISS_KINDS.get(finding.difference, "source-mismatch")
     places = [phrases.place_of(finding.receive.member.process), finding.stray.site]
-    return story(finding, kind, _near_miss_message(finding, finding.receive), places=places)
+    return Story(kind, _near_miss_message(finding, finding.receive), places=places)
 
 
 def _unstarted_request(job: Job, finding: found.UnstartedRequest) -> Story:
     headline = f"rank {finding.owner.rank} has not started the request that rank {finding.awaited.member.rank} needs"
     message = _near_miss_message(finding, finding.awaited)
-    return story(finding, "unstarted-request", message, headline, places=[finding.request.site])
+    return Story("unstarted-request", message, headline, places=[finding.request.site])
 
 
 def _sent_to_nobody(job: Job, finding: found.SentToNobody) -> Story:
     headline = f"rank {finding.sender.rank} sent to MPI_PROC_NULL what rank {finding.receive.member.rank} waits for"
     message = _near_miss_message(finding, finding.receive)
-    return story(finding, "sent-to-nobody", message, headline, places=[finding.envelope.site])
+    return Story("sent-to-nobody", message, headline, places=[finding.envelope.site])
 
 
 def _finalized(job: Job, finding: found.Finalized) -> Story:
@@ -96,7 +95,7 @@ def _finalized(job: Job, finding: found.Finalized) -> Story:
     if libraries.standing(job.processes[finding.ranks[0]]).has_left_script:
         clues.append(f"the script of rank {finding.ranks[0]} has ended, perhaps by an exception: see the job's output")
     message = f"{called} and will never communicate again, but {still}"
-    return story(finding, "peer-finalized", message, headline, clues)
+    return Story("peer-finalized", message, headline, clues)
 
 
 def _dead(job: Job, finding: found.Dead) -> Story:
@@ -108,17 +107,17 @@ def _dead(job: Job, finding: found.Dead) -> Story:
     else:
         headline = f"{ended}, but {with_verb(finding.waiters, 'is', 'are')} still waiting"
         advice = "look for an early MPI_Finalize or exit, a crash in its output, or an out-of-memory kill in dmesg"
-    return story(finding, "peer-dead", f"{headline}; {advice}", headline)
+    return Story("peer-dead", f"{headline}; {advice}", headline)
 
 
 def _cycle(job: Job, finding: found.Cycle) -> Story:
     steps = [str(rank) for rank in finding.path]
     if len(steps) == 1:
-        return story(finding, "cycle", f"rank {steps[0]} waits for itself")
+        return Story("cycle", f"rank {steps[0]} waits for itself")
     if len(steps) > LONGEST_PATH:
         steps[4:-1] = ["..."]
     message = f"ranks wait for each other: {' -> '.join([*steps, steps[0]])}"
-    return story(finding, "cycle", message, f"{ranks.phrase(finding.ranks)} wait for each other")
+    return Story("cycle", message, f"{ranks.phrase(finding.ranks)} wait for each other")
 
 
 def _unsafe_send(job: Job, finding: found.UnsafeSend) -> Story:
@@ -128,16 +127,14 @@ def _unsafe_send(job: Job, finding: found.UnsafeSend) -> Story:
     advice = "post the receive first, or use MPI_Sendrecv"
     place = f" ({PLAIN.call(call)})" if call else ""
     message = f"{relies}{place}, which it need not do, and for large ones does not; {advice}"
-    return story(finding, "unsafe-send", message, relies, [f"MPI need not buffer any send: {advice}"])
+    return Story("unsafe-send", message, relies, [f"MPI need not buffer any send: {advice}"])
 
 
 def _file_lock(job: Job, finding: found.FileLock) -> Story:
     file = finding.system_call.subject or "a file"
     wanted = with_verb(finding.waiters, "waits", "wait")
     headline = f"rank {finding.holder} holds the lock on {file} for which {wanted}"
-    return story(
-        finding, "file-lock", f"{headline}, and is {phrases.whereabouts(job.processes[finding.holder])}", headline
-    )
+    return Story("file-lock", f"{headline}, and is {phrases.whereabouts(job.processes[finding.holder])}", headline)
 
 
 def _identify(process: Process) -> str:
@@ -152,8 +149,7 @@ def _straggler(job: Job, finding: found.Straggler) -> Story:
     for place, members in places[:MAX_OF_A_KIND]:
         process = job.processes[members[0]]
         what = f"cannot be read: {process.unknown.get('communicators')}" if process.condition else f"is {place}"
-        likewise = f"; likewise {ranks.phrase(members[1:])}" if members[1:] else ""
-        parts.append(f"{_identify(process)}, which {what}{likewise}")
+        parts.append(f"{_identify(process)}, which {what}{phrases.likewise(members[1:])}")
     first = job.processes[finding.ranks[0]]
     headline, clues = f"{waiting} for {ranks.phrase(finding.ranks)}", [phrases.where_are(job, finding.ranks)]
     if len(places) == 1 and not first.condition:
@@ -165,7 +161,7 @@ def _straggler(job: Job, finding: found.Straggler) -> Story:
             name = sleep.subject and os.path.basename(sleep.subject)
             headline = f"{lead} {phrases.system_call(codec.replace(sleep, subject=name or sleep.subject))}"
     message = f"{waiting} for {'; and for '.join(parts)}"
-    return story(finding, "straggler", message, headline, clues, [phrases.place_of(first)])
+    return Story("straggler", message, headline, clues, [phrases.place_of(first)])
 
 
 def _stopped(job: Job, finding: found.Stopped) -> Story:
@@ -174,15 +170,14 @@ def _stopped(job: Job, finding: found.Stopped) -> Story:
         message = f"{_identify(process)} is stopped by a signal; `kill -CONT {process.pid}` lets it go on"
     else:
         message = f"{_identify(process)} may not be running: {process.unknown.get('communicators')}"
-    likewise = f"; likewise {ranks.phrase(finding.ranks[1:])}" if finding.ranks[1:] else ""
     headline = f"{with_verb(finding.ranks, 'is', 'are')} stopped, and others wait"
-    return story(finding, "rank-stopped", message + likewise, headline, [message])
+    return Story("rank-stopped", message + phrases.likewise(finding.ranks[1:]), headline, [message])
 
 
 def _likely_deadlock(job: Job, finding: found.LikelyDeadlock) -> Story:
     every = "every rank" if len(finding.ranks) == job.size else f"each of {ranks.phrase(finding.ranks)}"
     doubt = "stacks alone cannot show whether messages are moving"
-    return story(finding, "likely-deadlock", f"{every} is blocked in MPI, which is likely a deadlock; {doubt}")
+    return Story("likely-deadlock", f"{every} is blocked in MPI, which is likely a deadlock; {doubt}")
 
 
 TELLERS: dict[type, Callable[[Job, Any], Story]] = {
@@ -225,19 +220,20 @@ def _likeness(analysis: Analysis, finding: found.Finding) -> object:
     return call and (call.function, call.file, call.line)
 
 
-def _told_once(job: Job, alike: Sequence[found.Finding]) -> Story:
+def _told_once(job: Job, alike: Sequence[found.Finding]) -> tuple[Finding, Story]:
     first = alike[0]
     told = TELLERS[type(first)](job, first)
     everyone = {rank for finding in alike for rank in finding.ranks}
     others = everyone.difference(first.ranks)
     if isinstance(first, found.NearMiss):  # It is about the ranks that wait. The senders are only named.
         others = {miss.receive.member.rank for miss in alike[1:] if isinstance(miss, found.NearMiss)}
-    likewise = f"; likewise {ranks.phrase(others)}" if others else ""
-    finding = codec.replace(told.finding, ranks=tuple(sorted(everyone)), message=told.finding.message + likewise)
-    return told._replace(finding=finding, headline=told.headline and told.headline + likewise)
+    likewise = phrases.likewise(others)
+    is_symptom = (first.beneath if isinstance(first, libraries.InLibrary) else first).is_symptom
+    finding = Finding(told.kind, tuple(sorted(everyone)), told.message + likewise, is_symptom)
+    return finding, told._replace(headline=told.headline and told.headline + likewise)
 
 
-def tell(analysis: Analysis) -> list[Story]:
+def tell(analysis: Analysis) -> list[tuple[Finding, Story]]:
     folded: dict[object, list[found.Finding]] = {}
     keys_by_type: dict[object, list[object]] = {}
     for finding in analysis.findings:

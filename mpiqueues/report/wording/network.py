@@ -6,8 +6,7 @@ from ...base.text import plural
 from ...explain.network import Link, NetworkFault, Place, way_of
 from ...model import NetworkSign, Transport, ranks
 from ...proof.job import Job
-from .phrases import with_verb
-from .story import Story, story
+from .phrases import Story, with_verb
 
 MAX_SIGNS = 4
 SIGNS = {
@@ -81,4 +80,4 @@ def tell(job: Job, fault: NetworkFault) -> Story:
     clues += told
     if fault.focus and len(fault.links) > 1:
         clues.append(f"all of the trouble is at {_place(fault.focus)}")
-    return story(fault, kind, "; ".join([headline, *clues]), headline, clues)
+    return Story(kind, "; ".join([headline, *clues]), headline, clues)

@@ -1,9 +1,10 @@
-"""Phrases that the sentences share."""
+"""What the sentences share: their phrases, and the form in which a finding is told."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
 from ...explain import standstills
 from ...model import Collective, Communicator, Frame, Process, SystemCall, Thread, ranks, stacks
@@ -19,8 +20,28 @@ UNKNOWN_SIZE = "an unknown size"
 LONGEST_CAUSE = 100  # With the verdict before it, a headline then fits a wide terminal.
 
 
+class Story(NamedTuple):
+    """All that is said of one finding."""
+
+    kind: str
+    message: str
+    # The rest leads the report, if this finding is the root cause.
+    headline: str | None = None  # Completes "Deadlock: ..."; None where the list of waits says it best.
+    clues: Sequence[str] = ()
+    places: Sequence[Frame | None] = ()
+
+
 def with_verb(members: Sequence[int], one: str, many: str) -> str:
     return f"{ranks.phrase(members)} {one if len(members) == 1 else many}"
+
+
+def likewise(others: Collection[int]) -> str:
+    return f"; likewise {ranks.phrase(others)}" if others else ""
+
+
+def quotable(frames: Iterable[Frame | None]) -> tuple[Frame, ...]:
+    """Their source lines, each once."""
+    return tuple(dict.fromkeys(stacks.source_line(frame) for frame in frames if frame and frame.line))
 
 
 def at(site: Frame | None) -> str:
@@ -30,9 +51,7 @@ def at(site: Frame | None) -> str:
 
 def communicator(comm: Communicator) -> str:
     """By the program's name for it, or else by its members and the line that made it."""
-    if comm.kind == "file":
-        return f"the {comm.name}"
-    if comm.kind == "window" and comm.name != "window":
+    if comm.kind == "file" or (comm.kind == "window" and comm.name != "window"):
         return f"the {comm.name}"
     if comm.kind == "communicator" and comm.name and not MADE_UP_NAME.fullmatch(comm.name):
         return comm.name

@@ -8,7 +8,7 @@ from ... import codec
 from ...base.text import plural
 from ...explain import standstills
 from ...explain.analysis import Analysis
-from ...model import Blame, Diagnosis, Finding, Frame, Occasion, Process, ranks, stacks
+from ...model import Blame, Diagnosis, Finding, Occasion, ranks, stacks
 from ...proof.job import Job
 from ..style import PLAIN
 from . import phrases
@@ -25,10 +25,6 @@ def _on_hosts(job: Job, members: Iterable[int]) -> str:
     hosts = hosts_of(job, members)
     more = f" and {plural(len(hosts) - MOST_HOSTS, 'other node')}" if hosts[MOST_HOSTS:] else ""
     return f" on {', '.join(hosts[:MOST_HOSTS])}{more}" if hosts else ""
-
-
-def _quotable(frames: Iterable[Frame | None]) -> tuple[Frame, ...]:
-    return tuple({Frame(f.function, f.file, f.line): None for f in frames if f and f.line})[:MOST_PLACES]
 
 
 def _leading(diagnosis: Diagnosis, finding: Finding, **changes: object) -> Diagnosis:
@@ -66,22 +62,17 @@ def _with_start_up(job: Job, diagnosis: Diagnosis) -> Diagnosis | None:
     return _leading(diagnosis, Finding("start-up", tuple(found.waiting), headline), summary=f"Waiting: {headline}.")
 
 
-def _lock_cycle(process: Process) -> tuple[list[str], list[Frame | None]]:
-    cycle = standstills.lock_cycle(process)
+def _with_lock_cycle(job: Job, diagnosis: Diagnosis) -> Diagnosis:
+    locked = sorted(job.ranks_where(standstills.lock_cycle))
+    if not locked:
+        return diagnosis
+    cycle = standstills.lock_cycle(job.processes[locked[0]])
     places = [phrases.own_frame(wait.thread) for wait in cycle]
     clues = [
         f"thread {wait.thread.id}{f' in {PLAIN.frame(place)}' if place else ''} waits for a mutex that "
         + ("it holds itself" if wait.owner == wait.thread.id else f"thread {wait.owner} holds")
         for wait, place in zip(cycle, places)
     ]
-    return clues, places
-
-
-def _with_lock_cycle(job: Job, diagnosis: Diagnosis) -> Diagnosis:
-    locked = sorted(job.ranks_where(standstills.lock_cycle))
-    if not locked:
-        return diagnosis
-    clues, places = _lock_cycle(job.processes[locked[0]])
     whose = ranks.phrase(locked)
     headline = (
         f"threads of {whose} hold each other's locks" if clues[1:] else f"a thread of {whose} waits for its own lock"
@@ -90,7 +81,7 @@ def _with_lock_cycle(job: Job, diagnosis: Diagnosis) -> Diagnosis:
     if diagnosis.verdict == "deadlock" and set(locked).isdisjoint(diagnosis.culprits):
         return codec.replace(diagnosis, findings=(*diagnosis.findings, finding))
     summary = f"{diagnosis.verdict.capitalize()}: {headline}."
-    quoted = _quotable([*places, *diagnosis.places])
+    quoted = phrases.quotable([*places, *diagnosis.places])[:MOST_PLACES]
     return _leading(diagnosis, finding, summary=summary, clues=tuple(clues), places=quoted, culprits=finding.ranks)
 
 
@@ -107,7 +98,7 @@ def _as_standstill(job: Job, diagnosis: Diagnosis) -> Diagnosis:
     clues.append(f"no rank has communicated or moved data {_for_how_long(job, living)}")
     on_device = any(standstills.device_wait(stacks.stuck_thread(p)) for p in job.distinct if p.threads)
     finding = Finding("device-wait" if on_device else "standstill", tuple(living), "; ".join(said))
-    places = _quotable(phrases.place_of(job.samples[members[0]]) for _, members in groups)
+    places = phrases.quotable(phrases.place_of(job.samples[members[0]]) for _, members in groups)[:MOST_PLACES]
     changes = {"verdict": "waiting", "summary": f"Waiting: {headline}.", "clues": tuple(clues), "places": places}
     return _leading(diagnosis, finding, **changes)
 
@@ -130,6 +121,6 @@ def with_occasion(job: Job, diagnosis: Diagnosis, occasion: Occasion) -> Diagnos
     if diagnosis.verdict != "running" or diagnosis.findings:
         return codec.replace(diagnosis, clues=(*diagnosis.clues, reason))
     members = sorted(job.samples)
-    places = _quotable(phrases.place_of(sample) for sample in job.distinct)
+    places = phrases.quotable(phrases.place_of(sample) for sample in job.distinct)[:MOST_PLACES]
     clues = (phrases.where_are(job, members), *diagnosis.clues)
     return codec.replace(diagnosis, summary=f"Running: {reason}.", clues=clues, places=diagnosis.places or places)

@@ -140,4 +140,4 @@ def places(analysis: Analysis, named: Sequence[Frame | None]) -> tuple[Frame, ..
     """The lines worth quoting: those that the cause names, then those at which the first groups stand."""
     standing = [phrases.place_of(group.blockage.process) for group in analysis.groups[:MAX_QUOTED]]
     lines = {(frame.file, frame.line): frame for frame in (*named, *standing) if frame and frame.file and frame.line}
-    return tuple(Frame(frame.function, frame.file, frame.line) for frame in list(lines.values())[:MAX_QUOTED])
+    return phrases.quotable(lines.values())[:MAX_QUOTED]

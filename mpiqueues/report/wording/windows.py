@@ -7,8 +7,7 @@ from ...model import ranks
 from ...proof.blockages import Obstacle
 from ...proof.job import Job
 from . import phrases
-from .phrases import at, with_verb
-from .story import Story, story
+from .phrases import Story, at, with_verb
 
 
 def awaited(obstacle: Obstacle, whom: str | None) -> str:
@@ -31,9 +30,9 @@ def lock(job: Job, finding: WindowLock) -> Story:
     took = f"rank {obstacle.rank} {'took' if obstacle.is_seen else 'asked for'} {kind} lock{at(obstacle.lock.site)}"
     part = f"rank {obstacle.target}'s part of {phrases.communicator(obstacle.member.comm)}"
     others = [rank for rank in holders if rank != obstacle.rank]
-    clue = f"{took} on {part}, and has not unlocked it" + (f"; likewise {ranks.phrase(others)}" if others else "")
+    clue = f"{took} on {part}, and has not unlocked it{phrases.likewise(others)}"
     message = f"{clue}; {phrases.where_are(job, holders)}"
-    return story(finding, "window-lock", message, headline, [clue], [obstacle.lock.site])
+    return Story("window-lock", message, headline, [clue], [obstacle.lock.site])
 
 
 def epoch(job: Job, finding: WindowEpoch) -> Story:
@@ -42,6 +41,4 @@ def epoch(job: Job, finding: WindowEpoch) -> Story:
     if finding.absent == finding.waiters and finding.obstacle.step == "post":
         headline = f"{with_verb(finding.absent, 'calls', 'call')} MPI_Win_start before MPI_Win_post"
     window = phrases.communicator(finding.obstacle.member.comm)
-    return story(
-        finding, "window-epoch", f"{headline}, on {window}: {phrases.where_are(job, finding.absent)}", headline
-    )
+    return Story("window-epoch", f"{headline}, on {window}: {phrases.where_are(job, finding.absent)}", headline)
