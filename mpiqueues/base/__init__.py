@@ -1,1 +1,1 @@
-"""What every stage uses: the log, paths, files, ELF, processors and /proc."""
+"""What every stage uses: the log, paths, files, commands, ELF, processors and /proc."""

@@ -19,6 +19,15 @@ _under_way: set[tuple[object, int]] = set()  # One that was given up is not made
 os.register_at_fork(after_in_child=_under_way.clear)
 
 
+def start_thread(task: Callable[[], None]) -> None:
+    """It takes no signal, not even a Ctrl-Z, since it may never get to handle one."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    try:
+        threading.Thread(target=task, daemon=True).start()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 def each(function: Callable[[int], T], pids: Iterable[int]) -> dict[int, T]:
     """The function's result for each process, but for those on which it blocks."""
     left = deque(pid for pid in pids if (function, pid) not in _under_way)
@@ -39,20 +48,14 @@ def each(function: Callable[[int], T], pids: Iterable[int]) -> dict[int, T]:
             _under_way.discard((function, pid))
             arrivals.put((pid, result))
 
-    def start_thread() -> None:
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # It may never get to handle one.
-        try:
-            threading.Thread(target=work, daemon=True).start()
-        except RuntimeError:  # The user's limit on processes.
-            work()
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
     results: dict[int, T] = {}
     waited = 0.0
     while len(results) < count and waited < PATIENCE:
         if left and (waited or not results):
-            start_thread()
+            try:
+                start_thread(work)
+            except RuntimeError:  # The user's limit on processes.
+                work()
             waited = 0.0
         try:
             pid, result = arrivals.get(timeout=STALL_SECONDS)

@@ -8,13 +8,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import hashlib
 import os
-import subprocess
-import tempfile
 from typing import IO
 
-from . import log, procfs
+from . import commands, log, procfs
 
 SECONDS = 20
 # Opening a device could disturb it.
@@ -25,11 +22,15 @@ _copies: dict[bytes, IO[bytes]] = {}  # By their hashes, since each rank has its
 
 @functools.lru_cache(maxsize=4096)
 def _copy(pid: int, started: int, path: str) -> str:
+    """`started` only says for how long the answer holds."""
+    import hashlib  # These are slow to import, and most jobs are in no such container.
+    import tempfile
+
     command = ["nsenter", f"--target={pid}", "--user", "--preserve-credentials", *COPY, path]
     try:
-        content = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=SECONDS, check=True
-        ).stdout
+        status, content, _ = commands.run(command, SECONDS)
+        if status:
+            raise OSError(f"nsenter ended with status {status}")
         digest = hashlib.blake2b(content).digest()
         if digest not in _copies:
             file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -37,7 +38,7 @@ def _copy(pid: int, started: int, path: str) -> str:
             file.flush()
             _copies[digest] = file
         return f"/proc/self/fd/{_copies[digest].fileno()}"
-    except (OSError, subprocess.SubprocessError) as error:
+    except OSError as error:
         log.debug("%s could not be copied out of its container: %s", path, error)
         return path
 

@@ -62,9 +62,7 @@ def _intel_key(environment: Environment, parent: Sequence[str]) -> str | None:
 
 def _intel_key_from_afar(pid: int, line: str) -> str | None:
     """Only the start of the key can be told: I_MPI_HYDRA_UUID begins with the bytes of mpiexec's pid."""
-    if "hydra_bstrap_proxy" in line:
-        return f"intel-{pid.to_bytes(4, 'little').hex()}-*"
-    return None
+    return f"intel-{pid.to_bytes(4, 'little').hex()}-*" if "hydra_bstrap_proxy" in line else None
 
 
 def slurm_step(environment: Environment) -> str | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 
 class Stat(NamedTuple):
@@ -19,17 +19,12 @@ class Stat(NamedTuple):
 def read(path: str) -> bytes:
     try:
         file = os.open(f"/proc/{path}", os.O_RDONLY)
+        try:
+            return b"".join(iter(lambda: os.read(file, 1 << 16), b""))
+        finally:
+            os.close(file)
     except OSError:
         return b""
-    chunks = []
-    try:
-        while chunk := os.read(file, 1 << 16):
-            chunks.append(chunk)
-    except OSError:
-        return b""
-    finally:
-        os.close(file)
-    return b"".join(chunks)
 
 
 def pids() -> list[int]:
@@ -42,14 +37,8 @@ def stat(pid: int, thread: int | None = None) -> Stat | None:
     if not head:
         return None
     name = os.fsdecode(head.partition(b"(")[2])
-    return Stat(
-        name,
-        fields[0].decode(),
-        int(fields[1]),
-        int(fields[17]),
-        int(fields[19]),
-        int(fields[11]) + int(fields[12]),
-    )
+    ticks = int(fields[11]) + int(fields[12])
+    return Stat(name, fields[0].decode(), int(fields[1]), threads=int(fields[17]), started=int(fields[19]), ticks=ticks)
 
 
 def is_alive(pid: int, started: int) -> bool:
@@ -80,8 +69,13 @@ def run_time(pid: int, thread: int) -> int | None:
     return coarse and coarse.ticks * 10**9 // os.sysconf("SC_CLK_TCK")
 
 
-def environment(pid: int) -> dict[str, str]:
+def environment(pid: int | Literal["self"]) -> dict[str, str]:
     return dict(entry.partition("=")[::2] for entry in os.fsdecode(read(f"{pid}/environ")).split("\0") if entry)
+
+
+def own_environment() -> dict[str, str]:
+    """As we were given it. Python adds LC_CTYPE to its own where the locale is C."""
+    return environment("self") or dict(os.environ)
 
 
 def command(pid: int) -> list[str]:

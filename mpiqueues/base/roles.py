@@ -46,7 +46,7 @@ UCX_EXPORTS, UCX_IMPORTS = rb"uc[pctms]_\w+", rb"ucs_\w+"  # UCX, UCC and their 
 TRANSPORT_NAME = re.compile(r"lib(pmi|uc[pctms][._-]|fabric|psm|sharp|.*-fi\b)")
 CLIENT_IMPORTS = (rb"MPI_\w+", rb"PMPI_\w+", rb"mpi_\w+", rb"pmpi_\w+")
 # What the internals are called, where an MPI is linked into the program.
-INTERNAL_NAME = re.compile(r"(ompi|opal|orte|mca|MPIR|MPID[IU]?|MPIC|MPII|MPL|MPIU|PMIU?|PMIx|pmix|uc[pts]|ofi)_")
+INTERNAL_NAME = r"(ompi|opal|orte|mca|MPIR|MPID[IU]?|MPIC|MPII|MPL|MPIU|PMIU?|PMIx|pmix|uc[pts]|ofi)_"
 MAX_FILES = 1024
 
 
@@ -65,9 +65,8 @@ def _is_runtime(file: Elf) -> bool:
         return True
     if not TRANSPORT_NAME.match(file.linkage.soname or os.path.basename(file.path)):
         return False
-    is_transport = any(map(file.exports, TRANSPORT_EXPORTS)) or (
-        file.exports(UCX_EXPORTS) and file.imports(UCX_IMPORTS)
-    )
+    is_ucx = file.exports(UCX_EXPORTS) and file.imports(UCX_IMPORTS)
+    is_transport = is_ucx or any(map(file.exports, TRANSPORT_EXPORTS))
     return is_transport and not any(map(file.imports, CLIENT_IMPORTS))
 
 
@@ -92,9 +91,9 @@ class Module:
         if not self.static_mpi:
             return self._role
         name = function or ""
-        if INTERNAL_NAME.match(name) or name.lower().startswith("pmpi_"):
+        if re.match(INTERNAL_NAME, name) or name.lower().startswith("pmpi_"):
             return "mpi"
-        # The user may have an mpi_exchange, but not its twin for profilers.
+        # The user may have an mpi_exchange, but not the pmpi_exchange of the profiling interface.
         if name.lower().startswith("mpi_") and any(self.static_mpi.defines(p + name) for p in "Pp"):
             return "mpi"
         return "static"

@@ -31,6 +31,7 @@ from . import terminal
 OK, NOTE, FAIL = "ok", "note", "FAIL"
 Check = tuple[str, str]
 MPICH_SERIES = ("3.4", "4.0", "4.1", "4.2", "4.3", "5.0")
+ABOUT = "python import sys; print('@', gdb.VERSION, 'with Python', sys.version.split()[0], hasattr(gdb, 'MICommand'))"
 LAUNCHERS = ("mpirun", "mpiexec", "mpirun.openmpi", "mpirun.mpich")
 BUILT = ("mqs-worker", "libmpiqueues_openmpi.so", "libmpiqueues_tracker.so", "libmpiqueues_track.so")
 
@@ -62,7 +63,7 @@ def _package() -> Iterator[Check]:
         yield (OK, "the arguments of blocked calls are recovered") if has_arguments() else (NOTE, NO_ARGUMENTS)
     else:
         yield NOTE, f"the arguments of blocked calls are recovered only on x86-64 and aarch64; {TRACK_REMEDY}"
-    if procfs.read("sys/kernel/yama/ptrace_scope").strip() not in (b"", b"0") and os.geteuid() != 0:
+    if procfs.ptrace_scope() and os.geteuid() != 0:
         yield NOTE, procfs.why_forbidden(os.getpid())
     if importlib.util.find_spec("ClusterShell") is None:
         yield NOTE, "--hosts and --hostfile need ClusterShell: pip install ClusterShell"
@@ -73,16 +74,11 @@ def _gdb() -> Iterator[Check]:
     if not gdb:
         yield FAIL, "there is no gdb on PATH, so no `info mpi-queues` and no cores; install gdb"
         return
-    about = (
-        "python import sys; print('@', gdb.VERSION, 'with Python', sys.version.split()[0], hasattr(gdb, 'MICommand'))"
-    )
-    output = _output(gdb, "-nx", "-batch", "-x", paths.GDBINIT, "-ex", "help info mpi-queues", "-ex", about)
+    output = _output(gdb, "-nx", "-batch", "-x", paths.GDBINIT, "-ex", "help info mpi-queues", "-ex", ABOUT)
     found = re.search(r"^@ (.*) (True|False)$", output, re.MULTILINE)
     if not found or "Usage: info mpi-queues" not in output:
-        yield (
-            FAIL,
-            f"{gdb} cannot load the commands: {output.strip().splitlines()[0] if output.strip() else 'it failed'}",
-        )
+        complaint = next(iter(output.strip().splitlines()), "it failed")
+        yield FAIL, f"{gdb} cannot load the commands: {complaint}"
         return
     yield OK, f"gdb {found[1]} loads the commands"
     if found[2] == "False":
@@ -90,13 +86,11 @@ def _gdb() -> Iterator[Check]:
 
 
 def _open_mpi(launcher: str, version: str) -> Iterator[Check]:
+    name = f"Open MPI {version} ({launcher})"
     if version.startswith(("3.1.", "4.0.", "4.1.", "5.0.", "6.0.")):
-        yield (
-            OK,
-            f"Open MPI {version} ({launcher}): all queues; over cxi, opx, psm or a UCX before 1.12, {TRACK_REMEDY}",
-        )
+        yield OK, f"{name}: all queues; over cxi, opx, psm or a UCX before 1.12, {TRACK_REMEDY}"
     else:
-        yield NOTE, f"Open MPI {version} ({launcher}) is read through its own library; for a diagnosis, {TRACK_REMEDY}"
+        yield NOTE, f"{name} is read through its own library; for a diagnosis, {TRACK_REMEDY}"
     if not shutil.which("cc") and not shutil.which("gcc"):
         yield NOTE, "if it is stripped, `--source vendor` needs gcc and the MPI's headers once; install gcc"
 
@@ -107,18 +101,15 @@ def _mpis() -> Iterator[Check]:
         yield NOTE, "there is no mpirun on PATH; load your MPI's module to have it checked"
     for launcher in sorted(launchers.values()):
         output = _output(launcher, "--version")
-        version = re.search(r"\d+\.\d+[.\w]*", output)
+        version = next(iter(re.findall(r"\d+\.\d+[.\w]*", output)), "")
         if version and re.search("Open ?(MPI|RTE)", output):
-            yield from _open_mpi(launcher, version[0])
-        elif version and "HYDRA" in output and "Intel" not in output and version[0].startswith(MPICH_SERIES):
-            yield OK, f"MPICH or MVAPICH {version[0]} ({launcher}): all queues, on most networks"
+            yield from _open_mpi(launcher, version)
+        elif "HYDRA" in output and "Intel" not in output and version.startswith(MPICH_SERIES):
+            yield OK, f"MPICH or MVAPICH {version} ({launcher}): all queues, on most networks"
             yield NOTE, f"over cxi, opx or psm3, or for a closed MPI that derives from MPICH, {TRACK_REMEDY}"
         else:
             name = "Intel MPI" if "Intel" in output else "MPICH family" if "HYDRA" in output else "MPI"
-            yield (
-                NOTE,
-                f"{name} {version[0] if version else ''} ({launcher}): stacks only; for queues, {TRACK_REMEDY}",
-            )
+            yield NOTE, f"{name} {version} ({launcher}): stacks only; for queues, {TRACK_REMEDY}"
 
 
 def _process(pid: int) -> Iterator[Check]:
@@ -134,13 +125,11 @@ def _process(pid: int) -> Iterator[Check]:
         looks = {source: collector.Collector(one, Options(source)).once()[0] for source in sources}
         served = any(process.communicators is not None for process in looks.values())
         for source, process in looks.items():
+            tried = f"process {rank.pid}, source {source}"
             if process.communicators is None:
-                yield (
-                    NOTE if served else FAIL,
-                    f"process {rank.pid}, source {source}: {process.unknown['communicators']}",
-                )
+                yield NOTE if served else FAIL, f"{tried}: {process.unknown['communicators']}"
             else:
-                yield OK, f"process {rank.pid}, source {source}: {len(process.communicators)} communicators"
+                yield OK, f"{tried}: {len(process.communicators)} communicators"
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -15,12 +15,10 @@ from __future__ import annotations
 
 import argparse
 import os
-import shutil
-import signal
 import sys
 from typing import NoReturn
 
-from ..base import paths
+from ..base import commands, paths
 from ..base.text import safe
 from ..collect import saved
 from ..errors import Error, NoProcess
@@ -43,23 +41,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("rank", type=_rank, metavar="RANK", help="its number in MPI_COMM_WORLD")
     parser.add_argument("targets", nargs="*", metavar="TARGET")
     parser.add_argument("--program", metavar="FILE", help="the program of the cores, if it has moved")
-    group = parser.add_argument_group("jobs on many nodes")
-    nodes.add_choices(group)
-    nodes.add_settings(group)
+    nodes.add_arguments(parser)
 
 
 def _become(command: list[str], environment: dict[str, str]) -> NoReturn:
     sys.stdout.flush()
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, which a program would inherit.
-        signal.signal(number, signal.SIG_DFL)
-    try:
-        os.execvpe(command[0], command, environment)
-    except OSError as error:
-        raise Error(f"cannot run {command[0]}: {error.strerror}; check that it is installed") from None
+    commands.become(command, environment, "check that it is installed")
 
 
 def _open(process: Process, target: list[str]) -> NoReturn:
-    gdb = shutil.which(os.environ.get("MPIQUEUES_GDB") or "gdb")
+    gdb = commands.which(os.environ.get("MPIQUEUES_GDB") or "gdb")
     if not gdb:
         raise Error(f"gdb was not found on {os.uname().nodename}; install it, or name it in MPIQUEUES_GDB")
     if not process.threads:
@@ -99,9 +90,9 @@ def _open_core(arguments: argparse.Namespace) -> NoReturn:
     _open(found[0], [f"--se={os.path.abspath(program)}", f"--core={path}"])
 
 
-def _open_live(arguments: argparse.Namespace) -> NoReturn:
+def _open_live(arguments: argparse.Namespace, pids: list[int]) -> NoReturn:
     rank = arguments.rank
-    with nodes.collectors(arguments, list(map(int, arguments.targets)), rank) as collectors:
+    with nodes.collectors(arguments, pids, rank) as collectors:
         snapshot = collectors.look(only=[rank])
         if not snapshot.processes:  # Its launcher may not have numbered it, and if it is absent the others are named.
             snapshot = collectors.look()
@@ -116,10 +107,7 @@ def _open_live(arguments: argparse.Namespace) -> NoReturn:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    pids = [target for target in arguments.targets if nodes.is_pid(target)]
-    named_nodes = nodes.are_named(arguments)
-    if (named_nodes and arguments.targets) or 0 < len(pids) < len(arguments.targets):
-        arguments.parser.error("give pids, files, or nodes (--slurm, --hosts, --hostfile), but not a mixture")
-    if arguments.targets and not pids:
+    pids = nodes.live_targets(arguments)
+    if pids is None:
         _open_core(arguments)
-    _open_live(arguments)
+    _open_live(arguments, pids)

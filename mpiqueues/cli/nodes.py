@@ -33,7 +33,8 @@ def _patience(text: str) -> float:
     return seconds
 
 
-def add_choices(group: argparse._ArgumentGroup) -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("jobs on many nodes")
     where = group.add_mutually_exclusive_group()
     where.add_argument("--slurm", metavar="JOBID[.STEP]", help="reach the job's nodes through srun")
     where.add_argument("--flux", metavar="JOBID", help="reach the job's nodes through flux exec")
@@ -42,6 +43,7 @@ def add_choices(group: argparse._ArgumentGroup) -> None:
     where.add_argument("--hosts", metavar="NODESET", help="reach these hosts through ssh")
     where.add_argument("--hostfile", metavar="FILE", help="likewise, from an Open MPI, Hydra or PBS host file")
     group.add_argument("--job", metavar="KEY", help="which job, where the nodes have several")
+    add_settings(group)
 
 
 def add_settings(group: argparse._ArgumentGroup) -> None:

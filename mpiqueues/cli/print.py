@@ -46,9 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print every group as JSON")
     add("--all", action="store_true", help="list every value, however many there are")
     add("--program", metavar="FILE", help="the program of the cores, if it has moved")
-    group = parser.add_argument_group("jobs on many nodes")
-    nodes.add_choices(group)
-    nodes.add_settings(group)
+    nodes.add_arguments(parser)
 
 
 def _read(arguments: argparse.Namespace) -> Snapshot:

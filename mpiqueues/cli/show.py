@@ -58,9 +58,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_no_values(parser)
     add("--source", choices=SOURCES, default="auto", help="where queues come from (default auto)")
     add("--program", metavar="FILE", help="the program of the cores, if it has moved")
-    group = parser.add_argument_group("jobs on many nodes")
-    nodes.add_choices(group)
-    nodes.add_settings(group)
+    nodes.add_arguments(parser)
 
 
 def look_live(collectors: Collectors, interval: float | None) -> Looked:

@@ -63,9 +63,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="samples a second of each rank (default: 100, if that is cheap)",
     )
     add("--source", choices=SOURCES, default="auto", help="where queues come from (default auto)")
-    group = parser.add_argument_group("jobs on many nodes")
-    nodes.add_choices(group)
-    nodes.add_settings(group)
+    nodes.add_arguments(parser)
 
 
 @contextlib.contextmanager

@@ -9,10 +9,9 @@ examples:
 from __future__ import annotations
 
 import argparse
-import os
 import signal
 
-from ..errors import Error
+from ..base import commands, procfs
 from ..launch import tracking
 
 # Faults, and what cannot be caught.
@@ -40,35 +39,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
 
-def _inherited_environment() -> dict[str, str]:
-    """As it was before Python started, which sets LC_CTYPE where the locale is C."""
-    variables = dict(os.environ)
-    try:
-        with open("/proc/self/environ", "rb") as file:
-            entries = [os.fsdecode(entry).partition("=") for entry in file.read().split(b"\0")]
-    except OSError:
-        return variables
-    variables.pop("LC_CTYPE", None)
-    return {**variables, **{name: value for name, _, value in entries if name == "LC_CTYPE"}}
-
-
 def run(arguments: argparse.Namespace) -> int:
     command = arguments.command[arguments.command[:1] == ["--"] :]
     if not command:
         arguments.parser.error("name the program to run")
     if arguments.dump_signal and arguments.dump is None:
         arguments.parser.error("--dump-signal needs --dump")
-    variables = tracking.environment(
-        command,
-        arguments.synchronous,
-        arguments.mpicc,
-        arguments.dump,
-        arguments.dump_signal or tracking.DUMP_SIGNAL,
-    )
-    # Python ignores these, and the program would inherit that.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
-    try:
-        os.execvpe(command[0], command, {**_inherited_environment(), **variables})
-    except OSError as error:
-        raise Error(f"cannot run {command[0]}: {error.strerror}; check that it runs without mpiqueues") from None
+    dump_signal = arguments.dump_signal or tracking.DUMP_SIGNAL
+    variables = tracking.environment(command, arguments.synchronous, arguments.mpicc, arguments.dump, dump_signal)
+    commands.become(command, {**procfs.own_environment(), **variables}, "check that it runs without mpiqueues")

@@ -29,7 +29,8 @@ from ..base import procfs
 from ..base.text import safe
 from ..collect.cluster.reach import marked
 from ..errors import Error
-from ..launch.watchdog import child
+from ..explain.check import ignore
+from ..launch.watchdog import check, child, tracking
 from ..launch.watchdog.reporter import Reporter
 from ..launch.watchdog.watch import Limits, Watch
 from . import nodes, options, terminal
@@ -37,9 +38,8 @@ from . import nodes, options, terminal
 
 def _signal(text: str) -> signal.Signals:
     with contextlib.suppress(KeyError, ValueError):
-        number = (
-            signal.Signals(int(text)) if text.isdigit() else signal.Signals["SIG" + text.upper().removeprefix("SIG")]
-        )
+        name = "SIG" + text.upper().removeprefix("SIG")
+        number = signal.Signals(int(text)) if text.isdigit() else signal.Signals[name]
         if number not in (signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD):
             return number
     raise argparse.ArgumentTypeError(f"{text!r} is not a signal that can be caught; try USR1")
@@ -105,8 +105,7 @@ def run(arguments: argparse.Namespace) -> int:
     output = arguments.output or f"mpiqueues-{os.environ.get('SLURM_JOB_ID') or os.getpid()}.json"
     if arguments.output and (os.path.isdir(output) or not os.access(os.path.dirname(os.path.abspath(output)), os.W_OK)):
         raise Error(f"the report could not be written to {output}; choose a file in a writable folder")
-    # As we were given it: Python adds LC_CTYPE to its own.
-    environment = procfs.environment(os.getpid()) or dict(os.environ)
+    environment = procfs.own_environment()
     limits = Limits(arguments.timeout, arguments.stall_timeout, arguments.heartbeat, arguments.cores)
     settings = nodes.settings(arguments)
     write = functools.partial(terminal.write, sys.stderr)
@@ -114,9 +113,6 @@ def run(arguments: argparse.Namespace) -> int:
     with contextlib.ExitStack() as cleanup:
         journals = make_report = None
         if arguments.check:
-            from ..explain.check import ignore
-            from ..launch.watchdog import check
-
             try:
                 rules = [] if arguments.ignore is None else ignore.load(arguments.ignore)
             except Error as error:  # Status 1 would pass for the job's own.
@@ -125,8 +121,6 @@ def run(arguments: argparse.Namespace) -> int:
             cleanup.callback(shutil.rmtree, journals, ignore_errors=True)
             make_report = functools.partial(check.report, journals, rules)
         if arguments.track or arguments.check or arguments.synchronous:
-            from ..launch.watchdog import tracking
-
             command, environment = tracking.prepare(
                 command, environment, arguments.mpicc, arguments.synchronous, journals, limits.longest_hold(settings)
             )

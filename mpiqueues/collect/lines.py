@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import re
-import subprocess
 from collections.abc import Iterator
 
 from .. import codec
+from ..base import commands
 from ..model import Frame, Process, Thread, stacks
 from ..targets import images
 
@@ -23,11 +22,7 @@ def _files(module: str, build_id: str) -> Iterator[str]:
     yield f"{DEBUG_FOLDER}/{build_id[:2]}/{build_id[2:]}.debug"
     yield module
     if os.environ.get("DEBUGINFOD_URLS"):
-        with contextlib.suppress(OSError, subprocess.SubprocessError):
-            command = ["debuginfod-find", "debuginfo", build_id]
-            yield os.fsdecode(
-                subprocess.run(command, capture_output=True, timeout=DOWNLOAD_SECONDS, check=True).stdout.strip()
-            )
+        yield commands.output(["debuginfod-find", "debuginfo", build_id], DOWNLOAD_SECONDS)
 
 
 @functools.lru_cache(maxsize=256)
@@ -46,19 +41,16 @@ def _with_lines(frame: Frame) -> Iterator[Frame]:
         yield frame
         return
     for each in found:
-        yield Frame(
-            each.function or frame.function, each.file, each.line, frame.module, frame.address, frame.role, each.inline
-        )
+        function = each.function or frame.function
+        yield Frame(function, each.file, each.line, frame.module, frame.address, frame.role, each.inline)
 
 
 def _thread(thread: Thread) -> Thread:
     frames = tuple(each for frame in thread.frames for each in _with_lines(frame))
     call = stacks.call_of(frames) if thread.call and frames != thread.frames and not thread.python else None
     if call and thread.call:
-        thread = codec.replace(
-            thread, call=codec.replace(thread.call, file=call.file, line=call.line, caller=call.caller, user=call.user)
-        )
-    return codec.replace(thread, frames=frames)
+        call = codec.replace(thread.call, file=call.file, line=call.line, caller=call.caller, user=call.user)
+    return codec.replace(thread, frames=frames, call=call or thread.call)
 
 
 def add(process: Process) -> Process:

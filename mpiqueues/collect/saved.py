@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from .. import codec
 from ..base import files
@@ -18,8 +17,10 @@ from . import dumps, through_gdb
 from .collector import why_no_direct_reader
 from .look import look
 
-if TYPE_CHECKING:
+with contextlib.suppress(ImportError):  # These take libdw, which is optional: see `why_no_direct_reader`.
+    from ..targets import native
     from ..targets.core import CoreTarget
+    from . import lines, values
 
 DUMP_SUFFIX = ".mqdump"
 ADVICE = "give the files that a job left, or a process id"
@@ -75,17 +76,13 @@ def _look_at_core(path: str, program: str | None, options: Options) -> Process:
     if not program or not os.path.isfile(program):
         missing = f"the program that made it, {program or 'unnamed'}, is not here; name it with --program"
         raise Error(core.truncation or missing)
-    if not why_no_direct_reader():
-        from ..targets import native  # These take libdw, which is optional.
-        from ..targets.core import CoreTarget
-        from .values import with_abnormal_flow
-
-        # Without the list of mapped files, gdb can still find the libraries from the dynamic loader's.
-        if native.can_read(core.file) and core.program:
-            target = CoreTarget(core, os.path.abspath(program))
-            process = notices.without_holding(with_abnormal_flow(target, look(target, options)))
-            return python_frames.add(codec.replace(process, core=path), program)
-    return python_frames.add(codec.replace(through_gdb.look_at_core(path, program, options), core=path), program)
+    # Without the list of mapped files, gdb can still find the libraries from the dynamic loader's.
+    if not why_no_direct_reader() and native.can_read(core.file) and core.program:
+        target = CoreTarget(core, os.path.abspath(program))
+        process = notices.without_holding(values.with_abnormal_flow(target, look(target, options)))
+    else:
+        process = through_gdb.look_at_core(path, program, options)
+    return python_frames.add(codec.replace(process, core=path), program)
 
 
 def _load(path: str, program: str | None, options: Options) -> Snapshot:
@@ -94,8 +91,6 @@ def _load(path: str, program: str | None, options: Options) -> Snapshot:
         snapshot = codec.load(path)  # The cores that it was made from may be gone, or be others by now.
         processes = [codec.replace(process, core=None) for process in snapshot.processes]
         if not why_no_direct_reader():
-            from . import lines  # It takes libdw, which is optional.
-
             processes = list(map(lines.add, processes))
         return codec.replace(snapshot, processes=tuple(processes))
     if kind == "recording":
@@ -144,9 +139,6 @@ def _open_again(process: Process, program: str | None) -> CoreTarget:
     core = cores.load(process.core) if process.core else None
     if core is None or not core.program:
         raise Error("only a live job or its cores hold values")
-    from ..targets import native  # These take libdw, which is optional.
-    from ..targets.core import CoreTarget
-
     if not native.can_read(core.file):
         raise Error("values cannot be read from the core of another processor")
     return CoreTarget(core, os.path.abspath(program or core.program))
@@ -160,8 +152,6 @@ def scopes(
     for process in processes:
         with contextlib.suppress(Error, OSError):
             target = _open_again(process, program)
-            from . import values
-
             found[process.world_rank or 0] = values.scopes(target, process, questions)
     return found
 
@@ -172,6 +162,4 @@ def with_value(process: Process, expression: str, program: str | None) -> Proces
         target = _open_again(process, program)
     except (Error, OSError) as error:
         return Process(process.world_rank, world_size=process.world_size, unknown={"value": str(error)})
-    from . import values
-
     return values.with_value(target, process, expression)

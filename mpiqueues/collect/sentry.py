@@ -7,14 +7,13 @@ import contextlib
 import math
 import os
 import select
-import signal
 import threading
 import time
 from collections.abc import Callable, Collection
 from typing import NamedTuple, Optional
 
 from .. import codec
-from ..base import procfs
+from ..base import blocking, procfs
 from ..base.frozen import Frozen
 from ..model import Failure, Memory, MemorySample, Process, Ranges, ranks
 from ..targets import notices, vitals
@@ -50,7 +49,7 @@ class _Kills(NamedTuple):
     by_file: dict[str, Optional[int]]
 
 
-class _Charge:
+class _GuardedRank:
     """One rank that is guarded."""
 
     def __init__(self, rank: Rank) -> None:
@@ -78,8 +77,8 @@ class Sentry:
         self.on_alarm = on_alarm
         self._lock = threading.RLock()
         self._poller = select.epoll()  # It gives events in the order in which they came.
-        self._charges: dict[Optional[int], _Charge] = {}  # By world rank.
-        self._by_descriptor: dict[int, _Charge] = {}
+        self._guarded: dict[Optional[int], _GuardedRank] = {}  # By world rank.
+        self._by_descriptor: dict[int, _GuardedRank] = {}
         self._kills: list[_Kills] = []
         self._key: Optional[str] = None
         self._has_thread = self._holds = False
@@ -89,9 +88,9 @@ class Sentry:
     def forget(self) -> None:
         """Another job is starting."""
         with self._lock:
-            for charge in self._charges.values():
+            for charge in self._guarded.values():
                 self._dismiss(charge)
-            self._key, self._charges, self._changed_at = None, {}, time.monotonic()
+            self._key, self._guarded, self._changed_at = None, {}, time.monotonic()
 
     def follow(self, job: LocalJob) -> None:
         """It may be called again as more ranks start, or as scripts give way to the ranks that they start."""
@@ -100,25 +99,23 @@ class Sentry:
                 self.forget()
                 self._key, self._holds = job.key, True
             for rank in job.ranks:
-                known = self._charges.get(rank.world_rank)
+                known = self._guarded.get(rank.world_rank)
                 if known is None or (known.rank != rank and not (known.is_rank and known.has_ended)):
                     if known:
                         self._dismiss(known)
-                    self._guard(_Charge(rank))
-            for charge in self._charges.values():
+                    self._guard(_GuardedRank(rank))
+            for charge in self._guarded.values():
                 charge.searches = 0
             self._tick()
         if not self._has_thread:
             self._has_thread = True
-            mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-            threading.Thread(target=self._run, daemon=True).start()
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            blocking.start_thread(self._run)
 
     def search_period(self) -> float:
         """How often to seek more ranks: soon after any change, and not at all once they have settled."""
         age = time.monotonic() - self._changed_at
         with self._lock:
-            alive = [charge for charge in self._charges.values() if not charge.has_ended]
+            alive = [charge for charge in self._guarded.values() if not charge.has_ended]
         if alive and all(each.is_rank for each in alive) and age > SETTLED_SECONDS:
             return math.inf
         return min(max(age / 4, SOONEST_SEARCH), LATEST_SEARCH)
@@ -126,8 +123,8 @@ class Sentry:
     def news(self) -> News:
         """Since the job began."""
         with self._lock:
-            guarded = ranks.as_set(rank for rank in self._charges if rank is not None)
-            failed = [(charge.failure, charge) for charge in self._charges.values() if charge.failure]
+            guarded = ranks.as_set(rank for rank in self._guarded if rank is not None)
+            failed = [(charge.failure, charge) for charge in self._guarded.values() if charge.failure]
         alarms, clean_exits = [], 0
         for failure, charge in sorted(failed, key=lambda pair: pair[0].time):
             is_clean = failure.thread is None and not (failure.status or failure.signal or failure.out_of_memory)
@@ -142,7 +139,7 @@ class Sentry:
 
     def with_failure(self, process: Process) -> Process:
         """For a look at a rank that may be held."""
-        charge = self._charges.get(process.world_rank)
+        charge = self._guarded.get(process.world_rank)
         if charge and charge.failure and charge.rank.pid == process.pid:
             return notices.as_it_failed(process, charge.failure)
         return process
@@ -151,17 +148,17 @@ class Sentry:
         """Let those ranks die; or else all that are held, and hold no other rank of this job."""
         with self._lock:
             self._holds = self._holds and bool(only)
-            for rank, charge in self._charges.items():
+            for rank, charge in self._guarded.items():
                 if rank in only or not only:
                     self._close_pipe(charge)
 
-    def _guard(self, charge: _Charge) -> None:
-        self._charges[charge.rank.world_rank], self._changed_at = charge, time.monotonic()
+    def _guard(self, charge: _GuardedRank) -> None:
+        self._guarded[charge.rank.world_rank], self._changed_at = charge, time.monotonic()
         self.on_alarm()  # The news says which ranks are guarded.
         if charge.pidfd is not None:
             self._listen(charge.pidfd, charge)
 
-    def _listen(self, descriptor: int, charge: _Charge) -> None:
+    def _listen(self, descriptor: int, charge: _GuardedRank) -> None:
         self._by_descriptor[descriptor] = charge
         self._poller.register(descriptor, select.EPOLLIN)
 
@@ -170,18 +167,18 @@ class Sentry:
         self._poller.unregister(descriptor)
         os.close(descriptor)
 
-    def _close_pipe(self, charge: _Charge) -> None:
+    def _close_pipe(self, charge: _GuardedRank) -> None:
         pipe, charge.pipe = charge.pipe, None
         if pipe:
             self._close(pipe.descriptor)
 
-    def _dismiss(self, charge: _Charge) -> None:
+    def _dismiss(self, charge: _GuardedRank) -> None:
         self._close_pipe(charge)
         if charge.pidfd is not None:
             self._close(charge.pidfd)
         charge.pidfd = None
 
-    def _read_notices(self, charge: _Charge) -> None:
+    def _read_notices(self, charge: _GuardedRank) -> None:
         if charge.pipe is None:
             return
         is_open = charge.pipe.read()
@@ -197,15 +194,15 @@ class Sentry:
 
     def _note_change(self) -> None:
         """The command may go on to another job, which is then to be sought."""
-        if all(charge.has_ended for charge in self._charges.values()):
+        if all(charge.has_ended for charge in self._guarded.values()):
             self._changed_at = time.monotonic()
             self.on_alarm()
 
-    def _memory(self, charge: _Charge, end: float) -> Optional[Memory]:
+    def _memory(self, charge: _GuardedRank, end: float) -> Optional[Memory]:
         samples = tuple(codec.replace(each, seconds=round(max(end - each.seconds, 0), 1)) for each in charge.samples)
         return Memory(samples, vitals.node_memory("MemTotal"), charge.group.limit) if samples else None
 
-    def _was_killed_for_memory(self, charge: _Charge) -> Optional[bool]:
+    def _was_killed_for_memory(self, charge: _GuardedRank) -> Optional[bool]:
         """The group's count is the more exact, but the group may have gone with the rank."""
         for file in (charge.group.events, "vmstat"):
             before = next((each.by_file[file] for each in self._kills if file in each.by_file), None)
@@ -214,7 +211,7 @@ class Sentry:
                 return now > before
         return None
 
-    def _note_end(self, charge: _Charge, when: float) -> None:
+    def _note_end(self, charge: _GuardedRank, when: float) -> None:
         self._read_notices(charge)
         if charge.has_ended:
             return
@@ -234,7 +231,7 @@ class Sentry:
         if failure.status != 0:
             self.on_alarm()
 
-    def _examine(self, charge: _Charge) -> None:
+    def _examine(self, charge: _GuardedRank) -> None:
         """Whether it has started MPI, which shows in its threads or in its pipe."""
         if not charge.is_rank:
             status = procfs.stat(charge.rank.pid)
@@ -247,7 +244,7 @@ class Sentry:
 
     def _tick(self) -> None:
         self._ticked, now = time.monotonic(), time.time()
-        alive = [charge for charge in self._charges.values() if not charge.has_ended]
+        alive = [charge for charge in self._guarded.values() if not charge.has_ended]
         sizes = [vitals.resident(charge.rank.pid) for charge in alive]
         total, available = sum(sizes), vitals.node_memory("MemAvailable")
         for charge, size in zip(alive, sizes):
@@ -262,7 +259,7 @@ class Sentry:
 
     def _run(self) -> None:
         while True:
-            period = min(max(SHORTEST_TICK, len(self._charges) / RANKS_A_SECOND), LONGEST_TICK)
+            period = min(max(SHORTEST_TICK, len(self._guarded) / RANKS_A_SECOND), LONGEST_TICK)
             events = self._poller.poll(max(self._ticked + period - time.monotonic(), 0))
             now = time.time()
             with self._lock:

@@ -5,12 +5,11 @@ from __future__ import annotations
 import contextlib
 import math
 import os
-import shutil
 import subprocess
 import tempfile
 
 from .. import codec
-from ..base import paths
+from ..base import commands, paths
 from ..errors import Error
 from ..model import Process
 from ..readers.options import Options
@@ -34,7 +33,7 @@ def _let_finish(gdb: subprocess.Popen[bytes], seconds: float) -> None:
 
 
 def run(arguments: list[str], folder: str) -> subprocess.CompletedProcess[str]:
-    gdb = os.environ.get("MPIQUEUES_GDB") or shutil.which("gdb")
+    gdb = os.environ.get("MPIQUEUES_GDB") or commands.which("gdb")
     if not gdb:
         raise Error("this takes gdb, which is not on PATH; install it, or name it in MPIQUEUES_GDB")
     # Scripts that come with a program are not run, and no debug information is downloaded.

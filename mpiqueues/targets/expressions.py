@@ -19,6 +19,7 @@ MAX_LENGTH = 400
 MAX_STEPS = 32
 MAX_SHOWN, MAX_DEPTH = 16, 2  # Of the parts of an array or a structure.
 NOT_AN_EXPRESSION = "is not an expression that can be read, such as grid->cells[2] or size(a) - 1"
+OUT_OF_SCOPE = "needs `{}`, which none of your frames can see; has its function returned?"
 NO_CALLS = "would call the program, which is never done"
 
 
@@ -66,7 +67,7 @@ class NoSuchName(Unreadable):
     pass
 
 
-TOKEN = re.compile(
+TOKEN = (
     r"""\s*(?:(?P<string>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|(?P<hex>0[xX][0-9a-fA-F]+)[uUlL]*"""
     r"|(?P<number>(?:\d+(?:\.(?![a-z]{2,}\.)\d*)?|\.\d+)(?:[eEdD][-+]?\d+)?)(?:[uUlLfF]+|_\w+)?"
     r"|(?P<scope>(?:\w*::)*)(?P<name>[A-Za-z_]\w*)"
@@ -101,7 +102,7 @@ def _in_python(text: str, language: Language) -> str:
         text = re.sub(r"""("[^"]*"|'[^']*')|[^"']+""", lambda match: match[1] or match[0].lower(), text)
     words: list[str] = []
     follows_operand = False
-    for token in TOKEN.finditer(text):
+    for token in re.finditer(TOKEN, text):
         word = token[token.lastgroup or 0]
         if word in SPELLINGS[language]:
             word = SPELLINGS[language][word]
@@ -143,9 +144,7 @@ class Evaluation:
     def _found(self, path: Path) -> Found:
         found = self._read(path)
         if found.kind == Kind.NO_SUCH_NAME:
-            raise NoSuchName(
-                f"needs `{path.name.decode()}`, which none of your frames can see; has its function returned?"
-            )
+            raise NoSuchName(OUT_OF_SCOPE.format(path.name.decode()))
         if found.kind == Kind.UNREADABLE:
             raise Unreadable(found.text)
         self.line, self.is_set = max(self.line, found.line), self.is_set and bool(found.is_set)
@@ -197,11 +196,8 @@ class Evaluation:
             raise Unreadable("uses an operation that is not read")
         try:
             result = OPERATORS[type(sign)](left, right)
-            if (
-                self._language != "python"
-                and isinstance(sign, (ast.Div, ast.Mod))
-                and {type(left), type(right)} == {int}
-            ):
+            is_division = isinstance(sign, (ast.Div, ast.Mod)) and {type(left), type(right)} == {int}
+            if is_division and self._language != "python":  # The others round towards zero.
                 quotient = abs(left) // abs(right) * (-1 if (left < 0) != (right < 0) else 1)
                 return quotient if isinstance(sign, ast.Div) else left - quotient * right
             return result
@@ -235,9 +231,8 @@ class Evaluation:
             return (all if isinstance(node.op, ast.And) else any)(map(self._value, node.values))
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
             return self._applied(ast.Sub(), 0, self._value(node.operand))
-        if isinstance(node, ast.UnaryOp) and isinstance(
-            node.op, (ast.Not,) if self._language == "python" else (ast.Not, ast.Invert)
-        ):
+        negations = (ast.Not,) if self._language == "python" else (ast.Not, ast.Invert)
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, negations):
             return not self._value(node.operand)
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr == "_empty":
             return not self._stored(self._path(node.func.value).then(Step.LENGTH))

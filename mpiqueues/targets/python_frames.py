@@ -5,20 +5,18 @@ from __future__ import annotations
 import importlib.util
 import json
 import os
-import shutil
-import subprocess
 import sys
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from .. import codec
-from ..base import paths
+from ..base import commands, paths
 from ..errors import Error
 from ..model import Frame, Process, Thread, stacks
 
 ADVICE = "to see Python files and lines, install {0}: pip install {0}"
+INTERPRETER_FUNCTIONS = ("_PyEval_", "PyEval_", "Py_RunMain", "Py_BytesMain")
 SECONDS = 20
 SIDE_BY_SIDE = 16
 UPGRADE = "Python 3.12 takes py-spy 0.4.0, and 3.14 takes 0.4.2: pip install --upgrade py-spy"
@@ -28,10 +26,7 @@ PARENT = os.path.dirname(paths.PACKAGE)
 
 
 def _runs_python(thread: Thread) -> bool:
-    return any(
-        (frame.function or "").startswith(("_PyEval_", "PyEval_", "Py_RunMain", "Py_BytesMain"))
-        for frame in thread.frames
-    )
+    return any((frame.function or "").startswith(INTERPRETER_FUNCTIONS) for frame in thread.frames)
 
 
 def _command(process: Process, program: str | None) -> list[str] | None:
@@ -40,7 +35,7 @@ def _command(process: Process, program: str | None) -> list[str] | None:
         if not program or importlib.util.find_spec("pystack") is None:
             return None
         return [sys.executable, "-c", CORE_READER, PARENT, process.core, program]
-    py_spy = shutil.which("py-spy", path=os.path.dirname(sys.executable)) or shutil.which("py-spy")
+    py_spy = commands.which(os.path.join(os.path.dirname(sys.executable), "py-spy")) or commands.which("py-spy")
     flags = ["--json", "--full-filenames", "--nonblocking", "--pid", str(process.pid)]
     return [py_spy, "dump", *flags] if py_spy else None
 
@@ -58,14 +53,14 @@ def _failure(errors: bytes) -> str:
     return f"{said[:200].rstrip('.')}; {UPGRADE}" if "version" in said.lower() else said[:200]
 
 
-def _dump(command: Sequence[str], process: Process, seconds: float = SECONDS) -> dict[int | None, list[Frame]]:
+def _dump(command: Sequence[str], process: Process, seconds: float) -> dict[int | None, list[Frame]]:
     """By thread id. Raises `Error` with the reason for a failure."""
     try:
-        output = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds, check=True)
-        by_thread = {each["os_thread_id"]: list(map(_frame, each["frames"])) for each in json.loads(output.stdout)}
-    except subprocess.CalledProcessError as error:
-        raise Error(_failure(error.stderr)) from None
-    except subprocess.TimeoutExpired:
+        status, output, errors = commands.run(command, seconds)
+        if status:
+            raise Error(_failure(errors))
+        by_thread = {each["os_thread_id"]: list(map(_frame, each["frames"])) for each in json.loads(output)}
+    except TimeoutError:
         raise Error("it ran out of time") from None
     except (OSError, ValueError, TypeError, LookupError) as error:
         raise Error(f"it could not be run, or its output was not understood ({error})") from None
@@ -79,14 +74,10 @@ def _with_frames(thread: Thread, frames: list[Frame]) -> Thread:
     thread = codec.replace(thread, python=tuple(frames))
     if not thread.call or not frames:
         return thread
-    own = stacks.users_python_place(frames)
-    caller = frames[0]
-    return codec.replace(
-        thread,
-        call=codec.replace(
-            thread.call, file=caller.file, line=caller.line, caller=caller.function, user=None if own is caller else own
-        ),
-    )
+    own, caller = stacks.users_python_place(frames), frames[0]
+    user = None if own is caller else own
+    call = codec.replace(thread.call, file=caller.file, line=caller.line, caller=caller.function, user=user)
+    return codec.replace(thread, call=call)
 
 
 def _has_python(process: Process) -> bool:
@@ -116,5 +107,7 @@ def add_to_all(processes: Sequence[Process], deadline: float) -> list[Process]:
     """For live ranks, side by side. The deadline is on the monotonic clock."""
     if not any(map(_has_python, processes)):
         return list(processes)
+    from concurrent.futures import ThreadPoolExecutor  # Slow to import, since it takes `logging`.
+
     with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
         return list(pool.map(lambda each: add(each, None, min(deadline - time.monotonic(), SECONDS)), processes))

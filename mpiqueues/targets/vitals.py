@@ -13,7 +13,6 @@ from pathlib import PurePosixPath
 from ..base import procfs
 
 CGROUPS = "../sys/fs/cgroup"  # From /proc.
-OOM_KILLS = re.compile(rb"^oom_kill (\d+)", re.M)
 # From Linux 6.15: struct pidfd_info, of which only the mask and the exit code matter here.
 PIDFD_INFO = struct.Struct("Q52xi")
 PIDFD_GET_INFO, PIDFD_INFO_EXIT = 0xC040FF0B, 8
@@ -55,9 +54,9 @@ class MemoryGroup:
         self.limit = min((int(each) for each in limits if each.isdigit() and int(each) < total), default=None)
 
 
-def oom_kills(path: str = "vmstat") -> int | None:
-    """How many processes the kernel has killed for memory: on the node, or by a group's `events`."""
-    found = OOM_KILLS.search(procfs.read(path))
+def oom_kills(path: str) -> int | None:
+    """How many processes the kernel has killed for memory: on the node by "vmstat", or by a group's `events`."""
+    found = re.search(rb"^oom_kill (\d+)", procfs.read(path), re.MULTILINE)
     return int(found[1]) if found else None
 
 

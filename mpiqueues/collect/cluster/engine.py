@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import subprocess
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from ...base import commands
 from ...errors import Error
 from . import protocol
 
@@ -39,15 +39,11 @@ def announcing_its_end(command: Sequence[str]) -> list[str]:
 def ask(command: Sequence[str], system: str, lister: str, environment: Mapping[str, str] | None = None) -> str:
     """The output of a batch system's command. `lister` is what shows the user their jobs."""
     try:
-        result = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=60,
-            env=environment, check=False,
-        )  # fmt: skip
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise Error(
-            f"cannot run {command[0]} ({error}); run this where {system}'s commands work, or use --hosts"
-        ) from None
-    if result.returncode:
-        said = " ".join((result.stderr or result.stdout).split())
+        status, output, errors = commands.run(command, env=environment)
+    except OSError as error:
+        remedy = f"run this where {system}'s commands work, or use --hosts"
+        raise Error(f"cannot run {command[0]} ({error}); {remedy}") from None
+    if status:
+        said = " ".join((errors or output).decode(errors="replace").split())
         raise Error(f"{command[0]} failed: {said}; check the job with {lister}")
-    return result.stdout
+    return output.decode(errors="replace")

@@ -5,6 +5,7 @@ Threads in C take the samples. Now and then those are gathered into a batch, and
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
 import random
@@ -21,6 +22,9 @@ from ...targets.target import Rank
 from .. import collector
 from ..discover import LocalJob
 from ..team import Overdue, Task
+
+with contextlib.suppress(ImportError):  # It takes libdw, which is optional: see `why_no_direct_reader`.
+    from . import probe
 
 # The share of the job's time for reading queues. In a tightly coupled job, time taken from one rank is lost by all.
 LOOK_BUDGET = 0.001
@@ -58,9 +62,7 @@ class Node:
         """`on_ranks` works as `Team.run`. `rate`, in samples a second for each rank, takes the place of the budget."""
         if reason := collector.why_no_direct_reader():
             raise Error(f"top cannot sample through gdb, and {reason}")
-        from . import probe  # It needs an optional extension.
-
-        self._probe, self._job, self._on_ranks, self._rate = probe, job, on_ranks, rate
+        self._job, self._on_ranks, self._rate = job, on_ranks, rate
         self._size = max(job.size, len(job.ranks))
         self._left_out: dict[Rank, tuple[Error, float]] = {}  # Why, and until when.
         self._round: list[Rank] = []
@@ -83,7 +85,7 @@ class Node:
         """At the next rank of a round in random order. Returns the seconds until the next look."""
         count = len(self._job.ranks)
         self._round = self._round or random.sample(self._job.ranks, count)
-        (cost,) = self._run(self._probe.look, [self._round.pop()], None).values()
+        (cost,) = self._run(probe.look, [self._round.pop()], None).values()
         self._costs.append(LOOK_OVERHEAD + (0.0 if isinstance(cost, Error) else cost))
         self._opening_looks -= 1
         budget = IDLE_CPU_BUDGET if self._has_idle_cpu else LOOK_BUDGET * count / self._size
@@ -95,7 +97,7 @@ class Node:
         """The batch, and whether all ranks have ended."""
         now, idle = time.monotonic(), _idle_seconds()
         found = []
-        for rank, result in self._run(self._probe.take, self._job.ranks, self._rate).items():
+        for rank, result in self._run(probe.take, self._job.ranks, self._rate).items():
             if not isinstance(result, Error):
                 found.append(result[0])
                 self._size = max(self._size, result[1])
@@ -116,7 +118,7 @@ class Node:
         self._look()  # It loads the symbols that all ranks share, before the clock starts.
         for _ in range(2):  # A rank that blocks takes the samplers of its worker with it.
             yield None
-            self._run(self._probe.start, self._job.ranks, self._rate)
+            self._run(probe.start, self._job.ranks, self._rate)
         yield None
         start = look_at = self._began = time.monotonic()
         self._idle, has_ended = _idle_seconds(), False

@@ -17,6 +17,7 @@ from ...errors import Error
 from ...explain.profile.batch import Look, RankBatch, Site
 from ...model import Process, Ranges, ranks, stacks
 from ...proof import change
+from ...targets import vitals
 from ...targets.direct import DirectTarget
 from .. import collector, team
 from ..collector import Collector
@@ -85,10 +86,6 @@ class Probe:
     def _scheduler_times(self) -> tuple[int, int] | None:
         fields = procfs.read(f"{self._pid}/schedstat").split()
         return (int(fields[0]), int(fields[1])) if len(fields) > 1 else None
-
-    def _memory(self) -> int | None:
-        pages = procfs.read(f"{self._pid}/statm").split()
-        return int(pages[1]) * os.sysconf("SC_PAGESIZE") or None if pages else None
 
     def _cpus(self) -> Ranges:
         try:
@@ -223,7 +220,7 @@ class Probe:
             running=running,
             runnable=runnable,
             paused=self._paused,
-            memory=None if ended else self._memory(),
+            memory=None if ended else vitals.resident(self._pid) or None,
             ended=ended,
             trouble=STOPPED if stat and stat.state == "T" else self._trouble,
             caveat=self._caveat(),

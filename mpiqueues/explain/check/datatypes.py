@@ -82,8 +82,8 @@ def _compare(sender: Journal, out: Use, receiver: Journal, into: Use) -> TypeMis
     difference = _difference(out.signature, into.signature, min(out.bytes, into.bytes))
     if not difference:
         return None
-    calls = sender.call_site(out.function, out.site), receiver.call_site(into.function, into.site)
-    return TypeMismatch(*calls, *difference)
+    send, receive = sender.call_site(out.function, out.site), receiver.call_site(into.function, into.site)
+    return TypeMismatch(send, receive, *difference)
 
 
 def _block_at(stream: Stream, starts: list[int], number: int) -> int:

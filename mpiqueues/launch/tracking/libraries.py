@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from ...base import elf
+from ...base import commands, elf
 from ...base.elf import Elf
 from ...base.roles import is_mpi_library
 from ...errors import Error
@@ -15,19 +15,12 @@ from ...errors import Error
 PYTHON = re.compile(r"(python|pypy)[0-9.]*[a-z]?")
 # They are in every program and lead to no MPI.
 _RUNTIME = re.compile(r"(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|gfortran|quadmath|gomp|z)\.so|ld-|ld64)")
-_SECONDS = 60
 # PyPI's mpi4py has a module for each MPI. To choose one, it loads the MPI's library, but does not start it.
 _FIND_MPI4PY = """
 import importlib.util
 print(importlib.util.find_spec("mpi4py.MPI").origin)
 print(open("/proc/self/maps").read())
 """
-
-
-def which(name: str) -> str | None:
-    folders = [""] if "/" in name else os.get_exec_path()
-    paths = (os.path.join(folder, name) for folder in folders)
-    return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)
 
 
 @functools.cache
@@ -75,30 +68,22 @@ def of_program(program: Elf) -> Elf | None:
     return None
 
 
-def _output(command: Sequence[str]) -> str:
-    import subprocess  # Slow to import, and not needed for a compiled program.
-
-    try:
-        result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return ""
-    return os.fsdecode(result.stdout).strip()
+def _first_mpi(paths: Iterable[str]) -> Elf | None:
+    return next((file for file in map(elf.load, paths) if file and is_mpi_library(file)), None)
 
 
 def of_python(interpreter: str) -> Elf | None:
-    origin, _, maps = _output([interpreter, "-c", _FIND_MPI4PY]).partition("\n")
-    for library in map(elf.load, re.findall(r" r-xp \S+ \S+ \d+ +(/.*)", maps)):
-        if library and is_mpi_library(library):
-            return library
+    origin, _, maps = commands.output([interpreter, "-c", _FIND_MPI4PY]).partition("\n")
+    if library := _first_mpi(re.findall(r" r-xp \S+ \S+ \d+ +(/.*)", maps)):
+        return library
     module = elf.load(origin)
     return of_program(module) if module else None
 
 
 def of_compiler(mpicc: str) -> Elf:
-    words = _output([mpicc, "-show"]).replace('"', " ").split()
+    words = commands.output([mpicc, "-show"]).replace('"', " ").split()
     folders = [word[2:] for word in words if word.startswith("-L")] + _library_path()
     for name in (word[2:] for word in words if word.startswith("-l")):
-        for library in map(elf.load, _candidates(f"lib{name}.so", folders)):
-            if library and is_mpi_library(library):
-                return library
+        if library := _first_mpi(_candidates(f"lib{name}.so", folders)):
+            return library
     raise Error(f"`{mpicc} -show` names no shared MPI library; give --mpicc the mpicc of the program's MPI")

@@ -9,7 +9,7 @@ import os
 import stat
 from collections.abc import Sequence
 
-from ...base import elf, paths
+from ...base import commands, elf, paths
 from ...base.elf import Elf
 from ...base.roles import has_static_mpi
 from ...errors import Error
@@ -42,7 +42,7 @@ def _interpreter(script: str) -> str | None:
     except OSError:
         return None
     words = os.fsdecode(line[2:]).split() if line.startswith(b"#!") else []
-    return next((libraries.which(word) for word in words if libraries.PYTHON.fullmatch(os.path.basename(word))), None)
+    return next((commands.which(word) for word in words if libraries.PYTHON.fullmatch(os.path.basename(word))), None)
 
 
 def _mpi_of(path: str) -> Elf | None:
@@ -56,7 +56,7 @@ def _mpi_of(path: str) -> Elf | None:
 
 
 def _check_first(argv: Sequence[str]) -> None:
-    first = libraries.which(argv[0])
+    first = commands.which(argv[0])
     if first is None and "/" in argv[0] and os.path.exists(argv[0]):
         raise Error(f"{argv[0]} cannot be executed; check that it is a program, and its permissions")
     if first is None:
@@ -64,7 +64,7 @@ def _check_first(argv: Sequence[str]) -> None:
         raise Error(f"there is no program {argv[0]}; {hint}")
     # It may be a launcher, which is free to be static, if a later word is a program.
     program = elf.load(first)
-    if program and (has_static_mpi(program) or not any(map(libraries.which, argv[1:_MOST_WORDS]))):
+    if program and (has_static_mpi(program) or not any(map(commands.which, argv[1:_MOST_WORDS]))):
         _check(program)
 
 
@@ -75,7 +75,7 @@ def choose(argv: Sequence[str], mpicc: str | None) -> str:
     if mpicc:
         library: Elf | None = libraries.of_compiler(mpicc)
     else:
-        programs = filter(None, map(libraries.which, argv[:_MOST_WORDS]))
+        programs = filter(None, map(commands.which, argv[:_MOST_WORDS]))
         library = next(filter(None, map(_mpi_of, programs)), None)
     if library is None or not library.defines("PMPI_Isendrecv"):
         return MPI3

@@ -11,28 +11,20 @@ import threading
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from ...base import procfs
+from ...base import blocking, commands, procfs
 from ...collect import discover
 from ...errors import Error
 from ...model import Process
 from ...targets import activity
 from .clock import AwakeClock
 
-PASSED_ON = {
-    signal.SIGHUP,
-    signal.SIGINT,
-    signal.SIGQUIT,
-    signal.SIGTERM,
-    signal.SIGUSR1,
-    signal.SIGUSR2,
-    signal.SIGALRM,
-}
+INTERRUPTIONS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+PASSED_ON = {*INTERRUPTIONS, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM}
 ENDINGS = (os.CLD_EXITED, os.CLD_KILLED, os.CLD_DUMPED)
 ENDED = "ended"
 ASKED, ASKED_ALONE = "asked", "asked alone"  # For a report, by a signal that the launcher has had too, or has not.
 TERMINATED, TERMINATED_ALONE = "terminated", "terminated alone"  # Likewise, by SIGTERM.
 WOKEN = "woken"
-INTERRUPTIONS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 LAST_LOOK_SECONDS = 1.5  # SIGTERM is held up for this long at most.
 WITNESS_SECONDS = 0.05  # A scheduler signals a job's processes one after another.
 
@@ -91,21 +83,14 @@ class Child:
         # The tools that a look runs inherit this mask. SIGCHLD must stay out of it, or gdb hangs, holding a rank.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, self._signals)
         self._witness, self.clock = _Witness(self._signals), AwakeClock()
-        try:  # Python ignores the two signals for itself.
+        try:
             self.pid = os.posix_spawnp(
-                command[0],
-                list(command),
-                environment,
-                setsigmask=mask,
-                setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
+                command[0], list(command), environment, setsigmask=mask, setsigdef=commands.IGNORED_BY_PYTHON
             )
         except OSError as error:
             raise Error(f"cannot run {command[0]}: {error.strerror}; put the launcher's command after --") from None
-        # Their own threads act at once, even during a long look, and never take a Ctrl-Z.
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        for task in (self._await_end, self._relay, self.clock.run):
-            threading.Thread(target=task, daemon=True).start()
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        for task in (self._await_end, self._relay, self.clock.run):  # These act at once, even during a long look.
+            blocking.start_thread(task)
 
     def _await_end(self) -> None:
         # WNOWAIT keeps the pid from being reused, and leaves a stop for the look that caused it.

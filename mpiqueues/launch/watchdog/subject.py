@@ -66,10 +66,8 @@ class Subject:
             self._sentry.follow(job)
         if served != self._served:
             self.close()
-        if launcher and not (job and job.is_whole) and not (self._collectors and self._collectors.node_count):
-            elsewhere = reach.for_launcher(launcher, job)
-        else:
-            elsewhere = None
+        needs_no_more = (job and job.is_whole) or (self._collectors and self._collectors.node_count)
+        elsewhere = reach.for_launcher(launcher, job) if launcher and not needs_no_more else None
         if elsewhere or self._collectors is None:
             self.close()
             # An srun without ranks is only waiting in the queue.

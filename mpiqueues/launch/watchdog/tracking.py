@@ -5,10 +5,9 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import shutil
-import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 
+from ...base import commands
 from .. import tracking
 
 LIST, DELIMITER = "mca_base_env_list", "mca_base_env_list_delimiter"
@@ -19,7 +18,7 @@ WATCH = "MPIQUEUES_WATCH"  # See csrc/tracker/hold.c.
 
 
 def _open_mpi_folder(launcher: str) -> str | None:
-    folder, name = os.path.split(os.path.realpath(shutil.which(launcher) or launcher))
+    folder, name = os.path.split(os.path.realpath(commands.which(launcher) or launcher))
     found = name == "orterun" or (name == "mpirun" and os.path.exists(os.path.join(folder, "ompi_info")))
     return folder if found else None
 
@@ -28,9 +27,9 @@ def _configured(folder: str, environment: Mapping[str, str]) -> dict[str, str]:
     """The list and its delimiter, from the environment or from Open MPI's files of settings."""
     found = {name: environment.get(f"OMPI_MCA_{name}", "") for name in (LIST, DELIMITER)}
     question = [os.path.join(folder, "ompi_info"), "--param", "mca", "base", "--level", "9", "--parsable"]
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
-        answer = subprocess.run(question, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
-        for name, value in re.findall(rf':({LIST}|{DELIMITER}):value:"?(.*?)"?$', os.fsdecode(answer.stdout), re.M):
+    with contextlib.suppress(OSError):
+        answer = os.fsdecode(commands.run(question, env=environment)[1])
+        for name, value in re.findall(rf':({LIST}|{DELIMITER}):value:"?(.*?)"?$', answer, re.M):
             found[name] = found[name] or value
     return found
 
@@ -55,7 +54,7 @@ def prepare(
     hold_seconds: float = 0,
 ) -> tuple[list[str], dict[str, str]]:
     """The command and the environment to run. Hydra and srun pass variables on; Open MPI must be told."""
-    variables = tracking.environment(command if shutil.which(command[0]) else None, synchronous, mpicc, check=check)
+    variables = tracking.environment(command if commands.which(command[0]) else None, synchronous, mpicc, check=check)
     variables[WATCH] = f"{hold_seconds:.0f},{os.getpid()},{os.uname().nodename}"
     environment, words, library = {**inherited, **variables}, list(command), variables[PRELOAD].partition(":")[0]
     for at in range(1, len(words)):

@@ -4,14 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...explain.findings import (
-    DifferentCollectives,
-    Diverged,
-    LeftBehind,
-    MissingFromCollective,
-    OtherCommunicator,
-    SkippedExchange,
-)
+from ...explain import findings as found
 from ...model import Frame, calls, ranks
 from ...model.calls import Trait
 from ...proof.collectives import Round, Signature
@@ -61,7 +54,7 @@ def _mismatch_headline(culprits: Sequence[int], sides: dict[Signature, list[int]
     return f"{ranks.phrase(few)} called {theirs} where {ranks.phrase(many)} called {others}"
 
 
-def diverged(job: Job, finding: Diverged) -> Story:
+def diverged(job: Job, finding: found.Diverged) -> Story:
     divergence = finding.divergence
     sides = {signature: [rank for rank, _ in side] for signature, side in divergence.round.sides.items()}
     headline = _mismatch_headline(finding.culprits, sides)
@@ -79,7 +72,7 @@ def diverged(job: Job, finding: Diverged) -> Story:
     return Story("collective-mismatch", message, headline, [] if is_current else [message], places)
 
 
-def different_collectives(job: Job, finding: DifferentCollectives) -> Story:
+def different_collectives(job: Job, finding: found.DifferentCollectives) -> Story:
     sides: dict[Signature, list[int]] = {}
     for instance in finding.instances:
         sides.setdefault(instance.signature, []).extend(instance.inside)
@@ -105,7 +98,7 @@ def different_collectives(job: Job, finding: DifferentCollectives) -> Story:
     return Story("collective-mismatch", message, headline)
 
 
-def left_behind(job: Job, finding: LeftBehind) -> Story:
+def left_behind(job: Job, finding: found.LeftBehind) -> Story:
     instance = finding.instance
     clues = [
         f"rank {each.receiver} expects {each.expected} bytes from rank {each.sender}, which sends it {each.sent}"
@@ -124,7 +117,7 @@ def left_behind(job: Job, finding: LeftBehind) -> Story:
     return Story("collective-mismatch", f"{headline}: {'; '.join(clues)}", headline, clues)
 
 
-def other_communicator(job: Job, finding: OtherCommunicator) -> Story:
+def other_communicator(job: Job, finding: found.OtherCommunicator) -> Story:
     instance = finding.instance
     assert instance.communicator is not None
     here = phrases.place_of(job.processes[instance.inside[0]])
@@ -142,7 +135,7 @@ def other_communicator(job: Job, finding: OtherCommunicator) -> Story:
     return Story("communicator-mismatch", f"{headline}: {clue}", headline, [clue], places)
 
 
-def missing_from_collective(job: Job, finding: MissingFromCollective) -> Story:
+def missing_from_collective(job: Job, finding: found.MissingFromCollective) -> Story:
     instance, culprits = finding.instance, finding.culprits
     inside = with_verb(instance.inside, "is", "are")
     message = f"{inside} in {instance.function} {_on(instance.communicator)}"
@@ -163,7 +156,7 @@ def missing_from_collective(job: Job, finding: MissingFromCollective) -> Story:
     return Story("missing-collective", message, headline)
 
 
-def skipped_exchange(job: Job, finding: SkippedExchange) -> Story:
+def skipped_exchange(job: Job, finding: found.SkippedExchange) -> Story:
     function = finding.instance.function
     owed = f"the messages that {with_verb(finding.waiters, 'waits', 'wait')} for"
     headline = f"{ranks.phrase(finding.skippers)} went on to {function} without {owed}"
