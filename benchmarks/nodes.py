@@ -18,6 +18,7 @@ RANKS = 8
 LOOKS = """
 import json, sys, time
 from mpiqueues.collect.cluster import reach
+from mpiqueues.collect.cluster.engine import Settings
 from mpiqueues.collect.collectors import Collectors
 from mpiqueues.readers.options import Options
 
@@ -25,7 +26,7 @@ engine, job = sys.argv[1:]
 where = reach.through_slurm(job, None) if engine == "srun" else reach.through_ssh(["node1"], None)
 times = []
 for _ in range(5):
-    with Collectors(None, where, reach.Settings(), Options()) as collectors:
+    with Collectors(None, where, Settings(), Options()) as collectors:
         start = time.perf_counter()
         collectors.look()
         middle = time.perf_counter()

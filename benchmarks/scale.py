@@ -25,6 +25,7 @@ from mpiqueues import codec
 from mpiqueues.cli import show
 from mpiqueues.collect import collectors
 from mpiqueues.collect.cluster import packing, protocol, reach
+from mpiqueues.collect.cluster.engine import Settings
 from mpiqueues.collect.discover import Wanted
 from mpiqueues.diagnosis import report_on, require_ranks, with_reasons
 from mpiqueues.model.ranks import count
@@ -129,7 +130,7 @@ def read_replies(shape: str, nodes: int, folder: Path) -> tuple[float, float, st
     with codec.bulk():  # As `show` does.
         wire: Any = Wire(nodes, folder)
         with mock.patch.object(collectors, "Links", lambda *arguments: wire):
-            asking = collectors.Collectors(None, reach.Elsewhere(wire, Wanted()), reach.Settings(), Options())
+            asking = collectors.Collectors(None, reach.Elsewhere(wire, Wanted()), Settings(), Options())
         looked, analysis, _ = show.look_live(asking, interval=0.5)
         snapshot = with_reasons(report_on(require_ranks(looked), analysis), None)
         (folder / "report.txt").write_text("\n".join(report.render(snapshot, PLAIN)))

@@ -17,7 +17,7 @@ import time
 from collections import Counter
 
 from mpiqueues import codec
-from mpiqueues.collect.cluster import reach
+from mpiqueues.collect.cluster.engine import Settings
 from mpiqueues.launch.watchdog.judge import Judge
 from mpiqueues.launch.watchdog.subject import Subject
 from mpiqueues.readers.options import Options
@@ -34,7 +34,7 @@ OVER_TCP = {**jobs.OVER_TCP, **LAZY_ADDRESSES, "UCX_TLS": "self,tcp", "UCX_NET_D
 class Watcher:
     def __init__(self, job):
         self._subject, self._judge = (
-            Subject(job.launcher.pid, reach.Settings(), Options(spare_progress=True), lambda: None),
+            Subject(job.launcher.pid, Settings(), Options(spare_progress=True), lambda: None),
             Judge(),
         )
 

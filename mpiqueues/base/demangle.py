@@ -17,7 +17,7 @@ MODULE_PROCEDURES = (
 COPY = re.compile(r"(\.(constprop|isra|part|cold|lto_priv|localalias)(\.\d+)?)+$| \[clone \.(?!_omp_fn)[\w.]+\]")
 STRING = re.compile(r"std::(__\w+::)?basic_string<char, [\w:]+<char>, [\w:]+<char> ?>")
 OPENMP_REGION = re.compile(r"(.+?)(?:\._omp_fn\.\d+| \[clone \._omp_fn\.\d+\]|\.omp_outlined[\w.]*)")
-PIECE = re.compile(r" \(OpenMP region\)|operator ?(?:\(\)|<=>|<<?=?|>>?=?|->)|.")
+PIECE = r" \(OpenMP region\)|operator ?(?:\(\)|<=>|<<?=?|>>?=?|->)|."
 OPENING, CLOSING = ("<", "("), (">", ")")
 MAX_NAME = 8192
 
@@ -42,7 +42,7 @@ def short(name: str) -> str:
     if "(" not in name and not re.search(r"\w<", name):
         return name
     kept, depth = [], 0
-    for piece in PIECE.findall(name[:MAX_NAME].replace("(anonymous namespace)::", "")):
+    for piece in re.findall(PIECE, name[:MAX_NAME].replace("(anonymous namespace)::", "")):
         depth += piece in OPENING
         kept += [] if depth else [piece]
         depth -= piece in CLOSING and depth > 0

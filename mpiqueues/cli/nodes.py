@@ -5,14 +5,18 @@ from __future__ import annotations
 import argparse
 import os
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from ..base import procfs
 from ..collect import discover
-from ..collect.cluster import batch, hosts, reach
+from ..collect.cluster.engine import Settings
 from ..collect.collectors import Collectors
 from ..errors import Error, NoProcess
 from ..readers.options import Options
 from . import options
+
+if TYPE_CHECKING:
+    from ..collect.cluster.reach import Elsewhere
 
 NOT_SHOWN = (
     "the launcher does not show where its other ranks are; name the job with --slurm, --flux, --pbs or --lsf, "
@@ -59,8 +63,8 @@ def add_settings(group: argparse._ArgumentGroup) -> None:
     add("--remote-command", metavar="PATH", help="mpiqueues on the nodes (default: the same path as here)")
 
 
-def settings(arguments: argparse.Namespace) -> reach.Settings:
-    return reach.Settings(arguments.fanout, arguments.node_timeout, arguments.remote_command)
+def settings(arguments: argparse.Namespace) -> Settings:
+    return Settings(arguments.fanout, arguments.node_timeout, arguments.remote_command)
 
 
 def words(arguments: argparse.Namespace) -> list[str]:
@@ -85,7 +89,9 @@ def live_targets(arguments: argparse.Namespace) -> list[int] | None:
     return pids if pids or not arguments.targets else None
 
 
-def _named(arguments: argparse.Namespace) -> reach.Elsewhere:
+def _named(arguments: argparse.Namespace) -> Elsewhere:
+    from ..collect.cluster import batch, hosts, reach  # Slow to import, and a job on one node needs none of them.
+
     if arguments.slurm:
         return reach.through_slurm(arguments.slurm, arguments.job)
     if arguments.flux:
@@ -127,6 +133,8 @@ def collectors(arguments: argparse.Namespace, pids: Sequence[int], rank: int | N
     job, launcher = _find_job(pids, arguments.job)
     elsewhere = why_not = None
     if job is None or not (job.is_whole or (rank is not None and job.only([rank]).ranks)):
+        from ..collect.cluster import reach  # As in `_named`.
+
         try:
             elsewhere = reach.for_launcher(launcher, job)
             why_not = None if elsewhere else NOT_SHOWN

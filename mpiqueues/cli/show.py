@@ -25,7 +25,6 @@ from typing import Optional
 
 from .. import codec
 from ..base import files
-from ..collect import saved
 from ..collect.collectors import Collectors
 from ..collect.sampler import Sampler
 from ..diagnosis import ScopeReader, report_on, require_ranks, with_reasons, without_values
@@ -91,6 +90,8 @@ def _look(arguments: argparse.Namespace, until_reported: contextlib.ExitStack) -
     if pids is not None:
         _spare([arguments.hostfile], arguments)
         return look_live(until_reported.enter_context(nodes.collectors(arguments, pids)), arguments.interval)
+    from ..collect import saved  # Slow to import, and a live job does without it.
+
     paths = saved.expand(targets)
     _spare(paths, arguments)
     with terminal.Progress("reading", len(paths)) as progress:

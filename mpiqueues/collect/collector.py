@@ -19,7 +19,6 @@ from ..targets import activity, kernel
 from ..targets.network import Network
 from ..targets.target import Rank
 from ..targets.variables import Question
-from . import through_gdb
 from .discover import LocalJob
 
 if TYPE_CHECKING:
@@ -75,6 +74,8 @@ def _look_through_gdb(rank: Rank, options: Options, reason: str) -> Process:
         return codec.replace(_unread(rank, None, refusal), threads=kernel.bare_threads(states))
     if procfs.tracer(rank.pid):
         raise PermissionError
+    from . import through_gdb  # Slow to import, and seldom needed.
+
     started = time.monotonic()
     process = through_gdb.look_at_process(rank.pid, options)
     notes = (*process.notes, f"ranks were read through gdb, which is slower, because {reason}")

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .. import codec
 from ..base import procfs
@@ -19,13 +19,15 @@ from ..proof.folding.fingerprints import Fingerprint
 from ..readers.options import Options
 from ..targets.variables import Question
 from .cluster import protocol
-from .cluster.links import TICK, Links
+from .cluster.engine import Settings
 from .cluster.packing import Unpacker
 from .cluster.protocol import Reply, Request
-from .cluster.reach import Elsewhere, Settings
 from .discover import LocalJob, Wanted
-from .sentry import Sentry
 from .server import Answer, Server
+
+if TYPE_CHECKING:
+    from .cluster.reach import Elsewhere
+    from .sentry import Sentry
 
 R = TypeVar("R", bound=Fingerprint)
 Decoder = Callable[[Any], Any]
@@ -83,7 +85,7 @@ class Collectors:
         self.here = Server(local) if local else None
         self._elsewhere, self._why_not_elsewhere = elsewhere, why_not_elsewhere
         self._program = [settings.remote_command] if settings.remote_command else _own_command()
-        self._links = Links(elsewhere.engine, [*self._program, "collect"], settings.fanout) if elsewhere else None
+        self._links = elsewhere.connect([*self._program, "collect"], settings.fanout) if elsewhere else None
         self.node_count = len(elsewhere.engine.nodes) if elsewhere else 0  # Besides this one.
         self.steps = self.node_count + (len(local.ranks) if local else 0)
         self.progress: Callable[[], None] = lambda: None  # Called so many times in a look.
@@ -137,7 +139,7 @@ class Collectors:
         """The replies that come in the next moment. Raises `NoProcess` if they are of several jobs."""
         packed = [(HERE, self._own_reply(self._own_answers))] if self._own_answers else []
         if self._links:
-            self._links.poll(0 if packed else TICK)
+            self._links.poll(wait=not packed)
             packed, self._links.replies = packed + self._links.replies, []
         replies = []
         for node, data in packed:

@@ -1,23 +1,18 @@
-"""Save a job's cores, and end its processes: exactly those, each known by its pid and start time."""
+"""End a job's processes: exactly those, each known by its pid and start time."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-import re
 import signal
 import time
 from collections.abc import Iterable
 
 from ..base import procfs
-from ..errors import Error
-from ..targets import cores
-from . import through_gdb
-from .discover import LocalJob, Table
+from .discover import Table
 
 Known = tuple[int, int]
-# To gdb, a core that it could not write is worth only a warning.
-WRITE_FAILED = re.compile("Failed to write corefile|writing note section|cannot close")
+GRACE_SECONDS = 10  # For a gdb of ours to let its rank go.
 
 
 def descendants(table: Table, roots: Iterable[int]) -> set[Known]:
@@ -45,18 +40,3 @@ def kill(processes: Iterable[Known]) -> list[Known]:
     doomed = list(processes)
     send(doomed, signal.SIGKILL)
     return wait(doomed, 10)
-
-
-def save_cores(job: LocalJob, folder: str) -> None:
-    os.makedirs(folder, exist_ok=True)
-    for rank in job.ranks:
-        name = f"core.{rank.pid if rank.world_rank is None else rank.world_rank}"
-        partial = os.path.join(folder, f".{name}")
-        try:
-            complaints = through_gdb.run(["-p", str(rank.pid), "-ex", f"gcore .{name}"], folder).stderr
-            if WRITE_FAILED.search(complaints) or not cores.is_core(partial) or cores.truncation(partial):
-                raise Error(f"gdb could not save the core of process {rank.pid} in {folder}; check the space there")
-            os.replace(partial, os.path.join(folder, name))
-        finally:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(partial)

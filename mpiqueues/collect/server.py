@@ -14,7 +14,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import __version__, codec
 from ..errors import Error
@@ -28,9 +28,11 @@ from .cluster import packing, protocol
 from .cluster.protocol import Request
 from .collector import Collector, with_the_dead
 from .discover import LocalJob
-from .profile.node import Node, longest_silence
-from .sentry import Sentry
 from .team import Progress, Task, Team
+
+# What only `top` and `watch` need is imported when they ask for it, since `show` would wait for it.
+if TYPE_CHECKING:
+    from .sentry import Sentry
 
 BUDGET = 0.75  # Of the time for which the asker waits. The rest is for the reply to be packed and to travel.
 GUARD_TICK = 0.05
@@ -106,6 +108,8 @@ class Server:
     def answer(self, request: Request) -> Iterator[Answer]:
         self._request, self._deadline = request, time.monotonic() + BUDGET * request.seconds
         if request.is_watched and self.sentry is None:
+            from .sentry import Sentry
+
             self.sentry = Sentry()
         if request.kind in WITHOUT_JOB:
             yield from WITHOUT_JOB[request.kind](self, **request.arguments)
@@ -191,6 +195,8 @@ class Server:
         self, job: LocalJob, batch_seconds: float, duration: float | None, rate: float | None
     ) -> Iterator[Answer]:
         """Batches, until the duration is over or the ranks have ended. Each round of work has a budget of its own."""
+        from .profile.node import Node, longest_silence
+
         budget = BUDGET * (self._request.seconds - longest_silence(batch_seconds))
 
         def on_ranks(task: Task, work: Mapping[Rank, Any]) -> dict[Rank, Any]:
@@ -230,7 +236,9 @@ class Server:
         yield Answer()
 
     def cores(self, job: LocalJob, folder: str, only: Sequence[int] = ()) -> Iterator[Answer]:
-        ending.save_cores(job.only(only) if only else job, folder)
+        from . import through_gdb
+
+        through_gdb.save_cores(job.only(only) if only else job, folder)
         yield Answer()
 
     def send_signal(self, job: LocalJob, number: int) -> Iterator[Answer]:

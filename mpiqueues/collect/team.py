@@ -27,7 +27,7 @@ from ..targets.target import Rank
 from .channel import ENDED, Channel, pair
 from .collector import Collector, why_no_direct_reader
 from .discover import LocalJob
-from .through_gdb import GRACE_SECONDS
+from .ending import GRACE_SECONDS
 
 RANKS_FOR_A_WORKER = 8  # With fewer, loading the libraries' symbols once more costs more than it saves.
 MAX_WORKERS = 8

@@ -1,10 +1,11 @@
-"""Look at a core, or at a live rank where there is no direct way, by running gdb on it."""
+"""Run gdb, to save cores, or to look at a core or a live rank where there is no direct way."""
 
 from __future__ import annotations
 
 import contextlib
 import math
 import os
+import re
 import subprocess
 import tempfile
 
@@ -13,9 +14,13 @@ from ..base import commands, paths
 from ..errors import Error
 from ..model import Process
 from ..readers.options import Options
+from ..targets import cores
+from .discover import LocalJob
+from .ending import GRACE_SECONDS
 
 SECONDS = 300
-GRACE_SECONDS = 10
+# To gdb, a core that it could not write is worth only a warning.
+WRITE_FAILED = "Failed to write corefile|writing note section|cannot close"
 
 
 def _let_finish(gdb: subprocess.Popen[bytes], seconds: float) -> None:
@@ -87,3 +92,18 @@ def look_at_process(pid: int, options: Options) -> Process:
 
 def look_at_core(path: str, program: str, options: Options) -> Process:
     return _look([f"--se={os.path.abspath(program)}", f"--core={os.path.abspath(path)}"], options)
+
+
+def save_cores(job: LocalJob, folder: str) -> None:
+    os.makedirs(folder, exist_ok=True)
+    for rank in job.ranks:
+        name = f"core.{rank.pid if rank.world_rank is None else rank.world_rank}"
+        partial = os.path.join(folder, f".{name}")
+        try:
+            complaints = run(["-p", str(rank.pid), "-ex", f"gcore .{name}"], folder).stderr
+            if re.search(WRITE_FAILED, complaints) or not cores.is_core(partial) or cores.truncation(partial):
+                raise Error(f"gdb could not save the core of process {rank.pid} in {folder}; check the space there")
+            os.replace(partial, os.path.join(folder, name))
+        finally:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(partial)

@@ -16,7 +16,7 @@ import pytest
 from mpiqueues import codec
 from mpiqueues.base import procfs
 from mpiqueues.collect import discover, server, team
-from mpiqueues.collect.cluster.reach import Settings
+from mpiqueues.collect.cluster.engine import Settings
 from mpiqueues.collect.collector import Collector
 from mpiqueues.collect.collectors import Collectors
 from mpiqueues.collect.sampler import Sampler

@@ -14,7 +14,7 @@ import pytest
 
 from mpiqueues.base import procfs
 from mpiqueues.collect import discover, server
-from mpiqueues.collect.cluster.reach import Settings
+from mpiqueues.collect.cluster.engine import Settings
 from mpiqueues.collect.collectors import Collectors
 from mpiqueues.collect.profile.probe import Probe
 from mpiqueues.collect.profiling import Run

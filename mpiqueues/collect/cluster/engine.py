@@ -10,6 +10,12 @@ from ...errors import Error
 from . import protocol
 
 
+class Settings(NamedTuple):
+    fanout: int = 64
+    seconds: float = 30
+    remote_command: str | None = None
+
+
 class Route(NamedTuple):
     """A command that starts collectors on some nodes, passes its input to them all, and prints their output."""
 

@@ -274,8 +274,8 @@ class Links:
                 link.dismissed = []
         self._ending = [process for process in self._ending if process.poll() is None]
 
-    def poll(self, seconds: float = TICK) -> None:
-        for key, _ in self._selector.select(seconds):
+    def poll(self, wait: bool = True) -> None:
+        for key, _ in self._selector.select(TICK if wait else 0):
             if key.fileobj in key.data.streams:
                 self._read(key.data, key.fileobj)
         if time.monotonic() - self._ticked >= TICK:

@@ -11,6 +11,7 @@ from .. import discover
 from ..discover import LocalJob, Wanted
 from . import batch, flux, hosts, slurm
 from .engine import Engine
+from .links import Links
 from .protocol import short_name
 from .ssh import Ssh
 
@@ -18,15 +19,12 @@ from .ssh import Ssh
 MARK = "MPIQUEUES_WATCHED"
 
 
-class Settings(NamedTuple):
-    fanout: int = 64
-    seconds: float = 30
-    remote_command: str | None = None
-
-
 class Elsewhere(NamedTuple):
     engine: Engine
     wanted: Wanted  # What tells the job from others on those nodes.
+
+    def connect(self, command: Sequence[str], fanout: int) -> Links:
+        return Links(self.engine, command, fanout)
 
 
 def through_slurm(name: str, key: str | None, known_id: bool = False) -> Elsewhere:

@@ -30,8 +30,8 @@ CASES = ("case_statement", "case_clause")
 SWITCHES = ("switch_statement", "select_case_statement", "match_statement")
 LOOPS = ("while_statement", "do_statement", "for_statement", "for_range_loop")  # Where they have a body.
 JUMPS = ("return_statement", "break_statement", "continue_statement", "goto_statement", "keyword_statement")
-JUMP_WORD = re.compile(r"return|break|exit|continue|cycle|go", re.IGNORECASE)
-FIXED_FORM, FIXED_FORM_COMMENT = (".f", ".for", ".f77"), re.compile(r"^[cC*]", re.MULTILINE)
+JUMP_WORD = r"(?i)return|break|exit|continue|cycle|go"
+FIXED_FORM, FIXED_FORM_COMMENT = (".f", ".for", ".f77"), r"(?m)^[cC*]"
 MAX_NODES = 200_000  # Of one function.
 
 
@@ -84,7 +84,7 @@ def _tree(file: str) -> Node | None:
     except ImportError:
         return None
     if file.lower().endswith(FIXED_FORM):
-        code = FIXED_FORM_COMMENT.sub("!", code)
+        code = re.sub(FIXED_FORM_COMMENT, "!", code)
     return tree_sitter.Parser(tree_sitter.Language(grammar.language())).parse(code.encode()).root_node
 
 
@@ -196,7 +196,7 @@ def site(place: Frame, called: str | None) -> Node | None:
 def jumps(function: Node) -> Iterator[Jump]:
     """The `return`, `break`, `continue` and `goto` that stand under a condition."""
     for node in within(function):
-        match = JUMP_WORD.match(text_of(node)) if node.type in JUMPS else None
+        match = re.match(JUMP_WORD, text_of(node)) if node.type in JUMPS else None
         around = guards(node) if match else []
         if not match or not around or around[-1].statement.type not in BRANCHES:
             continue

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from ... import codec
 from ...collect import discover, ending
 from ...collect.cluster import reach
+from ...collect.cluster.engine import Settings
 from ...collect.collectors import Collectors
 from ...collect.sentry import Alarm, News, Sentry
 from ...errors import Error
@@ -28,7 +29,7 @@ OUT_OF_SIGHT = (
 class Subject:
     """The command may be a script that starts one job after another, so each look finds the job anew."""
 
-    def __init__(self, pid: int, settings: reach.Settings, options: Options, on_alarm: Callable[[], None]) -> None:
+    def __init__(self, pid: int, settings: Settings, options: Options, on_alarm: Callable[[], None]) -> None:
         """`on_alarm` is called from another thread, for the ranks of this node."""
         self._pid, self._settings, self._options = pid, settings, options
         self._collectors: Collectors | None = None

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ... import codec
-from ...collect.cluster import reach
+from ...collect.cluster.engine import Settings
 from ...collect.collectors import CORE_SECONDS
 from ...diagnosis import report_on
 from ...errors import Error
@@ -43,7 +43,7 @@ class Limits(NamedTuple):
     def shortest(self) -> float:
         return self.timeout if self.stall_timeout is None else min(self.timeout, self.stall_timeout)
 
-    def longest_hold(self, settings: reach.Settings) -> float:
+    def longest_hold(self, settings: Settings) -> float:
         """For a dying rank: time for a look that is under way, one more, and the variables or cores."""
         return 3 * settings.seconds + (CORE_SECONDS if self.cores else 0)
 
@@ -53,7 +53,7 @@ def _is_unreadable(process: Process) -> bool:
 
 
 class Watch:
-    def __init__(self, launcher: child.Child, limits: Limits, settings: reach.Settings, reporter: Reporter) -> None:
+    def __init__(self, launcher: child.Child, limits: Limits, settings: Settings, reporter: Reporter) -> None:
         self._launcher, self._limits, self._reporter = launcher, limits, reporter
         self._subject = Subject(launcher.pid, settings, Options(spare_progress=True), launcher.wake)
         self._judge = Judge()

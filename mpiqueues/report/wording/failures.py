@@ -32,7 +32,7 @@ CODES: dict[tuple[str | None, int | None], str] = {
     ("SIGBUS", 5): BROKEN_MEMORY,
     ("SIGSEGV", 128): "on an address that is impossible or misaligned",
 }
-ARGUMENT_ERROR = re.compile(r"truncat|invalid|null pointer", re.I)
+ARGUMENT_ERROR = r"(?i)truncat|invalid|null pointer"
 
 
 def size(count: int) -> str:
@@ -198,7 +198,7 @@ def _blame(sort: Sort) -> Blame:
     if failure.signal in ("SIGBUS", "SIGILL", "SIGPIPE", "SIGXFSZ", "SIGXCPU"):
         return Blame("unknown", f"either can cause {failure.signal}")
     if failure.kind == "mpi-error":
-        if ARGUMENT_ERROR.search(failure.message or ""):
+        if re.search(ARGUMENT_ERROR, failure.message or ""):
             return Blame("program", "MPI refused what it was given")
         return Blame("unknown", "MPI's error does not say whose fault it is")
     if failure.signal and sort.process.call and failure.thread is not None:
