@@ -28,9 +28,9 @@ ACCOUNTED = """
 import json, os, sys, time
 from mpiqueues.base import procfs
 from mpiqueues.cli import main
-from mpiqueues.launch.watchdog.subject import Subject
+from mpiqueues.launch.watchdog.watched_job import WatchedJob
 
-looks, real = [], Subject.look
+looks, real = [], WatchedJob.look
 
 def look(self, *source):
     snapshot = real(self, *source)
@@ -40,7 +40,7 @@ def look(self, *source):
     looks.append((cpu, sum(process.pause or 0 for process in snapshot.processes)))
     return snapshot
 
-Subject.look = look
+WatchedJob.look = look
 status = main.main(sys.argv[2:])
 with open(sys.argv[1], "w") as file:
     json.dump({"cpu": time.process_time() + sum(os.times()[2:4]), "looks": looks}, file)

@@ -19,7 +19,7 @@ from collections import Counter
 from mpiqueues import codec
 from mpiqueues.collect.cluster.engine import Settings
 from mpiqueues.launch.watchdog.judge import Judge
-from mpiqueues.launch.watchdog.subject import Subject
+from mpiqueues.launch.watchdog.watched_job import WatchedJob
 from mpiqueues.readers.options import Options
 
 import jobs
@@ -33,19 +33,19 @@ OVER_TCP = {**jobs.OVER_TCP, **LAZY_ADDRESSES, "UCX_TLS": "self,tcp", "UCX_NET_D
 
 class Watcher:
     def __init__(self, job):
-        self._subject, self._judge = (
-            Subject(job.launcher.pid, Settings(), Options(spare_progress=True), lambda: None),
+        self._job, self._judge = (
+            WatchedJob(job.launcher.pid, Settings(), Options(spare_progress=True), lambda: None),
             Judge(),
         )
 
     def look(self):
         time.sleep(0.005)
         began = time.monotonic()
-        self._judge.take(self._subject.look(), began, time.monotonic())
+        self._judge.take(self._job.look(), began, time.monotonic())
         return self._judge.report
 
     def close(self):
-        self._subject.close()
+        self._job.close()
 
 
 def verdicts(mpi, track, seed, looks, over_tcp=False):

@@ -88,8 +88,8 @@ class Sentry:
     def forget(self) -> None:
         """Another job is starting."""
         with self._lock:
-            for charge in self._guarded.values():
-                self._dismiss(charge)
+            for member in self._guarded.values():
+                self._dismiss(member)
             self._key, self._guarded, self._changed_at = None, {}, time.monotonic()
 
     def follow(self, job: LocalJob) -> None:
@@ -104,8 +104,8 @@ class Sentry:
                     if known:
                         self._dismiss(known)
                     self._guard(_GuardedRank(rank))
-            for charge in self._guarded.values():
-                charge.searches = 0
+            for member in self._guarded.values():
+                member.searches = 0
             self._tick()
         if not self._has_thread:
             self._has_thread = True
@@ -115,7 +115,7 @@ class Sentry:
         """How often to seek more ranks: soon after any change, and not at all once they have settled."""
         age = time.monotonic() - self._changed_at
         with self._lock:
-            alive = [charge for charge in self._guarded.values() if not charge.has_ended]
+            alive = [member for member in self._guarded.values() if not member.has_ended]
         if alive and all(each.is_rank for each in alive) and age > SETTLED_SECONDS:
             return math.inf
         return min(max(age / 4, SOONEST_SEARCH), LATEST_SEARCH)
@@ -124,42 +124,42 @@ class Sentry:
         """Since the job began."""
         with self._lock:
             guarded = ranks.as_set(rank for rank in self._guarded if rank is not None)
-            failed = [(charge.failure, charge) for charge in self._guarded.values() if charge.failure]
+            failed = [(member.failure, member) for member in self._guarded.values() if member.failure]
         alarms, clean_exits = [], 0
-        for failure, charge in sorted(failed, key=lambda pair: pair[0].time):
+        for failure, member in sorted(failed, key=lambda pair: pair[0].time):
             is_clean = failure.thread is None and not (failure.status or failure.signal or failure.out_of_memory)
             clean_exits += is_clean
             if not is_clean or clean_exits <= MOST_CLEAN_EXITS:
-                rank, host = charge.rank, os.uname().nodename
+                rank, host = member.rank, os.uname().nodename
                 process = Process(rank.world_rank, rank.pid, host, world_size=rank.world_size, failure=failure)
-                if charge.has_ended:
+                if member.has_ended:
                     process = codec.replace(process, condition="dead", unknown={"communicators": ENDED})
-                alarms.append(Alarm(process, charge.is_rank))
+                alarms.append(Alarm(process, member.is_rank))
         return News(guarded, tuple(alarms))
 
     def with_failure(self, process: Process) -> Process:
         """For a look at a rank that may be held."""
-        charge = self._guarded.get(process.world_rank)
-        if charge and charge.failure and charge.rank.pid == process.pid:
-            return notices.as_it_failed(process, charge.failure)
+        member = self._guarded.get(process.world_rank)
+        if member and member.failure and member.rank.pid == process.pid:
+            return notices.as_it_failed(process, member.failure)
         return process
 
     def release(self, only: Collection[int] = ()) -> None:
         """Let those ranks die; or else all that are held, and hold no other rank of this job."""
         with self._lock:
             self._holds = self._holds and bool(only)
-            for rank, charge in self._guarded.items():
+            for rank, member in self._guarded.items():
                 if rank in only or not only:
-                    self._close_pipe(charge)
+                    self._close_pipe(member)
 
-    def _guard(self, charge: _GuardedRank) -> None:
-        self._guarded[charge.rank.world_rank], self._changed_at = charge, time.monotonic()
+    def _guard(self, member: _GuardedRank) -> None:
+        self._guarded[member.rank.world_rank], self._changed_at = member, time.monotonic()
         self.on_alarm()  # The news says which ranks are guarded.
-        if charge.pidfd is not None:
-            self._listen(charge.pidfd, charge)
+        if member.pidfd is not None:
+            self._listen(member.pidfd, member)
 
-    def _listen(self, descriptor: int, charge: _GuardedRank) -> None:
-        self._by_descriptor[descriptor] = charge
+    def _listen(self, descriptor: int, member: _GuardedRank) -> None:
+        self._by_descriptor[descriptor] = member
         self._poller.register(descriptor, select.EPOLLIN)
 
     def _close(self, descriptor: int) -> None:
@@ -167,55 +167,55 @@ class Sentry:
         self._poller.unregister(descriptor)
         os.close(descriptor)
 
-    def _close_pipe(self, charge: _GuardedRank) -> None:
-        pipe, charge.pipe = charge.pipe, None
+    def _close_pipe(self, member: _GuardedRank) -> None:
+        pipe, member.pipe = member.pipe, None
         if pipe:
             self._close(pipe.descriptor)
 
-    def _dismiss(self, charge: _GuardedRank) -> None:
-        self._close_pipe(charge)
-        if charge.pidfd is not None:
-            self._close(charge.pidfd)
-        charge.pidfd = None
+    def _dismiss(self, member: _GuardedRank) -> None:
+        self._close_pipe(member)
+        if member.pidfd is not None:
+            self._close(member.pidfd)
+        member.pidfd = None
 
-    def _read_notices(self, charge: _GuardedRank) -> None:
-        if charge.pipe is None:
+    def _read_notices(self, member: _GuardedRank) -> None:
+        if member.pipe is None:
             return
-        is_open = charge.pipe.read()
-        if charge.pipe.has_finished:
-            charge.has_ended = True
-            self._dismiss(charge)
+        is_open = member.pipe.read()
+        if member.pipe.has_finished:
+            member.has_ended = True
+            self._dismiss(member)
             self._note_change()
-        elif charge.failure is None and self._holds and (failure := charge.pipe.failure()):
-            charge.failure = codec.replace(failure, memory=self._memory(charge, failure.time))
+        elif member.failure is None and self._holds and (failure := member.pipe.failure()):
+            member.failure = codec.replace(failure, memory=self._memory(member, failure.time))
             self.on_alarm()
         if not is_open or not self._holds:
-            self._close_pipe(charge)
+            self._close_pipe(member)
 
     def _note_change(self) -> None:
         """The command may go on to another job, which is then to be sought."""
-        if all(charge.has_ended for charge in self._guarded.values()):
+        if all(member.has_ended for member in self._guarded.values()):
             self._changed_at = time.monotonic()
             self.on_alarm()
 
-    def _memory(self, charge: _GuardedRank, end: float) -> Optional[Memory]:
-        samples = tuple(codec.replace(each, seconds=round(max(end - each.seconds, 0), 1)) for each in charge.samples)
-        return Memory(samples, vitals.node_memory("MemTotal"), charge.group.limit) if samples else None
+    def _memory(self, member: _GuardedRank, end: float) -> Optional[Memory]:
+        samples = tuple(codec.replace(each, seconds=round(max(end - each.seconds, 0), 1)) for each in member.samples)
+        return Memory(samples, vitals.node_memory("MemTotal"), member.group.limit) if samples else None
 
-    def _was_killed_for_memory(self, charge: _GuardedRank) -> Optional[bool]:
+    def _was_killed_for_memory(self, member: _GuardedRank) -> Optional[bool]:
         """The group's count is the more exact, but the group may have gone with the rank."""
-        for file in (charge.group.events, "vmstat"):
+        for file in (member.group.events, "vmstat"):
             before = next((each.by_file[file] for each in self._kills if file in each.by_file), None)
             now = vitals.oom_kills(file)
             if before is not None and now is not None:
                 return now > before
         return None
 
-    def _note_end(self, charge: _GuardedRank, when: float) -> None:
-        self._read_notices(charge)
-        if charge.has_ended:
+    def _note_end(self, member: _GuardedRank, when: float) -> None:
+        self._read_notices(member)
+        if member.has_ended:
             return
-        status = vitals.wait_status(charge.rank.pid, charge.rank.started, charge.pidfd)
+        status = vitals.wait_status(member.rank.pid, member.rank.started, member.pidfd)
         if status is None:
             failure = Failure("unknown", when)
         elif os.WIFSIGNALED(status):
@@ -223,37 +223,37 @@ class Sentry:
         else:
             failure = Failure("exit", when, status=os.WEXITSTATUS(status))
         if failure.kind == "unknown" or failure.signal == "SIGKILL":
-            failure = codec.replace(failure, out_of_memory=self._was_killed_for_memory(charge))
-        charge.failure = charge.failure or codec.replace(failure, memory=self._memory(charge, when))
-        charge.has_ended = True
-        self._dismiss(charge)
+            failure = codec.replace(failure, out_of_memory=self._was_killed_for_memory(member))
+        member.failure = member.failure or codec.replace(failure, memory=self._memory(member, when))
+        member.has_ended = True
+        self._dismiss(member)
         self._note_change()
         if failure.status != 0:
             self.on_alarm()
 
-    def _examine(self, charge: _GuardedRank) -> None:
+    def _examine(self, member: _GuardedRank) -> None:
         """Whether it has started MPI, which shows in its threads or in its pipe."""
-        if not charge.is_rank:
-            status = procfs.stat(charge.rank.pid)
-            charge.is_rank = status is not None and status.threads > 1
-        charge.searches += 1
-        is_due = charge.searches < EAGER_SEARCHES or not charge.searches % EAGER_SEARCHES
-        if is_due and not charge.had_pipe and (pipe := notices.find(charge.rank.pid)):
-            charge.pipe, charge.had_pipe, charge.is_rank = pipe, True, True
-            self._listen(pipe.descriptor, charge)
+        if not member.is_rank:
+            status = procfs.stat(member.rank.pid)
+            member.is_rank = status is not None and status.threads > 1
+        member.searches += 1
+        is_due = member.searches < EAGER_SEARCHES or not member.searches % EAGER_SEARCHES
+        if is_due and not member.had_pipe and (pipe := notices.find(member.rank.pid)):
+            member.pipe, member.had_pipe, member.is_rank = pipe, True, True
+            self._listen(pipe.descriptor, member)
 
     def _tick(self) -> None:
         self._ticked, now = time.monotonic(), time.time()
-        alive = [charge for charge in self._guarded.values() if not charge.has_ended]
-        sizes = [vitals.resident(charge.rank.pid) for charge in alive]
+        alive = [member for member in self._guarded.values() if not member.has_ended]
+        sizes = [vitals.resident(member.rank.pid) for member in alive]
         total, available = sum(sizes), vitals.node_memory("MemAvailable")
-        for charge, size in zip(alive, sizes):
+        for member, size in zip(alive, sizes):
             if size:
-                charge.keep(MemorySample(now, size, total, available))
-                self._examine(charge)
-            elif charge.pidfd is None and not procfs.is_alive(charge.rank.pid, charge.rank.started):
-                self._note_end(charge, now)
-        files = {"vmstat", *(charge.group.events for charge in alive)}
+                member.keep(MemorySample(now, size, total, available))
+                self._examine(member)
+            elif member.pidfd is None and not procfs.is_alive(member.rank.pid, member.rank.started):
+                self._note_end(member, now)
+        files = {"vmstat", *(member.group.events for member in alive)}
         if not self._kills or now - self._kills[-1].time > OOM_SECONDS or files - self._kills[-1].by_file.keys():
             self._kills = [*self._kills[-1:], _Kills(now, {file: vitals.oom_kills(file) for file in files})]
 
@@ -264,9 +264,9 @@ class Sentry:
             now = time.time()
             with self._lock:
                 for order, (descriptor, _) in enumerate(events):
-                    if charge := self._by_descriptor.get(descriptor):  # The number may be a new rank's by now.
-                        self._read_notices(charge)
-                        if descriptor == charge.pidfd and not procfs.is_alive(charge.rank.pid, charge.rank.started):
-                            self._note_end(charge, now + order * 1e-6)
+                    if member := self._by_descriptor.get(descriptor):  # The number may be a new rank's by now.
+                        self._read_notices(member)
+                        if descriptor == member.pidfd and not procfs.is_alive(member.rank.pid, member.rank.started):
+                            self._note_end(member, now + order * 1e-6)
                 if time.monotonic() >= self._ticked + period:
                     self._tick()

@@ -10,7 +10,7 @@ from mpiqueues.collect.discover import LocalJob
 from mpiqueues.collect.sentry import Alarm, News, Sentry
 from mpiqueues.diagnosis import diagnose, report_on
 from mpiqueues.explain.failures import first_of
-from mpiqueues.launch.watchdog import inquest
+from mpiqueues.launch.watchdog import first_failure
 from mpiqueues.model import Blame, Change, Failure, Frame, Process, Snapshot, SystemCall, Thread
 from mpiqueues.targets import notices
 from mpiqueues.targets.target import Rank
@@ -46,12 +46,12 @@ def test_a_lone_sigkill_among_sigterms_came_first():
 
 def test_a_sigterm_is_not_called_first_if_another_node_fell_silent():
     news = [News(((0, 1, 1),), (Alarm(gone(0, 1, "SIGTERM"), True),)), News(((2, 2, 1),))]
-    assert report_on(inquest.assemble(news, Snapshot(), Snapshot(), 0, 143)).diagnosis.culprits == ()
+    assert report_on(first_failure.assemble(news, Snapshot(), Snapshot(), 0, 143)).diagnosis.culprits == ()
 
 
 def test_no_rank_is_called_first_if_another_was_never_seen():
     news = News(((0, 2, 2),), (Alarm(gone(0, 1, "SIGTERM"), True),))
-    diagnosis = report_on(inquest.assemble([news], Snapshot(), Snapshot(), 0)).diagnosis
+    diagnosis = report_on(first_failure.assemble([news], Snapshot(), Snapshot(), 0)).diagnosis
     assert diagnosis.culprits == () and "rank 1 may have gone before" in diagnosis.summary
 
 
@@ -70,7 +70,7 @@ def test_a_kill_for_memory_is_told_by_the_control_group(has_counted, monkeypatch
         files["../sys/fs/cgroup/job/step/memory.events"] = b"oom 1\noom_kill %d\n" % has_counted
         rank.kill()
         jobs.eventually(lambda: sentry.news().alarms)
-    diagnosis = report_on(inquest.assemble([sentry.news()], Snapshot(), Snapshot(), 0)).diagnosis
+    diagnosis = report_on(first_failure.assemble([sentry.news()], Snapshot(), Snapshot(), 0)).diagnosis
     assert ("killed by the kernel for want of memory" in diagnosis.summary) == has_counted
     assert "their limit is 1 MiB" in diagnosis.clues[-1]
     assert diagnosis.blame.side == ("program" if has_counted else "unknown")
@@ -112,4 +112,4 @@ def test_a_node_is_named_only_if_all_the_stuck_ranks_share_it(systems, seconds, 
 @pytest.mark.parametrize(("status", "culprits"), [(None, (0,)), (137, (0,)), (7, ())])
 def test_ranks_that_the_launcher_killed_for_an_abort_are_not_blamed(status, culprits):
     news = News(((0, 2, 1),), tuple(Alarm(gone(rank, 1 + rank / 1000, "SIGKILL"), True) for rank in range(3)))
-    assert report_on(inquest.assemble([news], Snapshot(), Snapshot(), 0, status)).diagnosis.culprits == culprits
+    assert report_on(first_failure.assemble([news], Snapshot(), Snapshot(), 0, status)).diagnosis.culprits == culprits

@@ -7,8 +7,8 @@ import random
 import pytest
 
 from mpiqueues.collect.profile import sites
-from mpiqueues.collect.profile.moments import RUNS, SLEEPS, WAITS, Moments, Spot
 from mpiqueues.collect.profile.probe import BUDGET, stride_for
+from mpiqueues.collect.profile.timeline import RUNS, SLEEPS, WAITS, NamedStack, Timeline
 from mpiqueues.explain.profile import warnings
 from mpiqueues.explain.profile.batch import Batch, Length, Look, Path, RankBatch, Samples, Site
 from mpiqueues.explain.profile.summary import describe, describe_chain, summarise
@@ -189,9 +189,9 @@ def test_dear_samples_are_taken_less_often(cost, stride, wanted):
 
 
 SPOTS = {
-    "mpi": Spot(WAIT, "mpi"),
-    "spin": Spot(Site(None, "spin"), "spin", is_idle=True),
-    **{name: Spot(Site(None, name), name) for name in ("a", "b")},
+    "mpi": NamedStack(WAIT, "mpi"),
+    "spin": NamedStack(Site(None, "spin"), "spin", is_idle=True),
+    **{name: NamedStack(Site(None, name), name) for name in ("a", "b")},
 }
 
 
@@ -211,9 +211,9 @@ SPOTS = {
 def test_a_rank_s_time_goes_to_the_threads_that_work(threads, expected):
     """The main thread is the first."""
     seen = [(SPOTS[name], activity) for name, activity in threads]
-    moments = Moments(0, [(tick, thread, each) for tick in (7, 8, 10, 11) for thread, each in enumerate(seen)])
-    assert {samples.site.call or samples.site.function: samples.count for samples in moments.sites()} == expected
-    assert (moments.first_tick, moments.states) == (7, "ww.ww" if "MPI_Recv" in expected else "cc.cc")
+    timeline = Timeline(0, [(tick, thread, each) for tick in (7, 8, 10, 11) for thread, each in enumerate(seen)])
+    assert {samples.site.call or samples.site.function: samples.count for samples in timeline.sites()} == expected
+    assert (timeline.first_tick, timeline.states) == (7, "ww.ww" if "MPI_Recv" in expected else "cc.cc")
 
 
 def own(function, line=None):

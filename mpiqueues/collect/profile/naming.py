@@ -14,13 +14,13 @@ from ...targets.direct import DirectTarget
 from ...targets.frames import Stack
 from ...targets.images import Image
 from . import sites
-from .moments import RUNS, RUNS_IN_KERNEL, Seen, Spot
+from .timeline import RUNS, RUNS_IN_KERNEL, NamedStack, Seen
 
 MAX_KNOWN = 16384
 POSITION = struct.Struct("2Q")  # struct mq_python_position
-KERNEL = Spot(Site(None, "the kernel"), "the kernel")
+KERNEL = NamedStack(Site(None, "the kernel"), "the kernel")
 
-_spots: dict[object, Spot] = {}  # For all the ranks of this process, by what their stacks have in common.
+_named: dict[object, NamedStack] = {}  # For all the ranks of this process, by what their stacks have in common.
 
 
 class _Kind(enum.IntEnum):
@@ -49,17 +49,18 @@ class _Code(NamedTuple):
 
 
 @functools.lru_cache(maxsize=1024)
-def _in_kernel_near(spot: Spot) -> Spot:
+def _in_kernel_near(named: NamedStack) -> NamedStack:
     """The thread was sampled only after its system call, so whether an MPI call made that is not known."""
-    if not spot.site.function or spot is KERNEL:
+    site = named.site
+    if not site.function or named is KERNEL:
         return KERNEL
-    return Spot(Site(None, f"the kernel, near {spot.site.function}", spot.site.file, spot.site.line), KERNEL.path)
+    return NamedStack(Site(None, f"the kernel, near {site.function}", site.file, site.line), KERNEL.path)
 
 
 class Names:
     def __init__(self, target: DirectTarget) -> None:
         self._target = target
-        self._known: dict[tuple[bytes, bytes], Spot] = {}
+        self._known: dict[tuple[bytes, bytes], NamedStack] = {}
         self._kinds: dict[Image | None, _Kind] = {}
         self._code: dict[int, _Code] = {}
         self._python: dict[tuple[int, ...], Frame | None] = {}
@@ -88,7 +89,7 @@ class Names:
         self._code[address] = _Code(self._kinds.get(image), image, place)
         return self._code[address]
 
-    def _essence(self, addresses: memoryview, python: tuple[Frame, ...]) -> object:
+    def _cache_key(self, addresses: memoryview, python: tuple[Frame, ...]) -> object:
         """A stack without what its names leave out: the insides of the MPI call and of the interpreter."""
         codes = [self._code.get(address) or self._code_at(address) for address in addresses]
         caller = 0
@@ -102,26 +103,26 @@ class Names:
         kept = codes[max(caller - 1, 0) :]
         return call, python, *([code for code in kept if code.kind is not _Kind.INTERPRETER] if python else kept)
 
-    def _name(self, addresses: memoryview, python: tuple[Frame, ...]) -> Spot:
+    def _name(self, addresses: memoryview, python: tuple[Frame, ...]) -> NamedStack:
         thread = self._target.named(Stack(self._target.pid, self._target.as_unwound(addresses)))
         thread = codec.replace(thread, python=python)
-        return Spot(sites.site_of(thread), sites.path_of(thread), sites.is_idle(thread))
+        return NamedStack(sites.site_of(thread), sites.path_of(thread), sites.is_idle(thread))
 
     def seen(self, activity: int, stack: bytes, positions: bytes) -> Seen:
         """For a sample's arrays of addresses and of Python's positions."""
-        spot = self._spot(stack, positions)
-        return (_in_kernel_near(spot), RUNS) if activity == RUNS_IN_KERNEL else (spot, activity)
+        named = self._named_stack(stack, positions)
+        return (_in_kernel_near(named), RUNS) if activity == RUNS_IN_KERNEL else (named, activity)
 
-    def _spot(self, stack: bytes, positions: bytes) -> Spot:
+    def _named_stack(self, stack: bytes, positions: bytes) -> NamedStack:
         if known := self._known.get((stack, positions)):
             return known
         if not stack:
             return KERNEL
-        for cache in (self._known, self._code, self._python, _spots):
+        for cache in (self._known, self._code, self._python, _named):
             if len(cache) >= MAX_KNOWN:
                 cache.clear()
         addresses, python = memoryview(stack).cast("Q"), self.python_frames(positions) if positions else ()
-        essence = self._essence(addresses, python)
-        spot = _spots.get(essence) or _spots.setdefault(essence, self._name(addresses, python))
-        self._known[stack, positions] = spot
-        return spot
+        key = self._cache_key(addresses, python)
+        named = _named.get(key) or _named.setdefault(key, self._name(addresses, python))
+        self._known[stack, positions] = named
+        return named

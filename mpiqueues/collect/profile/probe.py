@@ -23,8 +23,8 @@ from .. import collector, team
 from ..collector import Collector
 from ..live import LiveRank
 from . import observe, sites
-from .moments import RUNS_IN_KERNEL, Moments, Seen
 from .naming import Names
+from .timeline import RUNS_IN_KERNEL, Seen, Timeline
 
 USUAL_RATE = 100.0
 BUDGET = 0.009  # The share of a CPU's time for taking samples and naming them. The rest of 1% is for the queues.
@@ -157,15 +157,15 @@ class Probe:
             self._stride = max(self._stride, STRIDE_WITH_PAUSES)
         _direct.set_stride(profile, self._stride, max(self._stride, STRIDE_WITH_PAUSES))
 
-    def _take_moments(self, has_fixed_rate: bool) -> Moments:
+    def _take_timeline(self, has_fixed_rate: bool) -> Timeline:
         if self._profile is None:
-            return Moments(self._pid, ())
+            return Timeline(self._pid, ())
         began = time.thread_time()
         samples, cost, elsewhere, held, unfinished, error, lacks_room = _direct.take_samples(self._profile)
         names = self._open()[1]
         seen = self._early
         seen += [(tick, thread, names.seen(doing, stack, python)) for tick, thread, doing, stack, python in samples]
-        moments = Moments(self._pid, (each for each in seen if each[0] < unfinished))
+        timeline = Timeline(self._pid, (each for each in seen if each[0] < unfinished))
         self._early = [each for each in seen if each[0] >= unfinished][-MAX_EARLY:]
         self._paused += held
         self._has_paused |= held > 0
@@ -182,11 +182,11 @@ class Probe:
             self._profile = self._opened = None
             self._reload_at = time.monotonic() + self._reload_seconds
             self._reload_seconds *= 2
-        return moments
+        return timeline
 
-    def _notice_moves(self, moments: Moments) -> None:
-        self._moved |= len(self._last_waits | {spot.blocking_site for spot in set(moments.spots)}) > 1
-        self._last_waits = {spot.blocking_site for spot in moments.spots[-1:]} or self._last_waits
+    def _notice_moves(self, timeline: Timeline) -> None:
+        self._moved |= len(self._last_waits | {named.blocking_site for named in set(timeline.stacks)}) > 1
+        self._last_waits = {named.blocking_site for named in timeline.stacks[-1:]} or self._last_waits
 
     def _caveat(self) -> str | None:
         if self._has_lacked_room:
@@ -195,8 +195,8 @@ class Probe:
 
     def take(self, rate: float | None) -> tuple[RankBatch | None, int]:
         """What was found since the last time, unless it is not known which rank this is; and the job's size."""
-        moments = self._take_moments(rate is not None)
-        self._notice_moves(moments)
+        timeline = self._take_timeline(rate is not None)
+        self._notice_moves(timeline)
         ended = not procfs.is_alive(self._pid, self._rank.started)
         if not ended:
             self.start(rate)
@@ -210,10 +210,10 @@ class Probe:
             self._world_rank or 0,
             os.uname().nodename,
             self._pid,
-            sites=moments.sites(),
-            paths=moments.paths(),
-            first_tick=moments.first_tick,
-            states=moments.states,
+            sites=timeline.sites(),
+            paths=timeline.paths(),
+            first_tick=timeline.first_tick,
+            states=timeline.states,
             looks=tuple(codec.replace(look, age=now - when) for when, look in self._looks),
             moved=self._moved,
             cpus=self._cpus(),

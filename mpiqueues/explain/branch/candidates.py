@@ -31,22 +31,22 @@ class Step(NamedTuple):
         return syntax.site(self.place, self.called)
 
 
-Trail = tuple[Step, ...]  # Outermost first.
+CallPath = tuple[Step, ...]  # Outermost first.
 
 
 class Candidate(NamedTuple):
     kind: Kind  # What the first side did there.
     guard: Guard
-    trail: Trail  # From the frame that both sides have, or else the outermost, to the one that holds the condition.
+    path: CallPath  # From the frame that both sides have, or else the outermost, to the one that holds the condition.
     is_reached: bool = True  # Both sides must have come to it.
 
     @property
     def place(self) -> Frame:
-        inner = self.trail[-1].place
+        inner = self.path[-1].place
         return Frame(inner.function, inner.file, self.guard.line)
 
 
-def trail_of(process: Process) -> Trail:
+def call_path(process: Process) -> CallPath:
     """Of the thread that is stuck."""
     if not process.threads:
         return ()
@@ -61,7 +61,7 @@ def trail_of(process: Process) -> Trail:
     return tuple(reversed(steps))
 
 
-def common_depth(first: Trail, second: Trail) -> int:
+def common_depth(first: CallPath, second: CallPath) -> int:
     """The index of the deepest frame that both have; -1 if there is none."""
     depth = -1
     for (one, _), (other, _) in zip(first, second):
@@ -77,13 +77,13 @@ def _is_plain_call(site: Node, step: Step) -> bool:
     return not name.startswith("(") and syntax.last_name(name) == syntax.last_name(step.called or "")
 
 
-def _in_frame(trail: Trail, site: Node, shared: Sequence[Guard], other: Node | None) -> Iterator[Candidate]:
+def _in_frame(path: CallPath, site: Node, shared: Sequence[Guard], other: Node | None) -> Iterator[Candidate]:
     """What keeps one side at a place that the other has passed by. `other` is its place, if it is in this frame."""
     around = syntax.guards(site)
     own = around[len(shared) :]
     for index, guard in enumerate(own):
         if guard.condition or not guard.is_loop:
-            yield Candidate("stayed" if guard.is_loop else "took", guard, trail, all(g.is_loop for g in own[:index]))
+            yield Candidate("stayed" if guard.is_loop else "took", guard, path, all(g.is_loop for g in own[:index]))
     for jump in syntax.jumps(syntax.function_of(site)):
         precedes, way = jump.node.end_byte <= site.start_byte, syntax.guards(jump.node)[:-1]
         if any(guard.statement == jump.guard.statement for guard in around):
@@ -94,18 +94,18 @@ def _in_frame(trail: Trail, site: Node, shared: Sequence[Guard], other: Node | N
             fits = jump.loop in own if jump.ends_loop else precedes and jump.loop in around
         if fits:
             is_reached = all(guard.is_loop or guard in shared for guard in way)
-            yield Candidate("stayed" if jump.ends_loop else "went-on", jump.guard, trail, is_reached)
+            yield Candidate("stayed" if jump.ends_loop else "went-on", jump.guard, path, is_reached)
 
 
-def _behind(trail: Trail, shared: Sequence[Guard], other: Node | None) -> Iterator[Candidate]:
-    """For the side that stands at `trail`, if the other has gone past."""
+def _behind(path: CallPath, shared: Sequence[Guard], other: Node | None) -> Iterator[Candidate]:
+    """For the side that stands at `path`, if the other has gone past."""
     is_reached = True
-    for depth, step in enumerate(trail):
+    for depth, step in enumerate(path):
         if (site := step.site) is None:
             is_reached = False
             continue
         known = () if depth else shared
-        for candidate in _in_frame(trail[: depth + 1], site, known, None if depth else other):
+        for candidate in _in_frame(path[: depth + 1], site, known, None if depth else other):
             yield candidate._replace(is_reached=is_reached and candidate.is_reached)
         is_unconditional = all(guard.is_loop for guard in syntax.guards(site)[len(known) :])
         is_reached = is_reached and is_unconditional and _is_plain_call(site, step)
@@ -115,7 +115,7 @@ def _turned(candidates: Iterator[Candidate]) -> Iterator[Candidate]:
     return (candidate._replace(kind=OPPOSITE[candidate.kind]) for candidate in candidates)
 
 
-def _between(first: Trail, second: Trail) -> Iterator[Candidate]:
+def _between(first: CallPath, second: CallPath) -> Iterator[Candidate]:
     depth = common_depth(first, second)
     if depth < 0:  # One side has left the program's own code altogether.
         if not first or not second:
@@ -138,7 +138,7 @@ def _between(first: Trail, second: Trail) -> Iterator[Candidate]:
         yield from itertools.chain(*ways if any(guard.is_loop for guard in shared) else ways[:1])
 
 
-def between(first: Trail, second: Trail) -> list[Candidate]:
+def between(first: CallPath, second: CallPath) -> list[Candidate]:
     """The likeliest first, before any value is known."""
 
     def order(candidate: Candidate) -> tuple[bool, bool]:
@@ -148,14 +148,14 @@ def between(first: Trail, second: Trail) -> list[Candidate]:
     return sorted(_between(first, second), key=order)[:MAX_CANDIDATES]
 
 
-def loops(trail: Trail, others: Trail) -> list[Candidate]:
+def loops(path: CallPath, others: CallPath) -> list[Candidate]:
     """The one in which a rank that goes on for ever most likely stays. It is none that the `others` are in."""
-    depth = common_depth(trail, others)
+    depth = common_depth(path, others)
     theirs = syntax.guards(site) if depth >= 0 and (site := others[depth].site) else []
     found = [
-        Candidate("loops", guard, trail[index : index + 1])
-        for index in range(max(depth, 0), len(trail))
-        if (site := trail[index].site)
+        Candidate("loops", guard, path[index : index + 1])
+        for index in range(max(depth, 0), len(path))
+        if (site := path[index].site)
         for guard in syntax.guards(site)
         if guard.is_loop and guard not in theirs
     ]

@@ -30,8 +30,8 @@ def _spread(indices: list[int], most: int) -> list[int]:
 
 def _lookups(candidate: Candidate, expression: str) -> Iterator[tuple[Frame, Alias]]:
     """The ways to read what a condition names: in its own frame, and then in those that outlive it."""
-    aliases, trail = [Alias(expression)], candidate.trail
-    for inner, outer in zip(trail[::-1], (*trail[-2::-1], None)):
+    aliases, path = [Alias(expression)], candidate.path
+    for inner, outer in zip(path[::-1], (*path[-2::-1], None)):
         yield from ((inner.place, alias) for alias in aliases)
         site, call = inner.site, outer and outer.site
         if site is None or call is None or call.type not in syntax.CALLS:

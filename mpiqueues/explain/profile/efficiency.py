@@ -54,7 +54,7 @@ def _union(sets: Iterable[int]) -> int:
     return functools.reduce(operator.or_, sets, 0)
 
 
-class _Moments:
+class _Timelines:
     """What all ranks did at the same ticks. Each number is a set of ticks, as bits."""
 
     def __init__(self, ticks: Sequence[Ticks]) -> None:
@@ -101,15 +101,15 @@ def of(totals: Mapping[int, RankTotals], by_level: Sequence[list[int]]) -> Effic
 
     in_mpi, least_in_mpi = mean_and_least(imbalance.in_mpi_share)
     waiting, least_waiting = mean_and_least(_waiting_lately)
-    moments = _Moments([totals[rank].ticks for level in by_level for rank in level])
+    timelines = _Timelines([totals[rank].ticks for level in by_level for rank in level])
     # The time for which even the busiest rank waits while some other works. Samples that are microseconds apart
     # would show as much in a job with steps that short, so it counts only with further evidence.
-    is_serial = least_waiting - moments.all_wait.value >= SMALLEST_GAP
+    is_serial = least_waiting - timelines.all_wait.value >= SMALLEST_GAP
     return Efficiency(
         load_balance=(1 - in_mpi) / (1 - least_in_mpi) if least_in_mpi < 1 else 1,
         communication=1 - least_in_mpi,
         by_balancing=in_mpi - least_in_mpi,
-        by_balancing_steps=max(waiting - moments.all_wait.value, 0),
-        slowest_changes=is_serial and (moments.take_turns() or moments.last()),
-        all_wait_at_once=moments.all_wait.samples > 0 and not is_serial,
+        by_balancing_steps=max(waiting - timelines.all_wait.value, 0),
+        slowest_changes=is_serial and (timelines.take_turns() or timelines.last()),
+        all_wait_at_once=timelines.all_wait.samples > 0 and not is_serial,
     )

@@ -17,11 +17,11 @@ from ...explain import failures
 from ...model import Occasion, Process, Snapshot, ranks
 from ...proof import folding
 from ...readers.options import Options
-from . import child, inquest
+from . import child, first_failure
 from .heartbeat import Heartbeat
 from .judge import Judge
 from .reporter import Reporter
-from .subject import Subject
+from .watched_job import WatchedJob
 
 DEADLOCKED, STALLED, FOUND_ERRORS = 3, 5, 6
 SHORTEST_PERIOD = 0.5
@@ -55,7 +55,7 @@ def _is_unreadable(process: Process) -> bool:
 class Watch:
     def __init__(self, launcher: child.Child, limits: Limits, settings: Settings, reporter: Reporter) -> None:
         self._launcher, self._limits, self._reporter = launcher, limits, reporter
-        self._subject = Subject(launcher.pid, settings, Options(spare_progress=True), launcher.wake)
+        self._job = WatchedJob(launcher.pid, settings, Options(spare_progress=True), launcher.wake)
         self._judge = Judge()
         self._heartbeat = None
         if limits.heartbeat:
@@ -71,7 +71,7 @@ class Watch:
 
     @property
     def _has_failed(self) -> bool:
-        return self._failure is not None and self._failed_job == self._subject.identity
+        return self._failure is not None and self._failed_job == self._job.identity
 
     def _report(self, occasion: str, goes_on: bool = True) -> None:
         snapshot, heartbeat = self._judge.report, self._heartbeat
@@ -81,15 +81,15 @@ class Watch:
         with heartbeat.ignoring() if heartbeat and goes_on else contextlib.nullcontext():
             launcher = self._launcher.pid if goes_on else None
             # The report of a failure says more than that of the hang which follows from it.
-            self._reporter.report(occasion, snapshot, self._subject.scopes, launcher, saves=not self._has_failed)
+            self._reporter.report(occasion, snapshot, self._job.scopes, launcher, saves=not self._has_failed)
 
     def _look(self) -> None:
         """Whatever goes wrong with a look, the job must go on."""
         now = self._launcher.clock.now
-        began, key = now(), self._subject.key
+        began, key = now(), self._job.key
         try:
-            look = self._subject.look()
-            if key != self._subject.key:
+            look = self._job.look()
+            if key != self._job.key:
                 self._judge = Judge()
             self._judge.take(look, began, now())
         except Exception as error:
@@ -98,7 +98,7 @@ class Watch:
             return
         self._cost = now() - began  # Unlike our own CPU time, this covers the other nodes' collectors.
         samples = folding.samples(look.processes)
-        if inquest.has_stacks(look) and not any(map(inquest.is_abnormal, self._subject.alarms())):
+        if first_failure.has_stacks(look) and not any(map(first_failure.is_abnormal, self._job.alarms())):
             self._last, self._last_time = self._judge.report, time.time()
         if any(process.alone for process in samples) and self._judge.report.diagnosis:
             self._reporter.warn(self._judge.report.diagnosis.findings[0].message)
@@ -116,7 +116,7 @@ class Watch:
     def _save_cores(self, only: list[int]) -> None:
         try:
             if self._limits.cores:
-                self._subject.save_cores(self._limits.cores, only)
+                self._job.save_cores(self._limits.cores, only)
                 self._reporter.say(f"saved cores in {self._limits.cores}")
         except (Error, OSError) as error:
             self._reporter.say(str(error))
@@ -124,7 +124,7 @@ class Watch:
     def _end(self, occasion: str, status: int) -> int:
         self._report(occasion, goes_on=False)
         self._save_cores([])
-        for problem in self._subject.end():
+        for problem in self._job.end():
             self._reporter.warn(problem)
         return status
 
@@ -147,40 +147,41 @@ class Watch:
         """Take in alarms for so long, or until the launcher has ended and no node has more to say."""
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
-            if not self._subject.listen():
+            if not self._job.listen():
                 if self._launcher.status is not None:
                     return
                 time.sleep(min(left, 0.02))
 
-    def _inquire(self) -> None:
+    def _report_failure(self) -> None:
         """Report the first failure, and then let any rank that is held die."""
-        is_held = any(alarm.process.condition != "dead" for alarm in self._subject.alarms())
-        identity, fresh = self._subject.identity, Snapshot()
+        is_held = any(alarm.process.condition != "dead" for alarm in self._job.alarms())
+        identity, fresh = self._job.identity, Snapshot()
         try:
             self._linger(HELD_SECONDS if is_held else 0)
-            news, source = self._subject.news(), inquest.source_for(self._subject.alarms())
+            news, source = self._job.news(), first_failure.source_for(self._job.alarms())
             with contextlib.suppress(Error, OSError):
-                fresh = self._subject.look(source) if self._launcher.status is None else fresh
+                fresh = self._job.look(source) if self._launcher.status is None else fresh
             self._linger(0 if is_held else AFTERMATH_SECONDS)
             if self._launcher.is_interrupted and not is_held:
                 return
-            news = self._subject.news() if self._subject.identity == identity else news
+            news = self._job.news() if self._job.identity == identity else news
             self._failed_job = identity
-            self._failure = report_on(inquest.assemble(news, fresh, self._last, self._last_time, self._launcher.status))
-            self._reporter.report("a rank has failed", self._failure, self._subject.scopes if is_held else None)
+            assembled = first_failure.assemble(news, fresh, self._last, self._last_time, self._launcher.status)
+            self._failure = report_on(assembled)
+            self._reporter.report("a rank has failed", self._failure, self._job.scopes if is_held else None)
             if held := failures.one_of_each_sort(self._failure.processes):
                 self._save_cores(held)
             if held[1:]:  # The launcher takes its exit status from the first to go.
-                self._subject.release(held[:1])
+                self._job.release(held[:1])
                 self._linger(HELD_SECONDS)
         except Exception as error:
             self._failed_job, self._failure = identity, Snapshot()
             self._reporter.warn(f"a rank has failed, and no report could be made: {error}")
         finally:
-            self._subject.release()
+            self._job.release()
 
-    def _needs_inquest(self) -> bool:
-        alarms = [] if self._has_failed else list(filter(inquest.is_abnormal, self._subject.alarms()))
+    def _has_new_failure(self) -> bool:
+        alarms = [] if self._has_failed else list(filter(first_failure.is_abnormal, self._job.alarms()))
         return any(alarm.process.condition != "dead" or not self._launcher.is_interrupted for alarm in alarms)
 
     def _wait(self, seconds: float) -> str | None:
@@ -188,11 +189,11 @@ class Watch:
         deadline = time.monotonic() + seconds
         while True:
             try:
-                patience = self._subject.stand_guard()
+                patience = self._job.stand_guard()
             except Exception:  # The job must go on. The next look meets the same trouble, and tells of it.
                 patience = seconds
-            if self._needs_inquest():
-                self._inquire()
+            if self._has_new_failure():
+                self._report_failure()
             left = deadline - time.monotonic()
             event = self._launcher.wait(min(left, patience))
             if event not in (None, child.WOKEN) or left <= 0:
@@ -222,7 +223,7 @@ class Watch:
 
     def _silence(self) -> float:
         """For how long the heartbeat has been missing, while the job could have given it."""
-        if self._heartbeat and (self._subject.is_queued or self._judge.is_suspended):
+        if self._heartbeat and (self._job.is_queued or self._judge.is_suspended):
             self._heartbeat.restart()
         return self._heartbeat.silent_for if self._heartbeat else 0.0
 
@@ -274,26 +275,27 @@ class Watch:
     def _after_the_end(self) -> None:
         if self._launcher.status and not self._has_failed:
             self._linger(LAST_WORD_SECONDS)
-            if not self._launcher.is_interrupted and self._subject.alarms():
-                self._inquire()
-        elif self._needs_inquest():
-            self._inquire()
+            if not self._launcher.is_interrupted and self._job.alarms():
+                self._report_failure()
+        elif self._has_new_failure():
+            self._report_failure()
         if self._launcher.was_terminated():
             self._report_termination()
 
     def run(self, check: Callable[[], Snapshot] | None) -> int:
         """The status is negative if the launcher died of a signal."""
-        with contextlib.closing(self._subject):
+        with contextlib.closing(self._job):
             while (event := self._wait(self._pause())) != child.ENDED:
                 if event in (child.TERMINATED, child.TERMINATED_ALONE):
                     self._on_termination(ranks_are_going=event == child.TERMINATED)
                     continue
                 self._look()
                 if event == child.ASKED_ALONE:
-                    self._launcher.pass_on(folding.samples(self._judge.report.processes), self._subject.signal_ranks)
+                    self._launcher.pass_on(folding.samples(self._judge.report.processes), self._job.signal_ranks)
                 if event:
                     self._snapshot()
-                if self._launcher.status is None and not self._needs_inquest() and (status := self._act()) is not None:
+                may_act = self._launcher.status is None and not self._has_new_failure()
+                if may_act and (status := self._act()) is not None:
                     return status
             self._after_the_end()
         has_errors = check is not None and self._check(check)

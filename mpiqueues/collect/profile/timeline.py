@@ -14,7 +14,7 @@ RUNS, SLEEPS, WAITS, RUNS_IN_KERNEL = range(4)  # enum mq_activity
 
 
 @dataclass(eq=False)
-class Spot:
+class NamedStack:
     """A stack with its names. There is one for all samples that are alike, so it is compared by identity."""
 
     site: Site
@@ -26,24 +26,24 @@ class Spot:
         self.blocking_site = self.site if self.site.call and calls.blocks(self.site.call) else None
 
 
-Seen = tuple[Spot, int]  # With the thread's activity.
+Seen = tuple[NamedStack, int]  # With the thread's activity.
 
 
-def _at_work(main: Seen, others: Sequence[Seen]) -> list[Spot]:
+def _at_work(main: Seen, others: Sequence[Seen]) -> list[NamedStack]:
     """The threads that the rank's time goes to: those that compute, or else the one that the rest wait for."""
-    spot, activity = main
-    main_waits = spot.is_idle or activity == WAITS
+    named, activity = main
+    main_waits = named.is_idle or activity == WAITS
     running = [each for each, doing in others if doing == RUNS and not each.is_idle and not each.site.call]
-    if spot.site.call or (activity == RUNS and not main_waits):
-        return [spot, *running]
+    if named.site.call or (activity == RUNS and not main_waits):
+        return [named, *running]
     if running:
-        return running if main_waits else [spot, *running]
+        return running if main_waits else [named, *running]
     in_mpi = [each for each, _ in others if each.site.call]
     asleep = [each for each, doing in others if main_waits and doing == SLEEPS and not each.is_idle]
-    return in_mpi[:1] or asleep or [spot]
+    return in_mpi[:1] or asleep or [named]
 
 
-class Moments:
+class Timeline:
     """A rank is in MPI while its main thread is, or while that sleeps or idles and no other thread computes."""
 
     def __init__(self, main_thread: int, samples: Iterable[tuple[int, int, Seen]]) -> None:
@@ -57,22 +57,22 @@ class Moments:
                 others[tick].append(seen)
         self.first_tick = min(main, default=0)
         states = [UNSEEN] * (max(main, default=-1) + 1 - self.first_tick)
-        self.spots: list[Spot] = []  # The one that stands for the rank, at each tick that was sampled.
-        self._all_spots: list[Spot] = []
+        self.stacks: list[NamedStack] = []  # The one that stands for the rank, at each tick that was sampled.
+        self._all_stacks: list[NamedStack] = []
         for index, (tick, seen) in enumerate(main.items()):
             at_work = _at_work(seen, others[tick]) if tick in others else [seen[0]]
             # Threads that compute side by side share the rank's time, so they take turns to stand for it.
-            spot = at_work[0 if at_work[0].site.call else index % len(at_work)]
-            states[tick - self.first_tick] = spot.state
-            self.spots.append(spot)
-            self._all_spots += at_work
+            named = at_work[0 if at_work[0].site.call else index % len(at_work)]
+            states[tick - self.first_tick] = named.state
+            self.stacks.append(named)
+            self._all_stacks += at_work
         self.states = "".join(states)
 
     def sites(self) -> tuple[Samples, ...]:
         counts: Counter[Site] = Counter()
-        for spot, count in Counter(self.spots).items():
-            counts[spot.site] += count
+        for named, count in Counter(self.stacks).items():
+            counts[named.site] += count
         return tuple(Samples(site, count) for site, count in counts.items())
 
     def paths(self) -> tuple[Path, ...]:
-        return tuple(Path(path, count) for path, count in Counter(spot.path for spot in self._all_spots).items())
+        return tuple(Path(path, count) for path, count in Counter(named.path for named in self._all_stacks).items())

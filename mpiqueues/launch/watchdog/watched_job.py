@@ -26,7 +26,7 @@ OUT_OF_SIGHT = (
 )
 
 
-class Subject:
+class WatchedJob:
     """The command may be a script that starts one job after another, so each look finds the job anew."""
 
     def __init__(self, pid: int, settings: Settings, options: Options, on_alarm: Callable[[], None]) -> None:
