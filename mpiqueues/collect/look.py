@@ -8,7 +8,7 @@ from .. import codec
 from ..errors import TRACK_REMEDY, NoQueues
 from ..model import OwnQueues, Process, stacks
 from ..proof import waiting
-from ..readers import arguments, capture, host, merge, tracker
+from ..readers import arguments, capture, cm, host, merge, tracker
 from ..readers.capture import Walks
 from ..readers.merge import Partials
 from ..readers.options import Options
@@ -126,6 +126,7 @@ class Reading:
 def _with_waits(process: Process, target: Target, partials: Partials) -> Process:
     if "tracker" not in partials or not partials["tracker"].process.tracked:
         process = arguments.add_to(process, target)
+    process = cm.with_refused_send(process)
     if process.source != "tracker" and ("openmpi" in partials or process.source != "vendor"):
         process = waiting.settle(process)
     elif process.source == "tracker":

@@ -115,14 +115,29 @@ def test_a_connection_that_broke_is_shown_as_failed():
     assert ways == [[(peer, "tcp;ofi_rxm", "lo", "failed")] for peer in (1, 0)]
 
 
-def test_a_send_that_waits_for_its_connection_names_its_peer():
+def show_while_connecting(size, call):
     """The peer accepts a connection only while it is in MPI, and until then the send is in no queue."""
-    with jobs.scripted(LIBFABRIC, 3, "* ready; 0 stop; 0 send 0 1 3 4; * compute") as job:
+    with jobs.scripted(LIBFABRIC, size, f"* ready; 0 stop; 0 {call}; * compute") as job:
         # A peer that is slow to leave MPI_Init would accept it there.
         jobs.eventually(lambda: jobs.state(job.pids[0]) == "T")
         os.kill(job.pids[0], signal.SIGCONT)
-        report = show(job)
+        return show(job)
+
+
+def test_a_send_that_waits_for_its_connection_names_its_peer():
+    report = show_while_connecting(3, "send 0 1 3 4")
     sender = report.processes[0]
     assert [(way.world_peer, way.state) for way in sender.transports] == [(1, "connecting")]
     assert "a connection is being made" in communicator(sender).unknown["sends"]
     assert (report.diagnosis.verdict, report.diagnosis.culprits) == ("waiting", (1,))
+
+
+@pytest.mark.parametrize("size", [2, 3], ids=["beside-a-receive", "alone"])
+def test_a_collectives_send_that_waits_for_its_connection_is_listed(size):
+    report = show_while_connecting(size, "allreduce 0")
+    sender = report.processes[0]
+    world = communicator(sender)
+    assert len(world.receives) == (size == 2)  # Of three ranks, the first only hands its part to the second.
+    assert [(op.world_peer, op.internal, op.collective) for op in world.sends] == [(1, True, "MPI_Allreduce")]
+    assert not any(comm.unknown or comm.incomplete for comm in sender.communicators)
+    assert report.diagnosis.verdict == "waiting"

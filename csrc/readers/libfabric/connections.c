@@ -76,7 +76,7 @@ void ofi_read_connections(struct ofi_reading *reading, const struct ofi_connecti
         drop_replaced(reading->ofi);
     for (size_t i = 0; i < reading->ofi->connection_count; i++)
         if (reading->ofi->connections[i].state == MQ_CONNECTING)
-            reading->ofi->incomplete[MQS_SENDS] =
+            reading->ofi->untaken_sends =
                 "a connection is being made, and libfabric takes no send for it until the peer has answered "
                 "from within an MPI call; look again";
 }

@@ -31,7 +31,7 @@ struct ofi_connection {
     uint64_t address;
     int32_t world_rank; /* MQ_UNKNOWN_SMALL, until the MPI's reader sets it. */
     uint8_t state;
-    uint64_t queued;                     /* Sends that wait for room, or MQ_UNKNOWN_WIDE. */
+    uint64_t queued;                     /* Sends that wait for room or for it, or MQ_UNKNOWN_WIDE. */
     int32_t socket;                      /* The file descriptor under TCP, else -1. */
     uint64_t unsent_bytes, unread_bytes; /* In libfabric's own buffers under TCP. */
 };
@@ -42,6 +42,7 @@ struct ofi {
     bool has_sends;
     bool has_siblings;                  /* Its fabric has other domains, whose endpoints are not read. */
     const char *incomplete[MQS_QUEUES]; /* Cause and remedy, or null. */
+    const char *untaken_sends;          /* Likewise, if the MPI may hold a send that libfabric has refused. */
     struct ofi_operation *operations;
     size_t operation_count, operation_capacity;
     struct ofi_connection *connections;

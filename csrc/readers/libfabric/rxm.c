@@ -155,12 +155,14 @@ static void read_sends(struct ofi_reading *reading, bool is_old)
 
 static bool read_connection(struct ofi_reading *reading, uint64_t record, struct ofi_connection *connection)
 {
-    enum { STATE = 0, STREAM = 16, CONNECTED = 3 };
+    enum { STATE = 0, STREAM = 16, ASKED_FOR = 1, CONNECTED = 3 };
     uint64_t state = ofi_unsigned(reading, record, STATE, 4);
     struct ofi_stream stream;
     connection->state = state == CONNECTED ? MQ_CONNECTED : MQ_CONNECTING;
     if (strcmp(reading->ofi->provider, "tcp;ofi_rxm") == 0)
         (void)ofi_read_stream(reading, ofi_word(reading, record, STREAM), connection, &stream);
+    if (state == ASKED_FOR) /* Only a send makes this side ask, and rxm refuses it until the peer answers. */
+        connection->queued = 1;
     return state <= CONNECTED;
 }
 

@@ -269,6 +269,7 @@ void mpich_read_ofi(struct mpich *mpich, struct mpich_snapshot *snapshot)
         mpich_mark(snapshot, MQS_UNEXPECTED, IN_LIBFABRIC("messages from other nodes"));
     mpich_mark(snapshot, MQS_UNEXPECTED, snapshot->ofi.incomplete[MQS_UNEXPECTED]);
     mpich_mark(snapshot, MQS_SENDS, snapshot->ofi.incomplete[MQS_SENDS]);
+    mpich_mark(snapshot, MQS_SENDS, snapshot->ofi.untaken_sends);
     for (size_t i = 0; i < snapshot->request_count; i++) {
         struct mpich_entry *entry = &snapshot->entries[i];
         if (entry->is_in_netmod && entry->queue == MQS_SENDS && !entry->comm) {
