@@ -1,5 +1,7 @@
 #include "image.h"
 #include <errno.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -64,6 +66,9 @@ struct mq_image *mq_image_open(int file, const char *path)
         close(file);
         return NULL;
     }
+    static _Atomic uint64_t opened;
+    image->key = ++opened * 0x9e3779b97f4a7c15U;
+    image->key = (image->key ^ image->key >> 29) * 0xbf58476d1ce4e5b9U;
     elf_version(EV_CURRENT);
     image->path = strdup(path);
     image->elf = elf_begin(file, ELF_C_READ_MMAP, NULL);
@@ -145,11 +150,38 @@ static int share_elf(Dwfl_Module *module, void **context, const char *name, Dwar
     return -1;
 }
 
-/* libdw would also ask the servers that the environment names. That is put back, since gdb may be our host.
+static bool exists(const char *root, const char *folder, int length, const char *middle, const char *name)
+{
+    char path[PATH_MAX];
+    return snprintf(path, sizeof path, "%s%.*s%s%s", root, length, folder, middle, name) < PATH_MAX &&
+           access(path, F_OK) == 0;
+}
+
+/* False only if libdw's search by name would find nothing. */
+static bool may_have_debug_file(const char *file, const char *link)
+{
+    char usual[PATH_MAX];
+    const char *base = file && *file == '/' ? strrchr(file, '/') + 1 : NULL;
+    if (!base || (link && strchr(link, '/')))
+        return true;
+    (void)snprintf(usual, sizeof usual, "%s.debug", base);
+    const char *name = link ? link : usual;
+    int length = (int)(base - file);
+    bool found = exists("", file, length, "", name) || exists("", file, length, ".debug", "");
+    for (int i = 0; !found && i < length; i++)
+        found = file[i] == '/' && (exists("/usr/lib/debug", file + i, length - i, "", name) ||
+                                   (!link && exists("/usr/lib/debug", file + i, length - i, "", base)));
+    return found;
+}
+
+/* A search that fails makes libdw load its client for debuginfod, which takes longer than a look at a rank.
+ * It would also ask the servers that the environment names. That is put back, since gdb may be our host.
  */
 static int find_local_debug_file(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
                                  const char *file, const char *link, GElf_Word checksum, char **path)
 {
+    if (!may_have_debug_file(file, link))
+        return dwfl_build_id_find_debuginfo(module, context, name, base, file, link, checksum, path);
     const char *servers = getenv("DEBUGINFOD_URLS");
     char *saved = servers ? strdup(servers) : NULL;
     unsetenv("DEBUGINFOD_URLS");

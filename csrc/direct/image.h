@@ -12,6 +12,7 @@
 
 struct mq_image {
     char *path;
+    uint64_t key; /* Looks random, and differs for every image that was ever opened. */
     Elf *elf;
     Dwarf_CFI *cfi;
     uint64_t low, high; /* What its segments span. */

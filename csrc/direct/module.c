@@ -134,7 +134,8 @@ static PyObject *open_process(PyObject *self, PyObject *arguments)
                               &process->modules[i].image, &bias))
             Py_CLEAR(capsule);
         else
-            process->modules[i].bias = bias;
+            process->images_key += process->modules[i].image->key;
+        process->modules[i].bias = bias;
     }
     return capsule;
 }

@@ -115,11 +115,54 @@ static bool target_read(void *context, uint64_t address, size_t size, void *byte
     return mq_process_read(context, address, size, bytes);
 }
 
+/* Where a symbol or a type was last found. Readers ask every rank for the same ones at every look, and a
+ * search goes through the tables of a hundred files. So an answer serves all processes that have the same
+ * files. */
+struct answer {
+    uint64_t images_key, value;
+    const struct mq_image *image; /* Null if none has it. */
+    char name[56];
+};
+enum { ANSWERS = 512 };
+
+/* The place for a name's answer. `is_known` says whether it is there; if not, the caller fills it in. */
+static struct answer *answer_for(struct answer *answers, const struct mq_process *process, const char *name,
+                                 bool *is_known)
+{
+    size_t length = strlen(name);
+    struct answer *answer = &answers[mq_name_key(name, length).hash % ANSWERS];
+    *is_known = length && answer->images_key == process->images_key && strcmp(answer->name, name) == 0;
+    if (!*is_known) {
+        *answer = (struct answer){.images_key = process->images_key};
+        memcpy(answer->name, name, length < sizeof answer->name ? length : 0);
+    }
+    return answer;
+}
+
+static bool find_symbol(const struct mq_process *process, const char *name, uint64_t *address)
+{
+    static _Thread_local struct answer answers[ANSWERS];
+    bool is_known;
+    struct answer *answer = answer_for(answers, process, name, &is_known);
+    const struct mq_module *module = is_known ? NULL : mq_process_find(process, name, address);
+    if (module) {
+        answer->image = module->image;
+        answer->value = *address - module->bias;
+        return true;
+    }
+    for (size_t i = 0; answer->image && i < process->module_count; i++)
+        if (process->modules[i].image == answer->image) {
+            *address = answer->value + process->modules[i].bias;
+            return true;
+        }
+    return false;
+}
+
 static bool target_symbol(void *context, const char *name, uint64_t *address)
 {
     const struct mq_process *process = context;
     if (strncmp(name, STACK_SYMBOL, strlen(STACK_SYMBOL)) != 0)
-        return mq_process_find(process, name, address) != NULL;
+        return find_symbol(process, name, address);
     const char *digits = name + strlen(STACK_SYMBOL);
     char *end = NULL;
     unsigned long index = strtoul(digits, &end, 10);
@@ -132,14 +175,21 @@ static bool target_symbol(void *context, const char *name, uint64_t *address)
 /* Debug information is slow to load, so ucp_worker_t is sought only where there are ucp_ symbols. */
 static size_t target_layout(void *context, const char *name, char *text)
 {
+    static _Thread_local struct answer answers[ANSWERS];
     const struct mq_process *process = context;
+    bool is_known;
+    struct answer *answer = answer_for(answers, process, name, &is_known);
+    if (is_known && !answer->image)
+        return 0;
     struct mq_name family = mq_family_of(name);
     size_t length = process->mpi ? mq_image_layout(process->mpi, name, text, MQ_MAX_TRANSFER) : 0;
+    answer->image = length ? process->mpi : NULL;
     for (size_t i = 0; !length && family.length > 1 && i < process->module_count; i++) {
         struct mq_image *image = process->modules[i].image;
         /* The program has copies of the libraries' variables, but not their types. */
         if (i > 0 && mq_names_find(&image->families, family))
             length = mq_image_layout(image, name, text, MQ_MAX_TRANSFER);
+        answer->image = length ? image : NULL;
     }
     return length;
 }

@@ -21,6 +21,7 @@ struct mq_process {
     pid_t pid;                 /* 0 for a core. */
     struct mq_module *modules; /* The program first: it has the live copy of each variable that it uses. */
     size_t module_count;
+    uint64_t images_key;  /* The sum of the images' keys, which processes with the same files share. */
     struct mq_image *mpi; /* Its types are searched first. May be null. */
     /* A core's threads, or a live process's with only the stack pointers of their latest samples. */
     struct mq_thread *threads;
