@@ -10,13 +10,12 @@ def walk(
     list_queues: bool,
     questions: bytes,
     found: bytes,
-    report_file: int,
     worker: bytes,
     seconds: float,
     show_prints: bool,
     /,
-) -> tuple[int, int]:
-    """Write the walk's events to `report_file`; return how it ended, and a status, signal or errno.
+) -> tuple[bytes, int, int]:
+    """Return the walk's events, how it ended, and a status, signal or errno.
 
     With an empty `worker` the library runs in this process.
     """

@@ -8,41 +8,58 @@ enum { HELD = 1, UNREADABLE = 2 };
  * strides through a pool would use little of each group, and must not. */
 enum { PAGE = 4096, GROUP = MQ_MAX_TRANSFER, MISSES_OF_A_LONG_WALK = 64 };
 
-static size_t slot_of(const struct mq_cache *cache, uint64_t address)
+static uint32_t *place_of(const struct mq_cache *cache, uint64_t address)
 {
-    return (size_t)(address >> __builtin_ctzll(cache->block_size)) & (cache->slots - 1);
+    return &cache->places[(address >> __builtin_ctzll(cache->block_size)) & (cache->slots - 1)];
 }
 
+/* A single block that cannot be read is remembered as such. */
 static bool load(struct mq_cache *cache, uint64_t address, size_t size)
 {
-    size_t slot = slot_of(cache, address);
+    size_t count = size / cache->block_size;
+    size_t slot = cache->next_slot + count <= cache->slots ? cache->next_slot : 0;
     bool readable =
         cache->target->read(cache->target->context, address, size, cache->blocks + slot * cache->block_size);
     cache->loaded_start = address;
     cache->loaded_end = address + size;
-    for (size_t done = 0; done < size; done += cache->block_size)
-        cache->keys[slot++] = readable ? address + done + HELD : 0;
+    if (!readable && count > 1) {
+        memset(&cache->keys[slot], 0, count * sizeof *cache->keys);
+        return false;
+    }
+    for (size_t done = 0; done < size; done += cache->block_size, slot++) {
+        cache->keys[slot] = address + done + (readable ? HELD : UNREADABLE);
+        *place_of(cache, address + done) = (uint32_t)slot;
+    }
+    cache->next_slot = slot;
     return readable;
+}
+
+static bool allocate(struct mq_cache *cache)
+{
+    cache->places = calloc(cache->slots, sizeof *cache->places);
+    cache->keys = malloc(cache->slots * sizeof *cache->keys);
+    cache->blocks = malloc(cache->slots * cache->block_size);
+    if (!cache->places || !cache->keys || !cache->blocks) {
+        mq_cache_clear(cache);
+        return false;
+    }
+    cache->keys[0] = 0; /* Every place starts by naming this slot. The others are named only once filled. */
+    return true;
 }
 
 /* Null if the block cannot be read whole. */
 static const unsigned char *block_at(struct mq_cache *cache, uint64_t address)
 {
-    if (!cache->keys)
-        cache->keys = calloc(cache->slots, sizeof *cache->keys);
-    if (!cache->blocks)
-        cache->blocks = malloc(cache->slots * cache->block_size);
-    if (!cache->keys || !cache->blocks)
+    if (!cache->keys && !allocate(cache))
         return NULL;
-    size_t slot = slot_of(cache, address);
-    if (cache->keys[slot] != address + HELD && cache->keys[slot] != address + UNREADABLE) {
+    const uint32_t *slot = place_of(cache, address);
+    if (cache->keys[*slot] != address + HELD && cache->keys[*slot] != address + UNREADABLE) {
         bool is_next = address == cache->loaded_end || address + PAGE == cache->loaded_start;
         bool reads_ahead = ++cache->misses > MISSES_OF_A_LONG_WALK && cache->block_size == PAGE && is_next;
-        bool is_held = reads_ahead && load(cache, address - address % GROUP, GROUP);
-        if (!is_held && !load(cache, address, cache->block_size))
-            cache->keys[slot] = address + UNREADABLE;
+        if (!reads_ahead || !load(cache, address - address % GROUP, GROUP))
+            load(cache, address, cache->block_size);
     }
-    return cache->keys[slot] == address + HELD ? cache->blocks + slot * cache->block_size : NULL;
+    return cache->keys[*slot] == address + HELD ? cache->blocks + *slot * cache->block_size : NULL;
 }
 
 /* Nearly every read is a few bytes of a block that is held. */
@@ -51,7 +68,7 @@ static bool read_held(const struct mq_cache *cache, uint64_t address, size_t siz
     size_t offset = (size_t)(address & (cache->block_size - 1));
     if (!cache->keys || size > cache->block_size - offset)
         return false;
-    size_t slot = slot_of(cache, address);
+    size_t slot = *place_of(cache, address);
     if (cache->keys[slot] != address - offset + HELD)
         return false;
     memcpy(bytes, cache->blocks + slot * cache->block_size + offset, size);
@@ -82,8 +99,11 @@ bool mq_cache_read(struct mq_cache *cache, uint64_t address, size_t size, void *
 
 void mq_cache_clear(struct mq_cache *cache)
 {
+    free(cache->places);
     free(cache->keys);
     free(cache->blocks);
+    cache->next_slot = 0;
+    cache->places = NULL;
     cache->keys = NULL;
     cache->blocks = NULL;
 }

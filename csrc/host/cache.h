@@ -1,4 +1,4 @@
-/* Blocks of target memory, kept for the length of one walk. Each address has one slot that can hold it. */
+/* Blocks of target memory, kept for the length of one walk. When it is full, the oldest give way. */
 #ifndef MPIQUEUES_CACHE_H
 #define MPIQUEUES_CACHE_H
 
@@ -11,8 +11,12 @@ struct mq_cache {
     const struct mq_target *target;
     size_t block_size; /* A power of two, or 0 to pass every read through. */
     size_t slots;      /* One of the constants above. */
+    /* Blocks are stored in the order in which they were read, so a short walk touches little memory. Each
+     * address has one entry in `places`, which says in which slot it was last stored. */
+    uint32_t *places;
     uint64_t *keys;
     unsigned char *blocks;
+    size_t next_slot;
     uint64_t misses, loaded_start, loaded_end;
 };
 

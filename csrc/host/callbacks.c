@@ -142,7 +142,6 @@ static mqs_image *image_of(mqs_process *process)
 
 static int fetch(mqs_process *process, mqs_address address, int size, void *bytes)
 {
-    process->fetches++;
     if (size == 0 || (size > 0 && bytes && mq_cache_read(&process->cache, address, (size_t)size, bytes)))
         return MQS_OK;
     process->faults++;

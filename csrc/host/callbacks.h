@@ -19,7 +19,7 @@ struct mqs_process {
     struct mq_abi abi;
     int world_rank;
     struct mq_cache cache;
-    uint64_t fetches, faults, fault_address;
+    uint64_t faults, fault_address;
 };
 
 extern const mqs_basic_callbacks mq_basic_callbacks;

@@ -1,13 +1,18 @@
 #include "isolate.h"
+#include "io.h"
 #include "wire.h"
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/memfd.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -152,9 +157,9 @@ static bool stay_on_this_cpu(cpu_set_t *allowed)
     return sched_setaffinity(0, sizeof one, &one) == 0;
 }
 
-enum mq_ending mq_walk_isolated(const struct mq_isolation *isolation, const struct mq_plan *plan,
-                                const mqsx_question *questions, const struct mq_target *target,
-                                int report_file, int *detail)
+static enum mq_ending run_worker(const struct mq_isolation *isolation, const struct mq_plan *plan,
+                                 const mqsx_question *questions, const struct mq_target *target,
+                                 int report_file, int *detail)
 {
     int ends[2];
     pid_t pid = 0;
@@ -186,4 +191,32 @@ enum mq_ending mq_walk_isolated(const struct mq_isolation *isolation, const stru
     close(ends[0]);
     free(reply);
     return link.ending;
+}
+
+static bool read_back(int file, struct mq_buffer *text)
+{
+    off_t size = lseek(file, 0, SEEK_END);
+    if (size < 0 || lseek(file, 0, SEEK_SET) != 0)
+        return false;
+    text->length = text->capacity = (size_t)size < MQ_MAX_REPORT ? (size_t)size : MQ_MAX_REPORT;
+    text->bytes = malloc(text->length + 1);
+    return text->bytes && mq_read_all(file, text->bytes, text->length);
+}
+
+enum mq_ending mq_walk_isolated(const struct mq_isolation *isolation, const struct mq_plan *plan,
+                                const mqsx_question *questions, const struct mq_target *target,
+                                struct mq_report *report, int *detail)
+{
+    int file = (int)syscall(SYS_memfd_create, "mpiqueues", MFD_CLOEXEC);
+    if (file < 0) /* Some sandboxes forbid that call. */
+        file = open(P_tmpdir, O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    if (file < 0) {
+        *detail = errno;
+        return MQ_NOT_STARTED;
+    }
+    enum mq_ending ending = run_worker(isolation, plan, questions, target, file, detail);
+    if (!read_back(file, &report->text))
+        report->text.length = 0;
+    close(file);
+    return ending;
 }

@@ -12,9 +12,10 @@ struct mq_isolation {
 
 enum mq_ending { MQ_EXITED, MQ_SIGNALLED, MQ_TIMED_OUT, MQ_GARBLED, MQ_CANCELLED, MQ_NOT_STARTED };
 
-/* The worker is gone on return. `detail` gets its exit status, its signal, or errno. */
+/* The worker is gone on return, and what it wrote is the report's text. `detail` gets its exit status, its
+ * signal, or errno. */
 enum mq_ending mq_walk_isolated(const struct mq_isolation *isolation, const struct mq_plan *plan,
                                 const mqsx_question *questions, const struct mq_target *target,
-                                int report_file, int *detail);
+                                struct mq_report *report, int *detail);
 
 #endif

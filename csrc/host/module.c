@@ -94,11 +94,11 @@ static PyObject *walk(PyObject *self, PyObject *arguments)
     struct mq_isolation isolation;
     PyObject *object, *packed, *found;
     const char *library;
-    int report_file, show_prints, detail = 0;
+    int show_prints, detail = 0;
     memset(&plan, 0, sizeof plan);
-    if (!PyArg_ParseTuple(arguments, "OO&yiippSSiydp", &object, parse_abi, &plan.abi, &library,
+    if (!PyArg_ParseTuple(arguments, "OO&yiippSSydp", &object, parse_abi, &plan.abi, &library,
                           &plan.world_rank, &plan.block_size, &plan.use_extension, &plan.list_queues, &packed,
-                          &found, &report_file, &isolation.worker, &isolation.seconds, &show_prints))
+                          &found, &isolation.worker, &isolation.seconds, &show_prints))
         return NULL;
     if ((plan.block_size && plan.block_size < 4) || plan.block_size > MQ_MAX_TRANSFER ||
         (plan.block_size & (plan.block_size - 1)))
@@ -112,11 +112,16 @@ static PyObject *walk(PyObject *self, PyObject *arguments)
     const mqsx_question *questions = (const void *)PyBytes_AsString(packed);
     struct mq_target target = target_of(object);
     enum mq_ending ending = MQ_EXITED;
+    struct mq_report report = {.file = -1};
     if (*isolation.worker)
-        ending = mq_walk_isolated(&isolation, &plan, questions, &target, report_file, &detail);
+        ending = mq_walk_isolated(&isolation, &plan, questions, &target, &report, &detail);
     else
-        mq_walk(&plan, questions, &target, report_file);
-    return PyErr_Occurred() ? NULL : Py_BuildValue("ii", (int)ending, detail);
+        mq_walk(&plan, questions, &target, &report);
+    PyObject *text = PyErr_Occurred()
+                         ? NULL
+                         : PyBytes_FromStringAndSize(report.text.bytes, (Py_ssize_t)report.text.length);
+    mq_report_release(&report);
+    return text ? Py_BuildValue("Nii", text, (int)ending, detail) : NULL;
 }
 
 static void append_string(void *list, const char *text)

@@ -2,21 +2,12 @@
 #include "operation.h"
 
 #define MAX_NAME 256
-
-static void begin(struct mq_report *report, const char *key, int kind)
-{
-    mq_report_fact(report, &(mqsx_fact){key, kind, 0, NULL});
-}
-
-static void end(struct mq_report *report)
-{
-    mq_report_fact(report, &(mqsx_fact){NULL, MQSX_END, 0, NULL});
-}
+#define LONGEST_LIST 4 /* Python takes a longer queue faster by columns. */
 
 void mq_report_names(struct mq_report *report, const mqsx_queue *queue)
 {
     mq_report_begin(report, "names");
-    begin(report, "texts", MQSX_LIST);
+    mq_report_open(report, "texts", MQSX_LIST);
     for (size_t i = 0; i < queue->name_count; i++)
         mq_report_text(report, NULL, queue->names[i], MAX_NAME);
     mq_report_end(report);
@@ -39,17 +30,35 @@ static void find_differences(const mqsx_queue *queue, struct mq_operation *diffe
 static void copy_columns(const mqsx_queue *queue, const struct mq_column *const *columns, int count,
                          char *room)
 {
-    for (size_t i = 0; i < queue->count; i++) {
-        const char *operation = (const char *)&queue->operations[queue->indices[i]];
-        char *start = room;
-        for (int j = 0; j < count; j++) {
-            memcpy(start + i * columns[j]->size, operation + columns[j]->offset, columns[j]->size);
-            start += queue->count * columns[j]->size;
+    for (int j = 0; j < count; j++) {
+        size_t size = columns[j]->size;
+        for (size_t i = 0; i < queue->count; i++, room += size) {
+            const char *field = (const char *)&queue->operations[queue->indices[i]] + columns[j]->offset;
+            /* With a constant size, the copy is one instruction. */
+            if (size == sizeof(uint64_t))
+                memcpy(room, field, sizeof(uint64_t));
+            else if (size == sizeof(uint32_t))
+                memcpy(room, field, sizeof(uint32_t));
+            else
+                *room = *field;
         }
     }
 }
 
-void mq_report_queue(struct mq_report *report, const mqsx_queue *queue)
+static void report_list(struct mq_report *report, const char *key, const mqsx_queue *queue)
+{
+    mq_report_open(report, key, MQSX_LIST);
+    for (size_t i = 0; i < queue->count; i++) {
+        mq_report_open(report, NULL, MQSX_OBJECT);
+        for (const struct mq_column *column = mq_columns; column < mq_columns + MQ_COLUMNS; column++)
+            mq_tell_field(column, &queue->operations[queue->indices[i]], queue->names, mq_report_fact,
+                          report);
+        mq_report_close(report);
+    }
+    mq_report_close(report);
+}
+
+static void report_columns(struct mq_report *report, const char *key, const mqsx_queue *queue)
 {
     struct mq_operation differences;
     const struct mq_column *varying[MQ_COLUMNS];
@@ -57,26 +66,34 @@ void mq_report_queue(struct mq_report *report, const mqsx_queue *queue)
     size_t size = 0;
     find_differences(queue, &differences);
 
-    mq_report_begin(report, "operations");
+    mq_report_open(report, key, MQSX_OBJECT);
     mq_report_number(report, "count", (int64_t)queue->count);
-    begin(report, "common", MQSX_OBJECT);
+    mq_report_open(report, "common", MQSX_OBJECT);
     for (const struct mq_column *column = mq_columns; column < mq_columns + MQ_COLUMNS; column++)
         if (mq_column_value(column, &differences))
             varying[count++] = column;
         else
             mq_tell_field(column, &queue->operations[queue->indices[0]], queue->names, mq_report_fact,
                           report);
-    end(report);
-    begin(report, "columns", MQSX_LIST);
+    mq_report_close(report);
+    mq_report_open(report, "columns", MQSX_LIST);
     for (int i = 0; i < count; i++) {
         mq_report_text(report, NULL, varying[i]->name, MAX_NAME);
         size += queue->count * varying[i]->size;
     }
-    end(report);
-    mq_report_number(report, "size", (int64_t)size);
-    mq_report_end(report);
+    mq_report_close(report);
+    mq_report_number(report, "start", (int64_t)report->columns.length);
+    mq_report_close(report);
 
-    char *room = mq_report_extend(report, size);
+    char *room = mq_report_columns(report, size);
     if (room)
         copy_columns(queue, varying, count, room);
+}
+
+void mq_report_queue(struct mq_report *report, const char *key, const mqsx_queue *queue)
+{
+    if (queue->count <= LONGEST_LIST)
+        report_list(report, key, queue);
+    else
+        report_columns(report, key, queue);
 }

@@ -1,4 +1,4 @@
-/* Report a whole queue column by column. Most fields are alike throughout a queue, and are told only once. */
+/* Report a whole queue. Most fields are alike throughout a long one, and are told only once. */
 #ifndef MPIQUEUES_QUEUE_H
 #define MPIQUEUES_QUEUE_H
 
@@ -6,8 +6,9 @@
 
 /* ["names",{"texts":[...]}], to which the columns of names refer. */
 void mq_report_names(struct mq_report *report, const mqsx_queue *queue);
-/* ["operations",{"count":N,"common":{FACTS},"columns":[FIELD...],"size":BYTES}], then BYTES bytes: for each
- * FIELD, its N values as `struct mq_operation` holds them. The report must be buffered. */
-void mq_report_queue(struct mq_report *report, const mqsx_queue *queue);
+/* Adds a member to the open object. A short queue is a list of operations. A long one is
+ * {"count":N,"common":{FACTS},"columns":[FIELD...],"start":OFFSET}. From that offset on, the report's binary
+ * part has for each FIELD its N values, as `struct mq_operation` holds them. */
+void mq_report_queue(struct mq_report *report, const char *key, const mqsx_queue *queue);
 
 #endif

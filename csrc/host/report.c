@@ -4,30 +4,39 @@
 #include <string.h>
 
 #define MAX_TEXT 4096
-#define BUFFER_SIZE 65536
 
-static char *extend(struct mq_report *report, size_t size)
+static char *extend(struct mq_report *report, struct mq_buffer *buffer, size_t size)
 {
-    if (report->length + size > report->capacity && !report->failed) {
-        size_t capacity = 2 * (report->length + size) + 512;
-        char *line = capacity < MQ_MAX_REPORT ? realloc(report->line, capacity) : NULL;
-        if (line) {
-            report->line = line;
-            report->capacity = capacity;
+    if (buffer->length + size > buffer->capacity && !report->failed) {
+        size_t capacity = 2 * (buffer->length + size) + 4096;
+        char *bytes = capacity < MQ_MAX_REPORT ? realloc(buffer->bytes, capacity) : NULL;
+        if (bytes) {
+            buffer->bytes = bytes;
+            buffer->capacity = capacity;
         }
-        report->failed = !line;
+        report->failed = !bytes;
     }
     if (report->failed || !size)
         return NULL;
-    report->length += size;
-    return report->line + report->length - size;
+    buffer->length += size;
+    return buffer->bytes + buffer->length - size;
 }
 
 static void append(struct mq_report *report, const char *bytes, size_t size)
 {
-    char *room = extend(report, size);
+    char *room = extend(report, &report->text, size);
     if (room)
         memcpy(room, bytes, size);
+}
+
+static void flush(struct mq_report *report)
+{
+    if (report->file < 0)
+        return;
+    report->written += report->whole;
+    if (report->written > MQ_MAX_REPORT || !mq_write_all(report->file, report->text.bytes, report->whole))
+        report->failed = true;
+    report->text.length = report->whole = 0;
 }
 
 static void append_quoted(struct mq_report *report, const char *text, size_t limit)
@@ -61,7 +70,8 @@ static void append_number(struct mq_report *report, uint64_t magnitude, bool neg
 
 static void append_key(struct mq_report *report, const char *key)
 {
-    if (report->length && !strchr("{[", report->line[report->length - 1]))
+    const char *last = report->text.length ? &report->text.bytes[report->text.length - 1] : "[";
+    if (*last != '{' && *last != '[')
         append(report, ",", 1);
     if (report->closers[report->depth - 1] == '}') {
         append_quoted(report, key ? key : "", MQS_NAME_SIZE);
@@ -71,9 +81,7 @@ static void append_key(struct mq_report *report, const char *key)
 
 void mq_report_begin(struct mq_report *report, const char *event)
 {
-    if (report->whole >= BUFFER_SIZE)
-        mq_report_flush(report);
-    report->length = report->whole;
+    report->text.length = report->whole;
     append(report, "[", 1);
     append_quoted(report, event, MQS_NAME_SIZE);
     append(report, ",{", 2);
@@ -93,6 +101,23 @@ void mq_report_number(struct mq_report *report, const char *key, int64_t number)
 {
     append_key(report, key);
     append_number(report, number < 0 ? -(uint64_t)number : (uint64_t)number, number < 0);
+}
+
+void mq_report_open(struct mq_report *report, const char *key, int kind)
+{
+    if (report->depth == MQ_MAX_DEPTH) {
+        report->failed = true;
+        return;
+    }
+    append_key(report, key);
+    append(report, kind == MQSX_LIST ? "[" : "{", 1);
+    report->closers[report->depth++] = kind == MQSX_LIST ? ']' : '}';
+}
+
+void mq_report_close(struct mq_report *report)
+{
+    if (report->depth > 1)
+        append(report, &report->closers[--report->depth], 1);
 }
 
 void mq_report_fact(void *context, const mqsx_fact *fact)
@@ -115,17 +140,10 @@ void mq_report_fact(void *context, const mqsx_fact *fact)
         break;
     case MQSX_OBJECT:
     case MQSX_LIST:
-        if (report->depth == MQ_MAX_DEPTH) {
-            report->failed = true;
-            break;
-        }
-        append_key(report, fact->key);
-        append(report, fact->kind == MQSX_LIST ? "[" : "{", 1);
-        report->closers[report->depth++] = fact->kind == MQSX_LIST ? ']' : '}';
+        mq_report_open(report, fact->key, fact->kind);
         break;
     case MQSX_END:
-        if (report->depth > 1)
-            append(report, &report->closers[--report->depth], 1);
+        mq_report_close(report);
         break;
     default: /* A kind from a later version. */
         break;
@@ -138,31 +156,30 @@ void mq_report_end(struct mq_report *report)
         append(report, &report->closers[--report->depth], 1);
     append(report, "]\n", 2);
     if (!report->failed)
-        report->whole = report->length;
+        report->whole = report->text.length;
     if (!report->buffered)
-        mq_report_flush(report);
+        flush(report);
 }
 
-void *mq_report_extend(struct mq_report *report, size_t size)
+void *mq_report_columns(struct mq_report *report, size_t size)
 {
-    char *room = extend(report, size);
-    if (room)
-        report->whole = report->length;
-    return room;
+    return extend(report, &report->columns, size);
 }
 
-void mq_report_flush(struct mq_report *report)
+void mq_report_finish(struct mq_report *report)
 {
-    report->written += report->whole;
-    if (report->written > MQ_MAX_REPORT || !mq_write_all(report->file, report->line, report->whole))
-        report->failed = true;
-    report->length = report->whole = 0;
+    report->text.length = report->whole;
+    if (report->columns.length) {
+        append(report, "", 1);
+        append(report, report->columns.bytes, report->columns.length);
+    }
+    report->whole = report->text.length;
+    flush(report);
 }
 
 void mq_report_release(struct mq_report *report)
 {
-    mq_report_flush(report);
-    free(report->line);
-    report->line = NULL;
-    report->length = report->capacity = 0;
+    free(report->text.bytes);
+    free(report->columns.bytes);
+    report->text = report->columns = (struct mq_buffer){0};
 }

@@ -9,6 +9,8 @@
 
 #define MAX_MESSAGE 1024
 
+static const char *const queue_names[MQS_QUEUES] = {"sends", "receives", "unexpected"};
+
 struct library {
 #define MEMBER(required, result, name, parameters) result(*name) parameters; /* NOLINT */
     MQS_ENTRY_POINTS(MEMBER)
@@ -20,9 +22,10 @@ struct walk {
     const struct mq_plan *plan;
     struct library library;
     mqs_process process;
-    struct mq_report report;
+    struct mq_report *report;
     size_t operations;
-    bool over_limit, has_told_names;
+    mqsx_queue named; /* Any queue that has the library's names. */
+    bool over_limit;
 };
 
 __attribute__((format(printf, 2, 3))) static bool refuse_to_load(struct walk *walk, const char *format, ...)
@@ -32,10 +35,10 @@ __attribute__((format(printf, 2, 3))) static bool refuse_to_load(struct walk *wa
     va_start(arguments, format);
     (void)vsnprintf(message, sizeof message, format, arguments); /* NOLINT(clang-analyzer-valist.*) */
     va_end(arguments);
-    mq_report_begin(&walk->report, "refused");
-    mq_report_text(&walk->report, "stage", "load", MAX_MESSAGE);
-    mq_report_text(&walk->report, "error", message, MAX_MESSAGE);
-    mq_report_end(&walk->report);
+    mq_report_begin(walk->report, "refused");
+    mq_report_text(walk->report, "stage", "load", MAX_MESSAGE);
+    mq_report_text(walk->report, "error", message, MAX_MESSAGE);
+    mq_report_end(walk->report);
     return false;
 }
 
@@ -65,52 +68,56 @@ static bool load(struct walk *walk)
                               width, sizeof(mqs_address), walk->plan->abi.sizes.pointer_size);
     library->mqs_setup_basic_callbacks(&mq_basic_callbacks);
     const char *name = library->mqs_version_string ? library->mqs_version_string() : NULL;
-    mq_report_begin(&walk->report, "library");
-    mq_report_text(&walk->report, "version", name, MAX_MESSAGE);
-    mq_report_number(&walk->report, "extended", library->mqsx_describe != NULL);
-    mq_report_end(&walk->report);
+    mq_report_begin(walk->report, "library");
+    mq_report_text(walk->report, "version", name, MAX_MESSAGE);
+    mq_report_number(walk->report, "extended", library->mqsx_describe != NULL);
+    mq_report_end(walk->report);
     /* Such a library reads everything before it lists anything, so a crash has nothing to lose. */
-    walk->report.buffered = library->mqsx_get_queue != NULL;
+    walk->report->buffered = library->mqsx_get_queue != NULL;
     return true;
 }
 
 /* Adds the result of a step, and the reads that failed since the last one: libraries ignore those. */
-static void end_with_result(struct walk *walk, int code)
+static void add_result(struct walk *walk, int code)
 {
-    mq_report_number(&walk->report, "code", code);
+    mq_report_number(walk->report, "code", code);
     if (code >= MQS_FIRST_USER_CODE && walk->library.mqs_dll_error_string)
-        mq_report_text(&walk->report, "error", walk->library.mqs_dll_error_string(code), MAX_MESSAGE);
+        mq_report_text(walk->report, "error", walk->library.mqs_dll_error_string(code), MAX_MESSAGE);
     if (walk->process.faults)
-        mq_report_fact(&walk->report,
+        mq_report_fact(walk->report,
                        &(mqsx_fact){"fault", MQSX_UNSIGNED, (int64_t)walk->process.fault_address, NULL});
     walk->process.faults = 0;
-    mq_report_end(&walk->report);
+}
+
+static void end_with_result(struct walk *walk, int code)
+{
+    add_result(walk, code);
+    mq_report_end(walk->report);
 }
 
 static bool succeeded(struct walk *walk, const char *stage, int code, char *const *message)
 {
     if (code == MQS_OK)
         return true;
-    mq_report_begin(&walk->report, "refused");
-    mq_report_text(&walk->report, "stage", stage, MAX_MESSAGE);
-    mq_report_text(&walk->report, "message", message ? *message : NULL, MAX_MESSAGE);
-    mq_report_text(&walk->report, "missing_type", walk->process.image.missing_type, MQ_MAX_NAME);
+    mq_report_begin(walk->report, "refused");
+    mq_report_text(walk->report, "stage", stage, MAX_MESSAGE);
+    mq_report_text(walk->report, "message", message ? *message : NULL, MAX_MESSAGE);
+    mq_report_text(walk->report, "missing_type", walk->process.image.missing_type, MQ_MAX_NAME);
     end_with_result(walk, code);
     return false;
 }
 
 static bool describe(struct walk *walk, const mqsx_question *question)
 {
-    return walk->library.mqsx_describe &&
-           walk->library.mqsx_describe(&walk->process, MQSX_VERSION, question, mq_report_fact,
-                                       &walk->report) == MQS_OK;
+    return walk->library.mqsx_describe && walk->library.mqsx_describe(&walk->process, MQSX_VERSION, question,
+                                                                      mq_report_fact, walk->report) == MQS_OK;
 }
 
-static void report_operation(struct walk *walk, const mqs_operation *operation)
+static void report_operation(struct walk *walk, int queue, const mqs_operation *operation)
 {
     static const mqsx_question question = {"operation", {0}};
-    struct mq_report *report = &walk->report;
-    mq_report_begin(report, "operation");
+    struct mq_report *report = walk->report;
+    mq_report_begin(report, queue_names[queue]);
     if (!describe(walk, &question)) {
         mq_report_number(report, "status", operation->status);
         mq_report_number(report, "peer", operation->peer);
@@ -126,7 +133,7 @@ static void report_operation(struct walk *walk, const mqs_operation *operation)
             mq_report_number(report, "actual_tag", operation->actual_tag);
             mq_report_number(report, "actual_length", operation->actual_length);
         }
-        mq_report_fact(report, &(mqsx_fact){"text", MQSX_LIST, 0, NULL});
+        mq_report_open(report, "text", MQSX_LIST);
         for (int i = 0; i < MQS_TEXT_LINES && operation->text[i][0]; i++)
             mq_report_text(report, NULL, operation->text[i], MQS_NAME_SIZE);
     }
@@ -135,23 +142,10 @@ static void report_operation(struct walk *walk, const mqs_operation *operation)
 
 static bool may_go_on(const struct walk *walk)
 {
-    return !walk->over_limit && !walk->report.failed;
+    return !walk->over_limit && !walk->report->failed;
 }
 
-static int report_whole_queue(struct walk *walk, int queue)
-{
-    mqsx_queue whole = {0};
-    int code = walk->library.mqsx_get_queue(&walk->process, sizeof(struct mq_operation), queue, &whole);
-    if (!whole.count)
-        return code;
-    if (!walk->has_told_names)
-        mq_report_names(&walk->report, &whole);
-    walk->has_told_names = true;
-    mq_report_queue(&walk->report, &whole);
-    return code;
-}
-
-static int report_each_operation(struct walk *walk, int queue)
+static void walk_queue(struct walk *walk, int queue)
 {
     int code = walk->library.mqs_setup_operation_iterator(&walk->process, queue);
     while (code == MQS_OK && may_go_on(walk)) {
@@ -162,22 +156,48 @@ static int report_each_operation(struct walk *walk, int queue)
             break;
         walk->over_limit = ++walk->operations > MQSX_MAX_OPERATIONS;
         if (!walk->over_limit)
-            report_operation(walk, &operation);
+            report_operation(walk, queue, &operation);
     }
-    return code;
-}
-
-static void walk_queue(struct walk *walk, int queue)
-{
-    mq_report_begin(&walk->report, "queue");
-    mq_report_number(&walk->report, "queue", queue);
-    mq_report_end(&walk->report);
-    int code =
-        walk->library.mqsx_get_queue ? report_whole_queue(walk, queue) : report_each_operation(walk, queue);
     if (walk->over_limit)
         return;
-    mq_report_begin(&walk->report, "queue-end");
+    mq_report_begin(walk->report, "queue-end");
+    mq_report_text(walk->report, "queue", queue_names[queue], MAX_MESSAGE);
     end_with_result(walk, code);
+}
+
+/* The queues start empty, and have no ends until their own events come. */
+static void walk_queues(struct walk *walk)
+{
+    for (int queue = 0; queue < MQS_QUEUES; queue++)
+        mq_report_queue(walk->report, queue_names[queue], &(mqsx_queue){0});
+    mq_report_open(walk->report, "ends", MQSX_OBJECT);
+    mq_report_end(walk->report);
+    for (int queue = 0; queue < MQS_QUEUES && may_go_on(walk); queue++)
+        walk_queue(walk, queue);
+}
+
+/* They go in the communicator's own line, with their ends only if some queue is not whole. */
+static void report_whole_queues(struct walk *walk)
+{
+    int codes[MQS_QUEUES];
+    bool are_whole = true;
+    for (int queue = 0; queue < MQS_QUEUES; queue++) {
+        mqsx_queue whole = {0};
+        codes[queue] =
+            walk->library.mqsx_get_queue(&walk->process, sizeof(struct mq_operation), queue, &whole);
+        are_whole &= codes[queue] == MQS_END_OF_LIST;
+        mq_report_queue(walk->report, queue_names[queue], &whole);
+        if (whole.count)
+            walk->named = whole;
+    }
+    if (!are_whole)
+        mq_report_open(walk->report, "ends", MQSX_OBJECT);
+    for (int queue = 0; !are_whole && queue < MQS_QUEUES; queue++) {
+        mq_report_open(walk->report, queue_names[queue], MQSX_OBJECT);
+        add_result(walk, codes[queue]);
+        mq_report_close(walk->report);
+    }
+    mq_report_end(walk->report);
 }
 
 static void report_group(struct walk *walk, mqs_word size)
@@ -186,9 +206,10 @@ static void report_group(struct walk *walk, mqs_word size)
         return;
     int *ranks = calloc((size_t)size, sizeof *ranks);
     if (ranks && walk->library.mqs_get_comm_group(&walk->process, ranks) == MQS_OK) {
-        mq_report_fact(&walk->report, &(mqsx_fact){"group", MQSX_LIST, 0, NULL});
+        mq_report_open(walk->report, "group", MQSX_LIST);
         for (mqs_word i = 0; i < size; i++)
-            mq_report_number(&walk->report, NULL, ranks[i]);
+            mq_report_number(walk->report, NULL, ranks[i]);
+        mq_report_close(walk->report);
     }
     free(ranks);
 }
@@ -201,25 +222,26 @@ static int walk_communicator(struct walk *walk)
     int code = walk->library.mqs_get_communicator(&walk->process, &communicator);
     if (code != MQS_OK)
         return code;
-    mq_report_begin(&walk->report, "communicator");
+    mq_report_begin(walk->report, "communicator");
     if (!describe(walk, &question)) {
-        mq_report_fact(&walk->report,
+        mq_report_fact(walk->report,
                        &(mqsx_fact){"id", MQSX_UNSIGNED, (int64_t)communicator.unique_id, NULL});
-        mq_report_number(&walk->report, "rank", communicator.rank);
-        mq_report_number(&walk->report, "size", communicator.size);
-        mq_report_text(&walk->report, "name", communicator.name, MQS_NAME_SIZE);
+        mq_report_number(walk->report, "rank", communicator.rank);
+        mq_report_number(walk->report, "size", communicator.size);
+        mq_report_text(walk->report, "name", communicator.name, MQS_NAME_SIZE);
         report_group(walk, communicator.size);
     }
-    mq_report_end(&walk->report);
-    for (int queue = 0; queue < MQS_QUEUES && may_go_on(walk); queue++)
-        walk_queue(walk, queue);
+    if (walk->library.mqsx_get_queue)
+        report_whole_queues(walk);
+    else
+        walk_queues(walk);
     return MQS_OK;
 }
 
 static bool walk_communicators(struct walk *walk)
 {
     int code = walk->library.mqs_setup_communicator_iterator(&walk->process);
-    mq_report_begin(&walk->report, "listing");
+    mq_report_begin(walk->report, "listing");
     end_with_result(walk, code);
     for (size_t count = 0; code == MQS_OK && may_go_on(walk); count++) {
         walk->over_limit = count == MQSX_MAX_COMMUNICATORS;
@@ -228,20 +250,22 @@ static bool walk_communicators(struct walk *walk)
         if (code == MQS_OK && may_go_on(walk))
             code = walk->library.mqs_next_communicator(&walk->process);
     }
+    if (walk->named.count)
+        mq_report_names(walk->report, &walk->named);
     if (walk->over_limit) {
-        mq_report_begin(&walk->report, "limit");
-        mq_report_number(&walk->report, "operations", MQSX_MAX_OPERATIONS);
-        mq_report_number(&walk->report, "communicators", MQSX_MAX_COMMUNICATORS);
-        mq_report_end(&walk->report);
+        mq_report_begin(walk->report, "limit");
+        mq_report_number(walk->report, "operations", MQSX_MAX_OPERATIONS);
+        mq_report_number(walk->report, "communicators", MQSX_MAX_COMMUNICATORS);
+        mq_report_end(walk->report);
     }
     return may_go_on(walk) && (code == MQS_END_OF_LIST || succeeded(walk, "communicators", code, NULL));
 }
 
 static void report_answer(struct walk *walk, const char *event, const mqsx_question *question)
 {
-    mq_report_begin(&walk->report, event);
+    mq_report_begin(walk->report, event);
     describe(walk, question);
-    mq_report_end(&walk->report);
+    mq_report_end(walk->report);
 }
 
 static void run(struct walk *walk, const mqsx_question *questions)
@@ -264,13 +288,12 @@ static void run(struct walk *walk, const mqsx_question *questions)
         report_answer(walk, "answer", &questions[i]);
     if (listing && !walk_communicators(walk))
         return;
-    mq_report_begin(&walk->report, "done");
-    mq_report_number(&walk->report, "fetches", (int64_t)process->fetches);
-    mq_report_end(&walk->report);
+    mq_report_begin(walk->report, "done");
+    mq_report_end(walk->report);
 }
 
 void mq_walk(const struct mq_plan *plan, const mqsx_question *questions, const struct mq_target *target,
-             int report_file)
+             struct mq_report *report)
 {
     struct walk walk = {
         .plan = plan,
@@ -278,7 +301,7 @@ void mq_walk(const struct mq_plan *plan, const mqsx_question *questions, const s
                     .abi = plan->abi,
                     .world_rank = plan->world_rank,
                     .cache = {.target = target, .block_size = (size_t)plan->block_size}},
-        .report = {.file = report_file},
+        .report = report,
     };
     if (load(&walk)) {
         walk.process.cache.slots = walk.library.mqsx_get_queue ? MQ_READER_SLOTS : MQ_VENDOR_SLOTS;
@@ -289,5 +312,5 @@ void mq_walk(const struct mq_plan *plan, const mqsx_question *questions, const s
             walk.library.mqs_destroy_image_info(walk.process.image.info);
     }
     mq_process_release(&walk.process);
-    mq_report_release(&walk.report);
+    mq_report_finish(report);
 }

@@ -18,10 +18,14 @@ struct mq_plan {
     mqsx_found found[MQSX_MAX_FOUND]; /* Up to the first empty name. */
 };
 
-/* Events, in order: "library", "process", "found", an "answer" for each question, "listing", then for each
- * "communicator" three times "queue", any "operation"s or one "operations", and "queue-end"; last "done".
- * "names" comes before the first "operations". A failure outside a queue is "refused". */
+/* Events, in order: "library", "process", "found", an "answer" for each question, "listing", each
+ * "communicator", "names" and "done". A failure outside a queue is "refused".
+ *
+ * A communicator has its three queues as members. If any may not be whole, it also has "ends": for each queue
+ * that was finished, the library's last result. From a library that lists operations one by one, these follow
+ * as events: one named for its queue for each operation, and a "queue-end". The caller releases the report.
+ */
 void mq_walk(const struct mq_plan *plan, const mqsx_question *questions, const struct mq_target *target,
-             int report_file);
+             struct mq_report *report);
 
 #endif

@@ -88,6 +88,6 @@ int main(void)
     /* Any reply shows that the parent did not die before the prctl above. */
     ask(&(struct mq_request){.kind = MQ_WIRE_READ}, questions);
     mq_walk(&plan, questions, &(struct mq_target){NULL, remote_read, remote_symbol, remote_layout, NULL},
-            MQ_WORKER_REPORT);
+            &(struct mq_report){.file = MQ_WORKER_REPORT});
     _exit(EXIT_SUCCESS); /* No exit handler of the library's gets a chance to hang. */
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 
 from ..errors import Error
@@ -18,6 +19,7 @@ def built(name: str) -> str:
     return path
 
 
+@functools.cache
 def provider(name: str) -> str:
     return built(f"libmpiqueues_{name}.so")
 

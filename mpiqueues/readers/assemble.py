@@ -8,10 +8,10 @@ from typing import Any
 
 from .. import codec
 from ..errors import NoQueues
-from ..model import QUEUES, Communicator, Frame, Operation, Partner, Process, QueueName, columns
+from ..model import QUEUES, Communicator, Frame, Partner, Process, QueueName, columns
 from ..targets.target import Target
-from . import host
-from .host import Facts, Queue, Walk
+from . import host, records
+from .host import Facts, Walk
 
 # Gives the model's facts for an operation's raw ones, or None to leave it out.
 Translator = Callable[[Facts, QueueName], "Facts | None"]
@@ -30,33 +30,40 @@ def _fault(facts: Facts | None, walk: Walk) -> str | None:
     return f"the MQS library could not read memory at {facts['fault']:#x}: it is corrupt, or missing from the core"
 
 
-def _gap(queue: Queue, walk: Walk) -> str | None:
-    if queue.end is None:
+def _gap(end: Facts | None, walk: Walk) -> str | None:
+    if end is None:
         return walk.failure or walk.why_not
-    if queue.end.get("code") != host.END_OF_LIST:
-        return f"the MQS library failed: {queue.end.get('error') or queue.end.get('code')}"
-    return _fault(queue.end, walk)
+    if end.get("code") != host.END_OF_LIST:
+        return f"the MQS library failed: {end.get('error') or end.get('code')}"
+    return _fault(end, walk)
 
 
-def communicator(facts: Facts, queues: list[Queue], walk: Walk, translate: Translator | None) -> Communicator:
-    result = codec.decode(Communicator, facts)
-    unknown, incomplete = dict(result.unknown), dict(result.incomplete)
-    lists: dict[str, object] = {}
-    for index, name in enumerate(QUEUES):
-        queue = queues[index] if index < len(queues) else Queue()
-        is_empty = not queue.operations and not queue.packed
-        if is_empty and queue.end and queue.end.get("code") == host.NO_INFORMATION:
+def _with_gaps(comm: Communicator, ends: Facts, walk: Walk) -> Communicator:
+    unknown, incomplete = dict(comm.unknown), dict(comm.incomplete)
+    for name in QUEUES:
+        end = ends.get(name)
+        if not comm.queue(name) and end and end.get("code") == host.NO_INFORMATION:
             unknown.setdefault(name, NOT_REPORTED[name])
-            continue
-        gap = incomplete.pop(name, None) or _gap(queue, walk)
-        if gap and is_empty:
-            unknown[name] = gap
-            continue
-        if gap:
-            incomplete[name] = gap
-        rows = [translate(raw, name) for raw in queue.operations] if translate else queue.operations
-        lists[name] = queue.packed or tuple(codec.decode(Operation, row) for row in rows if row is not None)
-    return codec.replace(result, unknown=unknown, incomplete=incomplete, **lists)
+        elif gap := incomplete.pop(name, None) or _gap(end, walk):
+            (incomplete if comm.queue(name) else unknown)[name] = gap
+    unlisted: Facts = {name: None for name in QUEUES if name in unknown}
+    return codec.replace(comm, unknown=unknown, incomplete=incomplete, **unlisted)
+
+
+def communicator(facts: Facts, walk: Walk, translate: Translator | None = None) -> Communicator:
+    """Raises ValueError, TypeError, LookupError or AttributeError if the facts are damaged."""
+    facts = dict(facts)
+    built: Facts = {}
+    for name in QUEUES:
+        if type(facts[name]) is dict:
+            built[name] = records.unpack_queue(facts.pop(name), walk.columns, walk.names["texts"])
+        elif type(facts[name]) in (tuple, columns.Queue):  # A correction has built it already.
+            built[name] = facts.pop(name)
+        elif translate:
+            facts[name] = [row for raw in facts[name] if (row := translate(raw, name)) is not None]
+    comm = codec.decode(Communicator, facts)
+    comm = codec.replace(comm, **built) if built else comm
+    return _with_gaps(comm, facts["ends"], walk) if "ends" in facts else comm
 
 
 def process(walk: Walk, translate: Translator | None = None) -> Process:
@@ -71,17 +78,15 @@ def process(walk: Walk, translate: Translator | None = None) -> Process:
         )
     try:
         result = codec.decode(Process, walk.process)
-        communicators = tuple(communicator(*entry, walk, translate) for entry in walk.communicators)
-    except (ValueError, TypeError, LookupError) as error:
+        communicators = tuple(communicator(facts, walk, translate) for facts in walk.communicators)
+    except (ValueError, TypeError, LookupError, AttributeError) as error:
         raise NoQueues(f"the MQS library's answer makes no sense ({error}); try another --source") from None
-    incomplete = dict(result.incomplete)
     gap = _fault(walk.listing, walk)
     if walk.code == host.PARTIAL:
         gap = walk.failure
     elif walk.refusal or not walk.done:
         gap = walk.why_not
-    if gap:
-        incomplete["communicators"] = gap
+    incomplete = {**result.incomplete, "communicators": gap} if gap else result.incomplete
     return codec.replace(result, communicators=communicators, incomplete=incomplete)
 
 
@@ -98,8 +103,8 @@ def with_places(process: Process, walk: Walk, target: Target) -> Process:
             return site
         return python_sites.get(site.address) or place_of(site.address)
 
-    def placed(records: tuple[Any, ...]) -> tuple[Any, ...]:
-        return tuple(codec.replace(record, site=place(record.site)) for record in records)
+    def placed(sited: tuple[Any, ...]) -> tuple[Any, ...]:
+        return tuple(codec.replace(record, site=place(record.site)) for record in sited)
 
     def placed_partner(partner: Partner) -> Partner:
         lock = partner.lock

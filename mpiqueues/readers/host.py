@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import signal
 import struct
 from collections.abc import Mapping, Sequence
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 from .. import _host
 from ..base import paths
 from ..errors import NoQueues
-from ..model import Operation
+from ..model import QUEUES
 from ..targets.target import Abi, Memory
-from . import records
 
 Facts = dict[str, Any]
 Question = tuple[str, int, int]
@@ -27,7 +25,6 @@ NO_INFORMATION, END_OF_LIST = 1, 2
 _QUESTION = struct.Struct("24sQQQ")
 _FOUND = struct.Struct("39sxQ")
 MAX_FOUND = 32
-_PACKED_QUEUE = b'["operations",'  # No text holds this, since its quotes would be escaped.
 
 
 class Hosting(NamedTuple):
@@ -38,17 +35,13 @@ class Hosting(NamedTuple):
     use_extension: bool = True
 
 
-class Queue:
-    def __init__(self) -> None:
-        self.operations: list[Facts] = []  # From a library that lists them one by one.
-        self.packed: tuple[Operation, ...] = ()  # From one of ours.
-        self.end: Facts | None = None  # None if the library never finished it.
-
-
 class Walk:
-    """What one library said. Nothing in it has been checked beyond being JSON."""
+    """What one library said, as csrc/host/walk.h has it. Nothing in it has been checked beyond being JSON."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self,
+    ) -> None:
+        self.columns = memoryview(b"")  # Of long queues.
         self.library: Facts = {}
         self.refusal: Facts | None = None
         self.process: Facts = {}
@@ -56,19 +49,21 @@ class Walk:
         self.names: Facts = {}
         self.answers: list[Facts] = []
         self.listing: Facts | None = None
-        self.communicators: list[tuple[Facts, list[Queue]]] = []
-        self.done: Facts | None = None
+        self.communicators: list[Facts] = []
+        self.done = False
         self.failure: str | None = None  # Why it is not done.
 
     def take(self, event: str, facts: Facts) -> None:
-        if event == "operation":
-            self.communicators[-1][1][-1].operations.append(facts)
-        elif event == "queue":
-            self.communicators[-1][1].append(Queue())
-        elif event == "queue-end":
-            self.communicators[-1][1][-1].end = facts
+        if event in QUEUES:
+            self.communicators[-1][event].append(facts)
         elif event == "communicator":
-            self.communicators.append((facts, []))
+            self.communicators.append(facts)
+        elif event in ("library", "process", "found", "names", "listing"):
+            setattr(self, event, facts)
+        elif event == "done":
+            self.done = True
+        elif event == "queue-end":
+            self.communicators[-1]["ends"][facts["queue"]] = facts
         elif event == "answer":
             self.answers.append(facts)
         elif event == "refused":
@@ -78,8 +73,6 @@ class Walk:
                 f"the MQS library listed more than the limit of {facts['operations']:,} operations or "
                 f"{facts['communicators']:,} communicators; memory may be corrupt"
             )
-        elif event in ("library", "process", "found", "names", "listing", "done"):
-            setattr(self, event, facts)
 
     @property
     def code(self) -> int | None:
@@ -115,40 +108,22 @@ def _describe_ending(ending: int, detail: int, hosting: Hosting) -> str:
     )
 
 
-def _scratch_file() -> BinaryIO:
-    with contextlib.suppress(AttributeError, OSError):
-        return open(os.memfd_create("mpiqueues"), "w+b", buffering=0)
-    import tempfile  # Slow to import, and needed only where Python was built without memfd_create.
-
-    return tempfile.TemporaryFile(buffering=0)
-
-
-def _take_lines(walk: Walk, lines: bytes) -> None:
-    whole_lines = lines[: max(lines.rfind(b"\n"), 0)].decode(errors="replace")
-    try:
-        events = json.loads("[" + whole_lines.replace("\n", ",") + "]")
-    except ValueError:
-        events = map(json.loads, whole_lines.split("\n"))  # Keep what came before the damage.
-    for event, facts in events:
-        if type(facts) is not dict:
-            raise ValueError(facts)
-        walk.take(event, facts)
-
-
 def _parse(report: bytes) -> Walk:
+    lines = report.partition(b"\0")[0]
     walk = Walk()
-    done = 0
+    walk.columns = memoryview(report)[len(lines) + 1 :]
+    text = lines[: max(lines.rfind(b"\n"), 0)].decode(errors="replace")
     try:
-        while (start := report.find(_PACKED_QUEUE, done)) >= 0:
-            _take_lines(walk, report[done:start])
-            body = report.index(b"\n", start) + 1
-            header = json.loads(report[start:body].decode(errors="replace"))[1]
-            done = body + max(header["size"], 0)
-            packed = records.unpack_queue(header, memoryview(report)[body:done], walk.names["texts"])
-            walk.communicators[-1][1][-1].packed = packed
-        _take_lines(walk, report[done:])
-    except (ValueError, TypeError, LookupError, RecursionError):
-        walk.done, walk.failure = None, "the MQS library damaged its host; try another --source"
+        try:
+            events = json.loads("[" + text.replace("\n", ",") + "]")
+        except ValueError:
+            events = map(json.loads, text.split("\n"))  # Keep what came before the damage.
+        for event, facts in events:
+            if type(facts) is not dict:
+                raise ValueError(facts)
+            walk.take(event, facts)
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        walk.done, walk.failure = False, "the MQS library damaged its host; try another --source"
     return walk
 
 
@@ -161,13 +136,11 @@ class Report(NamedTuple):
     hosting: Hosting
 
     def says_the_same(self, other: Report) -> bool:
-        """The last line is left out, since it only counts the reads."""
-        end = self.data.rfind(b'["done",')
-        return end > 0 and end == other.data.rfind(b'["done",') and self.data.startswith(other.data[:end])
+        return self.data == other.data and b'["done",' in self.data
 
     def _only(self, event: bytes) -> Walk:
-        """One event, without the cost of parsing the queues."""
-        start = self.data.find(b'["%b",' % event)
+        """One event, unless it is empty, without the cost of parsing the queues."""
+        start = self.data.find(b'["%b",{"' % event)  # No text holds this, since its quotes would be escaped.
         return _parse(self.data[start : self.data.find(b"\n", start) + 1]) if start >= 0 else Walk()
 
     def found(self) -> Facts:
@@ -196,20 +169,17 @@ def run(
     world_rank: int | None = None,
     found: Mapping[str, int] | None = None,
 ) -> Report:
-    isolated = hosting.isolate_ours or os.path.dirname(library) != paths.LIBRARIES
+    isolated = hosting.isolate_ours or library.rpartition("/")[0] != paths.LIBRARIES
     worker = paths.built("mqs-worker") if isolated else ""
     packed = b"".join(_QUESTION.pack(subject.encode(), a, b, 0) for subject, a, b in questions)
     recalled = b"".join(_FOUND.pack(name.encode(), value) for name, value in list((found or {}).items())[:MAX_FOUND])
-    with _scratch_file() as report:
-        ending, detail = _host.walk(
-            memory, abi, os.fsencode(library), -1 if world_rank is None else world_rank, hosting.block_size,
-            hosting.use_extension, list_queues, packed, recalled, report.fileno(), os.fsencode(worker),
-            hosting.seconds, hosting.show_prints,
-        )  # fmt: skip
-        if ending == NOT_STARTED:
-            raise NoQueues(f"cannot start {worker}: {os.strerror(detail)}; check that it may be executed")
-        report.seek(0)
-        return Report(report.read(), ending, detail, hosting)
+    data, ending, detail = _host.walk(
+        memory, abi, os.fsencode(library), -1 if world_rank is None else world_rank, hosting.block_size,
+        hosting.use_extension, list_queues, packed, recalled, os.fsencode(worker), hosting.seconds, hosting.show_prints,
+    )  # fmt: skip
+    if ending == NOT_STARTED:
+        raise NoQueues(f"cannot start {worker}: {os.strerror(detail)}; check that it may be executed")
+    return Report(data, ending, detail, hosting)
 
 
 def walk(library: str, memory: Memory, abi: Abi, hosting: Hosting, **choices: Any) -> Walk:

@@ -63,16 +63,16 @@ def _column(field: Field, data: bytes, names: Sequence[str]) -> Sequence[Any]:
 
 
 def unpack_queue(header: dict[str, Any], data: memoryview, names: Sequence[str]) -> tuple[Operation, ...]:
-    """An "operations" event of csrc/host/queue.h. Raises ValueError, TypeError or LookupError for a damaged one."""
+    """A long queue of csrc/host/queue.h. Raises ValueError, TypeError or LookupError for a damaged one."""
     fields = definition()["operation"]
-    count, start = header["count"], 0
+    count, start = header["count"], header["start"]
     if type(count) is not int or not 0 < count <= MAX_OPERATIONS:
         raise ValueError("its length is impossible")
     varying = {}
     for name in header["columns"]:
         end = start + count * array(TYPE_CODES[fields[name].kind]).itemsize
+        if start < 0 or end > len(data):
+            raise ValueError("its columns are cut short")
         varying[name] = _column(fields[name], bytes(data[start:end]), names)
         start = end
-    if start != len(data):
-        raise ValueError("its columns do not add up")
     return columns.build(count, vars(codec.decode(Operation, header["common"])), varying)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 
 from .. import _host, codec
 from ..base import paths
 from ..errors import TRACK_REMEDY, NoQueues
-from ..model import Process, QueueName, columns, ranks
+from ..model import QUEUES, Process, QueueName, columns, ranks
 from ..targets.target import Memory, Target
 from . import assemble, host, layouts, trust
-from .host import Facts, Queue, Walk
+from .host import Facts, Walk
 from .options import Options
 
 STATES = {0: "pending", 1: "matched", 2: "complete"}
@@ -100,34 +101,30 @@ def _request_of(raw: Facts) -> int | None:
     return int(match[1], 16) if match else None
 
 
-def _take_from_ours(queue: Queue, ours: Queue) -> None:
-    """Replace the library's operations by our reading of the same requests, if ours has them all."""
-    indices = {request: index for index, request in enumerate(columns.values(ours.packed, "request"))}
-    requests = [request for request in map(_request_of, queue.operations) if request is not None]
+def _from_ours(theirs: list[Facts], ours: columns.Operations) -> list[Facts] | columns.Operations:
+    """Our reading of the library's requests, if ours has them all. Else the library's own."""
+    indices = {request: index for index, request in enumerate(columns.values(ours, "request"))}
+    requests = [request for request in map(_request_of, theirs) if request is not None]
     if all(request in indices for request in requests):
-        queue.packed = columns.take(ours.packed, [indices[request] for request in requests])
-        queue.operations = []
+        return columns.take(ours, [indices[request] for request in requests])
+    return theirs
 
 
 def _correct_open_mpi(walk: Walk, memory: Memory, target: Target, options: Options) -> Process:
     """The library finds the requests; our provider then reads rightly what it misreads in each."""
-    walk.communicators = [entry for entry in walk.communicators if _signed(entry[0].get("rank", -1)) >= 0]
-    questions = [("communicator-id", facts.get("id", 0), 1) for facts, _ in walk.communicators]
+    walk.communicators = [facts for facts in walk.communicators if _signed(facts.get("rank", -1)) >= 0]
+    questions = [("communicator-id", facts.get("id", 0), 1) for facts in walk.communicators]
     ours = host.walk(paths.provider("openmpi"), memory, target.abi, options.hosting, questions=questions)
-    our_queues = {facts.get("id"): queues for facts, queues in ours.communicators}
-    for (facts, queues), answer in zip(walk.communicators, ours.answers + [{}] * len(questions)):
+    our_communicators = {facts.get("id"): facts for facts in ours.communicators if ours.done}
+    for facts, answer in zip(walk.communicators, ours.answers + [{}] * len(questions)):
         facts.pop("group", None)  # It is left partly unset for peers that are not yet connected.
         facts.update(answer)
-        for queue, our_queue in zip(queues, our_queues.get(facts.get("id"), ())):
-            _take_from_ours(queue, our_queue)
+        with contextlib.suppress(KeyError, ValueError):  # We lack it, or its memory is corrupt.
+            comm = assemble.communicator(our_communicators[facts.get("id")], ours)
+            facts.update({name: _from_ours(facts[name], comm.queue(name) or ()) for name in QUEUES})
 
-    rest = [
-        (raw, request)
-        for _, queues in walk.communicators
-        for queue in queues
-        for raw in queue.operations
-        if (request := _request_of(raw)) is not None
-    ]
+    listed = (facts[name] for facts in walk.communicators for name in QUEUES if type(facts[name]) is list)
+    rest = [(raw, request) for queue in listed for raw in queue if (request := _request_of(raw)) is not None]
     questions = [("MPI_Request", request, 0) for _, request in rest]
     answers = host.ask("openmpi", memory, target.abi, options.hosting, questions) if questions else []
     for (raw, _), answer in zip(rest, answers):
@@ -144,7 +141,7 @@ def _correct_open_mpi(walk: Walk, memory: Memory, target: Target, options: Optio
 
 def _standard(walk: Walk) -> Process:
     is_mpich = "MPICH" in str(walk.library.get("version"))
-    for facts, _ in walk.communicators:
+    for facts in walk.communicators:
         group = facts.pop("group", None)
         if group and all(0 <= rank < codec.MAX_RANKS for rank in group):
             facts["group"] = [list(triple) for triple in ranks.compress(group)]
@@ -152,7 +149,7 @@ def _standard(walk: Walk) -> Process:
             facts["name"] = ""
         if is_mpich:
             facts["incomplete"] = {"sends": MPICH_SENDS}
-    walk.communicators = [entry for entry in walk.communicators if entry[0].get("name") != "MPI_COMM_NULL"]
+    walk.communicators = [facts for facts in walk.communicators if facts.get("name") != "MPI_COMM_NULL"]
 
     process = assemble.process(walk, _mpich if is_mpich else _generic)
     communicators = []

@@ -70,11 +70,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         {"MPI_Group", {0x88000000}},
         {"MPI_Datatype", {0xcc000000}},
     };
-    static int nowhere;
-    if (!nowhere) {
-        nowhere = open("/dev/null", O_WRONLY);
+    if (!plan.library[0])
         (void)snprintf(plan.library, sizeof plan.library, "%s", getenv("PROVIDER"));
-    }
     struct input input = {.symbols = data + HEADER,
                           .symbol_count = size < HEADER ? 0 : data[2] | data[3] << 8};
     if (size < HEADER + input.symbol_count * SYMBOL)
@@ -86,7 +83,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     plan.abi = (struct mq_abi){{2, 4, word, 8, word}, data[1] & 1};
     plan.use_extension = !(data[1] & 2);
     plan.question_count = sizeof questions / sizeof *questions;
+    struct mq_report report = {.file = -1};
     mq_walk(&plan, questions, &(struct mq_target){&input, read_memory, find_symbol, no_layout, NULL},
-            nowhere);
+            &report);
+    mq_report_release(&report);
     return 0;
 }

@@ -213,9 +213,8 @@ def assert_vendor_agrees(ours, pid):
     walk = host.walk(library, memory, target.abi, host.Hosting())
     theirs = {
         (facts["id"], int(raw["text"][0].split()[-1], 16), raw["peer"], raw["tag"], raw["buffer"])
-        for facts, queues in walk.communicators
-        for queue in queues
-        for raw in queue.operations
+        for facts in walk.communicators
+        for raw in facts["sends"] + facts["receives"] + facts["unexpected"]
     }
     assert theirs == {
         (comm.id, op.request, *(0xFFFFFFFF if n == "any" else n for n in (op.peer, op.tag)), op.buffer)
@@ -228,11 +227,11 @@ def test_a_host_that_knows_only_mqs_gets_the_queues():
     def assertions():
         target = DirectTarget(Rank(job.pids[1], 0, None, None))
         walk = host.walk(paths.provider("openmpi"), target, target.abi, host.Hosting(use_extension=False))
-        facts, (sends, receives, unexpected) = walk.communicators[0]
-        assert (facts["name"], facts["rank"], facts["group"], sends.operations) == ("MPI_COMM_WORLD", 1, [0, 1], [])
+        facts = walk.communicators[0]
+        assert (facts["name"], facts["rank"], facts["group"], facts["sends"]) == ("MPI_COMM_WORLD", 1, [0, 1], [])
         fields = ("status", "peer", "tag_is_wild", "tag", "length")
-        assert [[raw[f] for f in fields] for raw in receives.operations] == [[0, -1, 0, 2, 16]]
-        assert [[raw[f] for f in fields] for raw in unexpected.operations] == [[0, 0, 0, 1, 12]]
+        assert [[raw[f] for f in fields] for raw in facts["receives"]] == [[0, -1, 0, 2, 16]]
+        assert [[raw[f] for f in fields] for raw in facts["unexpected"]] == [[0, 0, 0, 1, 12]]
 
     with hung(2, "0 send 0 1 1 12; * ready; * recv 0 -1 2 16") as job:
         job.settle()
