@@ -148,14 +148,54 @@ static int compare_placements(const void *left, const void *right)
     return (a->operation > b->operation) - (a->operation < b->operation);
 }
 
-static bool sort_operations(struct session *session)
+static void sort_placements(struct mq_placement *placements, size_t count)
 {
-    struct mq_placement *placements = session->provider.placements;
-    size_t count = session->provider.operation_count, in_order = 1;
+    size_t in_order = 1;
     while (in_order < count && compare_placements(&placements[in_order - 1], &placements[in_order]) < 0)
         in_order++;
     if (in_order < count)
         qsort(placements, count, sizeof *placements, compare_placements);
+}
+
+static size_t queue_number(const struct mq_placement *placement)
+{
+    return (size_t)placement->communicator * MQS_QUEUES + placement->queue;
+}
+
+/* A pool mixes the queues, but mostly holds each in order. So they are first dealt out, which is linear. */
+static bool sort_by_queue(struct mq_provider *provider)
+{
+    size_t count = provider->operation_count, queues = 0;
+    for (size_t i = 0; i < count; i++)
+        if (queue_number(&provider->placements[i]) >= queues)
+            queues = queue_number(&provider->placements[i]) + 1;
+    uint32_t *next = calloc(queues + 1, sizeof *next); /* Where each queue's next placement goes. */
+    struct mq_placement *dealt = next ? calloc(count + 1, sizeof *dealt) : NULL;
+    if (!dealt) {
+        free(next);
+        return false;
+    }
+    for (size_t i = 0; i < count; i++)
+        next[queue_number(&provider->placements[i]) + 1]++;
+    for (size_t queue = 1; queue < queues; queue++)
+        next[queue] += next[queue - 1];
+    for (size_t i = 0; i < count; i++)
+        dealt[next[queue_number(&provider->placements[i])]++] = provider->placements[i];
+    for (size_t queue = 0, start = 0; queue < queues; start = next[queue++])
+        sort_placements(dealt + start, next[queue] - start);
+    free(next);
+    free(provider->placements);
+    provider->placements = dealt;
+    provider->placement_capacity = count + 1;
+    return true;
+}
+
+static bool sort_operations(struct session *session)
+{
+    if (!sort_by_queue(&session->provider))
+        return false;
+    const struct mq_placement *placements = session->provider.placements;
+    size_t count = session->provider.operation_count;
     free(session->sorted);
     session->sorted = malloc((count + 1) * sizeof *session->sorted);
     for (size_t i = 0; session->sorted && i < count; i++)

@@ -3,15 +3,23 @@
 #define MAX_ITEMS ((uint64_t)4 * MQSX_MAX_OPERATIONS)
 #define MAX_ITEM_SIZE 65536
 
+struct ompi_links ompi_read_links(const struct ompi *ompi, uint64_t item)
+{
+    int next = ompi->classes[CLASS_OBJECT].size;
+    return (struct ompi_links){ompi_word(ompi, item, next), ompi_word(ompi, item, next + ompi->reader->word)};
+}
+
 /* Each item must point back to the one before it. That catches a half-made update, and it means that
  * no item is visited twice, since the way back from it is unique. */
-static bool walk_links(const struct ompi *ompi, uint64_t head, ompi_visitor *visit, void *context,
-                       uint64_t *count)
+static bool walk_links(const struct ompi *ompi, uint64_t head, ompi_recaller *recall, ompi_visitor *visit,
+                       void *context, uint64_t *count)
 {
-    int next = ompi->classes[CLASS_OBJECT].size, previous = next + ompi->reader->word;
-    for (uint64_t item = head; *count < MAX_ITEMS; ++*count) {
-        uint64_t following = ompi_word(ompi, item, next);
-        if (!following || ompi_word(ompi, following, previous) != item)
+    struct ompi_links links = ompi_read_links(ompi, head);
+    for (uint64_t item = head; links.next && *count < MAX_ITEMS; ++*count) {
+        uint64_t following = links.next;
+        const struct ompi_links *known = recall ? recall(context, following) : NULL;
+        links = known ? *known : ompi_read_links(ompi, following);
+        if (links.previous != item)
             return false;
         if (following == head)
             return true;
@@ -22,19 +30,25 @@ static bool walk_links(const struct ompi *ompi, uint64_t head, ompi_visitor *vis
     return false;
 }
 
-bool ompi_walk_list(const struct ompi *ompi, uint64_t list, ompi_visitor *visit, void *context)
+bool ompi_walk_known_list(const struct ompi *ompi, uint64_t list, ompi_recaller *recall, ompi_visitor *visit,
+                          void *context)
 {
     int sentinel = ompi->classes[CLASS_OBJECT].size, length = sentinel + ompi->classes[CLASS_LIST_ITEM].size;
     uint64_t count = 0;
     return ompi_is(ompi, list, CLASS_LIST) &&
-           walk_links(ompi, list + (uint64_t)sentinel, visit, context, &count) &&
+           walk_links(ompi, list + (uint64_t)sentinel, recall, visit, context, &count) &&
            count == ompi_word(ompi, list, length);
+}
+
+bool ompi_walk_list(const struct ompi *ompi, uint64_t list, ompi_visitor *visit, void *context)
+{
+    return ompi_walk_known_list(ompi, list, NULL, visit, context);
 }
 
 bool ompi_walk_ring(const struct ompi *ompi, uint64_t first, ompi_visitor *visit, void *context)
 {
     uint64_t count = 0;
-    return !first || (visit(context, first) && walk_links(ompi, first, visit, context, &count));
+    return !first || (visit(context, first) && walk_links(ompi, first, NULL, visit, context, &count));
 }
 
 struct pool_walk {

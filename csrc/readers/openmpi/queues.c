@@ -1,11 +1,12 @@
 /* Read every queue in time linear in the operations: each request pool is scanned once.
  *
- * Receives that wait for a match are taken from ob1's matching lists, which also hold a probe's request
- * on the stack. The pools add sends, and receives that are matched, complete or inactive. */
+ * The pools hold every send and receive. Those that wait for a match must also be in ob1's matching lists,
+ * which add only a probe's request on the stack. */
 #include "communicators.h"
 #include "containers.h"
 #include "fragments.h"
 #include "groups.h"
+#include "posted.h"
 #include "requests.h"
 #include "transports.h"
 #include "waits.h"
@@ -20,7 +21,6 @@ struct slot {
     uint64_t comm;    /* 0 if no communicator has this index. */
     size_t number;    /* Among the provider's communicators. */
     int64_t requests; /* Each holds a reference to the communicator. */
-    int64_t unlisted; /* Unmatched receives in the pool, less those found in the lists. */
     size_t freed_fact;
 };
 
@@ -29,7 +29,9 @@ struct reading {
     struct slot *slots;
     int32_t slot_count;
     struct ompi_awaited awaited;
+    struct ompi_posted posted;
     /* Where the walk is. */
+    struct ompi_receive *receive; /* Null if the list's item is not among the posted. */
     struct slot *slot;
     int32_t peer;
     int queue;
@@ -69,9 +71,22 @@ static bool add_request(struct reading *reading, const struct slot *slot, struct
     return mq_add_operation(ompi->provider, &operation, slot->number, queue, order);
 }
 
+static const struct ompi_links *recall_posted(void *context, uint64_t item)
+{
+    struct reading *reading = context;
+    reading->receive = ompi_find_posted(&reading->posted, item);
+    return reading->receive ? &reading->receive->links : NULL;
+}
+
 static bool visit_posted(void *context, uint64_t item)
 {
     struct reading *reading = context;
+    struct ompi_receive *receive = reading->receive;
+    if (receive) {
+        receive->is_listed =
+            &reading->slots[receive->slot] == reading->slot && receive->peer == reading->peer;
+        return receive->is_listed;
+    }
     struct ompi_request request;
     if (!ompi_load_request(reading->ompi, item, &request) || request.state != OMPI_ACTIVE ||
         request.kind == OMPI_SEND || request.comm != reading->slot->comm || request.peer != reading->peer)
@@ -79,9 +94,14 @@ static bool visit_posted(void *context, uint64_t item)
     if (request.matched || request.complete)
         return true; /* On its way out; the pool has it. */
     if (request.kind != OMPI_PROBE)
-        reading->slot->unlisted--;
+        mark(reading, reading->slot, MQS_RECEIVES);
     request.has_waiter |= request.kind >= OMPI_IPROBE;
     return add_request(reading, reading->slot, &request);
+}
+
+static bool check_posted(struct reading *reading, uint64_t list)
+{
+    return ompi_walk_known_list(reading->ompi, list, recall_posted, visit_posted, reading);
 }
 
 static bool add_fragment(struct reading *reading, uint64_t fragment, uint8_t state)
@@ -93,7 +113,7 @@ static bool add_fragment(struct reading *reading, uint64_t fragment, uint8_t sta
     operation.waited_on = false;
     operation.out_of_order = reading->out_of_order;
     return mq_add_operation(reading->ompi->provider, &operation, reading->slot->number, MQS_UNEXPECTED,
-                            reading->peer);
+                            2 * (int64_t)reading->peer + (state == MQ_STATE_MATCHED));
 }
 
 static bool visit_fragment(void *context, uint64_t fragment)
@@ -117,7 +137,7 @@ static void read_peer(struct reading *reading, uint64_t record)
         ompi_world_rank(ompi, ompi_word(ompi, reading->slot->comm, ompi->comm.remote_group), reading->peer);
     if (known && world_peer >= 0)
         ompi_note_contact(ompi->provider->state, world_peer, record);
-    if (!known || !ompi_walk_list(ompi, record + (uint64_t)ompi->ob1_peer.receives, visit_posted, reading))
+    if (!known || !check_posted(reading, record + (uint64_t)ompi->ob1_peer.receives))
         mark(reading, reading->slot, MQS_RECEIVES);
     bool whole =
         known && ompi_walk_list(ompi, record + (uint64_t)ompi->ob1_peer.unexpected, visit_fragment, reading);
@@ -191,16 +211,34 @@ static bool read_communicator(struct reading *reading, uint64_t comm, struct omp
         slot->comm = 0;
         return false;
     }
-    if (!sound)
-        mark(reading, slot, MQS_SENDS);
-    if (!walk_peers(reading, read_peer) || !sound) {
+    for (int queue = 0; !sound && queue < MQS_QUEUES; queue++)
+        mark(reading, slot, queue);
+    return true;
+}
+
+static void read_lists(struct reading *reading, struct slot *slot)
+{
+    const struct ompi *ompi = reading->ompi;
+    reading->slot = slot;
+    if (!walk_peers(reading, read_peer)) {
         mark(reading, slot, MQS_RECEIVES);
         mark(reading, slot, MQS_UNEXPECTED);
     }
     reading->peer = OMPI_ANY;
-    if (!ompi_walk_list(ompi, matching + (uint64_t)ompi->ob1_comm.wild, visit_posted, reading))
+    if (!check_posted(reading, ompi_word(ompi, slot->comm, ompi->comm.pml) + (uint64_t)ompi->ob1_comm.wild))
         mark(reading, slot, MQS_RECEIVES);
-    return true;
+}
+
+/* A receive that is in no list may be about to enter one, or have just been matched. */
+static void mark_unlisted(const struct reading *reading)
+{
+    for (size_t i = 0; i < reading->posted.count; i++) {
+        const struct ompi_receive *receive = &reading->posted.receives[i];
+        if (receive->is_listed)
+            continue;
+        mark(reading, &reading->slots[receive->slot], MQS_RECEIVES);
+        reading->ompi->provider->operations[receive->operation].state = MQ_UNKNOWN;
+    }
 }
 
 /* Under another PML, whose messages carry the index as their context. */
@@ -278,7 +316,12 @@ static bool visit_pooled(void *context, uint64_t item)
                request.complete) {
         add_request(reading, slot, &request);
     } else if (request.kind != OMPI_IMPROBE) {
-        slot->unlisted++;
+        struct ompi_receive receive = {
+            item, ompi_read_links(ompi, item), (uint32_t)ompi->provider->operation_count, index, request.peer,
+            false};
+        request.has_waiter |= request.kind >= OMPI_IPROBE;
+        if (add_request(reading, slot, &request))
+            ompi_add_posted(&reading->posted, &receive);
     }
     return true;
 }
@@ -318,13 +361,16 @@ void provider_read(struct mq_provider *provider)
     read_communicators(&reading, table);
     read_pool(&reading, "mca_pml_base_send_requests", CLASS_OB1_SEND, MQS_SENDS);
     read_pool(&reading, "mca_pml_base_recv_requests", CLASS_OB1_RECEIVE, MQS_RECEIVES);
-    for (const struct slot *slot = reading.slots; slot < reading.slots + reading.slot_count; slot++) {
-        if (slot->unlisted)
-            mark(&reading, slot, MQS_RECEIVES);
+    ompi_index_posted(&reading.posted);
+    for (struct slot *slot = reading.slots; slot < reading.slots + reading.slot_count; slot++) {
+        if (slot->comm)
+            read_lists(&reading, slot);
         /* MPI_Comm_free only drops the user's reference, so it shows as requests holding all the rest. */
         if (slot->requests && slot->requests == ompi_references(ompi, slot->comm) &&
             !(ompi_int(ompi, slot->comm, ompi->comm.flags) & OMPI_COMM_INTRINSIC))
             mq_set_number(&provider->facts, slot->freed_fact, true);
     }
+    mark_unlisted(&reading);
+    ompi_release_posted(&reading.posted);
     free(reading.slots);
 }
