@@ -6,6 +6,7 @@ echo = "mpiqueues needs a gdb built with Python 3.9 or later; install your syste
 
 # This must still parse in Python 2, so that an old gdb gets a message and not a syntax error.
 def _load_mpiqueues(path):  # type: ignore[no-untyped-def]
+    import gc
     import os
     import sys
 
@@ -26,7 +27,13 @@ def _load_mpiqueues(path):  # type: ignore[no-untyped-def]
     except ImportError as error:
         sys.stderr.write("mpiqueues cannot load its C extension (" + str(error) + "); build it with `pip install`\n")
         return
-    importlib.import_module("mpiqueues.gdbext").register()
+    was_enabled = gc.isenabled()
+    gc.disable()  # Imports make many objects and no garbage.
+    try:
+        importlib.import_module("mpiqueues.gdbext").register()
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 # When another script sources this one, `__file__` names that script.

@@ -71,7 +71,7 @@ static bool read_held(const struct mq_cache *cache, uint64_t address, size_t siz
     size_t slot = *place_of(cache, address);
     if (cache->keys[slot] != address - offset + HELD)
         return false;
-    memcpy(bytes, cache->blocks + slot * cache->block_size + offset, size);
+    mq_copy(bytes, cache->blocks + slot * cache->block_size + offset, size);
     return true;
 }
 

@@ -3,6 +3,7 @@
 #define MPIQUEUES_CACHE_H
 
 #include "target.h"
+#include <string.h>
 
 /* Our readers pass over a pool once or twice. A vendor's library may scan it again for each communicator. */
 enum { MQ_FEW_SLOTS = 256, MQ_READER_SLOTS = 1 << 12, MQ_VENDOR_SLOTS = 1 << 17 };
@@ -19,6 +20,18 @@ struct mq_cache {
     size_t next_slot;
     uint64_t misses, loaded_start, loaded_end;
 };
+
+/* A vendor's library makes millions of reads of one integer. With a constant size, a copy is one instruction.
+ */
+static inline void mq_copy(void *to, const void *from, size_t size)
+{
+    if (size == sizeof(uint64_t))
+        memmove(to, from, sizeof(uint64_t));
+    else if (size == sizeof(uint32_t))
+        memmove(to, from, sizeof(uint32_t));
+    else
+        memmove(to, from, size);
+}
 
 /* On failure the bytes are zeroed, since some libraries do not look at the result. */
 bool mq_cache_read(struct mq_cache *cache, uint64_t address, size_t size, void *bytes);

@@ -153,7 +153,7 @@ static void target_to_host(mqs_process *process, const void *in, void *out, int 
 {
     if (size <= 0)
         return;
-    memmove(out, in, (size_t)size);
+    mq_copy(out, in, (size_t)size);
     if (process->abi.big_endian == (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__))
         return;
     unsigned char *bytes = out;

@@ -1,4 +1,5 @@
 #include "queue.h"
+#include "cache.h"
 #include "operation.h"
 
 #define MAX_NAME 256
@@ -32,16 +33,8 @@ static void copy_columns(const mqsx_queue *queue, const struct mq_column *const 
 {
     for (int j = 0; j < count; j++) {
         size_t size = columns[j]->size;
-        for (size_t i = 0; i < queue->count; i++, room += size) {
-            const char *field = (const char *)&queue->operations[queue->indices[i]] + columns[j]->offset;
-            /* With a constant size, the copy is one instruction. */
-            if (size == sizeof(uint64_t))
-                memcpy(room, field, sizeof(uint64_t));
-            else if (size == sizeof(uint32_t))
-                memcpy(room, field, sizeof(uint32_t));
-            else
-                *room = *field;
-        }
+        for (size_t i = 0; i < queue->count; i++, room += size)
+            mq_copy(room, (const char *)&queue->operations[queue->indices[i]] + columns[j]->offset, size);
     }
 }
 

@@ -6,6 +6,7 @@ It needs only the standard library, since `track` and gdb must work on a build w
 from __future__ import annotations
 
 import functools
+import itertools
 import os
 import re
 import struct
@@ -203,8 +204,10 @@ class Elf:
                     yield name, source if info == function else "", start, start + size
 
     def _has_dynamic(self, pattern: bytes, defined: bool) -> bool:
+        # Most patterns need not be compiled. The last plain character is left off, since it may be optional.
+        start = bytes(itertools.takewhile(lambda byte: byte not in b"\\.([?*+{", pattern))[:-1]
         for table in self._symbol_tables:
-            matches = re.finditer(pattern + b"\0", table.names) if table.is_dynamic else ()
+            matches = re.finditer(pattern + b"\0", table.names) if table.is_dynamic and start in table.names else ()
             if any(self._has_symbol(table, match.start(), defined) for match in matches):
                 return True
         return False

@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from .patterns import lazy
+
 Environment = Mapping[str, str]
 
 
@@ -163,7 +165,7 @@ LAUNCHERS = (OPEN_MPI, INTEL, HYDRA, OTHER, FLUX, SLURM, PALS)
 _RANK_VARIABLES = tuple(dict.fromkeys(name for launcher in LAUNCHERS for name in launcher.rank_variables))
 _SIZE_VARIABLES = tuple(dict.fromkeys(name for launcher in LAUNCHERS for name in launcher.size_variables))
 _SUFFIX = "([.-].*)?"  # As in mpirun.openmpi and flux-broker-0.
-_PROCESS_NAME = re.compile(f"({'|'.join(f'{each.commands}|{each.parents}' for each in LAUNCHERS)}){_SUFFIX}")
+_PROCESS_NAME = lazy(f"({'|'.join(f'{each.commands}|{each.parents}' for each in LAUNCHERS)}){_SUFFIX}")
 
 
 def is_launcher(process_name: str) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import functools
 import itertools
 import os
 import re
@@ -113,11 +114,21 @@ def helpful(cls: type[T]) -> type[T]:
 
 
 class Command(gdb.Command):
-    """A command whose docstring is its help. Subclasses fill `parser` and define `run`."""
+    """A command whose docstring is its help. Subclasses define `add_arguments` and `run`."""
 
     def __init__(self, name: str) -> None:
-        self.parser = Parser(name)
+        self._name = name
         super().__init__(name, gdb.COMMAND_STATUS)
+
+    @functools.cached_property
+    def parser(self) -> Parser:
+        """It is made on first use, since every start of gdb would pay for it."""
+        parser = Parser(self._name)
+        self.add_arguments(parser)
+        return parser
+
+    def add_arguments(self, parser: Parser) -> None:
+        raise NotImplementedError
 
     def run(self, arguments: argparse.Namespace) -> None:
         raise NotImplementedError

@@ -10,18 +10,20 @@ from collections.abc import Sequence
 import gdb
 
 from .. import codec
-from ..base import files, procfs
+from ..base import files
 from ..base.paths import PACKAGE
 from ..errors import Error
 from ..model import Diagnosis, Process, Snapshot
 from ..readers.options import SOURCES
-from ..targets import activity
 from . import api, command, settings
 
 SHOW_SECONDS = 600
 
 
 def _with_run_times(process: Process) -> Process:
+    from ..base import procfs  # gdb waits for each import at its start.
+    from ..targets import activity
+
     if process.pid is None or process.host != os.uname().nodename:
         return process
     threads = tuple(codec.replace(t, run_time=procfs.run_time(process.pid, t.id)) for t in process.threads)
@@ -30,7 +32,7 @@ def _with_run_times(process: Process) -> Process:
 
 def _told_by_show(report: Snapshot, paths: Sequence[str]) -> Diagnosis | None:
     """gdb's Python has no parsers of source, so the command finds the branch. From cores it also reads the values."""
-    import shutil  # gdb waits for each import at its start.
+    import shutil
     import subprocess
 
     beside_package = os.path.join(PACKAGE, "..", "..", "..", "..", "bin")
@@ -59,19 +61,21 @@ class InfoMpiDiagnosis(command.Command):
 
     A FILE is saved JSON, a recording or a core, as for `mpiqueues show`."""
 
-    def __init__(self) -> None:
-        super().__init__("info mpi-diagnosis")
-        self.parser.add_argument("--source", choices=SOURCES, default="auto")
-        self.parser.add_argument("--json", action="store_true")
-        self.parser.add_argument("--all", action="store_true")
-        self.parser.add_path("--output")
-        self.parser.add_path("files", nargs="*")
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
         self._latest: list[Process] = []
         self._earlier: list[Process] = []
         self._resumed: float | None = None
         self._ran_for = 0.0
         gdb.events.cont.connect(self._on_resume)
         gdb.events.stop.connect(self._on_stop)
+
+    def add_arguments(self, parser: command.Parser) -> None:
+        parser.add_argument("--source", choices=SOURCES, default="auto")
+        parser.add_argument("--json", action="store_true")
+        parser.add_argument("--all", action="store_true")
+        parser.add_path("--output")
+        parser.add_path("files", nargs="*")
 
     def _on_resume(self, event: object) -> None:
         if self._latest:
@@ -109,4 +113,4 @@ class InfoMpiDiagnosis(command.Command):
 
 
 def register() -> None:
-    InfoMpiDiagnosis()
+    InfoMpiDiagnosis("info mpi-diagnosis")

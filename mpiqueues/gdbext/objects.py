@@ -113,11 +113,10 @@ class InfoMpiComms(command.Command):
 
     Groups are given as ranks of MPI_COMM_WORLD, in order."""
 
-    def __init__(self) -> None:
-        super().__init__("info mpi-comms")
-        self.parser.add_argument("--source", choices=SOURCES, default="auto")
-        self.parser.add_argument("--json", action="store_true")
-        self.parser.add_path("--output")
+    def add_arguments(self, parser: command.Parser) -> None:
+        parser.add_argument("--source", choices=SOURCES, default="auto")
+        parser.add_argument("--json", action="store_true")
+        parser.add_path("--output")
 
     def run(self, arguments: argparse.Namespace) -> None:
         found = api.processes(arguments.source)
@@ -131,4 +130,4 @@ class InfoMpiComms(command.Command):
 def register() -> None:
     InfoMpiStatus()
     InfoMpiHandle()
-    InfoMpiComms()
+    InfoMpiComms("info mpi-comms")

@@ -104,12 +104,11 @@ class InfoMpiQueues(command.Command):
 
     Example: info mpi-queues --comm halo --queue receives --tag 7"""
 
-    def __init__(self) -> None:
-        super().__init__("info mpi-queues")
-        _add_selection(self.parser)
-        self.parser.add_argument("--all", action="store_true")
-        self.parser.add_argument("--json", action="store_true")
-        self.parser.add_path("--output")
+    def add_arguments(self, parser: command.Parser) -> None:
+        _add_selection(parser)
+        parser.add_argument("--all", action="store_true")
+        parser.add_argument("--json", action="store_true")
+        parser.add_path("--output")
 
     def run(self, arguments: argparse.Namespace) -> None:
         files.spare([arguments.recording], [arguments.output])
@@ -131,7 +130,7 @@ def _for_mi(value: Any) -> Any:
 
 
 def register() -> None:
-    InfoMpiQueues()
+    InfoMpiQueues("info mpi-queues")
     if not hasattr(gdb, "MICommand"):  # Before gdb 12.
         return
 

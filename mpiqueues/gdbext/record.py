@@ -20,10 +20,9 @@ class MpiRecord(command.Command):
     the memory around each structure, which may include the start of a message.
     Read it with `info mpi-queues --recording FILE` or `mpiqueues show FILE`."""
 
-    def __init__(self) -> None:
-        super().__init__("mpi-record")
-        self.parser.add_argument("--source", choices=SOURCES, default="auto")
-        self.parser.add_argument("file", metavar="FILE")
+    def add_arguments(self, parser: command.Parser) -> None:
+        parser.add_argument("--source", choices=SOURCES, default="auto")
+        parser.add_argument("file", metavar="FILE")
 
     def run(self, arguments: argparse.Namespace) -> None:
         from ..collect.record import record
@@ -38,4 +37,4 @@ class MpiRecord(command.Command):
 
 
 def register() -> None:
-    MpiRecord()
+    MpiRecord("mpi-record")

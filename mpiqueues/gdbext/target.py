@@ -87,6 +87,15 @@ def _fields(structure: gdb.Type, base: int) -> Iterator[tuple[str, int]]:
             yield from _fields(field.type.strip_typedefs(), offset)
 
 
+def _layout(name: str) -> bytes | None:
+    for spelling in (name, f"struct {name}", f"union {name}"):
+        with contextlib.suppress(gdb.error):
+            found = gdb.lookup_type(spelling).strip_typedefs()
+            if found.code in (gdb.TYPE_CODE_STRUCT, gdb.TYPE_CODE_UNION) and found.fields():
+                return pack_layout(found.sizeof, _fields(found, 0))
+    return None
+
+
 def _address_of(name: str) -> int | None:
     """Parsing an expression takes gdb milliseconds, so that is the last resort."""
     with contextlib.suppress(gdb.error):
@@ -207,11 +216,15 @@ def _holds_mpi(path: str) -> bool:
     return roles.is_mpi_library(file) if file else stacks.is_named_as_mpi(path)
 
 
-def _is_mpi(mapped: str, library: Library | None) -> bool:
-    """Whether a file that the target has mapped is the MPI's library, which gdb may have found elsewhere."""
-    if library and os.path.basename(os.path.realpath(library.path)) == os.path.basename(mapped):
-        return True
-    return stacks.is_named_as_mpi(mapped) and (library is None or stacks.is_named_as_mpi(library.path))
+def _mapped_mpi(mapped: list[tuple[int, str]], library: Library | None) -> list[tuple[int, str]]:
+    """Those of a target's files that are the MPI's library, which gdb may have found elsewhere."""
+    name = os.path.basename(os.path.realpath(library.path)) if library else None
+    may_be_renamed = library is None or stacks.is_named_as_mpi(library.path)
+    return [
+        (address, path)
+        for address, path in mapped
+        if os.path.basename(path) == name or (may_be_renamed and stacks.is_named_as_mpi(path))
+    ]
 
 
 def _rejected_core() -> str | None:
@@ -237,6 +250,7 @@ class GdbTarget:
         if not quick and any(thread.is_running() for thread in self._inferior.threads()):
             raise NoProcess("the process is running, so its queues are changing; stop it with `interrupt -a`")
         self._symbols: dict[str, int | None] = {}
+        self._layout = functools.cache(_layout)
         sizes = _sizes(self._inferior.architecture().name(), self._inferior.progspace.filename)
         self.abi = Abi(sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], "big endian" in output_of("show endian"))
 
@@ -272,12 +286,7 @@ class GdbTarget:
         return self._symbols[name]
 
     def layout(self, name: str) -> bytes | None:
-        for spelling in (name, f"struct {name}", f"union {name}"):
-            with contextlib.suppress(gdb.error):
-                found = gdb.lookup_type(spelling).strip_typedefs()
-                if found.code in (gdb.TYPE_CODE_STRUCT, gdb.TYPE_CODE_UNION) and found.fields():
-                    return pack_layout(found.sizeof, _fields(found, 0))
-        return None
+        return self._layout(name)
 
     def threads(self) -> tuple[Thread, ...]:
         if self._quick:
@@ -327,7 +336,7 @@ class GdbTarget:
                 open(f"/proc/{self._inferior.pid}/maps", errors="surrogateescape") as file,
             ):
                 mapped = [(int(address, 16), path) for address, path in MAPPING.findall(file.read())]
-        for address, path in [entry for entry in mapped if _is_mpi(entry[1], library)][:1]:
+        for address, path in _mapped_mpi(mapped, library)[:1]:
             if library is None or cores.differs(self, address, library.path):
                 return cores.not_installed(path, present=library is not None)
         return None

@@ -22,10 +22,9 @@ class InfoMpiTransports(command.Command):
 
     Peers are given as ranks of MPI_COMM_WORLD."""
 
-    def __init__(self) -> None:
-        super().__init__("info mpi-transports")
-        self.parser.add_argument("--json", action="store_true")
-        self.parser.add_path("--output")
+    def add_arguments(self, parser: command.Parser) -> None:
+        parser.add_argument("--json", action="store_true")
+        parser.add_path("--output")
 
     def run(self, arguments: argparse.Namespace) -> None:
         (process,) = api.processes()
@@ -38,4 +37,4 @@ class InfoMpiTransports(command.Command):
 
 
 def register() -> None:
-    InfoMpiTransports()
+    InfoMpiTransports("info mpi-transports")

@@ -13,41 +13,40 @@ from collections.abc import Callable, Sequence
 
 from ..base import demangle
 from ..base.frozen import replace
+from ..base.patterns import lazy
 from . import Call, Frame, Process, Thread
 
-MPI_NAME = re.compile(
+MPI_NAME = lazy(
     r"(?:p?mpi_(?!t_)(?P<name>[a-z][a-z0-9_]*?)(?:_f08(?:ts)?(?:_large)?|_fts|_f)?_{0,2}|ompi_(?P<fortran>[a-z_]+)_f)",
     re.IGNORECASE,
 )
 # Internal functions to which only one call leads, and by a jump that leaves it no frame.
 CALL_BY_INTERNAL = {"ompi_mpi_finalize": "MPI_Finalize"}
-SYSTEM_MODULE = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|event\w*)[.-]|ld-|linux-vdso|\[vdso")
-THREAD_START = re.compile(r"_*clone3?")
+SYSTEM_MODULE = lazy(r"lib(c|m|dl|rt|pthread|gcc_s|event\w*)[.-]|ld-|linux-vdso|\[vdso")
+THREAD_START = lazy(r"_*clone3?")
 LIBRARY_FOLDERS = ("/usr/lib", "/lib/", "/lib64/")
-LIBRARY_MODULE = re.compile(
+LIBRARY_MODULE = lazy(
     r"lib(hdf5|netcdf|pnetcdf|adios|petsc|slepc|HYPRE|scalapack|blacs|p?fftw|superlu|[sdcz]?mumps|parmetis|"
     r"ptscotch|boost_mpi|caf_|opencoarrays|kokkos|teuchos|tpetra|amrex|elpa|python)|.*\.(cpython-[^.]*|abi3)\.so",
     re.IGNORECASE,
 )
 # Of templates and inline functions, which are compiled into the user's own module.
-LIBRARY_HEADER = re.compile(r"^/usr/(include|lib)/|/include/(c\+\+|boost|eigen3|Eigen)/|/lib/(gcc|clang)/")
+LIBRARY_HEADER = lazy(r"^/usr/(include|lib)/|/include/(c\+\+|boost|eigen3|Eigen)/|/lib/(gcc|clang)/")
 LIBRARY_NAMES = ("std::", "__gnu_cxx::", "boost::", "_gfortran_")
-INTERPRETER = re.compile(r"(lib)?python[\d.]*[dmt]?($|\.so)")
+INTERPRETER = lazy(r"(lib)?python[\d.]*[dmt]?($|\.so)")
 INTERPRETER_LOOPS = ("_PyEval_EvalFrameDefault", "PyEval_EvalFrameEx")
 # A thread in one of these waits for the other threads of its own process, and so is not the one that is stuck.
-WAITS_FOR_TEAM = re.compile(
-    r"GOMP_(parallel|barrier|single)|gomp_\w*barrier|__kmp\w*(barrier|join|fork)|.*thread.*join"
-)
+WAITS_FOR_TEAM = lazy(r"GOMP_(parallel|barrier|single)|gomp_\w*barrier|__kmp\w*(barrier|join|fork)|.*thread.*join")
 MPI_ROLES = ("mpi", "runtime", "called")
 
 # For frames without a role. These are whole names, since a user's library may well be called libmpiutil.
-MPI_MODULE = re.compile(
+MPI_MODULE = lazy(
     r"lib(p?mpi|f?mpich(fort|cxx|f90)?|mpi(fort|cxx|java|trampoline|wrapper)|open_mpi|open-pal|open-rte|pmix|pmi2?"
     r"|uc[pstmc]|fabric|psm2|psm_infinipath|sharp_coll|hcoll|mpiqueues_track\w*|(mca|uct|mpifort|mpich)_\w+"
     r"|mpi_(mpifh|usempi|cxx|java|ilp64|abi|shm_heap|mt|dbg|cray|gtl|ibm|gnu|intel)\w*|.*-fi)(-\w{8})?\.so|mca_\w+\.so"
 )
-MPI_LIBRARY = re.compile(r"lib(mpi|mpich|mpi_cray|mpi_ibm|mpi_gnu\w*|mpi_intel|mpi_nvidia)\.so")
-MPI_INTERNAL = re.compile(r"(ompi|opal|mca|MPIR|MPID[IU]?|MPIC|MPII|MPL)_")
+MPI_LIBRARY = lazy(r"lib(mpi|mpich|mpi_cray|mpi_ibm|mpi_gnu\w*|mpi_intel|mpi_nvidia)\.so")
+MPI_INTERNAL = lazy(r"(ompi|opal|mca|MPIR|MPID[IU]?|MPIC|MPII|MPL)_")
 
 
 @functools.lru_cache(maxsize=4096)

@@ -9,30 +9,31 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from ..base.patterns import lazy
 from ..model import Frame, Thread, stacks
 
 # Each polls for messages once.
-PROGRESS = re.compile(
+PROGRESS = lazy(
     r"opal_progress|ucp_worker_progress|MPIDI_progress_test\w*|MPIDI_CH3I_Progress|MPID_Progress_(wait|test)\w*"
     r"|MPIR_Wait(all|any)?_state"
 )
 # Each calls one of those until a request is complete. Other callers wait for a connection, a lock or the launcher.
-WAITS = re.compile(
+WAITS = lazy(
     r"ompi_request_\w*wait\w*|(ompi_)?sync_wait_\w+|ompi_coll_\w+|mca_coll_\w+|ompi_comm_(nextcid|activate)\w*"
     r"|mca_pml_(ob1|ucx)_(m?recv|send\w*|m?probe)|mca_pml_base_bsend_detach|(mca_)?pml_ucx_\w*wait\w*"
     r"|MPI[CR]_(Wait|Recv|Send|Probe)\w*|MPID_(Wait|M?[Pp]robe)\w*|internal_(Wait|Recv|S?[Ss]end|M?[Pp]robe)\w*"
     r"|P?MPI_\w+"
 )
 # With several threads in Open MPI, one polls and the others sleep here until it completes their requests.
-WAITS_ASLEEP = re.compile(r"(ompi_)?sync_wait_mt")
+WAITS_ASLEEP = lazy(r"(ompi_)?sync_wait_mt")
 # What the loop itself may ask of the C library. Anything else, such as memcpy, is work.
-IDLING = re.compile(r"_*(GI_+)?(libc_|vdso_)?(sched_yield|p?poll|epoll_p?wait|clock_gettime|gettimeofday|event_\w+)")
-YIELD = re.compile(r"_*(GI_+)?sched_yield")
+IDLING = lazy(r"_*(GI_+)?(libc_|vdso_)?(sched_yield|p?poll|epoll_p?wait|clock_gettime|gettimeofday|event_\w+)")
+YIELD = lazy(r"_*(GI_+)?sched_yield")
 IDLE_SLEEPS = ("poll", "ppoll", "epoll_wait", "epoll_pwait")
 # Polling a transport takes up to two frames. Packing data or running a reduction takes more.
 POLLING_DEPTH = 2
 # These poll too, but a reduction of the program's that ends in a jump leaves no frame between them and the C library.
-RUNS_REDUCTIONS = re.compile(r"NBC_\w+|ompi_op_\w+|MPIR_Reduce_local|MPID\w*_Sched\w*|MPII_Genutil\w+")
+RUNS_REDUCTIONS = lazy(r"NBC_\w+|ompi_op_\w+|MPIR_Reduce_local|MPID\w*_Sched\w*|MPII_Genutil\w+")
 
 
 def _matches(pattern: re.Pattern[str], frame: Frame) -> bool:

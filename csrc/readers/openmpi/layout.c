@@ -14,7 +14,8 @@ struct cursor {
 
 static struct cursor after(const struct ompi *ompi, const char *type, int offset)
 {
-    return (struct cursor){ompi, type && mq_type_size(ompi->reader, type) ? type : NULL, offset};
+    return (struct cursor){ompi, type && ompi->has_types && mq_type_size(ompi->reader, type) ? type : NULL,
+                           offset};
 }
 
 static int member(struct cursor *cursor, const char *name, int size, int alignment)
@@ -299,6 +300,8 @@ const char *ompi_find_layout(struct ompi *ompi)
     if (missing)
         return missing;
     ompi->wide = 8;
+    /* A search for a type that is not there goes through every library, and a stripped build has none. */
+    ompi->has_types = mq_type_size(ompi->reader, "ompi_request_t") > 0;
     if (!find_array(ompi))
         return "opal_pointer_array_t";
     if (!find_request(ompi))

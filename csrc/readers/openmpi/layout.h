@@ -58,7 +58,8 @@ struct ompi {
     int major, minor, state;
     bool has_layout; /* All but ob1's part, which is known if `has_ob1`. */
     bool has_ob1;
-    int wide; /* The alignment of a 64-bit integer. */
+    bool has_types; /* The host has debug information on Open MPI. */
+    int wide;       /* The alignment of a 64-bit integer. */
     int class_offset;
     uint64_t world;
     int32_t world_size;
