@@ -6,7 +6,7 @@
 enum { HELD = 1, UNREADABLE = 2 };
 /* Once a walk has proved long, a miss right beside the last load reads a whole group of pages. A list that
  * strides through a pool would use little of each group, and must not. */
-enum { PAGE = 4096, GROUP = MQ_MAX_TRANSFER, MISSES_OF_A_LONG_WALK = 64 };
+enum { PAGE = 4096, GROUP = MQ_MAX_TRANSFER, MISSES_OF_A_LONG_WALK = 64, LONG_READ = 4 * PAGE };
 
 static uint32_t *place_of(const struct mq_cache *cache, uint64_t address)
 {
@@ -78,6 +78,10 @@ static bool read_held(const struct mq_cache *cache, uint64_t address, size_t siz
 bool mq_cache_read(struct mq_cache *cache, uint64_t address, size_t size, void *bytes)
 {
     if (read_held(cache, address, size, bytes))
+        return true;
+    /* A search through a library's constants would fill the cache with what is never read again. */
+    if (cache->block_size == PAGE && size >= LONG_READ && size <= MQ_MAX_TRANSFER &&
+        address + size > address && cache->target->read(cache->target->context, address, size, bytes))
         return true;
     size_t step = cache->block_size ? cache->block_size : MQ_MAX_TRANSFER;
     bool readable = address + size >= address;

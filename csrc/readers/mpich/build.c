@@ -8,7 +8,10 @@
 #define MVAPICH_BANNER "MVAPICH Version:"
 enum { NO_BANNER = 0 };
 
-static const char *const closed_banners[] = {"Intel(R) MPI Library", "CRAY MPICH", "Cray MPICH", "HPE MPICH"};
+/* Those of the closed MPIs come first. They may hold MPICH's too. */
+static const char *const banners[] = {"Intel(R) MPI Library", "CRAY MPICH", "Cray MPICH", "HPE MPICH",
+                                      MVAPICH_BANNER,         MPICH_BANNER};
+enum { CLOSED_BANNERS = 4, BANNERS = sizeof banners / sizeof *banners };
 
 static const char *const open_devices[] = {"ch3:nemesis", "ch3:sock",    "ch4:ofi",     "ch4:ucx",
                                            "ch4:ofi ucx", "ch4:ucx ofi", "ch4:ofi,ucx", "ch4:ucx,ofi"};
@@ -40,11 +43,14 @@ static bool take_device(struct mpich *mpich, const char *device)
 
 static uint64_t search_for_banner(struct mpich *mpich)
 {
-    for (size_t i = 0; i < sizeof closed_banners / sizeof *closed_banners; i++)
-        if (mpich_find_text(mpich, closed_banners[i], strlen(closed_banners[i])))
-            return 0;
-    uint64_t banner = mpich_find_text(mpich, MVAPICH_BANNER, strlen(MVAPICH_BANNER));
-    return banner ? banner : mpich_find_text(mpich, MPICH_BANNER, strlen(MPICH_BANNER));
+    struct mpich_text texts[BANNERS];
+    for (size_t i = 0; i < BANNERS; i++)
+        texts[i] = (struct mpich_text){banners[i], strlen(banners[i]), 0};
+    mpich_find_texts(mpich, texts, BANNERS);
+    for (size_t i = 0; i < BANNERS; i++)
+        if (texts[i].address)
+            return i < CLOSED_BANNERS ? 0 : texts[i].address;
+    return 0;
 }
 
 static const char *product_at(const struct mpich *mpich, uint64_t banner)
@@ -87,10 +93,15 @@ static const struct release *release_of(const char *product, const char *version
 /* From 4.1, a stripped library has no symbols for the strings that describe it. */
 static uint64_t search_for_device(struct mpich *mpich)
 {
-    uint64_t device = 0;
-    for (size_t i = 0; !device && i < sizeof open_devices / sizeof *open_devices; i++)
-        device = mpich_find_text(mpich, open_devices[i], strlen(open_devices[i]) + 1);
-    return device;
+    enum { DEVICES = sizeof open_devices / sizeof *open_devices };
+    struct mpich_text texts[DEVICES];
+    for (size_t i = 0; i < DEVICES; i++)
+        texts[i] = (struct mpich_text){open_devices[i], strlen(open_devices[i]) + 1, 0};
+    mpich_find_texts(mpich, texts, DEVICES);
+    for (size_t i = 0; i < DEVICES; i++)
+        if (texts[i].address)
+            return texts[i].address;
+    return 0;
 }
 
 static bool is_version(const char *text, size_t length)

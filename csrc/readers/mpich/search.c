@@ -16,9 +16,13 @@ static bool take_segments(struct mpich *mpich, uint64_t base)
     int count = 0, limit = (int)(sizeof mpich->segments / sizeof *mpich->segments);
     uint64_t bias = 0;
     bool holds_anchor = false;
+    struct mpich_segment sealed = {0};
     for (uint64_t i = 0; i < file.e_phnum && count < limit; i++) {
         Elf64_Phdr header;
         mq_read(mpich->reader, base + file.e_phoff + i * sizeof header, sizeof header, &header);
+        if (header.p_type == PT_GNU_RELRO)
+            sealed = (struct mpich_segment){bias + header.p_vaddr, bias + header.p_vaddr + header.p_memsz,
+                                            false, false};
         if (header.p_type != PT_LOAD)
             continue;
         if (count == 0)
@@ -29,6 +33,10 @@ static bool take_segments(struct mpich *mpich, uint64_t base)
             (struct mpich_segment){start, start + size, header.p_flags & PF_W, header.p_flags & PF_X};
         holds_anchor |= mpich->anchor - start < size;
     }
+    /* What the loader seals holds no variable, but thousands of pointers, which a search would follow. */
+    for (struct mpich_segment *segment = mpich->segments; segment < mpich->segments + count; segment++)
+        if (segment->writable && sealed.start <= segment->start && segment->start < sealed.end)
+            segment->start = sealed.end < segment->end ? sealed.end : segment->end;
     mpich->segment_count = holds_anchor ? count : 0;
     return holds_anchor;
 }
@@ -97,23 +105,22 @@ static bool holds_constants(const struct mpich *mpich, const struct mpich_segmen
     return !segment->writable;
 }
 
-uint64_t mpich_find_text(struct mpich *mpich, const char *text, size_t length)
+void mpich_find_texts(struct mpich *mpich, struct mpich_text *texts, size_t count)
 {
-    char bytes[4 * PAGE];
+    enum { OVERLAP = 64 }; /* No text is longer, so none is split between two pieces. */
+    char bytes[16 * PAGE];
     find_segments(mpich);
     for (int i = 0; i < mpich->segment_count; i++) {
         const struct mpich_segment *segment = &mpich->segments[i];
-        if (!holds_constants(mpich, segment))
-            continue;
-        /* The pieces overlap, so that no text is split between two. */
-        uint64_t total = segment->end - segment->start;
-        for (uint64_t done = 0; done < total; done += sizeof bytes - length) {
+        uint64_t total = holds_constants(mpich, segment) ? segment->end - segment->start : 0;
+        for (uint64_t done = 0; done < total; done += sizeof bytes - OVERLAP) {
             size_t size = total - done < sizeof bytes ? (size_t)(total - done) : sizeof bytes;
             mq_read(mpich->reader, segment->start + done, size, bytes);
-            const char *found = memmem(bytes, size, text, length);
-            if (found)
-                return segment->start + done + (uint64_t)(found - bytes);
+            for (struct mpich_text *text = texts; text < texts + count; text++) {
+                const char *found = text->address ? NULL : memmem(bytes, size, text->bytes, text->length);
+                if (found)
+                    text->address = segment->start + done + (uint64_t)(found - bytes);
+            }
         }
     }
-    return 0;
 }

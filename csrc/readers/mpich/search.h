@@ -15,7 +15,13 @@ struct mpich_variable {
 /* The address, or 0. The library's writable segments are searched once for each build. */
 uint64_t mpich_find_variable(struct mpich *mpich, const struct mpich_variable *variable);
 
-/* The address of these bytes among the library's constants, or 0. */
-uint64_t mpich_find_text(struct mpich *mpich, const char *text, size_t length);
+struct mpich_text {
+    const char *bytes;
+    size_t length;
+    uint64_t address; /* 0 until it is found. */
+};
+
+/* Finds where each text first occurs among the library's constants, in one pass. */
+void mpich_find_texts(struct mpich *mpich, struct mpich_text *texts, size_t count);
 
 #endif
