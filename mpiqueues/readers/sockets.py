@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import struct
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from ..base import netlink
@@ -14,10 +15,11 @@ IPV4, IPV6, TCP = 2, 10, 6
 INET_DIAG_INFO = 2
 TIME_WAIT, LISTEN = 6, 10
 STATES = 0xFFFFFFFF & ~(1 << TIME_WAIT)
+FEW = 16
 CLOSED = "one of its connections has been reset or closed"
 
 REQUEST = struct.Struct("=BBBxI48s")  # Family, protocol, wanted attributes, states, and one socket's id.
-SOCKET_ID = slice(4, 52)  # In a reply.
+FAMILY, SOCKET_ID = 0, slice(4, 52)  # In a reply.
 REPLY = struct.Struct("=xB54xII4xI")  # State, receive queue, send queue, inode.
 TOTALS = struct.Struct("=120xQQ")  # tcp_info's bytes acknowledged and bytes received.
 
@@ -29,6 +31,10 @@ class Queues(NamedTuple):
     arrived: int  # All the bytes that have ever arrived.
 
 
+# By inode, each socket of the latest listing, which is of the whole node and so serves all of its ranks.
+_listed: dict[int, bytes] = {}
+
+
 def _listing(family: int) -> list[bytes]:
     """All of the node's sockets, with their backlogs. This locks none of them."""
     try:
@@ -37,25 +43,40 @@ def _listing(family: int) -> list[bytes]:
         raise OSError("the kernel has no sock_diag for TCP (the module tcp_diag)") from None
 
 
-def _in_detail(family: int, listed: bytes) -> bytes:
-    request = REQUEST.pack(family, TCP, 1 << (INET_DIAG_INFO - 1), STATES, listed[SOCKET_ID])
+def _again(listed: bytes, attributes: int) -> bytes:
+    """One socket as it is now. Its id has a cookie, so the kernel takes no later socket for it."""
+    request = REQUEST.pack(listed[FAMILY], TCP, attributes, STATES, listed[SOCKET_ID])
     try:
         return next(netlink.dump(NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY, request, netlink.ONE))
     except FileNotFoundError:
         raise OSError(CLOSED) from None
 
 
-def _queues(family: int, listed: bytes, with_totals: bool) -> Queues | None:
+def _current(inodes: Collection[int]) -> list[bytes]:
+    """Asking for a few sockets that were listed before is much faster than another listing."""
+    with contextlib.suppress(OSError, KeyError):
+        replies = [_again(_listed[inode], 0) for inode in inodes] if len(inodes) <= FEW else []
+        if [REPLY.unpack_from(reply)[-1] for reply in replies] == list(inodes):
+            return replies
+    _listed.clear()
+    for family in (IPV4, IPV6):
+        _listed.update((REPLY.unpack_from(reply)[-1], reply) for reply in _listing(family))
+        if all(inode in _listed for inode in inodes):
+            return [_listed[inode] for inode in inodes]
+    raise OSError(CLOSED)
+
+
+def _queues(listed: bytes, with_totals: bool) -> Queues:
     state, unread, unsent, _ = REPLY.unpack_from(listed)
     if state == LISTEN:  # Its send queue is the limit of its backlog.
         return Queues(0, unread, 0, unread)
     if not with_totals:
         return Queues(unsent, unread, 0, 0)
-    reply = _in_detail(family, listed)
+    reply = _again(listed, 1 << (INET_DIAG_INFO - 1))
     _, unread, unsent, _ = REPLY.unpack_from(reply)
     totals = dict(netlink.attributes(reply[REPLY.size :])).get(INET_DIAG_INFO, b"")
     if len(totals) < TOTALS.size:
-        return None
+        raise OSError(CLOSED)
     acknowledged, arrived = TOTALS.unpack_from(totals)
     return Queues(unsent, unread, acknowledged + unsent, arrived)
 
@@ -76,13 +97,5 @@ def queues(pid: int, descriptors: Iterable[int], with_totals: bool = True) -> di
     has_namespaces = os.path.exists("/proc/self/ns/net")
     if has_namespaces and os.readlink(f"/proc/{pid}/ns/net") != os.readlink("/proc/self/ns/net"):
         raise OSError("it is in another network namespace")
-    missing = {_inode(pid, descriptor): descriptor for descriptor in descriptors}
-    found = {}
-    for family in (IPV4, IPV6):
-        for reply in _listing(family) if missing else ():
-            inode = REPLY.unpack_from(reply)[-1]
-            if inode in missing and (answer := _queues(family, reply, with_totals)):
-                found[missing.pop(inode)] = answer
-    if missing:
-        raise OSError(CLOSED)
-    return found
+    by_inode = {_inode(pid, descriptor): descriptor for descriptor in descriptors}
+    return {number: _queues(reply, with_totals) for number, reply in zip(by_inode.values(), _current(by_inode))}

@@ -3,6 +3,7 @@
 import os
 import select
 import socket
+import struct
 
 import pytest
 
@@ -25,3 +26,14 @@ def test_bytes_are_counted_at_both_ends(with_totals):
     )
     assert (received.unread, received.arrived, sent.written) == ((70, 100, 100) if with_totals else (70, 0, 0))
     assert not any(listening)
+
+
+def test_a_connection_that_is_reset_after_it_was_listed_is_not_given_as_empty():
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()) as sender:
+        receiver, _ = server.accept()
+        assert sockets.queues(os.getpid(), [sender.fileno()], False) == {sender.fileno(): (0, 0, 0, 0)}
+        receiver.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        receiver.close()
+        select.select([sender], [], [])
+        with pytest.raises(OSError, match="reset or closed"):
+            sockets.queues(os.getpid(), [sender.fileno()], False)
