@@ -122,6 +122,17 @@ def test_a_broken_list_is_partial_and_says_so(link):
     assert len(communicator(process, "halo").receives) == 2 and not communicator(process).incomplete
 
 
+def test_a_receive_that_is_in_no_matching_list_is_not_called_pending():
+    patient = Patient()
+    request = patient.halo.receives[1].request  # The only one in its peer's list.
+    sentinel = patient.word(request + patient.NEXT)
+    patient.write(sentinel + patient.NEXT, "QQ", sentinel, sentinel)
+    patient.write(sentinel + 40, "Q", 0)  # The list's length.
+    halo = communicator(patient.look(), "halo")
+    assert rows(halo.receives, "tag", "state") == [(4, "pending"), (5, None)]
+    assert "middle of an update" in halo.incomplete["receives"]
+
+
 def test_an_absurd_count_is_not_believed():
     patient = Patient()
     patient.write(patient.word(patient.halo.handle + 328) + 224, "Q", 1 << 60)
