@@ -5,6 +5,7 @@ usage: long_queues.py [THAT RELEASE'S mpiqueues]; without it, the release is bui
 
 from __future__ import annotations
 
+import compileall
 import os
 import re
 import subprocess
@@ -31,6 +32,7 @@ def build_release(folder: str) -> list[str]:
     archive = subprocess.run(["git", "archive", RELEASE], cwd=jobs.ROOT, capture_output=True, check=True).stdout
     subprocess.run(["tar", "x"], cwd=folder, input=archive, check=True)
     subprocess.run([sys.executable, "setup.py", "-q", "build_ext", "--inplace"], cwd=folder, check=True)
+    compileall.compile_dir(os.path.join(folder, "mpiqueues"), quiet=1)  # As measure.py does for ours.
     return ["env", "-C", folder, sys.executable, "-m", "mpiqueues"]
 
 
