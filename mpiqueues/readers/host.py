@@ -38,9 +38,7 @@ class Hosting(NamedTuple):
 class Walk:
     """What one library said, as csrc/host/walk.h has it. Nothing in it has been checked beyond being JSON."""
 
-    def __init__(
-        self,
-    ) -> None:
+    def __init__(self) -> None:
         self.columns = memoryview(b"")  # Of long queues.
         self.library: Facts = {}
         self.refusal: Facts | None = None
