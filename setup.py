@@ -99,6 +99,7 @@ class Build(build_ext):
 
 MODULES = [module("_host", HOST + sources("host/isolate", "host/peek", "host/module"), ["dl"])]
 MODULES.append(module("_counter", sources("counter/*"), []))
+MODULES.append(module("proof._integers", sources("proof/*"), []))
 # Without libdw, `mpiqueues show` reads ranks through gdb and says so.
 LIBDW_USERS = [
     module("_layouts", sources("direct/image", "direct/names", "direct/types", "direct/layouts_module"), ["dw", "elf"])

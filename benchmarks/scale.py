@@ -118,7 +118,7 @@ class Wire:
             with open(self._files.pop(request.kind), "rb") as file:
                 for node in self.nodes:
                     lines = filter(None, map(protocol.split, protocol.Lines().feed(pickle.load(file))))
-                    self.replies.append((node, protocol.joined([piece for _, _, piece in lines][:-1])))
+                    self.replies.append((node, b"".join([piece for _, _, piece in lines][:-1])))
 
     def poll(self, seconds: float) -> None:
         pass

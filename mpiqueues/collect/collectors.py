@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import operator
 import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from .. import codec
 from ..base import procfs
 from ..errors import TRACK_REMEDY, Error, NoProcess
 from ..model import Process, Scope, Snapshot
 from ..proof import folding
-from ..proof.folding import Fingerprints, Folded, FoldedRank
-from ..proof.folding.fingerprints import Fingerprint
+from ..proof.folding import Fingerprints, Folded
 from ..readers.options import Options
 from ..targets.variables import Question
 from .cluster import protocol
@@ -29,7 +27,6 @@ if TYPE_CHECKING:
     from .cluster.reach import Elsewhere
     from .sentry import Sentry
 
-R = TypeVar("R", bound=Fingerprint)
 Decoder = Callable[[Any], Any]
 
 HERE = ""  # Stands for this node among the others' names.
@@ -62,12 +59,6 @@ def _grouped(troubles: Mapping[str, str]) -> list[str]:
 
 def _as_processes(value: Any) -> Any:
     return codec.decode(tuple[Process, ...], value)
-
-
-def _in_order(found: list[R]) -> list[R]:
-    if any(each.world_rank is None for each in found):
-        return sorted(found, key=lambda each: (each.world_rank is None, each.world_rank))
-    return sorted(found, key=operator.attrgetter("world_rank"))
 
 
 class Collectors:
@@ -182,11 +173,11 @@ class Collectors:
     def _snapshot(self) -> Snapshot:
         processes = self._own_processes
         with codec.bulk():
-            found = [rank for reply in self._replies.values() for rank in reply.ranks]
-            if found and self._request.kind == "first look":
-                processes = Fingerprints(found)
-            elif found:
-                processes = Folded(_in_order([each for each in found if isinstance(each, FoldedRank)]))
+            tables = [reply.ranks for reply in self._replies.values() if reply.ranks.pids]
+            if tables and self._request.kind == "first look":
+                processes = Fingerprints(folding.joined(tables))
+            elif tables := [table for table in tables if table.patterns]:
+                processes = Folded(folding.joined(tables))
             world_size = max(filter(None, folding.world_sizes(processes)), default=0)
         problems = self.problems(world_size)
         if self._links and processes and not world_size:
@@ -247,7 +238,7 @@ class Collectors:
     def debugger(self, rank: int) -> tuple[list[str], dict[str, str]] | None:
         """The command and environment that open gdb on a rank, if the latest look found it on another node."""
         for node, reply in self._replies.items():
-            if self._elsewhere and node != HERE and any(each.world_rank == rank for each in reply.ranks):
+            if self._elsewhere and node != HERE and rank in reply.ranks.world_ranks:
                 command = [*self._program, "gdb", str(rank), f"--job={self._request.wanted.key}"]
                 return self._elsewhere.engine.interactive(node, command)
         return None

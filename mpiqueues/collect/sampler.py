@@ -25,12 +25,13 @@ RESTS_FOR_A_TURN = (0.8, 1.6)
 def _may_learn_more(analysis: Analysis, rounds: int) -> bool:
     """Whether another look could supply evidence that the last ones happened to miss."""
     job = analysis.job
-    doubts = PASSING_DOUBTS if rounds < 2 + len(FURTHER_RESTS) else (DoubtKind.NOT_RUN,)
+    is_only_for_a_turn = rounds >= 2 + len(FURTHER_RESTS)
+    doubts = (DoubtKind.NOT_RUN,) if is_only_for_a_turn else PASSING_DOUBTS
     if any(analysis.likely.intersection(analysis.doubts.get(doubt, ())) for doubt in doubts):
         return True
     # A message that has not moved between two looks in quick succession may be lost, or merely on its way.
     is_brief = any(p.change and p.change.seconds < network.SLOW_TRANSFER_SECONDS for p in job.distinct)
-    if is_brief and doubts is PASSING_DOUBTS and not analysis.stuck and network.stalled(job, analysis.blocked, 0):
+    if is_brief and not is_only_for_a_turn and not analysis.stuck and network.stalled(job, analysis.blocked, 0):
         return True
     if rounds > 2 or analysis.verdict == "deadlock":
         return False
@@ -43,7 +44,7 @@ def _may_learn_more(analysis: Analysis, rounds: int) -> bool:
 
 def _are_all_blocked(look: Snapshot) -> bool:
     if isinstance(look.processes, folding.Fingerprints):
-        traits = {each.traits for each in look.processes.fingerprints}
+        traits = set(look.processes.table.traits)
         return all(any(thread.blocked for thread in each.threads) for each in traits)
     return all(process.call and calls.blocks(process.call.function) for process in folding.samples(look.processes))
 

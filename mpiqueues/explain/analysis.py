@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from .. import codec
 from ..model import Process, Verdict
 from ..model.calls import Kind
 from ..proof import graph
-from ..proof.blockages import Blockage
+from ..proof.blockages import Blockage, Blocked
 from ..proof.doubts import DoubtKind
 from ..proof.job import Job
 from ..proof.verdict import Outcome, decide
@@ -25,7 +25,7 @@ class Analysis:
     job: Job
     verdict: Verdict
     unseen: list[int]
-    blocked: Mapping[int, Blockage] = field(default_factory=dict)
+    blocked: Blocked = field(default_factory=lambda: Blocked({}, {}))
     stuck: set[int] = field(default_factory=set)  # Proved.
     likely: set[int] = field(default_factory=set)  # As it appears; these include the `stuck`.
     unreleased: set[int] = field(default_factory=set)  # Those, and the ranks that might be, for all that is seen.
@@ -46,38 +46,34 @@ def _is_open_ended(blockage: Blockage) -> bool:
 
 def _may_be_stuck(blockage: Blockage) -> bool:
     """Where a rank's queues were read and its wait is not among them, a guess is worth nothing."""
-    if not blockage.is_guess:
-        return bool(blockage.apparent)
-    is_informed = blockage.instance is not None or blockage.process.communicators is None
-    return bool(blockage.apparent) and is_informed and not _is_open_ended(blockage)
+    is_informed = blockage.instance is not None or blockage.cohort.blocked.process.communicators is None
+    return not blockage.is_guess or (is_informed and not _is_open_ended(blockage))
 
 
 def _doubts(analysis: Analysis) -> dict[DoubtKind, list[int]]:
     """A rank that plainly waits for a busy one needs no excuse for not being proved stuck."""
+    stuck, likely, apparent = analysis.stuck, analysis.likely, analysis.blocked.apparent
     found: dict[DoubtKind, list[int]] = {}
-    for rank in sorted(analysis.blocked.keys() - analysis.stuck):
-        blockage = analysis.blocked[rank]
-        is_explained = rank not in analysis.likely and blockage.apparent and not blockage.is_guess
-        if blockage.doubt and not is_explained:
-            found.setdefault(blockage.doubt, []).append(rank)
-    return found
+    for blockage, members in analysis.blocked.sorts.items():
+        if blockage.doubt:
+            is_guess = blockage.is_guess
+            unexplained = [rank for rank in members if is_guess or rank in likely or not apparent[rank]]
+            found.setdefault(blockage.doubt, []).extend(rank for rank in unexplained if rank not in stuck)
+    return dict(
+        sorted(((doubt, sorted(members)) for doubt, members in found.items() if members), key=lambda e: e[1][0])
+    )
 
 
 def _analyse(outcome: Outcome) -> Analysis:
     job, ledger, verdict, blocked, stuck, ended, unseen = outcome
     if verdict == "running":
         return Analysis(job, verdict, unseen)
-    for blockage in blocked.values():
-        if not blockage.apparent and blockage.rank in stuck:  # Whatever is proved must have an explanation too.
-            blockage.apparent = blockage.proved
     non_blocking.gather(job, blocked)
     network.add_waits_for_buffers(job, blocked)
     likely = unreleased = stuck
     if len(stuck) < len(blocked):
-        likely = graph.held({rank: b.apparent for rank, b in blocked.items() if _may_be_stuck(b)}, ended) | stuck
-        unreleased = graph.held(
-            {rank: b.apparent for rank, b in blocked.items() if b.apparent and not _is_open_ended(b)}
-        )
+        likely = graph.held(blocked.needs_of(blocked.ranks_where(_may_be_stuck)), ended) | stuck
+        unreleased = graph.held(blocked.needs_of(blocked.ranks_where(lambda blockage: not _is_open_ended(blockage))))
     findings, culprits, misses, in_cycle = causes.find(job, ledger, blocked, likely, ended)
     fault = network.find(job, blocked, stuck, unseen)
     if fault and network.leads(findings, stuck):
@@ -89,7 +85,7 @@ def _analyse(outcome: Outcome) -> Analysis:
     if library_sides := libraries.sides(job, likely, findings[0] if findings else None):
         findings[0] = libraries.InLibrary(findings[0].ranks, findings[0], library_sides).blaming(library_sides.culprits)
         culprits = set(library_sides.culprits)
-    folded = list(groups.fold(job, blocked, misses, culprits, in_cycle, likely))
+    folded = list(groups.Folder(job, blocked, misses, culprits, in_cycle, likely).groups())
     analysis = Analysis(job, verdict, unseen, blocked, stuck, likely, unreleased, findings, sorted(culprits), folded)
     analysis.library_sides = library_sides
     analysis.doubts = _doubts(analysis)

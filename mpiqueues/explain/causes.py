@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from ..model import Process
 from ..proof import collectives, graph
-from ..proof.blockages import Blockage
+from ..proof.blockages import Blocked
 from ..proof.job import Job
 from ..proof.ledger import Ledger
 from . import components, libraries, ranking, sinks, windows
@@ -78,19 +78,14 @@ def _misses(job: Job, found: Iterable[tuple[int, Finding]]) -> dict[int, Finding
     }
 
 
-def find(
-    job: Job, ledger: Ledger, blocked: Mapping[int, Blockage], likely: Collection[int], ended: Collection[int]
-) -> Causes:
+def find(job: Job, ledger: Ledger, blocked: Blocked, likely: Collection[int], ended: Collection[int]) -> Causes:
     """`likely` are the ranks that appear to be stuck for good."""
-    needs = {rank: blockage.apparent for rank, blockage in blocked.items()}
-    hopeless, hopeless_needs, free, in_order = blocked, needs, {}, sorted(likely)
-    if in_order != list(blocked):
-        hopeless = {rank: blocked[rank] for rank in in_order}
-        hopeless_needs = {rank: needs[rank] for rank in in_order}
-        free = {rank: blockage for rank, blockage in blocked.items() if rank not in likely}
-    cycles = graph.cycles(hopeless_needs, lambda rank: blocked[rank].instance is not None)
+    needs, in_order = blocked.apparent, sorted(likely)
+    hopeless = blocked if in_order == list(blocked) else blocked.among(in_order)
+    free = [rank for rank in blocked if rank not in likely] if len(likely) < len(blocked) else []
+    cycles = graph.cycles(hopeless.apparent, set(hopeless.ranks_where(lambda blockage: blockage.instance)))
     connected = [components.Component(job, blocked, members, path) for members, path in cycles]
-    in_component = {rank for component in connected for rank in component.members}
+    in_component = set().union(*(component.members for component in connected))
     # The waiting ends at these. Every other rank is a victim, whatever it asks for.
     roots = in_component.union(
         rank for rank in (hopeless if ended else ()) if any(need in ended for need in needs[rank])
@@ -113,9 +108,9 @@ def find(
         *sinks.busy_ranks(job, busy, free),
         *sinks.from_stacks_alone(hopeless),
     ]
-    findings, culprits = ranking.rank(findings, hopeless_needs, roots, ended)
-    in_cycle = {rank for rank in in_component if not blocked[rank].is_guess}
+    findings, culprits = ranking.rank(findings, hopeless.apparent, roots, ended)
+    in_cycle = in_component.difference(hopeless.ranks_where(lambda blockage: blockage.is_guess))
     # A collective is one node of the graph, so all of its ranks are in a cycle if one is.
-    instances = {blocked[rank].instance for rank in in_cycle}
-    in_cycle.update(rank for instance in instances if instance for rank in instance.inside)
+    instances = {blockage.instance for blockage in set(map(blocked.samples.__getitem__, in_cycle))}
+    in_cycle.update(*(instance.inside for instance in instances if instance))
     return Causes(findings, culprits, {rank: miss for rank, miss in misses.items() if not miss.is_symptom}, in_cycle)

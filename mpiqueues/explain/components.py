@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from ..model import Counts, calls, ranks
 from ..model.calls import Kind, Trait
 from ..proof import collectives
-from ..proof.blockages import Blockage
+from ..proof.blockages import Blockage, Blocked
 from ..proof.collectives import CollectiveInstance, Divergence, Signature
 from ..proof.job import GlobalCommunicator, Job
 from .findings import (
@@ -68,10 +68,11 @@ def _relies_on_buffering(blockage: Blockage) -> bool:
 
 
 class Component:
-    def __init__(self, job: Job, blocked: Mapping[int, Blockage], members: Sequence[int], path: Sequence[int]) -> None:
+    def __init__(self, job: Job, blocked: Blocked, members: Sequence[int], path: Sequence[int]) -> None:
         self._job, self._blocked = job, blocked
         self.members, self._member_set, self._path = members, set(members), path
-        instances = {instance: None for rank in members if (instance := blocked[rank].instance)}
+        self._samples = dict.fromkeys(map(blocked.samples.__getitem__, members))
+        instances = {sample.instance: None for sample in self._samples if sample.instance}
         self._instances = sorted(instances, key=lambda instance: -len(instance.inside))[:MAX_INSTANCES]
 
     def _same_call_elsewhere(self, instance: CollectiveInstance) -> Iterator[Finding]:
@@ -155,8 +156,8 @@ class Component:
         """The absent ranks that wait for a message of a rank inside, by that rank."""
         waiters: dict[int, list[int]] = {}
         for rank in absent:
-            blockage = self._blocked[rank]
-            for peer in set(blockage.apparent) if blockage.kind is not Kind.BRIDGE else ():
+            is_bridge = self._blocked.samples[rank].kind is Kind.BRIDGE
+            for peer in () if is_bridge else set(self._blocked.apparent[rank]):
                 if isinstance(peer, int) and peer in inside:
                     waiters.setdefault(peer, []).append(rank)
         return waiters
@@ -190,10 +191,9 @@ class Component:
             yield MissingFromCollective(instance.absent, instance, parting).blaming(culprits)
 
     def _unsafe_sends(self) -> Iterator[Finding]:
-        blocked = self._blocked
-        senders = [
-            rank for rank in self.members if _relies_on_buffering(blocked[rank]) and len(blocked[rank].apparent) == 1
-        ]
+        blocked, relying = self._blocked, set(filter(_relies_on_buffering, self._samples))
+        members = self.members if relying else ()
+        senders = [rank for rank in members if blocked.samples[rank] in relying and len(blocked.apparent[rank]) == 1]
         if senders:
             yield UnsafeSend(senders, self._blocked[senders[0]].idle_messages[0].operation)
 
@@ -205,5 +205,5 @@ class Component:
         for index, finding in enumerate(found):
             finding.rival = sum(earlier.family == finding.family for earlier in found[:index])
         yield from found
-        if not any(self._blocked[rank].is_guess for rank in self.members):
+        if not any(sample.is_guess for sample in self._samples):
             yield Cycle(self.members, self._path)

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from ..model import Ranges, ranks
-from ..proof.blockages import Awaited, Blockage, Cohort
+from ..proof import folding
+from ..proof.blockages import Awaited, Blockage, Blocked, Cohort
 from ..proof.blocked_calls import Pending
 from ..proof.graph import Gate, Node
 from ..proof.job import Job
-from ..proof.records import Row, rank_named
+from ..proof.records import rank_named
 from .findings import Finding, NearMiss, SentToNobody, UnstartedRequest
 
 FOLD_FROM = 5  # Fewer ranks than this fold only if they wait for the same ranks.
@@ -56,26 +56,11 @@ def _message_of_near_miss(near_miss: Finding) -> Awaited | None:
     return near_miss.awaited if isinstance(near_miss, UnstartedRequest) else None
 
 
-def _explaining_message(blockage: Blockage, row: Row, culprits: Set[int], stuck: Set[int]) -> Pending | None:
-    messages = blockage.cohort.blocked.messages
-    if not messages or blockage.obstacles or (blockage.instance and blockage.instance.absent):
-        return None
-    choices = blockage.idle or messages
-    best, best_merit = choices[0], (False, False, False)
-    for message in choices if len(choices) > 1 else ():
-        peer = rank_named(row, message.operation.world_peer)
-        merit = (bool(message.operation.waited_on), peer in culprits, peer in stuck)
-        if merit > best_merit:
-            best, best_merit = message, merit
-    return best
-
-
-class _Alike(NamedTuple):
-    """Ranks that may read as one."""
-
-    ranks: list[int]
-    needs: list[Node | None]
-    tags: set[object]
+def _choices(blockage: Blockage) -> Sequence[Pending]:
+    """The messages that may explain its wait."""
+    if blockage.obstacles or (blockage.instance and blockage.instance.absent):
+        return ()
+    return blockage.idle or blockage.cohort.blocked.messages
 
 
 def _likeness(cohort: Cohort, message: Pending | None, is_for_culprit: bool) -> tuple[object, ...]:
@@ -93,61 +78,89 @@ def _likeness(cohort: Cohort, message: Pending | None, is_for_culprit: bool) -> 
     return tuple(key)
 
 
-def fold(
-    job: Job,
-    blocked: Mapping[int, Blockage],
-    misses: Mapping[int, Finding],
-    culprits: Set[int],
-    in_cycle: Collection[int],
-    stuck: set[int],
-) -> Iterator[Group]:
-    """Causes come before victims."""
+class Folder:
+    def __init__(
+        self,
+        job: Job,
+        blocked: Blocked,
+        misses: Mapping[int, Finding],
+        culprits: Set[int],
+        in_cycle: Set[int],
+        stuck: Set[int],
+    ) -> None:
+        self._job, self._blocked, self._misses = job, blocked, misses
+        self._culprits, self._in_cycle, self._stuck = culprits, in_cycle, stuck
+        self._alike: dict[object, list[int]] = {}  # The ranks that may read as one.
+        self._tags: dict[object, set[object]] = {}
+        self._needs: dict[int, Node | None] = dict.fromkeys(blocked)  # What each one's explaining wait is for.
 
-    def order(rank: int) -> tuple[bool, ...]:
-        in_collective = blocked[rank].instance is not None  # Such a rank is usually where it should be.
-        return rank not in misses, rank not in culprits, rank not in in_cycle, rank not in stuck, in_collective
+    def _order(self, rank: int) -> tuple[bool, ...]:
+        in_collective = self._blocked.samples[rank].instance is not None  # Such a rank is usually where it should be.
+        return (
+            *(rank not in each for each in (self._misses, self._culprits, self._in_cycle, self._stuck)),
+            in_collective,
+        )
 
-    def message_of(rank: int) -> Pending | None:
-        of_near_miss = _message_of_near_miss(misses[rank]) if rank in misses else None
-        if of_near_miss:
-            return next(message for message in blocked[rank].idle if blocked[rank].awaited(message) == of_near_miss)
-        return _explaining_message(blocked[rank], job.rows[rank], culprits, stuck)
+    def _message_of(self, rank: int) -> Pending | None:
+        """The one that best explains its wait."""
+        blockage = self._blocked[rank]
+        if of_near_miss := _message_of_near_miss(self._misses[rank]) if rank in self._misses else None:
+            return next(message for message in blockage.idle if blockage.awaited(message) == of_near_miss)
+        row = self._job.rows[rank]
 
-    alike: dict[object, _Alike] = {}
+        def merit(message: Pending) -> tuple[bool, ...]:
+            peer = rank_named(row, message.operation.world_peer)
+            return bool(message.operation.waited_on), peer in self._culprits, peer in self._stuck
 
-    @functools.cache
-    def group_for(cohort: Cohort, message: Pending | None, is_for_culprit: bool, *situation: object) -> _Alike:
-        key = (_likeness(cohort, message, is_for_culprit), situation)
-        group = alike.setdefault(key, _Alike([], [], set()))
-        group.tags.update([message.operation.tag] if message else [])
-        return group
+        return max(_choices(blockage), key=merit, default=None)
 
-    for rank in sorted(blocked):
-        blockage, message, near_miss = blocked[rank], message_of(rank), misses.get(rank)
+    def _add(self, members: list[int]) -> None:
+        """They have one sample, one order and one explaining message."""
+        first, apparent = members[0], self._blocked.apparent
+        blockage, message, near_miss = self._blocked.samples[first], self._message_of(first), self._misses.get(first)
         if message and message.peer is not None:
-            need = rank_named(job.rows[rank], message.peer)
+            needs = self._job.named(members, message.peer)
         else:
-            need = blockage.apparent[0] if blockage.apparent else None
+            needs = [own[0] if own else None for own in map(apparent.__getitem__, members)]
+        self._needs.update(zip(members, needs))
         kind_of_near_miss = (
             (near_miss.difference, near_miss.stray.tag) if isinstance(near_miss, NearMiss) else type(near_miss).__name__
         )
-        group = group_for(
-            blockage.cohort,
-            message,
-            need in culprits,
-            order(rank),
-            blockage.system_call,
-            type(need) is Gate,
-            kind_of_near_miss,
+        situation = (self._order(first), blockage.system_call, kind_of_near_miss)
+        kinds_of_need = zip(map(self._culprits.__contains__, needs), map(type, needs))
+        for (is_for_culprit, kind), part in folding.by_key(kinds_of_need, members).items():
+            key = (_likeness(blockage.cohort, message, is_for_culprit), situation, kind is Gate)
+            self._alike.setdefault(key, []).extend(part)
+            self._tags.setdefault(key, set()).update([message.operation.tag] if message else [])
+
+    def _group(self, members: list[int], needs: list[Node | None], tags_differ: bool) -> Group:
+        first, apparent = members[0], map(self._blocked.apparent.__getitem__, members)
+        blockage, message = self._blocked[first], self._message_of(first)
+        awaited = blockage.awaited(message) if message else None
+        peers = peers_of(itertools.chain(needs, itertools.chain.from_iterable(apparent)))
+        return Group(
+            members, blockage, awaited, tags_differ, needs, peers, self._misses.get(first), first in self._in_cycle
         )
-        group.ranks.append(rank)
-        group.needs.append(need)
-    for group in sorted(alike.values(), key=lambda group: order(group.ranks[0])):
-        folds = len(group.ranks) >= FOLD_FROM or len(set(group.needs)) == 1
-        parts = [group] if folds else [_Alike([rank], [need], set()) for rank, need in zip(group.ranks, group.needs)]
-        for members, needs, tags in parts:
-            first = members[0]
-            peers = peers_of(itertools.chain(needs, *[blocked[rank].apparent for rank in members]))
-            message, near_miss = message_of(first), misses.get(first)
-            awaited = blocked[first].awaited(message) if message else None
-            yield Group(members, blocked[first], awaited, len(tags) > 1, needs, peers, near_miss, first in in_cycle)
+
+    def groups(self) -> Iterator[Group]:
+        """Causes come before victims."""
+        alone = {rank: rank for rank in self._misses}
+        for blockage, members in self._blocked.sorts.items():
+            choices = _choices(blockage)
+            peers = [self._job.named(members, each.peer) for each in choices] if len(choices) > 1 else []
+            # All that `_order` and `_message_of` read of a rank. One with a near miss is like no other.
+            facts = zip(
+                map(alone.get, members),
+                *(map(each.__contains__, members) for each in (self._culprits, self._in_cycle, self._stuck)),
+                *(map(each.__contains__, column) for each in (self._culprits, self._stuck) for column in peers),
+            )
+            for alike in folding.by_key(facts, members).values():
+                self._add(alike)
+        for members in self._alike.values():
+            members.sort()
+        for key, members in sorted(self._alike.items(), key=lambda item: (self._order(item[1][0]), item[1][0])):
+            needs = list(map(self._needs.__getitem__, members))
+            if len(members) >= FOLD_FROM or len(set(needs)) == 1:
+                yield self._group(members, needs, len(self._tags[key]) > 1)
+            else:
+                yield from (self._group([rank], [need], False) for rank, need in zip(members, needs))

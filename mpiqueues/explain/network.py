@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..model import NetworkSign, Process, Thread, Transport, calls, stacks
 from ..proof import folding, graph, progress_loop, transfers
-from ..proof.blockages import Blockage, Cohort
+from ..proof.blockages import Blockage, Blocked, Cohort
 from ..proof.blocked_calls import Pending
 from ..proof.job import Job
 from ..proof.records import Record, rank_named
 from .findings import AbnormalFlow, Dead, Evidence, Finding, Stopped, Straggler
 
-Blocked = Mapping[int, Blockage]
 SLOW_TRANSFER_SECONDS = 0.25
 # A rank in one of these need not be taking messages in.
 MAY_NOT_POLL = (calls.Kind.INIT, calls.Kind.LAUNCHER, calls.Kind.FILE, calls.Kind.UNKNOWN)
@@ -93,11 +92,14 @@ def _may_be_anothers(job: Job, receiver: int, sender: int) -> bool:
     return not (way and way.unread_bytes)
 
 
-def _awaited_links(job: Job, still: Blocked) -> Iterator[Link]:
+def _awaited_links(job: Job, blocked: Blocked, still: Collection[int]) -> Iterator[Link]:
     """As the queues and the counters show them."""
     on_their_way = functools.cache(_on_their_way)
-    for rank, blockage in still.items():
-        for message in on_their_way(blockage.cohort, blockage.idle, bool(blockage.apparent)):
+    for rank in filter(
+        still.__contains__, blocked.ranks_where(lambda each: on_their_way(each.cohort, each.idle, False))
+    ):
+        blockage = blocked.samples[rank]
+        for message in on_their_way(blockage.cohort, blockage.idle, bool(blocked.apparent[rank])):
             operation = message.operation
             name = operation.world_peer if operation.actual_world_peer is None else operation.actual_world_peer
             if (peer := rank_named(job.rows[rank], name)) not in still:
@@ -108,13 +110,13 @@ def _awaited_links(job: Job, still: Blocked) -> Iterator[Link]:
                 yield Link(peer, rank)
 
 
-def _backed_up_links(job: Job, still: Blocked) -> Iterator[Link]:
+def _backed_up_links(job: Job, still: set[int]) -> Iterator[Link]:
     """As the senders' transports show them. A receiver that leaves messages unread is itself the reason."""
     behind = job.ranks_where(lambda process: any(way.is_backed_up for way in process.transports or ()))
     if not behind:
         return
     away = job.ranks_where(lambda p: p.phase == "finalizing" or (p.transit and p.transit.unread))
-    ready: set[int | None] = {*still.keys() - away}
+    ready: set[int | None] = {*still.difference(away)}
     ready |= {None} if len(ready | {*behind}) == job.size else set()  # Whichever peer that is.
     for rank in filter(still.__contains__, behind):
         for way in job.records[rank].process.transports or ():
@@ -122,12 +124,12 @@ def _backed_up_links(job: Job, still: Blocked) -> Iterator[Link]:
                 yield Link(rank, peer)
 
 
-def _with_buffers_to_spare(job: Job, still: Blocked, links: list[Link]) -> list[Link]:
+def _with_buffers_to_spare(job: Job, still: set[int], links: list[Link]) -> list[Link]:
     """Within a node, one rank that takes nothing in can hold up a sender's messages to all the others."""
     if not links:
         return links
     hosts = folding.hosts(job.source)
-    may_hold = set(job.ranks_where(lambda p: p.transit is None or p.transit.unread)) - still.keys()
+    may_hold = set(job.ranks_where(lambda p: p.transit is None or p.transit.unread)) - still
     short = {hosts[job.index_of[rank]] for rank in may_hold}
     pooled = set(job.ranks_where(lambda p: any(way.name in POOLED for way in p.transports or ())))
 
@@ -140,20 +142,19 @@ def _with_buffers_to_spare(job: Job, still: Blocked, links: list[Link]) -> list[
 
 def add_waits_for_buffers(job: Job, blocked: Blocked) -> None:
     """Where a message lacks a buffer, its ranks wait for those that leave the sender's earlier messages unread."""
-    holders = sorted(set(job.ranks_where(lambda p: p.transit and p.transit.unread)) - blocked.keys())
+    holders = sorted(rank for rank in job.ranks_where(lambda p: p.transit and p.transit.unread) if rank not in blocked)
     lacking = set(job.ranks_where(lambda p: any(way.name in POOLED and way.queued for way in p.transports or ())))
     if not holders or not lacking:
         return
-    links = [link for link in _awaited_links(job, blocked) if link.sender in lacking]
+    links = [link for link in _awaited_links(job, blocked, blocked) if link.sender in lacking]
     for rank in {rank for link in links for rank in (link.sender, link.receiver) if rank is not None}:
-        blocked[rank].apparent = blocked[rank].apparent or [graph.any_of(holders)]
+        blocked.apparent[rank] = blocked.apparent[rank] or [graph.any_of(holders)]
 
 
 def stalled(job: Job, blocked: Blocked, seconds: float = SLOW_TRANSFER_SECONDS) -> list[Link]:
     """Those on which a message has not moved for so long, though both ranks are in MPI."""
-    is_still = functools.cache(lambda cohort: _is_still(cohort, seconds))
-    still = {rank: blockage for rank, blockage in blocked.items() if is_still(blockage.cohort)}
-    awaited = _with_buffers_to_spare(job, still, list(_awaited_links(job, still)))
+    still = set(blocked.ranks_where(lambda blockage: _is_still(blockage.cohort, seconds)))
+    awaited = _with_buffers_to_spare(job, still, list(_awaited_links(job, blocked, still)))
     return list(dict.fromkeys([*awaited, *_backed_up_links(job, still)]))
 
 
@@ -162,8 +163,8 @@ def _signs(job: Job, blocked: Blocked, unreached: set[int]) -> Iterator[tuple[in
     having = sorted(job.ranks_where(lambda process: process.network_signs))
     if not having:
         return
-    needs = {rank: blockage.apparent for rank, blockage in blocked.items() if blockage.apparent}
-    hung = unreached | (blocked.keys() - needs.keys())
+    needs = blocked.needs_of(blocked)
+    hung = unreached | (blocked.samples.keys() - needs.keys())
     hung |= graph.held({rank: needs[rank] for rank in needs.keys() - hung}, hung)
     for rank in having:
         signs = job.samples[rank].network_signs

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 from ..model import calls, columns
 from ..model.calls import Kind
-from ..proof.blockages import Blockage, Cohort
+from ..proof.blockages import Blocked, Cohort
 from ..proof.blocked_calls import Pending
 from ..proof.collectives import CollectiveInstance, Signature
 from ..proof.job import GlobalCommunicator, Job
@@ -28,26 +26,25 @@ def _steps(cohort: Cohort) -> list[Pending]:
     return steps if are_alike else []
 
 
-def gather(job: Job, blocked: Mapping[int, Blockage]) -> None:
+def gather(job: Job, blocked: Blocked) -> None:
     """Join those that wait in one. It waits for the ranks that owe it a message and have no part in it."""
-    inside: dict[GlobalCommunicator, list[Blockage]] = {}
+    inside: dict[GlobalCommunicator, list[int]] = {}
     awaited: dict[GlobalCommunicator, set[object]] = {}
-    for rank, blockage in blocked.items():
-        is_candidate = blockage.kind is Kind.ALL and blockage.cohort.blocked.steps and not blockage.instance
-        if is_candidate and (steps := _steps(blockage.cohort)):
-            communicator = blockage.cohort.sides[steps[0].place].communicator
-            inside.setdefault(communicator, []).append(blockage)
-            awaited.setdefault(communicator, set()).update(rank_named(job.rows[rank], step.peer) for step in steps)
+    for rank in blocked.ranks_where(lambda each: each.kind is Kind.ALL and not each.instance and _steps(each.cohort)):
+        cohort = blocked.samples[rank].cohort
+        steps = _steps(cohort)
+        communicator = cohort.sides[steps[0].place].communicator
+        inside.setdefault(communicator, []).append(rank)
+        awaited.setdefault(communicator, set()).update(rank_named(job.rows[rank], step.peer) for step in steps)
     for communicator, members in inside.items():
         instance = CollectiveInstance(job, set(), communicator, Signature(calls.NON_BLOCKING), None)
-        instance.inside = [blockage.rank for blockage in members]
+        instance.inside = members
         instance.absent = [
             rank
             for rank in sorted(communicator.world_ranks)
             if rank in awaited[communicator] and not _takes_part(communicator, rank)
         ]
-        for blockage in members if instance.absent else ():
-            blockage.instance = instance
-            blockage.apparent = [
-                instance.all_absent if need is communicator.anyone else need for need in blockage.apparent
-            ]
+        for rank in members if instance.absent else ():
+            blocked.revise(rank, instance=instance)
+            needs = blocked.apparent[rank]
+            blocked.apparent[rank] = [instance.all_absent if need is communicator.anyone else need for need in needs]

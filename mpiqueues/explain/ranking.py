@@ -30,7 +30,7 @@ class Repair:
 
     def __init__(self, findings: list[Finding]) -> None:
         self.findings = findings
-        self.ranks = {rank for finding in findings for rank in finding.repaired}
+        self.ranks = set().union(*(finding.repaired for finding in findings))
         self.culprits = {rank for finding in findings for rank in finding.culprits}
 
     def merit(self, roots: Collection[int], freed: int) -> Merit:
@@ -42,8 +42,7 @@ class Repair:
         )
 
     def still_held(self, held: graph.Needs, ended: Collection[int]) -> set[int]:
-        rest = {rank: needs for rank, needs in held.items() if rank not in self.ranks}
-        return graph.held(rest, set(ended) - self.ranks) if rest and len(rest) < len(held) else set(rest)
+        return graph.held(held, ended, self.ranks) if not held.keys().isdisjoint(self.ranks) else set(held)
 
 
 def _repairs(findings: Sequence[Finding]) -> list[Repair]:
@@ -59,7 +58,8 @@ def _best(
 ) -> tuple[list[Repair], set[int]]:
     """Several if they tie, and the ranks that the first leaves held. None is tried that could not win."""
     best: list[Repair] = []
-    best_merit, left = None, set(held)
+    best_merit: Merit | None = None
+    left: set[int] = set()
     for repair in sorted(repairs, key=lambda repair: repair.merit(roots, len(held)), reverse=True):
         if best_merit and repair.merit(roots, len(held)) < best_merit:
             break

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Sequence
 
 from ..model import Frame, calls
 from ..model.calls import Kind
-from ..proof.blockages import Blockage
+from ..proof.blockages import Blocked
 from ..proof.job import Job
 from .findings import (
     AbnormalFlow,
@@ -23,7 +23,6 @@ from .findings import (
 )
 from .near_misses import NearMisses
 
-Blocked = Mapping[int, Blockage]
 MAX_FINDINGS = 5  # Of one kind.
 
 
@@ -51,7 +50,7 @@ def wildcard_races(job: Job, stuck: Blocked, near_misses: NearMisses) -> Iterato
             turns = Counter(match.world_peer for match in latest)
             for peer in near_misses.senders_of_strays(rank, latest[-1].tag) if latest else ():
                 favourite, count = turns.most_common(1)[0]
-                is_waiting = peer in stuck and rank in stuck[peer].apparent
+                is_waiting = peer in stuck and rank in stuck.apparent[peer]
                 if (
                     is_waiting
                     and count >= turns[peer] + 2
@@ -66,7 +65,7 @@ def ended_peers(job: Job, blocked: Blocked, awaited: Collection[int]) -> Iterato
     known = [(rank, job.samples[rank]) for rank in sorted(awaited) if rank in job.samples]
     if not known:
         return
-    waiters = [rank for rank, blockage in blocked.items() if blockage.kind is not Kind.FINALIZE] or list(blocked)
+    waiters = blocked.ranks_where(lambda blockage: blockage.kind is not Kind.FINALIZE) or list(blocked)
     if dead := [rank for rank, process in known if process.condition == "dead"]:
         yield Dead(dead, waiters).blaming(dead)
     if finalized := [rank for rank, process in known if process.phase == "finalized"]:
@@ -75,16 +74,16 @@ def ended_peers(job: Job, blocked: Blocked, awaited: Collection[int]) -> Iterato
 
 def file_locks(blocked: Blocked) -> Iterator[Finding]:
     waiters: dict[tuple[object, str | None], list[int]] = {}
-    for rank, blockage in blocked.items():
-        if blockage.system_call:
-            waiters.setdefault((blockage.apparent[0], blockage.system_call.subject), []).append(rank)
+    for rank in blocked.ranks_where(lambda blockage: blockage.system_call):
+        if sleep := blocked[rank].system_call:
+            waiters.setdefault((blocked.apparent[rank][0], sleep.subject), []).append(rank)
     for (holder, _), members in list(waiters.items())[:MAX_FINDINGS]:
         system_call = blocked[members[0]].system_call
         if isinstance(holder, int) and system_call:
             yield FileLock(sorted({holder, *members}), holder, members, system_call).blaming([holder])
 
 
-def busy_ranks(job: Job, roots: Collection[int], waiters: Blocked) -> Iterator[Finding]:
+def busy_ranks(job: Job, roots: Collection[int], waiters: Sequence[int]) -> Iterator[Finding]:
     """`roots` are the ranks at which the waiting ends. Those that have not communicated are to blame."""
     stopped, stragglers = [], []
     for rank in sorted(rank for rank in roots if rank in job.samples):
@@ -97,22 +96,22 @@ def busy_ranks(job: Job, roots: Collection[int], waiters: Blocked) -> Iterator[F
         yield Stopped(stopped).blaming(stopped)
     if stragglers:
         stand_out = len(stragglers) <= job.size - len(stragglers)
-        yield Straggler(stragglers, list(waiters)).blaming(stragglers if stand_out else [])
+        yield Straggler(stragglers, waiters).blaming(stragglers if stand_out else [])
 
 
 def from_stacks_alone(stuck: Blocked) -> Iterator[Finding]:
     """For ranks with no queues. A healthy job is often caught with all its ranks in one collective, too."""
-    if not stuck or any(blockage.cohort.blocked.process.communicators is not None for blockage in stuck.values()):
+    if not stuck or any(blockage.cohort.blocked.process.communicators is not None for blockage in stuck.sorts):
         return
-    functions = {blockage.cohort.blocked.call.function for blockage in stuck.values()}
+    functions = {blockage.cohort.blocked.call.function for blockage in stuck.sorts}
     if len(functions) > 1 or calls.kind(next(iter(functions))) not in calls.COLLECTIVE_KINDS:
         yield LikelyDeadlock(sorted(stuck))
 
 
 def absences(stuck: Blocked, explained: Collection[int]) -> Iterator[Finding]:
     """Collectives whose ranks are only victims: the ranks that they lack are stuck for another reason."""
-    told = {stuck[rank].instance for rank in explained}
-    instances = {b.instance: None for b in stuck.values() if b.instance and b.instance not in told}
+    told = {blockage.instance for blockage in set(map(stuck.samples.__getitem__, explained))}
+    instances = {b.instance: None for b in stuck.sorts if b.instance and b.instance not in told}
     for instance in list(instances)[:MAX_FINDINGS]:
         if instance.absent and instance.function != "MPI_Finalize":
             yield MissingFromCollective(instance.absent, instance)

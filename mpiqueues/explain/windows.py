@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 
-from ..proof.blockages import Blockage, Obstacle
+from ..proof.blockages import Blocked, Obstacle
 from .findings import WindowEpoch, WindowLock
 
 MAX_FINDINGS = 5
 
 
-def findings(blocked: Mapping[int, Blockage], likely: Collection[int]) -> Iterator[WindowLock | WindowEpoch]:
+def findings(blocked: Blocked, likely: Collection[int]) -> Iterator[WindowLock | WindowEpoch]:
     """A rank that is merely late to post or to complete is a straggler like any other."""
     alike: dict[object, list[Obstacle]] = {}
-    for rank, blockage in blocked.items():
-        for obstacle in blockage.obstacles or ():
+    for rank in blocked.ranks_where(lambda blockage: blockage.obstacles):
+        for obstacle in blocked[rank].obstacles or ():
             if obstacle.lock:
                 alike.setdefault((obstacle.member.communicator, obstacle.is_seen, obstacle.lock.site), []).append(
                     obstacle

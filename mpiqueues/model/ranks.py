@@ -88,7 +88,8 @@ def as_set(ranks: Iterable[int]) -> Ranges:
     gaps = _gaps(ordered, 0, len(ordered) - 1)
     firsts, lasts = [ordered[0], *(first for _, first in gaps)], [*(last for last, _ in gaps), ordered[-1]]
     runs = tuple((first, last, 1) for first, last in zip(firsts, lasts))
-    if len(runs) <= STRIDE_GAIN:
+    # No stride takes in a run of three or more.
+    if len(runs) <= STRIDE_GAIN * max(sum(last - first >= 2 for first, last, _ in runs), 1):
         return runs
     strided = compress(ordered)
     return strided if STRIDE_GAIN * len(strided) < len(runs) else runs

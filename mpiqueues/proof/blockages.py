@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from ..base.frozen import Frozen, replace
 from ..model import Call, Collective, Lock, Operation, Process, QueueName, SystemCall, columns
-from . import blocked_calls
+from ..model.calls import Kind
+from . import blocked_calls, folding
 from .blocked_calls import BlockedCall, Pending
 from .collectives import CollectiveInstance
 from .doubts import DoubtKind
-from .graph import Node
+from .graph import Needs
 from .job import Job, Member, Side
 
 
@@ -49,55 +53,30 @@ class Obstacle(NamedTuple):
 class Cohort:
     """The ranks that have one record, and whose call is on the same communicators."""
 
-    def __init__(self, job: Job, blocked: BlockedCall, sides: Iterable[Side]) -> None:
-        self.job, self.blocked = job, blocked
+    def __init__(self, job: Job, blocked: BlockedCall, sides: Iterable[Side], ranks: list[int]) -> None:
+        self.job, self.blocked, self.ranks = job, blocked, ranks
         self.sides = dict(zip(blocked.places, sides))
-        self.ranks: list[int] = []
         self.collectives: list[AwaitedCollective] = []
         self.has_unknown_part = False  # It also waits for a collective that not all ranks have counted.
         self.instance: CollectiveInstance | None = None
         self.attended: list[CollectiveInstance] = []  # Each collective that it waits in.
 
 
-class Judgement(NamedTuple):
-    """What the rules say of a cohort's ranks whose peers stand alike. Its nodes may be names; see `records.Peer`."""
-
-    proved: Sequence[Node]
-    doubt: DoubtKind | None
-    apparent: Sequence[Node]
-    is_guess: bool = False
-    idle: Sequence[Pending] = ()
-
-
-class Blockage:
+class Blockage(Frozen, eq=False):
     """One blocked rank. Its properties build the whole rank, so code that goes through all reads `cohort.blocked`."""
 
-    __slots__ = (
-        "apparent",
-        "cohort",
-        "doubt",
-        "idle",
-        "instance",
-        "is_guess",
-        "kind",
-        "obstacles",
-        "proved",
-        "rank",
-        "system_call",
-    )  # fmt: skip
+    rank: int
+    cohort: Cohort
+    instance: CollectiveInstance | None
+    doubt: DoubtKind | None  # Why nothing is proved.
+    is_guess: bool = False  # Its wait could not be seen, so its apparent needs are what it might need.
+    idle: Sequence[Pending] = ()  # The messages with no match on its way.
+    system_call: SystemCall | None = None  # For a rank that waits outside MPI.
+    obstacles: list[Obstacle] | None = None  # For a one-sided call whose window is known.
 
-    def __init__(
-        self, rank: int, cohort: Cohort, judgement: Judgement, proved: Sequence[Node], apparent: Sequence[Node]
-    ) -> None:
-        self.rank, self.cohort = rank, cohort
-        self.kind, self.instance = cohort.blocked.kind, cohort.instance
-        self.proved = proved  # A rank can go on once all of its needs can.
-        self.doubt = judgement.doubt  # Why nothing is proved.
-        self.apparent = apparent  # For the explanation; empty if it needs only time.
-        self.is_guess = judgement.is_guess  # Its wait could not be seen, so `apparent` is what it might need.
-        self.idle = judgement.idle  # The messages with no match on its way.
-        self.system_call: SystemCall | None = None  # For a rank that waits outside MPI.
-        self.obstacles: list[Obstacle] | None = None  # For a one-sided call whose window is known.
+    @property
+    def kind(self) -> Kind:
+        return self.cohort.blocked.kind
 
     def awaited(self, pending: Pending) -> Awaited:
         """With this rank's own numbers."""
@@ -128,3 +107,47 @@ class Blockage:
     @property
     def idle_messages(self) -> list[Awaited]:
         return list(map(self.awaited, self.idle))
+
+
+class Blocked(Mapping[int, Blockage]):
+    """Some blocked ranks. Those of which the rules say the same share a sample, which differs only in its `rank`."""
+
+    def __init__(self, samples: dict[int, Blockage], apparent: Needs) -> None:
+        self.samples = samples
+        self.apparent = apparent  # What each needs, for the explanation; nothing if it needs only time.
+        self._revise = functools.cache(replace)
+
+    def __getitem__(self, rank: int) -> Blockage:
+        return replace(self.samples[rank], rank=rank)
+
+    def __contains__(self, rank: object) -> bool:
+        return rank in self.samples
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.samples)
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    @functools.cached_property
+    def sorts(self) -> dict[Blockage, list[int]]:
+        """The ranks of each sample."""
+        return folding.by_key(self.samples.values(), self.samples)
+
+    def ranks_where(self, test: Callable[[Blockage], object]) -> list[int]:
+        """Those whose samples pass the test."""
+        passing = set(filter(test, self.sorts))
+        return (
+            list(itertools.compress(self.samples, map(passing.__contains__, self.samples.values()))) if passing else []
+        )
+
+    def needs_of(self, ranks: Iterable[int]) -> Needs:
+        """The apparent needs of those that have any."""
+        return {rank: needs for rank in ranks if (needs := self.apparent[rank])}
+
+    def among(self, ranks: Sequence[int]) -> Blocked:
+        return Blocked({rank: self.samples[rank] for rank in ranks}, {rank: self.apparent[rank] for rank in ranks})
+
+    def revise(self, rank: int, **changes: object) -> None:
+        self.samples[rank] = self._revise(self.samples[rank], **changes)
+        vars(self).pop("sorts", None)

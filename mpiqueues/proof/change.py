@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple, Optional
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from .. import codec
 from ..model import Call, Change, Process
-from . import folding
-from .folding import Fingerprints, Folded, fingerprints
-from .folding.fingerprints import FOR_A_THREAD, IO, MARKS, POLLS, POSTED, STANDING, Fingerprint
+from . import _integers, folding
+from .folding import Fingerprints, Folded, Table, fingerprints
+from .folding.fingerprints import MARKS
 from .folding.forms import ThreadTraits, Traits
 
 ENOUGH_CPU = 300_000  # Nanoseconds: many turns of an MPI's progress loop.
 BUSY_SHARE = 0.05  # Of a CPU. A loop that only sleeps and wakes takes less.
 
-# Where a thread's numbers start in the earlier fingerprint; whether it has had enough CPU since; whether it has had
-# no turn on a CPU, and is on the same lock; and whether it has been busy. None for a new thread.
-ThreadMoves = Optional[tuple[int, bool, bool, bool]]
-# Whether each of the marks differs, and each thread's moves. Ranks that moved alike have the same change.
-Moves = tuple[bool, bool, bool, bool, tuple[ThreadMoves, ...]]
-_identity = operator.attrgetter("host", "pid", "world_rank")
+# Whether each of the marks differs, and then the fields of each thread's `_ThreadMoves`. Ranks that moved alike have
+# the same change.
+Moves = tuple[Any, ...]
+
+
+class _ThreadMoves(NamedTuple):
+    earlier_place: int  # Among the threads of the earlier look; -1 for a new thread.
+    had_cpu: bool  # Enough of it.
+    is_undisturbed: bool  # It has had no turn on a CPU, and is on the same lock.
+    is_busy: bool
 
 
 class _Thread(NamedTuple):
@@ -34,32 +38,11 @@ class _Thread(NamedTuple):
     is_busy: bool = False
 
 
-def _start_of_thread(numbers: Sequence[int], thread: int) -> int:
-    """0 if there is none with that id."""
-    return next((start for start in range(MARKS, len(numbers), FOR_A_THREAD) if numbers[start] == thread), 0)
-
-
-def _moves(old: Sequence[int], new: Sequence[int], seconds: float = 0) -> Moves:
-    threads: list[ThreadMoves] = []
-    now, old_end, new_end = MARKS, len(old), len(new)
-    while now < new_end:
-        then = now if now < old_end and old[now] == new[now] else _start_of_thread(old, new[now])
-        if then:
-            cpu = new[now + 1] - old[then + 1]
-            is_undisturbed = not cpu and new[now + 2] == old[then + 2] and new[now + 3] == old[then + 3]
-            threads.append((then, cpu >= ENOUGH_CPU, is_undisturbed, cpu > BUSY_SHARE * seconds * 1e9))
-        else:
-            threads.append(None)
-        now += FOR_A_THREAD
-    stands_elsewhere, has_posted = old[STANDING] != new[STANDING], old[POSTED] != new[POSTED]
-    return stands_elsewhere, has_posted, old[POLLS] != new[POLLS], old[IO] != new[IO], tuple(threads)
-
-
-def _thread(earlier: Traits, after: ThreadTraits, moves: ThreadMoves) -> _Thread:
-    if moves is None:
+def _thread(earlier: Traits, after: ThreadTraits, moves: _ThreadMoves) -> _Thread:
+    place, had_cpu, is_undisturbed, is_busy = moves
+    if place < 0:
         return _Thread(None, after, is_busy=after.state_is_running)
-    start, had_cpu, is_undisturbed, is_busy = moves
-    before = earlier.threads[(start - MARKS) // FOR_A_THREAD]
+    before = earlier.threads[place]
     is_timed = before.has_run_time and after.has_run_time
     # A thread that is asleep in its call at both looks has been woken if anything came for it.
     has_run = (before.state_is_sleep and after.state_is_sleep) or (is_timed and had_cpu)
@@ -78,7 +61,8 @@ def _has_progressed(before: Traits, after: Traits, moves: Moves) -> bool:
 def has_progressed(before: Process, after: Process) -> bool:
     """Whether anything differs that stays the same while a rank only waits or polls."""
     first, second = fingerprints.of(before), fingerprints.of(after)
-    return _has_progressed(first.traits, second.traits, _moves(first.numbers, second.numbers))
+    (moves,), _ = _integers.moves([first.numbers], [second.numbers], ENOUGH_CPU, 0)
+    return _has_progressed(first.traits, second.traits, moves)
 
 
 def _poll(before: Traits, after: Traits) -> Call | None:
@@ -86,9 +70,11 @@ def _poll(before: Traits, after: Traits) -> Call | None:
 
 
 def _change(before: Traits, after: Traits, moves: Moves, seconds: float) -> Change:
-    _, has_posted, has_counted_polls, has_moved_data, thread_moves = moves
+    _, has_posted, has_counted_polls, has_moved_data = moves[:MARKS]
+    width = len(_ThreadMoves._fields)
+    thread_moves = [_ThreadMoves(*moves[start : start + width]) for start in range(MARKS, len(moves), width)]
     threads = [_thread(before, thread, each) for thread, each in zip(after.threads, thread_moves)]
-    remaining = {(each[0] - MARKS) // FOR_A_THREAD for each in thread_moves if each}
+    remaining = {each.earlier_place for each in thread_moves if each.earlier_place >= 0}
     in_mpi = [thread for thread in threads if thread.after.in_mpi]
     progressed = _has_progressed(before, after, moves)
     # A thread that has come or gone since the first look may have woken any other.
@@ -128,48 +114,52 @@ def _continued(past: Change | None, change: Change, span: float) -> Change:
     )
 
 
-def _fingerprints(processes: Sequence[Process]) -> tuple[Sequence[Fingerprint], Sequence[Change | None]]:
-    if isinstance(processes, Fingerprints):
-        return processes.fingerprints, [None] * len(processes.fingerprints)
-    if isinstance(processes, Folded):
-        return processes.ranks, processes.changes
-    return list(map(fingerprints.of, processes)), [process.change for process in processes]
+def _table(processes: Sequence[Process]) -> Table:
+    if isinstance(processes, (Fingerprints, Folded)):
+        return processes.table
+    return Table._make([*map(list, zip(*map(fingerprints.of, processes))), [], [], []])
 
 
-def _indices(earlier: Sequence[Fingerprint], later: Sequence[Fingerprint]) -> Iterable[int | None]:
-    """Where each of the later ones is among the earlier."""
-    if len(earlier) == len(later) and all(map(operator.eq, map(_identity, earlier), map(_identity, later))):
-        return range(len(later))
-    index_of = dict(zip(map(_identity, earlier), range(len(earlier))))
-    return map(index_of.get, map(_identity, later))
+def _earlier(first: Sequence[Process], later: Table) -> tuple[Table, Sequence[Change | None]]:
+    """The first look and its changes, in the order of the later. A rank that it lacks stands as one not read."""
+    earlier = _table(first)
+    pasts = first.changes if isinstance(first, Folded) else [p.change for p in first] or [None] * len(earlier.pids)
+    if earlier[:3] == later[:3]:  # Their hosts, pids and ranks.
+        return earlier, pasts
+    index_of = {identity: index for index, identity in enumerate(zip(*earlier[:3]))}
+    order = [index_of.get(identity, -1) for identity in zip(*later[:3])]
+
+    def arranged(column: Sequence[Any], missing: object) -> list[Any]:
+        return list(map([*column, missing].__getitem__, order))
+
+    traits, numbers = arranged(earlier.traits, Traits()), arranged(earlier.numbers, [0] * MARKS)
+    return earlier._replace(pauses=arranged(earlier.pauses, None), traits=traits, numbers=numbers), arranged(
+        pasts, None
+    )
 
 
 def _compared(
-    first: Sequence[Process], second: Sequence[Process], seconds: float, span: float
+    first: Sequence[Process], later: Table, seconds: float, span: float
 ) -> tuple[list[Change | None], list[float | None]]:
     """Each rank's change, with its dormant threads by their places, and its longest pause."""
-    (earlier, pasts), later = _fingerprints(first), _fingerprints(second)[0]
-    earlier_pauses = first.pauses if isinstance(first, Folded) else [before.pause for before in earlier]
-    known: dict[object, Change] = {}
+    earlier, pasts = _earlier(first, later)
+    moves, places = _integers.moves(earlier.numbers, later.numbers, ENOUGH_CPU, BUSY_SHARE * span * 1e9)
+    past_by_id = dict(zip(map(id, pasts), pasts))  # Ranks share these, and an id is far quicker to hash.
     distinct: dict[Change, Change] = {}
-    changes: list[Change | None] = []
-    pauses: list[float | None] = []
-    for after, index in zip(later, _indices(earlier, later)):
-        if index is None or not after.traits.was_read or not earlier[index].traits.was_read:
-            changes.append(None)
-            pauses.append(after.pause)
-            continue
-        before, past = earlier[index], pasts[index]
-        moves = _moves(before.numbers, after.numbers, span)
-        key = (before.traits, after.traits, past and id(past), moves)
-        change = known.get(key)
-        if change is None:
-            change = _change(before.traits, after.traits, moves, seconds)
-            change = _continued(past, change, span) if _is_free(before.traits, after.traits) else change
-            change = known[key] = distinct.setdefault(change, change)
-        changes.append(change)
-        pause, earlier_pause = after.pause or 0, earlier_pauses[index] or 0
-        pauses.append((pause if pause > earlier_pause else earlier_pause) or None)
+
+    @functools.cache
+    def change_of(before: Traits, after: Traits, id_of_past: int, place: int) -> Change | None:
+        if not before.was_read or not after.was_read:
+            return None
+        change = _change(before, after, moves[place], seconds)
+        change = _continued(past_by_id[id_of_past], change, span) if _is_free(before, after) else change
+        return distinct.setdefault(change, change)
+
+    changes = list(map(change_of, earlier.traits, later.traits, map(id, pasts), places))
+    pauses = [
+        now if change is None else (now if (now or 0) > (then or 0) else then) or None
+        for change, then, now in zip(changes, earlier.pauses, later.pauses)
+    ]
     return changes, pauses
 
 
@@ -182,9 +172,9 @@ def compare(first: Sequence[Process], second: Sequence[Process], seconds: float,
     if not second or not (first or isinstance(first, Fingerprints)):
         return second
     with codec.bulk():
-        changes, pauses = _compared(first, second, seconds, span or seconds)
+        changes, pauses = _compared(first, _table(second), seconds, span or seconds)
         if isinstance(second, Folded):
-            return Folded(second.ranks, changes, pauses)
+            return Folded(second.table._replace(pauses=pauses), changes)
         return [
             codec.replace(process, change=folding.with_thread_ids(change, process), pause=pause) if change else process
             for process, change, pause in zip(second, changes, pauses)

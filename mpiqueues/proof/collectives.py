@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..model import Call, Collective, Communicator, Frame, Process, calls, columns, ranks
@@ -244,10 +244,10 @@ class Collectives:
             instance.round = self.round(communicator, sequence) if communicator and sequence else None
         return instance
 
-    def add(self, rank: int, instance: CollectiveInstance) -> None:
-        instance.inside.append(rank)
+    def add(self, members: Sequence[int], instance: CollectiveInstance) -> None:
+        instance.inside += members
         if instance.communicator:
-            self._placed.add(rank)
+            self._placed.update(members)
 
 
 class Divergence(NamedTuple):

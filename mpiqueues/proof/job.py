@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
 from .. import codec
 from ..errors import Error
 from ..model import Communicator, Process, Ranges, ranks
-from . import folding
+from . import _integers, folding
 from .folding import Folded, patterns
 from .graph import Gate
 from .records import PLAIN_ROW, End, Record, Row
@@ -66,10 +67,8 @@ class GlobalCommunicator:
     @functools.cached_property
     def ranks_by_record(self) -> dict[tuple[Record, int], list[int]]:
         """With its place in that record."""
-        found: dict[tuple[Record, int], list[int]] = {}
-        for rank, key in zip(self.places, zip(map(self.job.records.__getitem__, self.places), self.places.values())):
-            found.setdefault(key, []).append(rank)
-        return found
+        records = map(self.job.records.__getitem__, self.places)
+        return folding.by_key(zip(records, self.places.values()), self.places)
 
     @functools.cached_property
     def samples(self) -> list[Communicator]:
@@ -79,11 +78,11 @@ class GlobalCommunicator:
     @functools.cached_property
     def ends(self) -> dict[int, End]:
         records = map(self.job.records.__getitem__, self.places)
-        return dict(zip(self.places, map(Record.end, records, self.places.values())))
+        return dict(zip(self.places, map(functools.cache(Record.end), records, self.places.values())))
 
     @functools.cached_property
     def world_ranks(self) -> list[int]:
-        return [rank for group in self.groups for rank in ranks.members(group)]
+        return list(itertools.chain.from_iterable(map(ranks.members, self.groups)))
 
     @functools.cached_property
     def is_wholly_seen(self) -> bool:
@@ -134,7 +133,8 @@ class Member:
 
 def _stated_size(processes: Sequence[Process]) -> int:
     """One rank's memory may be corrupt, so the size that most of them state counts."""
-    sizes = Counter(filter(None, folding.each(processes, lambda process: process.world_size)))
+    stated = set(filter(None, folding.world_sizes(processes)))
+    sizes = Counter(stated if len(stated) < 2 else filter(None, folding.each(processes, lambda each: each.world_size)))
     return max(sizes, key=lambda size: (sizes[size], size), default=0)
 
 
@@ -151,7 +151,7 @@ def _indices(processes: Sequence[Process]) -> dict[int, int]:
 def _records(processes: Sequence[Process]) -> tuple[Sequence[Record], Sequence[Row]]:
     if not isinstance(processes, Folded):
         return list(map(Record, processes)), [PLAIN_ROW] * len(processes)
-    outlines = {pattern: patterns.outline(pattern) for pattern in set(processes.patterns) if pattern.peer_count}
+    outlines = {pattern: patterns.outline(pattern) for pattern in processes.distinct_patterns if pattern.peer_count}
     records: dict[int, Record] = {}
     ends: dict[str, End] = {}
     for index, sample in processes.samples.items():
@@ -159,7 +159,7 @@ def _records(processes: Sequence[Process]) -> tuple[Sequence[Record], Sequence[R
         if outline := outlines.get(pattern):
             outline = codec.replace(outline, change=change and folding.with_thread_ids(change, outline))
         records[index] = Record(outline, pattern, ends) if outline else Record(sample)
-    return list(map(records.__getitem__, processes.firsts)), [rank.row or PLAIN_ROW for rank in processes.ranks]
+    return list(map(records.__getitem__, processes.firsts)), processes.table.rows
 
 
 class Job:
@@ -176,7 +176,7 @@ class Job:
         self.index_of = _indices(processes)
         self.samples: dict[int, Process] = self._by_rank(folding.each(processes, lambda sample: sample))
         records, rows = _records(processes)
-        self.records, self.rows = self._by_rank(records), self._by_rank(rows)
+        self.records = self._by_rank(records)
         self.distinct = [sample for sample in distinct if sample.world_rank in self.index_of]
         self.processes: Mapping[int, Process] = _OnDemand(self.index_of, self._process)
         self.size = max(_stated_size(processes), max(self.samples, default=-1) + 1)
@@ -187,13 +187,19 @@ class Job:
                 f"the job claims {self.size:,} ranks, of which only {len(self.samples):,} are here; "
                 "the file or the ranks' memory is damaged, so take another look at the job"
             )
+        self.rows = [PLAIN_ROW] * self.size  # By rank.
+        for rank, index in self.index_of.items():
+            self.rows[rank] = rows[index] or PLAIN_ROW
         self.world: Ranges = ((0, self.size - 1, 1),)
         self.members: Mapping[int, list[Member]] = _OnDemand(self.index_of, self._members)
         self.communicators: list[GlobalCommunicator] = []
         # For each rank, in the order of its communicators. One of the rank alone is None; see `side`.
         self.sides: dict[int, tuple[Side | None, ...]] = {}
+        # The ranks that have one record, and the same communicators.
+        self.sorts: dict[tuple[Record, tuple[Side | None, ...]], list[int]] = {}
         self._rejoined = 0  # How often a context has come to mean another communicator.
         self._communicators: dict[object, GlobalCommunicator] = {}
+        self._named: dict[object, tuple[list[int], list[int]]] = {}
         self._gates: dict[Ranges, Gate] = {}
         in_order = list(self.samples)
         if len({len(sample.readers) for sample in distinct}) > 1:
@@ -202,6 +208,8 @@ class Job:
         self._join_all(in_order)
 
     def _by_rank(self, values: Sequence[T]) -> dict[int, T]:
+        if len(values) == len(self.index_of):
+            return dict(zip(self.index_of, values))
         return dict(zip(self.index_of, map(values.__getitem__, self.index_of.values())))
 
     def _process(self, rank: int) -> Process:
@@ -215,6 +223,15 @@ class Job:
         """Those whose samples pass the test."""
         passing = {id(sample) for sample in self.distinct if test(sample)}
         return [rank for rank, sample in self.samples.items() if id(sample) in passing] if passing else []
+
+    def named(self, ranks: list[int], name: Any) -> list[Any]:
+        """Whom each of some ranks means by a name. What is no name, such as None or "any", stays."""
+        if not isinstance(name, int) or name < 0 or not ranks:
+            return [name] * len(ranks)
+        key = (ranks[0], len(ranks), name)  # Several steps ask this of the same ranks.
+        if key not in self._named or self._named[key][0] != ranks:
+            self._named[key] = ranks.copy(), _integers.named(self.rows, ranks, int(name))
+        return self._named[key][1]
 
     def side(self, rank: int, place: int) -> Side:
         """Every rank has an MPI_COMM_SELF and few use it, so that is joined only when it is asked for."""
@@ -235,24 +252,28 @@ class Job:
             found.append(None if is_alone else self._side(comm, group, remote_group))
         return tuple(found)
 
-    def _join_all(self, in_order: Iterable[int]) -> None:
-        folded = self.source.ranks if isinstance(self.source, Folded) else None
-        known: dict[object, tuple[Side | None, ...]] = {}
-        for rank in in_order:
-            record, groups = self.records[rank], folded[self.index_of[rank]].groups if folded else ()
-            key = (record.pattern, id(groups))
-            sides = known.get(key)
-            if sides is None:
+    def _join_all(self, in_order: list[int]) -> None:
+        indices = map(self.index_of.__getitem__, in_order)
+        all_groups = map(self.source.table.groups.__getitem__, indices) if isinstance(self.source, Folded) else None
+        # For a record and the id of its groups: the sides, the ranks of that sort, and the `places` that they go in.
+        known: dict[object, tuple[tuple[Side | None, ...], list[int], list[tuple[dict[int, int], int]]]] = {}
+        for rank, record, groups in zip(
+            in_order, map(self.records.__getitem__, in_order), all_groups or itertools.repeat(())
+        ):
+            found = known.get((record, id(groups)))
+            if found is None:
                 rejoined, sides = self._rejoined, self._sides_of(rank, groups)
+                entries = [(side.communicator.places, place) for place, side in enumerate(sides) if side]
+                found = sides, self.sorts.setdefault((record, sides), []), entries
                 if rejoined != self._rejoined:
                     known.clear()
                 # An intercommunicator may have the rank alone on one side, which is not among its `groups`.
                 elif record.pattern and not any(comm.inter for comm in record.communicators):
-                    known[key] = sides
-            self.sides[rank] = sides
-            for place, side in enumerate(sides):
-                if side:
-                    side.communicator.places[rank] = place
+                    known[record, id(groups)] = found
+            self.sides[rank], alike, entries = found
+            alike.append(rank)
+            for places, place in entries:
+                places[rank] = place
 
     def _side(self, comm: Communicator, group: Ranges | None, remote_group: Ranges | None) -> Side:
         # Contexts repeat: the halves of a split have the same one. Their groups differ.
@@ -281,8 +302,8 @@ class Job:
 
     @functools.cached_property
     def _ranks_by_process(self) -> dict[tuple[str | None, int | None], int]:
-        source = self.source.ranks if isinstance(self.source, Folded) else self.source
-        return {(source[index].host, source[index].pid): rank for rank, index in self.index_of.items()}
+        identities = self._by_rank(list(zip(folding.hosts(self.source), folding.pids(self.source))))
+        return {identity: rank for rank, identity in identities.items()}
 
     def rank_of_process(self, host: str | None, pid: int) -> int | None:
         return self._ranks_by_process.get((host, pid))

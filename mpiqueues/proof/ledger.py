@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
 from ..model import Envelope, Frame, Operation, QueueName, Traffic, columns, ranks
 from . import digests
-from .channels import Channel, Channels, Fields
+from .channels import Channel, Channels
 from .doubts import DoubtKind, first_doubt
 from .job import GlobalCommunicator, Job, Member, Side
 from .records import Counting, End
@@ -40,10 +40,11 @@ class Match(NamedTuple):
     is_peer_away: bool = False  # Even a message that is under way has to wait for the peer to come back to MPI.
 
 
-def once_each(rule: Callable[[Case], Result], cases: Iterable[Case]) -> list[Result]:
-    """The rule's result for each case. It is applied only once to those that are equal."""
+def once_each(rule: Callable[[Case], Result], cases: Iterable[Case], places: Iterable[int]) -> list[Result]:
+    """The rule's result for the case at each place. It is applied only once to those that are equal."""
     known: dict[Case, Result] = {}
-    return [known.get(case) or known.setdefault(case, rule(case)) for case in cases]
+    results = [known.get(case) or known.setdefault(case, rule(case)) for case in cases]
+    return list(map(results.__getitem__, places))
 
 
 def _counts_on_receipt(end: End) -> bool:
@@ -172,7 +173,7 @@ class Ledger:
         self._channels = Channels(job)
         self._uncounted_tags = functools.cache(_uncounted_tags)
         self._wildcard_doubts: dict[tuple[Side, Counting], DoubtKind | None] = {}
-        self._unreceived: dict[Fields, list[Envelope]] = {}
+        self._unreceived: dict[Channel, list[Envelope]] = {}
 
     def _doubt_about_any_source(self, side: Side, receiver: Counting) -> DoubtKind | None:
         if (side, receiver) not in self._wildcard_doubts:
@@ -206,16 +207,15 @@ class Ledger:
         # A whole turn of messages could also lie in its inbox, unless it was seen to poll that and find nothing.
         return _doubt_by_transports(receiver, receive) or receiver.doubt_about_inbox
 
-    def _match_of_receive(self, side: Side, receiver: End, receive: Operation, fields: Fields) -> Match:
-        channel = Channel(*fields)
+    def _match_of_receive(self, side: Side, receiver: End, receive: Operation, channel: Channel) -> Match:
         sender = channel.sender
         doubt = _doubt_about_source(receiver.counting, sender, channel)
         doubt = self._doubt_about_receive(receiver, receive, doubt if side.peers else DoubtKind.UNCOUNTED, [channel])
         return Match(doubt, sender is not None and sender.is_away and not sender.is_finalizing)
 
-    def _match_of_wildcard(self, side: Side, receiver: End, receive: Operation, channels: Iterable[Fields]) -> Match:
+    def _match_of_wildcard(self, side: Side, receiver: End, receive: Operation, channels: Iterable[Channel]) -> Match:
         doubt = self._doubt_about_any_source(side, receiver.counting)
-        return Match(self._doubt_about_receive(receiver, receive, doubt, map(Channel._make, channels)))
+        return Match(self._doubt_about_receive(receiver, receive, doubt, channels))
 
     def _doubt_about_counted_send(
         self, sender: End, send: Operation, receiver: End, channel: Channel
@@ -231,9 +231,9 @@ class Ledger:
             later -= sum(envelope.tag != send.tag for envelope in _sent(channel).recent[-later:])
         return None if 0 <= later < _left_over(receiver, channel.source, send.tag, tags) else DoubtKind.UNDER_WAY
 
-    def _match_of_send(self, side: Side, sender: End, send: Operation, case: tuple[Fields, int | None]) -> Match:
+    def _match_of_send(self, side: Side, sender: End, send: Operation, case: tuple[Channel, int | None]) -> Match:
         """It has no doubt if no receive that has been posted so far can take it."""
-        channel, transfer = Channel(*case[0]), case[1]
+        channel, transfer = case
         receiver = channel.receiver
         doubt: DoubtKind | None
         if receiver is None:
@@ -248,18 +248,19 @@ class Ledger:
             doubt = None if _lies_unmatched(sender, send, receiver, channel, transfer) else DoubtKind.UNDER_WAY
         return Match(doubt, send.state == "pending" if receiver.is_finalizing else receiver.is_away)
 
-    def matches(self, side: Side, end: End, queue: QueueName, op: Operation, members: Sequence[int]) -> list[Match]:
+    def matches(self, side: Side, end: End, queue: QueueName, op: Operation, members: list[int]) -> list[Match]:
         """Of one operation, for each of some ranks that have this end on this side."""
         channels, communicator, peer = self._channels, side.communicator, op.world_peer
         if isinstance(peer, int) and queue == "sends":
             cases = channels.outgoing(communicator, end, members, peer, op)
-            return once_each(functools.partial(self._match_of_send, side, end, op), cases)
+            return once_each(functools.partial(self._match_of_send, side, end, op), *cases)
         if isinstance(peer, int):
             incoming = channels.incoming(communicator, end, members, peer)
-            return once_each(functools.partial(self._match_of_receive, side, end, op), incoming)
+            return once_each(functools.partial(self._match_of_receive, side, end, op), *incoming)
         if peer == "any" and queue == "receives":
-            unbalanced = (tuple(channels.unbalanced(communicator, end, rank).values()) for rank in members)
-            return once_each(functools.partial(self._match_of_wildcard, side, end, op), unbalanced)
+            found = channels.unbalanced(communicator, end, members)
+            unbalanced = [tuple(found[rank].values()) if rank in found else () for rank in members]
+            return once_each(functools.partial(self._match_of_wildcard, side, end, op), unbalanced, range(len(members)))
         return [Match(_doubt_without_a_peer(op))] * len(members)
 
     def _left_unreceived(self, receiver: End, channel: Channel) -> list[Envelope]:
@@ -271,7 +272,7 @@ class Ledger:
     def unreceived(self, communicator: GlobalCommunicator, end: End, rank: int) -> Iterator[tuple[int, Envelope]]:
         """The messages to a rank that the tracker's counters show and no receive can take, with their sources."""
         if _counts_on_receipt(end) and communicator.groups:
-            for source, fields in self._channels.unbalanced(communicator, end, rank).items():
-                if fields not in self._unreceived:
-                    self._unreceived[fields] = self._left_unreceived(end, Channel(*fields))
-                yield from ((source, envelope) for envelope in self._unreceived[fields])
+            for source, channel in self._channels.unbalanced(communicator, end, [rank]).get(rank, {}).items():
+                if channel not in self._unreceived:
+                    self._unreceived[channel] = self._left_unreceived(end, channel)
+                yield from ((source, envelope) for envelope in self._unreceived[channel])

@@ -18,9 +18,9 @@ from .doubts import DoubtKind
 from .folding.forms import Pattern
 
 Row = Sequence[int]
-# Where in a row a peer's count of messages and their digest are; 0 for a number that is zero.
-Slots = tuple[int, int]
-NO_SLOTS: Slots = (0, 0)
+# Where in a row the count and the digest of the messages sent to a peer are, and then of those received from it; 0 for
+# a number that is zero.
+Slots = tuple[int, int, int, int]
 
 
 class _PlainRow:
@@ -28,8 +28,6 @@ class _PlainRow:
 
     def __getitem__(self, number: int) -> int:
         return number
-
-    index = __getitem__
 
 
 PLAIN_ROW = cast(Row, _PlainRow())
@@ -68,7 +66,7 @@ class End:
     sends: tuple[Operation, ...] | None
     receives: tuple[Operation, ...] | None
     unexpected: tuple[Operation, ...] | None
-    traffic: tuple[tuple[int, Traffic, Slots, Slots], ...]  # A name, and the slots for what was sent and received.
+    traffic: tuple[tuple[int, Traffic, Slots], ...]  # Each starts with a name.
     transit: Transit | None
     backlogs: frozenset[int | None]  # The peers for which something waits in its transports.
     # Where its `transit` is partial: each peer that it has a way to, and whether messages may lie hidden there.
@@ -84,11 +82,11 @@ class End:
 
     @functools.cached_property
     def traffic_with(self) -> dict[int, Traffic]:
-        return {name: traffic for name, traffic, _, _ in self.traffic}
+        return {name: traffic for name, traffic, _ in self.traffic}
 
     @functools.cached_property
-    def slots(self) -> dict[int, tuple[Slots, Slots]]:
-        return {name: (sent, received) for name, _, sent, received in self.traffic}
+    def slots(self) -> dict[int, Slots]:
+        return {name: slots for name, _, slots in self.traffic}
 
     @functools.cached_property
     def posted(self) -> Counter[tuple[object, object]]:
@@ -133,7 +131,7 @@ class Record:
     def doubt_about_rank(self) -> DoubtKind | None:
         return evidence.doubt_about_rank(self.process)
 
-    def _traffic(self, place: int) -> tuple[tuple[int, Traffic, Slots, Slots], ...]:
+    def _traffic(self, place: int) -> tuple[tuple[int, Traffic, Slots], ...]:
         comm = self.communicators[place]
         numbered = (self.pattern.process.communicators or ())[place] if self.pattern else comm
         peers = numbered.remote_group if comm.inter else numbered.group
@@ -141,10 +139,10 @@ class Record:
         found = []
         for traffic, numbers in zip(comm.traffic or (), numbered.traffic or ()) if peers else ():
             name = numbers.peer if self.pattern else ranks.member(peers or (), numbers.peer)
-            sent = (slot_of(numbers.sent, count), slot_of(numbers.sent_digest, count))
-            received = (slot_of(numbers.received, count), slot_of(numbers.received_digest, count))
+            sent = (slot_of(numbers.sent, count), numbers.sent and slot_of(numbers.sent_digest, count))
+            received = (slot_of(numbers.received, count), numbers.received and slot_of(numbers.received_digest, count))
             if name is not None and name >= 0:
-                found.append((name, traffic, sent if sent[0] else NO_SLOTS, received if received[0] else NO_SLOTS))
+                found.append((name, traffic, (*sent, *received)))
         return tuple(found)
 
     def _new_end(self, place: int) -> End:

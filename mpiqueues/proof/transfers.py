@@ -74,13 +74,14 @@ def _transfers(folded: Folded, find: Callable[[Communicator], list[Transfer]]) -
     """The senders and the transfers that `find` gives for each pattern's communicators, as each rank has them."""
     found = {
         pattern: [pair for comm in pattern.process.communicators or () for pair in find(comm)]
-        for pattern in set(folded.patterns)
+        for pattern in folded.distinct_patterns
     }
-    for rank, pattern in zip(folded.ranks, folded.patterns) if any(found.values()) else ():
-        row = rank.row or PLAIN_ROW
+    table = folded.table
+    for rank, row, pattern in zip(table.world_ranks, table.rows, table.patterns) if any(found.values()) else ():
+        row = row or PLAIN_ROW
         for sender, transfer in found[pattern]:
             slot = slot_of(transfer, pattern.peer_count)
-            yield rank.world_rank if sender is None else rank_named(row, sender), slot and row[slot]
+            yield rank if sender is None else rank_named(row, sender), slot and row[slot]
 
 
 def _may_complete_any(processes: Sequence[Process]) -> bool:

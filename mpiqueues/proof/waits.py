@@ -12,9 +12,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..base import log
+from ..base.frozen import replace
 from ..model.calls import Kind
-from . import appearances, blocked_calls, needs, rules, windows
-from .blockages import AwaitedCollective, Blockage, Cohort, Judgement, Obstacle
+from . import appearances, blocked_calls, folding, graph, needs, rules, windows
+from .blockages import AwaitedCollective, Blockage, Blocked, Cohort, Obstacle
 from .blocked_calls import BlockedCall, Pending
 from .collectives import CollectiveInstance, Collectives, Signature, signature_of
 from .doubts import DoubtKind
@@ -22,7 +23,7 @@ from .graph import Gate, Node
 from .job import Job
 from .ledger import Ledger, Match
 from .needs import Need, Needs
-from .records import Peer, Record, Row, rank_named
+from .records import Peer, Record
 
 
 class Facts(NamedTuple):
@@ -33,36 +34,55 @@ class Facts(NamedTuple):
     is_ahead: bool  # Another rank is seen not to have entered its collective.
 
 
+class Judgement(NamedTuple):
+    """What the rules say of a cohort's ranks whose peers stand alike. Its nodes may be names; see `records.Peer`."""
+
+    proved: Sequence[Node]  # A rank can go on once all of its needs can.
+    doubt: DoubtKind | None
+    apparent: Sequence[Node]
+    is_guess: bool = False
+    idle: Sequence[Pending] = ()
+
+
 def _by_rank(columns: Sequence[Iterable[object]], count: int) -> Iterable[tuple[Any, ...]]:
     return zip(*columns) if columns else itertools.repeat((), count)
 
 
-def _in_world_ranks(nodes: Sequence[Node], rows: Sequence[Row]) -> Iterable[Sequence[Node]]:
-    """The nodes as each of the ranks with these rows has them."""
+def _in_world_ranks(job: Job, nodes: Sequence[Node], ranks: list[int]) -> Iterable[Sequence[Node]]:
+    """The nodes as each of the ranks has them."""
     columns: list[Iterable[Node]] = []
     for node in nodes:
         if type(node) is Peer:
-            columns.append([row[int(node)] for row in rows])
+            columns.append(job.named(ranks, node))
         elif isinstance(node, Gate) and node.inputs and not node.ranges:  # Other gates are shared by many calls.
-            columns.append([Gate(node.any, inputs) for inputs in _in_world_ranks(node.inputs, rows)])
+            columns.append([Gate(node.any, inputs) for inputs in _in_world_ranks(job, node.inputs, ranks)])
         else:
-            columns.append([node] * len(rows))
-    return _by_rank(columns, len(rows))
+            columns.append([node] * len(ranks))
+    return _by_rank(columns, len(ranks))
 
 
 def _peers_of_steps(cohort: Cohort, steps: Iterable[Pending]) -> Iterator[int]:
     names = {step.peer for step in steps} - {None}
-    return (rank_named(cohort.job.rows[rank], name) for name in names for rank in cohort.ranks)
+    return itertools.chain.from_iterable(cohort.job.named(cohort.ranks, name) for name in names)
+
+
+def _filled(by_rank: dict[int, Any]) -> dict[int, Any]:
+    is_full = None not in by_rank.values()
+    return by_rank if is_full else {rank: value for rank, value in by_rank.items() if value is not None}
 
 
 class _Waits:
     def __init__(self, job: Job, ledger: Ledger) -> None:
         self._job, self._ledger = job, ledger
         self._collectives, self._needs, self._windows = Collectives(job), Needs(job, ledger), windows.Windows(job)
+        # Every rank has its place in these from the start, so that they keep their order.
+        self._samples: dict[int, Any] = dict.fromkeys(job.records)
+        self._apparent, self._proved = self._samples.copy(), self._samples.copy()
 
     def _find_collectives(self, cohort: Cohort) -> None:
         def attend(instance: CollectiveInstance, steps: list[Pending]) -> CollectiveInstance:
             cohort.attended.append(instance)
+            self._collectives.add(cohort.ranks, instance)
             instance.peer_finders.append(functools.partial(_peers_of_steps, cohort, steps))
             return instance
 
@@ -88,25 +108,24 @@ class _Waits:
             signature = found.signature_of_call(comm, blocked.call)
             cohort.instance = attend(found.instance(own_communicator, signature), blocked.steps)
 
-    def _cohorts(self) -> Iterable[Cohort]:
-        """Each rank is also added to its collectives."""
-        job = self._job
-        calls = {record: blocked_calls.of_record(record) for record in set(job.records.values())}
-        cohorts: dict[object, Cohort] = {}
-        for rank, record in job.records.items():
-            blocked = calls[record]
-            if blocked is None:
-                continue
-            sides = [job.side(rank, place) for place in blocked.places]
-            key = (blocked, *sides)
-            cohort = cohorts.get(key)
-            if cohort is None:
-                cohort = cohorts[key] = Cohort(job, blocked, sides)
-                self._find_collectives(cohort)
-            cohort.ranks.append(rank)
-            for instance in cohort.attended:
-                self._collectives.add(rank, instance)
-        return cohorts.values()
+    def _cohorts(self) -> list[Cohort]:
+        """Each rank is also added to its collectives. All keep the order of the job's processes."""
+        job, call_of = self._job, functools.cache(blocked_calls.of_record)
+        members: dict[tuple[Any, ...], list[int]] = {}
+        for (record, sides), ranks in job.sorts.items():
+            if blocked := call_of(record):
+                is_shared = all(sides[place] for place in blocked.places)
+                for alike in [ranks] if is_shared else ([rank] for rank in ranks):
+                    key = (blocked, *(job.side(alike[0], place) for place in blocked.places))
+                    members.setdefault(key, []).extend(alike)
+        index_of = job.index_of.__getitem__
+        cohorts = [Cohort(job, key[0], key[1:], sorted(ranks, key=index_of)) for key, ranks in members.items()]
+        cohorts.sort(key=lambda cohort: index_of(cohort.ranks[0]))
+        for cohort in cohorts:
+            self._find_collectives(cohort)
+        for instance in {instance for cohort in cohorts for instance in cohort.attended}:
+            instance.inside.sort(key=index_of)
+        return cohorts
 
     def _matches(self, cohort: Cohort, operations: Iterable[Pending]) -> Iterable[tuple[Match, ...]]:
         sides, record = cohort.sides, cohort.blocked.record
@@ -131,10 +150,7 @@ class _Waits:
             map(on_window.get, ranks),
             map(ahead.__contains__, ranks),
         )
-        found: dict[Any, list[int]] = {}
-        for rank, facts in zip(ranks, all_facts):
-            found.setdefault(facts, []).append(rank)
-        return found
+        return folding.by_key(all_facts, ranks)
 
     def _judge(self, cohort: Cohort, facts: Facts) -> Judgement:
         blocked = cohort.blocked
@@ -152,27 +168,27 @@ class _Waits:
         apparent, is_guess = appearances.of_call(cohort, messages, are_idle, facts.steps)
         return Judgement(proved, doubt, apparent, is_guess, tuple(itertools.compress(blocked.messages, are_idle)))
 
-    def _blockages(self, cohort: Cohort) -> Iterator[Blockage]:
+    def _add_cohort(self, cohort: Cohort) -> None:
         obstacles = {}
         for rank in cohort.ranks if cohort.blocked.kind is Kind.WINDOW else ():
             if (found := self._windows.obstacles(cohort.blocked, rank)) is not None:
                 obstacles[rank] = found
         for facts, ranks in self._ranks_by_facts(cohort, obstacles).items():
-            judgement = self._judge(cohort, Facts(*facts))
-            if judgement.doubt:
-                function = cohort.blocked.call.function
-                log.debug("rank %d in %s is not proved stuck: %s", ranks[0], function, judgement.doubt.value)
-            rows = list(map(self._job.rows.__getitem__, ranks))
-            proved = apparent = list(_in_world_ranks(judgement.proved, rows))
+            proved, doubt, apparent, is_guess, idle = self._judge(cohort, Facts(*facts))
+            if doubt:
+                log.debug("rank %d in %s is not proved stuck: %s", ranks[0], cohort.blocked.call.function, doubt.value)
+            sample = Blockage(ranks[0], cohort, cohort.instance, doubt, is_guess, idle)
+            self._samples.update(zip(ranks, itertools.repeat(sample)))
+            own = list(_in_world_ranks(self._job, apparent, ranks))
+            self._apparent.update(zip(ranks, own))
             # A name may equal a world rank and mean another.
-            if [(type(n), n) for n in judgement.apparent] != [(type(n), n) for n in judgement.proved]:
-                apparent = list(_in_world_ranks(judgement.apparent, rows))
-            for rank, own_proved, own_apparent in zip(ranks, proved, apparent):
-                blockage = Blockage(rank, cohort, judgement, own_proved, own_apparent)
-                blockage.obstacles = obstacles.get(rank)
-                yield blockage
+            is_same = [(type(node), node) for node in apparent] == [(type(node), node) for node in proved]
+            if proved:
+                self._proved.update(zip(ranks, own if is_same else _in_world_ranks(self._job, proved, ranks)))
+        for rank, found in obstacles.items():
+            self._samples[rank] = replace(self._samples[rank], obstacles=found)
 
-    def _waiting_for_file_locks(self) -> Iterator[Blockage]:
+    def _add_waits_for_file_locks(self) -> None:
         """Outside MPI, for a lock that a rank holds."""
         job = self._job
         for rank in job.ranks_where(lambda sample: any(t.sleep and t.sleep.holder for t in sample.threads)):
@@ -182,20 +198,18 @@ class _Waits:
             for sleep in (thread.sleep for thread in process.threads):
                 holder = job.rank_of_process(process.host, sleep.holder) if sleep and sleep.holder else None
                 if holder is not None:
-                    cohort = Cohort(job, BlockedCall(Record(process), None), ())
-                    blockage = Blockage(rank, cohort, Judgement((), DoubtKind.OUTSIDE_MPI, ()), (), (holder,))
-                    blockage.system_call = sleep
-                    yield blockage
+                    cohort = Cohort(job, BlockedCall(Record(process), None), (), [rank])
+                    self._samples[rank] = Blockage(rank, cohort, None, DoubtKind.OUTSIDE_MPI, system_call=sleep)
+                    self._apparent[rank] = (holder,)
                     break
 
-    def blocked(self) -> dict[int, Blockage]:
-        in_mpi = itertools.chain.from_iterable(map(self._blockages, self._cohorts()))
-        in_order: dict[int, Blockage | None] = dict.fromkeys(self._job.records)
-        for blockage in itertools.chain(in_mpi, self._waiting_for_file_locks()):
-            in_order[blockage.rank] = blockage
-        return {rank: blockage for rank, blockage in in_order.items() if blockage}
+    def blocked(self) -> tuple[Blocked, graph.Needs]:
+        for cohort in self._cohorts():
+            self._add_cohort(cohort)
+        self._add_waits_for_file_locks()
+        return Blocked(_filled(self._samples), _filled(self._apparent)), _filled(self._proved)
 
 
-def blocked_ranks(job: Job, ledger: Ledger) -> dict[int, Blockage]:
-    """In the order of the job's processes."""
+def blocked_ranks(job: Job, ledger: Ledger) -> tuple[Blocked, graph.Needs]:
+    """In the order of the job's processes, and with the needs that are proved."""
     return _Waits(job, ledger).blocked()

@@ -1,5 +1,6 @@
 """Ranks that come folded from their nodes give exactly the report that they give one by one."""
 
+import base64
 import json
 import random
 import zlib
@@ -54,7 +55,7 @@ def over_the_wire(processes, only_fingerprints=False):
     for process in processes:
         by_host.setdefault(process.host, []).append(process)
     replies = [protocol.unpack(packed(here, only_fingerprints), unpacker) for here in by_host.values()]
-    ranks = [rank for each in replies for rank in each.ranks]
+    ranks = folding.joined([each.ranks for each in replies])
     return folding.Fingerprints(ranks) if only_fingerprints else folding.Folded(ranks)
 
 
@@ -260,14 +261,13 @@ def test_real_ranks_have_patterns_and_come_back_whole(name):
 
 
 def streams(data):
-    while data:
-        inflater = zlib.decompressobj()
-        yield inflater.decompress(data)
-        data = inflater.unused_data
+    heading, columns, rows, forms, _ = data.split(b",")
+    return zlib.decompress(base64.b64decode(heading)), columns + b"," + rows, zlib.decompress(base64.b64decode(forms))
 
 
-def opened(*parts):
-    return protocol.unpack(b"".join(map(zlib.compress, parts)), packing.Unpacker())
+def opened(heading, numbers, forms):
+    heading, forms = (base64.b64encode(zlib.compress(part)) for part in (heading, forms))
+    return protocol.unpack(b",".join([heading, numbers, forms, b""]), packing.Unpacker())
 
 
 def spoilt(value, generator):
@@ -281,23 +281,42 @@ def spoilt(value, generator):
 
 
 def test_a_damaged_reply_is_refused_or_diagnosed():
-    heading, numbers, forms = streams(packed(simulation.receiving(1, 2, 3, 0)))
+    heading, real_numbers, forms = streams(packed(simulation.receiving(1, 2, 3, 0)))
     tally = Counter()
     for seed in range(300):
         generator, new_heading, texts = random.Random(seed), json.loads(heading), forms.split(b"\n")
-        if seed % 2:
+        numbers = bytearray(real_numbers)
+        if seed % 3 == 2:
+            numbers[generator.choice([i for i, c in enumerate(numbers) if c != ord(",")])] = generator.randrange(
+                48, 256
+            )
+            new_heading["ranks"]["checksums"] = list(map(zlib.crc32, numbers.split(b",")))
+        elif seed % 3:
             new_heading = spoilt(new_heading, generator)
         else:
             texts[-1] = json.dumps(spoilt(json.loads(texts[-1]), generator)).encode()
             new_heading["ranks"]["patterns"][-1] = packing.name_of(texts[-1])
         try:
             ranks = opened(json.dumps(new_heading).encode(), numbers, b"\n".join(texts)).ranks
-            folded = folding.Folded([rank for rank in ranks if isinstance(rank, folding.FoldedRank)])
+            folded = folding.Folded(ranks)
             views(report_on(compared(folded, folded)))
             tally["diagnosed"] += 1
         except Error:
             tally["refused"] += 1
     assert min(tally["diagnosed"], tally["refused"]) > 20, tally
+
+
+def test_a_reply_with_one_digit_changed_is_refused():
+    heading, numbers, forms = streams(packed(simulation.receiving(1, 0)))
+    with pytest.raises(Error, match="altered"):
+        opened(heading, numbers[:-1] + bytes([numbers[-1] ^ 8]), forms)
+
+
+@pytest.mark.parametrize(("rank", "pid", "pause"), [(None, None, None), (-1, 0, 0.0), (3, 1 << 40, 12.000001)])
+def test_what_is_unknown_or_zero_of_a_rank_stays_so(rank, pid, pause):
+    processes = [Process(0, 5, pause=0.000621), Process(rank, pid, pause=pause)]
+    expected = sorted(processes, key=lambda process: process.world_rank != -1)
+    assert list(map(codec.dumps, over_the_wire(processes))) == list(map(codec.dumps, expected))
 
 
 def test_a_node_cannot_put_its_pattern_under_the_name_of_another():

@@ -16,7 +16,7 @@ echo "$0" >> {log}
 while read -r request; do
     n=${{request#*number\": }}; n=${{n%%,*}}
     {trouble}
-    echo "@mpiqueues $0 $n $(printf $n | base64)"; echo "@mpiqueues $0 $n ."
+    echo "@mpiqueues $0 $n $n"; echo "@mpiqueues $0 $n ."
 done
 """
 
@@ -48,7 +48,7 @@ def rounds(tmp_path):
 
 def test_a_late_reply_is_not_taken_for_the_next_rounds(rounds):
     """Node b holds its second reply back until the third request has come."""
-    late = '[ $0$n = b2 ] && { read -r x; echo "@mpiqueues b 2 Mg=="; echo "@mpiqueues b 2 ."; n=3; }'
+    late = '[ $0$n = b2 ] && { read -r x; echo "@mpiqueues b 2 2"; echo "@mpiqueues b 2 ."; n=3; }'
     replies, started = rounds(late, 60, 2, 60)
     assert replies == [[("a", b"1"), ("b", b"1")], [("a", b"2")], [("a", b"3"), ("b", b"3")]]
     assert started == ["a", "b"]

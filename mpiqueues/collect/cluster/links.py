@@ -220,7 +220,7 @@ class Links:
             if node.size > MOST_BYTES:
                 self._fail(node, TOO_MUCH)
             return
-        self.replies.append((node.name, protocol.joined(node.pieces)))
+        self.replies.append((node.name, b"".join(node.pieces)))
         self.troubles.pop(node.name, None)
         self._starting.discard(link)
         self._expect(node)

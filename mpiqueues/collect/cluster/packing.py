@@ -1,23 +1,28 @@
-"""A node's ranks as bytes: a heading, their numbers, and the forms that they share. Each is a zlib stream.
+"""A node's reply as text, in four parts between commas.
+
+1. A heading: JSON, in base64 of zlib.
+2. Columns with a number for each rank: its pid, its world rank, its pause in microseconds, and the places in the
+   heading's lists of its traits, its pattern and its groups. A first look has no patterns or groups.
+3. The numbers of each rank's fingerprint, and then each rank's row. csrc/proof/wire.c writes these two parts.
+4. The forms that the ranks share: lines of JSON, in base64 of zlib.
 
 The heading names each form by its hash, so the asker decodes one that many nodes send only once, and unpacks the
-third stream only if it has something new.
+last part only if it has something new.
 """
 
 from __future__ import annotations
 
+import base64
 import hashlib
 import json
-import sys
 import zlib
-from array import array
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ... import codec
 from ...model import Process, Ranges
-from ...proof import transfers
-from ...proof.folding import FoldedRank, fingerprints, patterns
+from ...proof import _integers, transfers
+from ...proof.folding import Table, fingerprints, patterns
 from ...proof.folding.fingerprints import Fingerprint
 from ...proof.folding.forms import Pattern, Traits
 
@@ -27,6 +32,8 @@ MOST_RANKS = 1 << 16  # On one node.
 MOST_NUMBERS = 1 << 23
 MOST_RANGES = 1 << 26  # In the groups of all memberships, each of which is hashed.
 LONGEST_HOST = 256
+GROUPS = tuple[Ranges, ...]
+UNKNOWN = 1 << 63  # In a column. Greater numbers are negative.
 
 
 def name_of(text: bytes) -> str:
@@ -66,61 +73,78 @@ def pack(heading: Mapping[str, Any], entries: Sequence[Entry]) -> bytes:
     shared: dict[bytes, int] = {}
     groups: dict[Ranges, int] = {}
     memberships: dict[tuple[int, ...], int] = {}
-    marks, rows = array("Q"), array("Q")
-    names = ("pid", "world_rank", "pause", "traits", "pattern", "membership")
-    columns: dict[str, list[Any]] = {name: [] for name in names}
-    for fingerprint, own_traits, pattern, row, own_groups in entries:
-        marks.extend(fingerprint.numbers)
-        for name in ("pid", "world_rank", "pause"):
-            columns[name].append(getattr(fingerprint, name))
-        columns["traits"].append(_place(traits, own_traits))
+    columns = []
+    for (_, pid, world_rank, pause, _, _), own_traits, pattern, _, own_groups in entries:
+        own = [pid, world_rank, None if pause is None else round(pause * 1e6), _place(traits, own_traits)]
         if pattern is not None:
-            rows.extend(row)
-            columns["pattern"].append(_place(shared, pattern))
-            columns["membership"].append(_place(memberships, tuple(_place(groups, group) for group in own_groups)))
+            membership = tuple(_place(groups, group) for group in own_groups)
+            own += [_place(shared, pattern), _place(memberships, membership)]
+        columns.append([UNKNOWN if value is None else value for value in own])
+    rows = [entry.fingerprint.numbers for entry in entries] + [entry.row for entry in entries]
+    numbers = [b"".join(_integers.encode([*zip(*columns)])), b"".join(_integers.encode(rows))]
     ranks = {
         "host": entries[0].fingerprint.host if entries else None,
-        "columns": columns,
+        "count": len(entries),
+        "checksums": list(map(zlib.crc32, numbers)),
         "traits": list(map(name_of, traits)),
         "patterns": list(map(name_of, shared)),
         "groups": list(groups),
         "memberships": list(memberships),
     }
-    numbers = marks + rows
-    if sys.byteorder == "big":
-        numbers.byteswap()
-    streams = (codec.dumps({**heading, "ranks": ranks}).encode(), numbers.tobytes(), b"\n".join([*traits, *shared]))
-    return b"".join(map(zlib.compress, streams))
+    first, last = map(_deflate, (codec.dumps({**heading, "ranks": ranks}).encode(), b"\n".join([*traits, *shared])))
+    return b",".join([first, *numbers, last]) + b","  # Or its last piece could be "+", which ends a reply.
 
 
-def _inflate(data: bytes, most: int) -> tuple[bytes, bytes]:
-    """The first stream, and the others as they are."""
+def _deflate(text: bytes) -> bytes:
+    return base64.b64encode(zlib.compress(text))
+
+
+def _inflate(part: bytes, most: int) -> bytes:
     inflater = zlib.decompressobj()
-    text = inflater.decompress(data, most + 1)
+    text = inflater.decompress(base64.b64decode(part), most + 1)
     if not inflater.eof or len(text) > most:
         raise ValueError("cut short, or too large")
-    return text, inflater.unused_data
+    return text
 
 
 def read_heading(data: bytes) -> tuple[Any, bytes]:
-    text, rest = _inflate(data, MOST_IN_HEADING)
-    return json.loads(text), rest
+    """With the other parts as they are."""
+    first, _, rest = data.partition(b",")
+    return json.loads(_inflate(first, MOST_IN_HEADING)), rest
 
 
 def _checked_pattern(text: bytes) -> Pattern:
     pattern = codec.decode(Pattern, json.loads(text))
     counts = (pattern.peer_count, pattern.number_count, pattern.group_count)
-    if not all(0 <= count <= len(text) for count in counts) or (pattern.peer_count and pattern.process.world_rank != 0):
+    has_places_right = pattern.process.world_rank == 0 if pattern.peer_count else not pattern.number_count
+    if not all(0 <= count <= len(text) for count in counts) or not has_places_right:
         raise ValueError("a pattern is impossible")
     # If it can be filled from one row, it can from any of that length.
     patterns.fill(pattern, [0] * (pattern.peer_count + pattern.number_count), [((0, 0, 1),)] * pattern.group_count)
     return pattern
 
 
-def _column(values: Any, count: int, *kinds: type) -> list[Any]:
-    if type(values) is not list or len(values) != count or not set(map(type, values)) <= {*kinds, type(None)}:
-        raise ValueError("a column is impossible")
+def _column(numbers: Sequence[int], limit: int = UNKNOWN) -> list[Any]:
+    values: list[Any] = list(numbers)
+    if max(values, default=0) < limit:
+        return values
+    values = [value if value < UNKNOWN else None if value == UNKNOWN else value - 2 * UNKNOWN for value in values]
+    if any(value and abs(value) >= limit for value in values):
+        raise ValueError("a rank is impossible")
     return values
+
+
+def _each(values: Any, places: Sequence[Any]) -> list[Any]:
+    return list(map(values.__getitem__, places))
+
+
+def _check_rows(table: Table, peer_counts: list[int]) -> None:
+    own = [row[0] if row else pattern.process.world_rank for row, pattern in zip(table.rows, table.patterns)]
+    if own != table.world_ranks:
+        raise ValueError("a rank has two numbers")
+    has_its_groups = list(map(len, table.groups)) == [pattern.group_count for pattern in table.patterns]
+    if not has_its_groups or _integers.highest(table.rows, peer_counts) >= codec.MAX_RANKS:
+        raise ValueError("a rank does not fit its pattern")
 
 
 class Unpacker:
@@ -132,13 +156,13 @@ class Unpacker:
         self._sizes: dict[Pattern, int] = {}  # Of their texts.
         self._memberships: dict[tuple[Ranges, ...], tuple[Ranges, ...]] = {}
 
-    def _learn(self, ranks: Any, stream: bytes) -> None:
+    def _learn(self, ranks: Any, part: bytes) -> None:
         new_traits = set(ranks["traits"]).difference(self._traits)
         new_patterns = set(ranks["patterns"]).difference(self._patterns)
         if not new_traits and not new_patterns:
             return
         names = [*ranks["traits"], *ranks["patterns"]]
-        for name, text in zip(names, _inflate(stream, MOST_UNPACKED)[0].split(b"\n", len(names))):
+        for name, text in zip(names, _inflate(part, MOST_UNPACKED).split(b"\n", len(names))):
             if name not in new_traits and name not in new_patterns:
                 continue
             if name_of(text) != name:  # Or one node could speak for the others.
@@ -150,57 +174,44 @@ class Unpacker:
                 self._sizes[pattern] = len(text)
 
     def _groups(self, ranks: Any) -> list[tuple[Ranges, ...]]:
-        groups = codec.decode(tuple[Ranges, ...], ranks["groups"])
+        groups = codec.decode(GROUPS, ranks["groups"])
         memberships = [tuple(map(groups.__getitem__, places)) for places in ranks["memberships"]]
         if sum(len(group) for each in memberships for group in each) > MOST_RANGES:
             raise ValueError("too large")
         return [self._memberships.setdefault(each, each) for each in memberships]
 
-    def unpack(self, ranks: Any, streams: bytes) -> list[Fingerprint]:
-        """They are `FoldedRank`s unless the node sent only fingerprints."""
-        columns, host = ranks["columns"], ranks["host"]
-        count = len(columns["traits"])
+    def unpack(self, ranks: Any, parts: bytes) -> Table:
+        count, host = ranks["count"], ranks["host"]
         if max(count, len(ranks["traits"]), len(ranks["patterns"]), len(ranks["memberships"])) > MOST_RANKS:
             raise ValueError("too many ranks")
         if host is not None and (type(host) is not str or len(host) > LONGEST_HOST):
             raise ValueError("its host's name is impossible")
-        data, forms = _inflate(streams, 8 * MOST_NUMBERS)
-        numbers = array("Q", data)
-        if sys.byteorder == "big":
-            numbers.byteswap()
+        columns_text, _, rest = parts.partition(b",")
+        rows_text, _, forms = rest.partition(b",")
+        if [zlib.crc32(columns_text), zlib.crc32(rows_text)] != ranks["checksums"]:
+            raise ValueError("cut short, or altered")
         self._learn(ranks, forms)
+        whole = count if ranks["patterns"] else 0  # Or else the node sent only fingerprints.
+        pids, world_ranks, microseconds, *places = _integers.decode(columns_text, [count] * 4 + [whole] * 2)
+        of_traits, of_patterns, of_groups = map(list, places)
         traits = [self._traits[name] for name in ranks["traits"]]
-        lengths = list(map(fingerprints.length, traits))
-        world_ranks = _column(columns["world_rank"], count, int)
-        if max(map(abs, filter(None, world_ranks)), default=0) >= codec.MAX_RANKS:
-            raise ValueError("a rank is impossible")
-        pids, pauses = _column(columns["pid"], count, int), _column(columns["pause"], count, float, int)
-        kind = FoldedRank if columns["pattern"] else Fingerprint
-        found: list[Any] = []
-        end = 0
-        for pid, world_rank, pause, place in zip(pids, world_ranks, pauses, columns["traits"]):
-            start, end = end, end + lengths[place]
-            found.append(kind(host, pid, world_rank, pause, traits[place], numbers[start:end]))
-        if columns["pattern"]:
-            end = self._add_rows(found, ranks, numbers, end)
-        if end != len(numbers):
-            raise ValueError("its numbers do not fit its patterns")
-        return found
-
-    def _add_rows(self, found: list[FoldedRank], ranks: Any, numbers: Sequence[int], end: int) -> int:
-        columns = ranks["columns"]
-        table, memberships = [self._patterns[name] for name in ranks["patterns"]], self._groups(ranks)
-        own_patterns = list(map(table.__getitem__, _column(columns["pattern"], len(found), int)))
-        own_groups = map(memberships.__getitem__, _column(columns["membership"], len(found), int))
-        if sum(map(self._sizes.__getitem__, own_patterns)) > MOST_UNPACKED:
+        shared = [self._patterns[name] for name in ranks["patterns"]]
+        lengths = _each(list(map(fingerprints.length, traits)), of_traits)
+        lengths += _each([pattern.peer_count + pattern.number_count for pattern in shared], of_patterns)
+        if sum(lengths) > MOST_NUMBERS or sum(_each(_each(self._sizes, shared), of_patterns)) > MOST_UNPACKED:
             raise ValueError("too large")
-        for rank, pattern, groups in zip(found, own_patterns, own_groups):
-            peer_count = pattern.peer_count
-            start, end = end, end + peer_count + pattern.number_count
-            row = numbers[start:end]
-            if (row[0] if peer_count else pattern.process.world_rank) != rank.world_rank:
-                raise ValueError("a rank has two numbers")
-            if len(groups) != pattern.group_count or (peer_count and max(row[:peer_count]) >= codec.MAX_RANKS):
-                raise ValueError("a rank does not fit its pattern")
-            rank.pattern, rank.row, rank.groups = pattern, row, groups
-        return end
+        rows = _integers.decode(rows_text, lengths)
+        table = Table(
+            [host] * count,
+            _column(pids),
+            _column(world_ranks, codec.MAX_RANKS),
+            [None if pause is None else pause / 1e6 for pause in _column(microseconds)],
+            _each(traits, of_traits),
+            rows[:count],
+            _each(shared, of_patterns),
+            rows[count:],
+            _each(self._groups(ranks), of_groups) if whole else [],
+        )
+        if whole:
+            _check_rows(table, _each([pattern.peer_count for pattern in shared], of_patterns))
+        return table

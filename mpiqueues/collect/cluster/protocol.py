@@ -9,7 +9,6 @@ and mixes the nodes' output, and login scripts print banners. Each line bears th
 
 from __future__ import annotations
 
-import base64
 import json
 import re
 import zlib
@@ -19,7 +18,7 @@ from typing import Any, NamedTuple
 from ... import __version__, codec
 from ...base import procfs
 from ...errors import Error
-from ...proof.folding.fingerprints import Fingerprint
+from ...proof.folding import Table
 from ...readers.options import Options
 from ..discover import Wanted
 from . import packing
@@ -28,6 +27,7 @@ MARK = b"@mpiqueues"
 # The pieces that end a reply: the last to its request, or one that more will follow.
 LAST, MORE = b".", b"+"
 GONE = b"!"  # Said on a collector's behalf when it has ended.
+SPACE = ord(" ")
 WIDTH = 720
 LONGEST_LINE = 1 << 16
 KEY = re.compile(r"[ -~]{1,300}")  # It goes back to the nodes, as an argument of `mpiqueues gdb`.
@@ -47,7 +47,7 @@ class Reply(NamedTuple):
     jobs: Mapping[str, str]  # The wanted jobs on the node, described by key. The rest is empty unless there is one.
     problems: Sequence[str]
     value: Any
-    ranks: Sequence[Fingerprint]
+    ranks: Table
 
 
 def request_line(number: int, request: Request) -> bytes:
@@ -99,26 +99,17 @@ def line(node: str, number: int, piece: bytes) -> bytes:
 
 
 def lines(node: str, number: int, packed: bytes, ending: bytes = LAST) -> Iterator[bytes]:
-    text = base64.b64encode(packed)
-    for start in range(0, len(text), WIDTH):
-        yield line(node, number, text[start : start + WIDTH])
+    for start in range(0, len(packed), WIDTH):
+        yield line(node, number, packed[start : start + WIDTH])
     yield line(node, number, ending)
 
 
 def split(text: bytes) -> tuple[str, int, bytes] | None:
     """The node, the number and the piece, if it is a collector's line."""
-    words = text[text.find(MARK) :].split()
-    if len(words) == 4 and words[0] == MARK and words[2].isdigit() and len(words[2]) < 20:
+    words = text[text.find(MARK) :].rstrip().split(None, 3)
+    if len(words) == 4 and words[0] == MARK and words[2].isdigit() and len(words[2]) < 20 and SPACE not in words[3]:
         return words[1].decode(errors="replace"), int(words[2]), words[3]
     return None
-
-
-def joined(pieces: Sequence[bytes]) -> bytes:
-    """The packed reply. Pieces that are garbled give bytes that `unpack` refuses."""
-    try:
-        return base64.b64decode(b"".join(pieces))
-    except ValueError:
-        return b""
 
 
 class Lines:

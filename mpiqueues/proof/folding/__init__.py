@@ -7,26 +7,55 @@ ranks that differ from it only in their host, their pause and the numbers that p
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, TypeVar, cast
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
 
 from ... import codec
 from ...model import Change, Process, Ranges
 from . import patterns
-from .fingerprints import Fingerprint
-from .forms import Pattern
+from .forms import Pattern, Traits
 
 Key = TypeVar("Key", bound=Hashable)
+T = TypeVar("T")
 
 
-class FoldedRank(Fingerprint):
-    """A whole look at a rank."""
+class Table(NamedTuple):
+    """A look at some ranks, with a list for each of their fields. The first six are those of their fingerprints."""
 
-    __slots__ = ("groups", "pattern", "row")
+    hosts: list[str | None]
+    pids: list[int | None]
+    world_ranks: list[int | None]
+    pauses: list[float | None]
+    traits: list[Traits]
+    numbers: list[Sequence[Any]]
+    # These are empty for a look that serves only to be compared with the next.
+    patterns: list[Pattern]
+    rows: list[Sequence[int]]
+    groups: list[tuple[Ranges, ...]]
 
-    pattern: Pattern
-    row: Sequence[int]
-    groups: tuple[Ranges, ...]
+
+def joined(tables: Sequence[Table]) -> Table:
+    """As one, in order of rank. Processes that have no rank come last. There must be a table."""
+    table = Table._make(list(itertools.chain.from_iterable(parts)) for parts in zip(*tables))
+    keys: list[Any] = table.world_ranks
+    if None in keys:
+        keys = [(rank is None, rank) for rank in keys]
+    if keys != sorted(keys):
+        order = sorted(range(len(keys)), key=keys.__getitem__)
+        table = Table._make(column and list(map(column.__getitem__, order)) for column in table)
+    # Every later step reads the ranks, and is far quicker with ones that lie side by side in memory.
+    everyone: list[int | None] = list(range(len(keys)))
+    return table._replace(world_ranks=everyone) if everyone == table.world_ranks else table
+
+
+def by_key(keys: Iterable[Key], values: Iterable[T]) -> dict[Key, list[T]]:
+    """The values that go with each key. Both keep their order."""
+    found = defaultdict(list)
+    for key, value in zip(keys, values):
+        found[key].append(value)
+    return dict(found)
 
 
 def with_thread_ids(change: Change, process: Process) -> Change:
@@ -40,8 +69,8 @@ def with_thread_ids(change: Change, process: Process) -> Change:
 class Fingerprints(Sequence[Process]):
     """A round that serves only to be compared with the next. It has no processes."""
 
-    def __init__(self, fingerprints: Sequence[Fingerprint]) -> None:
-        self.fingerprints = fingerprints
+    def __init__(self, table: Table) -> None:
+        self.table = table
 
     def __len__(self) -> int:
         return 0
@@ -53,37 +82,30 @@ class Fingerprints(Sequence[Process]):
 class Folded(Sequence[Process]):
     """Stands in for a tuple of processes, in order of rank, and builds one only when asked."""
 
-    def __init__(
-        self,
-        ranks: Sequence[FoldedRank],
-        changes: Sequence[Change | None] | None = None,
-        pauses: Sequence[float | None] | None = None,
-    ) -> None:
-        self.ranks = ranks
-        self.changes = changes or [None] * len(ranks)  # Ranks that changed alike share one.
-        self.pauses = pauses or [rank.pause for rank in ranks]
-        self.patterns = [rank.pattern for rank in ranks]
+    def __init__(self, table: Table, changes: Sequence[Change | None] | None = None) -> None:
+        self.table, self.patterns = table, table.patterns
+        self.changes = changes or [None] * len(self)  # Ranks that changed alike share one.
         self.replaced: dict[int, Process] = {}  # By index. They differ from their patterns only in variables.
 
     def __len__(self) -> int:
-        return len(self.ranks)
+        return len(self.patterns)
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
             return tuple(map(self.__getitem__, range(len(self))[index]))
         if replaced := self.replaced.get(range(len(self))[index]):
             return replaced
-        rank, change = self.ranks[index], self.changes[index]
-        process = patterns.fill(self.patterns[index], rank.row, rank.groups)
+        table, change = self.table, self.changes[index]
+        process = patterns.fill(table.patterns[index], table.rows[index], table.groups[index])
         change = change and with_thread_ids(change, process)
-        return codec.replace(process, host=rank.host, pause=self.pauses[index], change=change)
+        return codec.replace(process, host=table.hosts[index], pause=table.pauses[index], change=change)
 
     def __iter__(self) -> Iterator[Process]:
         return map(self.__getitem__, range(len(self)))
 
     @functools.cached_property
-    def world_ranks(self) -> list[int | None]:
-        return [rank.world_rank for rank in self.ranks]
+    def distinct_patterns(self) -> set[Pattern]:
+        return set(self.patterns)
 
     @functools.cached_property
     def firsts(self) -> list[int]:
@@ -98,10 +120,8 @@ class Folded(Sequence[Process]):
 
     def with_patterns(self, convert: Callable[[Process], Process]) -> Folded:
         """`convert` may move or drop a process's fields, but must not read its numbers."""
-        converted = {each: codec.replace(each, process=convert(each.process)) for each in set(self.patterns)}
-        copy = Folded(self.ranks, self.changes, self.pauses)
-        copy.patterns = list(map(converted.__getitem__, self.patterns))
-        return copy
+        converted = {each: codec.replace(each, process=convert(each.process)) for each in self.distinct_patterns}
+        return Folded(self.table._replace(patterns=list(map(converted.__getitem__, self.patterns))), self.changes)
 
 
 def as_processes(processes: Sequence[Process]) -> tuple[Process, ...]:
@@ -110,21 +130,31 @@ def as_processes(processes: Sequence[Process]) -> tuple[Process, ...]:
     return cast("tuple[Process, ...]", processes) if is_stand_in else tuple(processes)
 
 
-def world_ranks(processes: Sequence[Process]) -> Sequence[int | None]:
-    return processes.world_ranks if isinstance(processes, Folded) else [process.world_rank for process in processes]
+def _column(processes: Sequence[Process], field: str) -> list[Any]:
+    if isinstance(processes, Folded):
+        return cast("list[Any]", getattr(processes.table, f"{field}s"))
+    return [getattr(process, field) for process in processes]
+
+
+def world_ranks(processes: Sequence[Process]) -> list[int | None]:
+    return _column(processes, "world_rank")
 
 
 def world_sizes(processes: Sequence[Process]) -> set[int | None]:
-    alike = [pattern.process for pattern in set(processes.patterns)] if isinstance(processes, Folded) else processes
+    alike = [pattern.process for pattern in processes.distinct_patterns] if isinstance(processes, Folded) else processes
     return {process.world_size for process in alike}
 
 
 def hosts(processes: Sequence[Process]) -> list[str | None]:
-    return [each.host for each in (processes.ranks if isinstance(processes, Folded) else processes)]
+    return _column(processes, "host")
 
 
-def pauses(processes: Sequence[Process]) -> Sequence[float | None]:
-    return processes.pauses if isinstance(processes, Folded) else [process.pause for process in processes]
+def pids(processes: Sequence[Process]) -> list[int | None]:
+    return _column(processes, "pid")
+
+
+def pauses(processes: Sequence[Process]) -> list[float | None]:
+    return _column(processes, "pause")
 
 
 def samples(processes: Sequence[Process]) -> Sequence[Process]:

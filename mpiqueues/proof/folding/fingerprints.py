@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ... import codec
 from ...model import QUEUES, Call, Communicator, Process, Thread, calls, columns, stacks
@@ -12,29 +12,20 @@ from .forms import ThreadTraits, Traits
 
 # What a look works out about an operation, and which therefore says nothing of the rank's progress.
 INTERPRETED = {name: columns.DEFAULTS[name] for name in ("waited_on", "inferred", "thread", "site")}
-# A fingerprint's numbers start with four marks, which are only tested for being the same as before.
-STANDING, POSTED, POLLS, IO = range(4)
+# A fingerprint's numbers start with four marks, which are only tested for being the same as before: where the rank
+# stands, how many receives it has posted, its polls, and its bytes of I/O. csrc/proof/moves.c reads them.
 MARKS = 4
 # For each thread there follow its id, its time on a CPU, its turns on one, and the lock on which it sleeps.
 FOR_A_THREAD = 4
 
 
-class Fingerprint:
-    __slots__ = ("host", "numbers", "pause", "pid", "traits", "world_rank")
-
-    def __init__(
-        self,
-        host: str | None,
-        pid: int | None,
-        world_rank: int | None,
-        pause: float | None,
-        traits: Traits,
-        numbers: Sequence[Any],
-    ) -> None:
-        self.host, self.pid, self.world_rank = host, pid, world_rank
-        self.pause = pause
-        self.traits = traits
-        self.numbers = numbers
+class Fingerprint(NamedTuple):
+    host: str | None
+    pid: int | None
+    world_rank: int | None
+    pause: float | None
+    traits: Traits
+    numbers: Sequence[Any]
 
 
 def length(traits: Traits) -> int:
@@ -113,5 +104,4 @@ def digested(process: Process) -> Fingerprint:
     fingerprint = of(process)
     hashes = (hashlib.blake2b(codec.dumps(mark).encode(), digest_size=8) for mark in fingerprint.numbers[:MARKS])
     marks = [int.from_bytes(each.digest(), "little") for each in hashes]
-    fingerprint.numbers = [*marks, *fingerprint.numbers[MARKS:]]
-    return fingerprint
+    return fingerprint._replace(numbers=[*marks, *fingerprint.numbers[MARKS:]])

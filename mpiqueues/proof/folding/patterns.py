@@ -449,8 +449,9 @@ def fill(pattern: Pattern, row: Sequence[int], groups: Sequence[Ranges]) -> Proc
     """Raises `IndexError` if the pattern has a place that the row or the groups have not."""
     if not pattern.peer_count:
         return pattern.process
-    numbers = row[pattern.peer_count :]
-    process = _renumbered(pattern.process, _Filler(row[: pattern.peer_count], numbers, groups))
+    values = list(row)
+    numbers = values[pattern.peer_count :]
+    process = _renumbered(pattern.process, _Filler(values[: pattern.peer_count], numbers, groups))
     process = _all_shifted(process, numbers, 1)
     return _by_peer(process) if pattern.is_by_peer else process
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import textwrap
 from typing import NamedTuple
 
@@ -33,8 +34,11 @@ def build(snapshot: Snapshot) -> tuple[list[Box], list[Arrow]]:
         Box(ranks.phrase_ranges(wait.ranks), wait.what, "stuck" if wait.ranks[0][0] in stuck else "blocked")
         for wait in waits
     ]
-    box_of = {rank: number for number, wait in enumerate(waits) for rank in ranks.members(wait.ranks)}
-    others = sorted(set().union(*(ranks.members(wait.peers) for wait in waits)).difference(box_of, [-1]))
+    box_of: dict[int, int] = {}
+    for number, wait in enumerate(waits):
+        box_of.update(zip(ranks.members(wait.ranks), itertools.repeat(number)))
+    peers = itertools.chain.from_iterable(map(ranks.members, {wait.peers for wait in waits}))
+    others = sorted(set(itertools.filterfalse(box_of.__contains__, peers)) - {-1})
     processes = snapshot.processes if others else ()
     place_of = dict(zip(folding.world_ranks(processes), folding.each(processes, whereabouts)))
     places: dict[str, list[int]] = {}

@@ -15,9 +15,9 @@ def _without_cause(analysis: Analysis) -> str:
         return f"{ranks.phrase(analysis.stuck)} can never continue"
     if not blocked:
         return "too little of the job could be read"
-    if likely and not all(blocked[rank].is_guess for rank in likely):
+    if likely and not all(blocked.samples[rank].is_guess for rank in likely):
         return f"{with_verb(likely, 'seems', 'seem')} stuck for good, but that is not proved"
-    functions = sorted({blockage.cohort.blocked.call.function or "MPI" for blockage in blocked.values()})
+    functions = sorted({blockage.cohort.blocked.call.function or "MPI" for blockage in blocked.sorts})
     where = " and ".join(functions) if len(functions) <= 2 else "MPI"
     return f"{with_verb(list(blocked), 'is', 'are')} blocked in {where}"
 

@@ -43,7 +43,7 @@ def _would_tracker_help(analysis: Analysis, doubt: DoubtKind, members: list[int]
         return False
     untracked = [rank for rank in members if not analysis.job.samples[rank].tracked]
     # Only the tracker sees whom a one-sided call waits for.
-    return any(rank in analysis.unreleased or analysis.blocked[rank].kind is Kind.WINDOW for rank in untracked)
+    return any(rank in analysis.unreleased or analysis.blocked.samples[rank].kind is Kind.WINDOW for rank in untracked)
 
 
 def _why_in_part(process: Process) -> str:

@@ -123,7 +123,7 @@ def _sentence(analysis: Analysis, group: Group) -> str:
         place = phrases.at(phrases.place_of(blockage.process))
         return f"{sleep.name}{place} waits for the lock on {sleep.subject or 'a file'}, which {whom} holds"
     text = f"{libraries.call(blockage.process, blockage.call)} {_in_mpi(group, whom)}"
-    changes = (analysis.job.samples[rank].change for rank in group.ranks)
+    changes = (record.process.change for record in set(map(analysis.job.records.__getitem__, group.ranks)))
     seconds = min((change.seconds if change else 0 for change in changes), default=0)
     return text + (f", and has for at least {seconds:.0f} s" if seconds >= WORTH_TELLING_SECONDS else "")
 
@@ -132,7 +132,7 @@ def wait_of(analysis: Analysis, group: Group) -> Wait:
     but = near_misses.but(group.near_miss) if group.near_miss else None
     if but and len(group.ranks) > 1:
         but = f"for instance at rank {group.ranks[0]}, {but}"
-    any_will_do = any(isinstance(need, Gate) and need.any for need in group.blockage.apparent)
+    any_will_do = any(isinstance(need, Gate) and need.any for need in analysis.blocked.apparent[group.ranks[0]])
     return Wait(ranks.as_set(group.ranks), group.peers, _sentence(analysis, group), any_will_do, group.in_cycle, but)
 
 
