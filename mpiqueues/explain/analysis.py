@@ -85,7 +85,7 @@ def _analyse(outcome: Outcome) -> Analysis:
     if library_sides := libraries.sides(job, likely, findings[0] if findings else None):
         findings[0] = libraries.InLibrary(findings[0].ranks, findings[0], library_sides).blaming(library_sides.culprits)
         culprits = set(library_sides.culprits)
-    folded = list(groups.Folder(job, blocked, misses, culprits, in_cycle, likely).groups())
+    folded = list(groups.Grouping(job, blocked, misses, culprits, in_cycle, likely).groups())
     analysis = Analysis(job, verdict, unseen, blocked, stuck, likely, unreleased, findings, sorted(culprits), folded)
     analysis.library_sides = library_sides
     analysis.doubts = _doubts(analysis)

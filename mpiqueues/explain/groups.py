@@ -78,7 +78,9 @@ def _likeness(cohort: Cohort, message: Pending | None, is_for_culprit: bool) -> 
     return tuple(key)
 
 
-class Folder:
+class Grouping:
+    """It works on the ranks of one sample together, and parts them only where they differ."""
+
     def __init__(
         self,
         job: Job,
@@ -96,10 +98,8 @@ class Folder:
 
     def _order(self, rank: int) -> tuple[bool, ...]:
         in_collective = self._blocked.samples[rank].instance is not None  # Such a rank is usually where it should be.
-        return (
-            *(rank not in each for each in (self._misses, self._culprits, self._in_cycle, self._stuck)),
-            in_collective,
-        )
+        is_not_among = [rank not in each for each in (self._misses, self._culprits, self._in_cycle, self._stuck)]
+        return (*is_not_among, in_collective)
 
     def _message_of(self, rank: int) -> Pending | None:
         """The one that best explains its wait."""
