@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
@@ -92,27 +93,27 @@ class Grouping:
     ) -> None:
         self._job, self._blocked, self._misses = job, blocked, misses
         self._culprits, self._in_cycle, self._stuck = culprits, in_cycle, stuck
-        self._alike: dict[object, list[int]] = {}  # The ranks that may read as one.
-        self._tags: dict[object, set[object]] = {}
+        # The ranks that may read as one, and the tags that they wait for.
+        self._alike: dict[object, tuple[list[int], set[object]]] = defaultdict(lambda: ([], set()))
         self._needs: dict[int, Node | None] = dict.fromkeys(blocked)  # What each one's explaining wait is for.
 
     def _order(self, rank: int) -> tuple[bool, ...]:
         in_collective = self._blocked.samples[rank].instance is not None  # Such a rank is usually where it should be.
-        is_not_among = [rank not in each for each in (self._misses, self._culprits, self._in_cycle, self._stuck)]
-        return (*is_not_among, in_collective)
+        misses, culprits, in_cycle, stuck = self._misses, self._culprits, self._in_cycle, self._stuck
+        return rank not in misses, rank not in culprits, rank not in in_cycle, rank not in stuck, in_collective
 
     def _message_of(self, rank: int) -> Pending | None:
         """The one that best explains its wait."""
-        blockage = self._blocked[rank]
         if of_near_miss := _message_of_near_miss(self._misses[rank]) if rank in self._misses else None:
+            blockage = self._blocked[rank]
             return next(message for message in blockage.idle if blockage.awaited(message) == of_near_miss)
-        row = self._job.rows[rank]
+        row, choices = self._job.rows[rank], _choices(self._blocked.samples[rank])
 
         def merit(message: Pending) -> tuple[bool, ...]:
             peer = rank_named(row, message.operation.world_peer)
             return bool(message.operation.waited_on), peer in self._culprits, peer in self._stuck
 
-        return max(_choices(blockage), key=merit, default=None)
+        return max(choices, key=merit) if len(choices) > 1 else next(iter(choices), None)
 
     def _add(self, members: list[int]) -> None:
         """They have one sample, one order and one explaining message."""
@@ -130,8 +131,9 @@ class Grouping:
         kinds_of_need = zip(map(self._culprits.__contains__, needs), map(type, needs))
         for (is_for_culprit, kind), part in folding.by_key(kinds_of_need, members).items():
             key = (_likeness(blockage.cohort, message, is_for_culprit), situation, kind is Gate)
-            self._alike.setdefault(key, []).extend(part)
-            self._tags.setdefault(key, set()).update([message.operation.tag] if message else [])
+            alike, tags = self._alike[key]
+            alike += part
+            tags.update([message.operation.tag] if message else [])
 
     def _group(self, members: list[int], needs: list[Node | None], tags_differ: bool) -> Group:
         first, apparent = members[0], map(self._blocked.apparent.__getitem__, members)
@@ -142,25 +144,26 @@ class Grouping:
             members, blockage, awaited, tags_differ, needs, peers, self._misses.get(first), first in self._in_cycle
         )
 
+    def _parts(self, blockage: Blockage, members: list[int]) -> Iterable[list[int]]:
+        """By all that `_order` and `_message_of` read of a rank. One with a near miss is like no other."""
+        choices = _choices(blockage)
+        peers = [self._job.named(members, each.peer) for each in choices] if len(choices) > 1 else []
+        facts = zip(
+            [rank if rank in self._misses else None for rank in members],
+            *(map(each.__contains__, members) for each in (self._culprits, self._in_cycle, self._stuck)),
+            *(map(each.__contains__, column) for each in (self._culprits, self._stuck) for column in peers),
+        )
+        return folding.by_key(facts, members).values()
+
     def groups(self) -> Iterator[Group]:
         """Causes come before victims."""
-        alone = {rank: rank for rank in self._misses}
         for blockage, members in self._blocked.sorts.items():
-            choices = _choices(blockage)
-            peers = [self._job.named(members, each.peer) for each in choices] if len(choices) > 1 else []
-            # All that `_order` and `_message_of` read of a rank. One with a near miss is like no other.
-            facts = zip(
-                map(alone.get, members),
-                *(map(each.__contains__, members) for each in (self._culprits, self._in_cycle, self._stuck)),
-                *(map(each.__contains__, column) for each in (self._culprits, self._stuck) for column in peers),
-            )
-            for alike in folding.by_key(facts, members).values():
-                self._add(alike)
-        for members in self._alike.values():
-            members.sort()
-        for key, members in sorted(self._alike.items(), key=lambda item: (self._order(item[1][0]), item[1][0])):
+            for part in self._parts(blockage, members) if len(members) > 1 else [members]:
+                self._add(part)
+        alike = [(sorted(members), tags) for members, tags in self._alike.values()]
+        for members, tags in sorted(alike, key=lambda each: (self._order(each[0][0]), each[0][0])):
             needs = list(map(self._needs.__getitem__, members))
             if len(members) >= FOLD_FROM or len(set(needs)) == 1:
-                yield self._group(members, needs, len(self._tags[key]) > 1)
+                yield self._group(members, needs, len(tags) > 1)
             else:
                 yield from (self._group([rank], [need], False) for rank, need in zip(members, needs))

@@ -27,10 +27,11 @@ ONE_DIFFERENCE: dict[tuple[bool, bool, bool], Difference] = {
 
 def _has_idle_requests(record: Record) -> bool:
     """Whether it has one that was never started, or has sent to nobody."""
-    return any(
-        comm.null_sends or any(columns.where(queue, state="inactive") for queue in (comm.sends, comm.receives) if queue)
-        for comm in record.communicators
-    )
+    for comm in record.communicators:
+        queues = filter(None, (comm.sends, comm.receives))
+        if comm.null_sends or any("inactive" in columns.values(queue, "state") for queue in queues):
+            return True
+    return False
 
 
 def _awaited(blockage: Blockage) -> list[Pending]:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ..base.frozen import Frozen, replace
+from ..base.frozen import replace
 from ..model import Call, Collective, Lock, Operation, Process, QueueName, SystemCall, columns
 from ..model.calls import Kind
 from . import blocked_calls, folding
@@ -62,7 +63,8 @@ class Cohort:
         self.attended: list[CollectiveInstance] = []  # Each collective that it waits in.
 
 
-class Blockage(Frozen, eq=False):
+@dataclass(eq=False, repr=False)
+class Blockage:
     """One blocked rank. Its properties build the whole rank, so code that goes through all reads `cohort.blocked`."""
 
     rank: int

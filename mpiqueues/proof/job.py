@@ -228,6 +228,8 @@ class Job:
         """Whom each of some ranks means by a name. What is no name, such as None or "any", stays."""
         if not isinstance(name, int) or name < 0 or not ranks:
             return [name] * len(ranks)
+        if len(ranks) == 1:
+            return [self.rows[ranks[0]][int(name)]]
         key = (ranks[0], len(ranks), name)  # Several steps ask this of the same ranks.
         if key not in self._named or self._named[key][0] != ranks:
             self._named[key] = ranks.copy(), _integers.named(self.rows, ranks, int(name))

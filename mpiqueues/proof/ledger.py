@@ -19,6 +19,7 @@ from .job import GlobalCommunicator, Job, Member, Side
 from .records import Counting, End
 
 NO_TRAFFIC = Traffic(-1, 0, 0, 0, 0)
+NO_TAGS: Counter[int] = Counter()
 Case = TypeVar("Case", bound=Hashable)
 Result = TypeVar("Result")
 
@@ -104,8 +105,9 @@ def _sent(channel: Channel) -> Traffic:
 def _uncounted_tags(channel: Channel) -> Counter[int] | None:
     """Of the messages that have been counted out and not in. None if they are not known."""
     sender, receiver = channel.sender, channel.receiver
-    if not sender or not receiver or not _count_alike(receiver.counting, sender):
-        return Counter()
+    is_even = not channel.balance and not channel.digest
+    if is_even or not sender or not receiver or not _count_alike(receiver.counting, sender):
+        return NO_TAGS
     sent, modulus = _sent(channel), receiver.counting.meaning.modulus
     count = channel.balance % modulus if modulus else channel.balance
     if count > 0 and sent.sent_digest is not None:
@@ -113,7 +115,7 @@ def _uncounted_tags(channel: Channel) -> Counter[int] | None:
         known = [tag for tag in pending if isinstance(tag, int)]
         return digests.unreceived(count, channel.digest, [envelope.tag for envelope in sent.recent], known)
     # It may also be that the two were read in the middle of an exchange.
-    return None if count or channel.digest else Counter()
+    return None if count or channel.digest else NO_TAGS
 
 
 def _may_have_sent(sent: Traffic, tag: object) -> bool:
@@ -264,7 +266,7 @@ class Ledger:
         return [Match(_doubt_without_a_peer(op))] * len(members)
 
     def _left_unreceived(self, receiver: End, channel: Channel) -> list[Envelope]:
-        tags = self._uncounted_tags(channel) or Counter()
+        tags = self._uncounted_tags(channel) or NO_TAGS
         envelopes = {envelope.tag: envelope for envelope in _sent(channel).recent}
         left = [tag for tag in tags if _left_over(receiver, channel.source, tag, tags) > 0]
         return [envelopes.get(tag) or Envelope(tag) for tag in left]

@@ -58,7 +58,7 @@ class Counting(NamedTuple):
     flushed: bool | None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class End:
     """All that the ledger reads of one rank on one communicator. Records share an end if these fields are equal."""
 
@@ -66,7 +66,8 @@ class End:
     sends: tuple[Operation, ...] | None
     receives: tuple[Operation, ...] | None
     unexpected: tuple[Operation, ...] | None
-    traffic: tuple[tuple[int, Traffic, Slots], ...]  # Each starts with a name.
+    traffic_with: dict[int, Traffic]  # By name.
+    slots: dict[int, Slots]  # Likewise.
     transit: Transit | None
     backlogs: frozenset[int | None]  # The peers for which something waits in its transports.
     # Where its `transit` is partial: each peer that it has a way to, and whether messages may lie hidden there.
@@ -79,14 +80,6 @@ class End:
     is_finalizing: bool
     is_away: bool  # It is outside MPI, or cannot run.
     name_count: int | None  # How many ranks its rows start with; None if it has no pattern.
-
-    @functools.cached_property
-    def traffic_with(self) -> dict[int, Traffic]:
-        return {name: traffic for name, traffic, _ in self.traffic}
-
-    @functools.cached_property
-    def slots(self) -> dict[int, Slots]:
-        return {name: slots for name, _, slots in self.traffic}
 
     @functools.cached_property
     def posted(self) -> Counter[tuple[object, object]]:
@@ -131,33 +124,33 @@ class Record:
     def doubt_about_rank(self) -> DoubtKind | None:
         return evidence.doubt_about_rank(self.process)
 
-    def _traffic(self, place: int) -> tuple[tuple[int, Traffic, Slots], ...]:
+    def _traffic(self, place: int) -> tuple[dict[int, Traffic], dict[int, Slots]]:
         comm = self.communicators[place]
         numbered = (self.pattern.process.communicators or ())[place] if self.pattern else comm
         peers = numbered.remote_group if comm.inter else numbered.group
         count = self.pattern.peer_count if self.pattern else None
-        found = []
+        by_name, slots = {}, {}
         for traffic, numbers in zip(comm.traffic or (), numbered.traffic or ()) if peers else ():
             name = numbers.peer if self.pattern else ranks.member(peers or (), numbers.peer)
             sent = (slot_of(numbers.sent, count), numbers.sent and slot_of(numbers.sent_digest, count))
             received = (slot_of(numbers.received, count), numbers.received and slot_of(numbers.received_digest, count))
             if name is not None and name >= 0:
-                found.append((name, traffic, (*sent, *received)))
-        return tuple(found)
+                by_name[name], slots[name] = traffic, (*sent, *received)
+        return by_name, slots
 
     def _new_end(self, place: int) -> End:
         process, comm = self.process, self.communicators[place]
-        ways = process.transports or ()
+        ways, meaning = process.transports or (), process.meaning
         return End(
-            Counting(process.meaning, comm.traffic is not None, process.transit is not None, process.flushed),
+            Counting(meaning, comm.traffic is not None, process.transit is not None, process.flushed),
             comm.sends,
             comm.receives,
             comm.unexpected,
-            self._traffic(place),
+            *self._traffic(place),
             process.transit,
             frozenset(way.world_peer for way in ways if way.is_backed_up),
             frozenset((way.world_peer, way.hidden) for way in ways if process.transit and process.transit.partial),
-            evidence.doubt_about_working(process) if process.meaning.modulus else None,
+            evidence.doubt_about_working(process) if meaning.modulus else None,
             evidence.doubt_about_deliveries(process),
             keeps_unread=evidence.keeps_unread(process),
             has_progressed=bool(process.change and process.change.progressed),

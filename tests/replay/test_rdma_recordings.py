@@ -57,7 +57,7 @@ def test_a_deadlock_is_proved_where_the_transport_allows(name, case):
 def test_folded_ranks_give_the_same_diagnosis(name):
     processes = ranks_of(name)
     ranks = protocol.unpack(protocol.pack({}, packing.entries(processes, False)), packing.Unpacker()).ranks
-    assert all(rank.pattern.peer_count for rank in ranks)
+    assert all(pattern.peer_count for pattern in ranks.patterns)
     assert diagnose(Folded(ranks, [process.change for process in processes])) == diagnose(processes)
 
 
