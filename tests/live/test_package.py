@@ -30,7 +30,7 @@ def imports(folder):
                 yield from ((path, ".".join(filter(None, [*base, node.module, a.name]))) for a in node.names)
 
 
-def test_the_model_diagnosis_and_views_need_neither_gdb_nor_the_extension():
+def test_the_model_diagnosis_and_views_load_neither_gdb_nor_what_reads_a_rank():
     code = "import sys, mpiqueues.diagnosis, mpiqueues.report.views.html; print(*sys.modules)"
     loaded = jobs.run(sys.executable, "-c", code, check=True).stdout.split()
     assert not {"gdb", "mpiqueues._host", "mpiqueues._direct"} & set(loaded)

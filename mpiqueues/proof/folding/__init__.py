@@ -37,7 +37,8 @@ class Table(NamedTuple):
 
 
 def joined(tables: Sequence[Table]) -> Table:
-    """As one, in order of rank. Processes that have no rank come last. There must be a table."""
+    """As one, in order of rank. Processes that have no rank come last. There must be a table, and none empty."""
+    tables = sorted(tables, key=lambda table: table.world_ranks[0] or 0)  # Nodes reply in any order.
     table = Table._make(list(itertools.chain.from_iterable(parts)) for parts in zip(*tables))
     keys: list[Any] = table.world_ranks
     if None in keys:
