@@ -120,7 +120,7 @@ class Wire:
                     lines = filter(None, map(protocol.split, protocol.Lines().feed(pickle.load(file))))
                     self.replies.append((node, b"".join([piece for _, _, piece in lines][:-1])))
 
-    def poll(self, seconds: float) -> None:
+    def poll(self, wait: bool) -> None:
         pass
 
 
@@ -129,7 +129,7 @@ def read_replies(shape: str, nodes: int, folder: Path) -> tuple[float, float, st
     start = time.process_time()
     with codec.bulk():  # As `show` does.
         wire: Any = Wire(nodes, folder)
-        with mock.patch.object(collectors, "Links", lambda *arguments: wire):
+        with mock.patch.object(reach.Elsewhere, "connect", lambda *arguments: wire):
             asking = collectors.Collectors(None, reach.Elsewhere(wire, Wanted()), Settings(), Options())
         looked, analysis, _ = show.look_live(asking, interval=0.5)
         snapshot = with_reasons(report_on(require_ranks(looked), analysis), None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from .. import codec
@@ -225,7 +225,7 @@ class Job:
         return [rank for rank, sample in self.samples.items() if id(sample) in passing] if passing else []
 
     def named(self, ranks: list[int], name: Any) -> list[Any]:
-        """Whom each of some ranks means by a name. What is no name, such as None or "any", stays."""
+        """`rank_named` for each of some ranks. The result must not be changed."""
         if not isinstance(name, int) or name < 0 or not ranks:
             return [name] * len(ranks)
         if len(ranks) == 1:
@@ -255,13 +255,12 @@ class Job:
         return tuple(found)
 
     def _join_all(self, in_order: list[int]) -> None:
-        indices = map(self.index_of.__getitem__, in_order)
-        all_groups = map(self.source.table.groups.__getitem__, indices) if isinstance(self.source, Folded) else None
+        all_groups: Iterable[Sequence[Ranges]] = itertools.repeat(())
+        if isinstance(self.source, Folded):
+            all_groups = map(self.source.table.groups.__getitem__, map(self.index_of.__getitem__, in_order))
         # For a record and the id of its groups: the sides, the ranks of that sort, and the `places` that they go in.
         known: dict[object, tuple[tuple[Side | None, ...], list[int], list[tuple[dict[int, int], int]]]] = {}
-        for rank, record, groups in zip(
-            in_order, map(self.records.__getitem__, in_order), all_groups or itertools.repeat(())
-        ):
+        for rank, record, groups in zip(in_order, map(self.records.__getitem__, in_order), all_groups):
             found = known.get((record, id(groups)))
             if found is None:
                 rejoined, sides = self._rejoined, self._sides_of(rank, groups)
