@@ -6,7 +6,7 @@
 /* In place of a name, for a rank that a record does not mention. */
 #define UNNAMED (-(1LL << 62))
 
-enum { LINES_TO_COUNTERS = 5 }; /* How much of a row is fetched ahead. */
+enum { LINES_TO_COUNTERS = 8 }; /* How much of a row is fetched ahead. */
 enum { REMEMBERED = 251 };      /* Ends, and channels. A prime. */
 enum { SENT, RECEIVED };
 enum { COUNT, DIGEST, FOR_A_DIRECTION };

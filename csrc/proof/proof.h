@@ -52,6 +52,7 @@ static inline PyObject *mq_result(PyObject *result, bool is_done)
 
 PyObject *mq_encode(PyObject *self, PyObject *arguments);
 PyObject *mq_decode(PyObject *self, PyObject *arguments);
+PyObject *mq_column(PyObject *self, PyObject *arguments);
 PyObject *mq_named(PyObject *self, PyObject *arguments);
 PyObject *mq_highest(PyObject *self, PyObject *arguments);
 PyObject *mq_moves(PyObject *self, PyObject *arguments);

@@ -117,6 +117,24 @@ static PyObject *read_row(const char **next, const char *end, const struct row *
     return mq_result(row, at || misfit());
 }
 
+static PyObject *column_of(const struct row *row)
+{
+    PyObject *column = PyList_New(row->head.ob_size);
+    for (Py_ssize_t index = 0; column && index < row->head.ob_size; index++) {
+        int64_t number = (int64_t)row->numbers[index];
+        PyObject *item = number == INT64_MIN ? Py_BuildValue("") : PyLong_FromLongLong(number);
+        column = mq_result(column, item && PyList_SetItem(column, index, item) == 0);
+    }
+    return column;
+}
+
+PyObject *mq_column(PyObject *self, PyObject *arguments)
+{
+    (void)self;
+    PyObject *row;
+    return PyArg_ParseTuple(arguments, "O!", mq_row_type, &row) ? column_of((const struct row *)row) : NULL;
+}
+
 PyObject *mq_decode(PyObject *self, PyObject *arguments)
 {
     (void)self;

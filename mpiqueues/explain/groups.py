@@ -33,21 +33,20 @@ class Group(NamedTuple):
 def peers_of(nodes: Iterable[Node | None]) -> Ranges:
     """A shared gate's ranks are already ranges, and are not listed again for each waiter."""
     distinct = set(nodes)
-    plain = [node for node in distinct if type(node) is int]
+    plain = {node for node in distinct if type(node) is int}
     shared: dict[Gate, Ranges] = {}
     unexplored: list[Node] = [node for node in distinct if type(node) is Gate] if len(plain) < len(distinct) else []
     while unexplored:
         node = unexplored.pop()
         if isinstance(node, int):
-            plain.append(node)
+            plain.add(node)
         elif node.ranges:
             shared[node] = node.ranges
         else:
             unexplored += node.inputs
     if len(shared) == 1 and not plain:
         return next(iter(shared.values()))
-    for group in shared.values():
-        plain += ranks.members(group)
+    plain.update(*map(ranks.members, shared.values()))
     return ranks.as_set(plain if min(plain, default=0) >= 0 else (rank for rank in plain if rank >= 0))
 
 

@@ -101,7 +101,8 @@ class NearMisses:
         if self._with_idle_requests or not messages:
             return members if messages else ()
         strays = self._strays
-        listed, found = strays.listed_by(self._job.records[members[0]]), set(filter(strays.inferred.get, members))
+        listed = strays.listed_by(self._job.records[members[0]])
+        found = set(filter(strays.inferred.get, members)) if strays.inferred else set()
         for message in messages:
             peer, tag = message.operation.world_peer, message.operation.tag
             communicator = blockage.cohort.sides[message.place].communicator

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Iterable, Iterator
 
 from . import Ranges
@@ -82,7 +83,9 @@ def _gaps(ordered: list[int], low: int, high: int) -> list[tuple[int, int]]:
 
 def as_set(ranks: Iterable[int]) -> Ranges:
     """Sorted. Plain runs read better than strides, which are used only where they save much."""
-    ordered = sorted(set(ranks))
+    ordered = sorted(ranks)  # Most are in order already, and have no rank twice.
+    if any(map(operator.eq, ordered, itertools.islice(ordered, 1, None))):
+        ordered = sorted(set(ordered))
     if not ordered:
         return ()
     gaps = _gaps(ordered, 0, len(ordered) - 1)

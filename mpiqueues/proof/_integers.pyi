@@ -7,6 +7,9 @@ def encode(rows: list[Sequence[int]], /) -> list[bytes]:
 def decode(text: bytes, lengths: list[int], /) -> list[Sequence[int]]:
     """The rows whose texts were joined. They take no slices. Raises ValueError if they are not of these lengths."""
 
+def column(row: Sequence[int], /) -> list[Any]:
+    """A decoded row's numbers with their signs, and None for 2**63."""
+
 def named(rows: list[Sequence[int]], ranks: list[int], name: int, /) -> list[int]:
     """`rows[rank][name]` for each rank."""
 

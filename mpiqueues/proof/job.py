@@ -152,14 +152,14 @@ def _records(processes: Sequence[Process]) -> tuple[Sequence[Record], Sequence[R
     if not isinstance(processes, Folded):
         return list(map(Record, processes)), [PLAIN_ROW] * len(processes)
     outlines = {pattern: patterns.outline(pattern) for pattern in processes.distinct_patterns if pattern.peer_count}
-    records: dict[int, Record] = {}
+    records = []
     ends: dict[str, End] = {}
     for index, sample in processes.samples.items():
         pattern, change = processes.patterns[index], processes.changes[index]
         if outline := outlines.get(pattern):
             outline = codec.replace(outline, change=change and folding.with_thread_ids(change, outline))
-        records[index] = Record(outline, pattern, ends) if outline else Record(sample)
-    return list(map(records.__getitem__, processes.firsts)), processes.table.rows
+        records.append(Record(outline, pattern, ends) if outline else Record(sample))
+    return [records[place] for place in processes.places], processes.table.rows
 
 
 class Job:
@@ -199,7 +199,7 @@ class Job:
         self.sorts: dict[tuple[Record, tuple[Side | None, ...]], list[int]] = {}
         self._rejoined = 0  # How often a context has come to mean another communicator.
         self._communicators: dict[object, GlobalCommunicator] = {}
-        self._named: dict[object, tuple[list[int], list[int]]] = {}
+        self._named: dict[object, tuple[list[int], dict[int, list[int]]]] = {}
         self._gates: dict[Ranges, Gate] = {}
         in_order = list(self.samples)
         if len({len(sample.readers) for sample in distinct}) > 1:
@@ -230,10 +230,13 @@ class Job:
             return [name] * len(ranks)
         if len(ranks) == 1:
             return [self.rows[ranks[0]][int(name)]]
-        key = (ranks[0], len(ranks), name)  # Several steps ask this of the same ranks.
+        key = (ranks[0], len(ranks))  # Several steps ask about the same ranks.
         if key not in self._named or self._named[key][0] != ranks:
-            self._named[key] = ranks.copy(), _integers.named(self.rows, ranks, int(name))
-        return self._named[key][1]
+            self._named[key] = ranks.copy(), {}
+        by_name = self._named[key][1]
+        if name not in by_name:
+            by_name[name] = _integers.named(self.rows, ranks, int(name))
+        return by_name[name]
 
     def side(self, rank: int, place: int) -> Side:
         """Every rank has an MPI_COMM_SELF and few use it, so that is joined only when it is asked for."""

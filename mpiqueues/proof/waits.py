@@ -66,18 +66,14 @@ def _peers_of_steps(cohort: Cohort, steps: Iterable[Pending]) -> Iterator[int]:
     return itertools.chain.from_iterable(cohort.job.named(cohort.ranks, name) for name in names)
 
 
-def _filled(by_rank: dict[int, Any]) -> dict[int, Any]:
-    is_full = None not in by_rank.values()
-    return by_rank if is_full else {rank: value for rank, value in by_rank.items() if value is not None}
-
-
 class _Waits:
     def __init__(self, job: Job, ledger: Ledger) -> None:
         self._job, self._ledger = job, ledger
         self._collectives, self._needs, self._windows = Collectives(job), Needs(job, ledger), windows.Windows(job)
         # Every rank has its place in these from the start, so that they keep their order.
         self._samples: dict[int, Any] = dict.fromkeys(job.records)
-        self._apparent, self._proved = self._samples.copy(), self._samples.copy()
+        self._apparent = self._samples.copy()
+        self._proved: graph.Needs = {}  # Where they are not the apparent needs.
 
     def _find_collectives(self, cohort: Cohort) -> None:
         def attend(instance: CollectiveInstance, steps: list[Pending]) -> CollectiveInstance:
@@ -179,12 +175,10 @@ class _Waits:
                 log.debug("rank %d in %s is not proved stuck: %s", ranks[0], cohort.blocked.call.function, doubt.value)
             sample = Blockage(ranks[0], cohort, cohort.instance, doubt, is_guess, idle)
             self._samples.update(zip(ranks, itertools.repeat(sample)))
-            own = list(_in_world_ranks(self._job, apparent, ranks))
-            self._apparent.update(zip(ranks, own))
+            self._apparent.update(zip(ranks, _in_world_ranks(self._job, apparent, ranks)))
             # A name may equal a world rank and mean another.
-            is_same = [(type(node), node) for node in apparent] == [(type(node), node) for node in proved]
-            if proved:
-                self._proved.update(zip(ranks, own if is_same else _in_world_ranks(self._job, proved, ranks)))
+            if not proved or [(type(n), n) for n in apparent] != [(type(n), n) for n in proved]:
+                self._proved.update(zip(ranks, _in_world_ranks(self._job, proved, ranks)))
         for rank, found in obstacles.items():
             self._samples[rank] = replace(self._samples[rank], obstacles=found)
 
@@ -200,14 +194,19 @@ class _Waits:
                 if holder is not None:
                     cohort = Cohort(job, BlockedCall(Record(process), None), (), [rank])
                     self._samples[rank] = Blockage(rank, cohort, None, DoubtKind.OUTSIDE_MPI, system_call=sleep)
-                    self._apparent[rank] = (holder,)
+                    self._apparent[rank], self._proved[rank] = (holder,), ()
                     break
 
     def blocked(self) -> tuple[Blocked, graph.Needs]:
         for cohort in self._cohorts():
             self._add_cohort(cohort)
         self._add_waits_for_file_locks()
-        return Blocked(_filled(self._samples), _filled(self._apparent)), _filled(self._proved)
+        for rank in [rank for rank, sample in self._samples.items() if sample is None]:
+            del self._samples[rank], self._apparent[rank]
+        proved = self._apparent | self._proved
+        for rank in [rank for rank, nodes in self._proved.items() if not nodes]:
+            del proved[rank]
+        return Blocked(self._samples, self._apparent), proved
 
 
 def blocked_ranks(job: Job, ledger: Ledger) -> tuple[Blocked, graph.Needs]:

@@ -33,7 +33,7 @@ MOST_NUMBERS = 1 << 23
 MOST_RANGES = 1 << 26  # In the groups of all memberships, each of which is hashed.
 LONGEST_HOST = 256
 GROUPS = tuple[Ranges, ...]
-UNKNOWN = 1 << 63  # In a column. Greater numbers are negative.
+UNKNOWN = 1 << 63  # In a column.
 
 
 def name_of(text: bytes) -> str:
@@ -124,18 +124,8 @@ def _checked_pattern(text: bytes) -> Pattern:
     return pattern
 
 
-def _column(numbers: Sequence[int], limit: int = UNKNOWN) -> list[Any]:
-    values: list[Any] = list(numbers)
-    if max(values, default=0) < limit:
-        return values
-    values = [value if value < UNKNOWN else None if value == UNKNOWN else value - 2 * UNKNOWN for value in values]
-    if any(value and abs(value) >= limit for value in values):
-        raise ValueError("a rank is impossible")
-    return values
-
-
 def _each(values: Any, places: Sequence[Any]) -> list[Any]:
-    return list(map(values.__getitem__, places))
+    return [values[place] for place in places]
 
 
 def _check_rows(table: Table, peer_counts: list[int]) -> None:
@@ -192,8 +182,10 @@ class Unpacker:
             raise ValueError("cut short, or altered")
         self._learn(ranks, forms)
         whole = count if ranks["patterns"] else 0  # Or else the node sent only fingerprints.
-        pids, world_ranks, microseconds, *places = _integers.decode(columns_text, [count] * 4 + [whole] * 2)
-        of_traits, of_patterns, of_groups = map(list, places)
+        columns = _integers.decode(columns_text, [count] * 4 + [whole] * 2)
+        pids, world_ranks, microseconds, of_traits, of_patterns, of_groups = map(_integers.column, columns)
+        if max(map(abs, filter(None, world_ranks)), default=0) >= codec.MAX_RANKS:
+            raise ValueError("a rank is impossible")
         traits = [self._traits[name] for name in ranks["traits"]]
         shared = [self._patterns[name] for name in ranks["patterns"]]
         lengths = _each(list(map(fingerprints.length, traits)), of_traits)
@@ -201,17 +193,10 @@ class Unpacker:
         if sum(lengths) > MOST_NUMBERS or sum(_each(_each(self._sizes, shared), of_patterns)) > MOST_UNPACKED:
             raise ValueError("too large")
         rows = _integers.decode(rows_text, lengths)
-        table = Table(
-            [host] * count,
-            _column(pids),
-            _column(world_ranks, codec.MAX_RANKS),
-            [None if pause is None else pause / 1e6 for pause in _column(microseconds)],
-            _each(traits, of_traits),
-            rows[:count],
-            _each(shared, of_patterns),
-            rows[count:],
-            _each(self._groups(ranks), of_groups) if whole else [],
-        )
+        pauses = [None if pause is None else pause / 1e6 for pause in microseconds]
+        fingerprinted = ([host] * count, pids, world_ranks, pauses, _each(traits, of_traits), rows[:count])
+        groups = _each(self._groups(ranks), of_groups) if whole else []
+        table = Table(*fingerprinted, _each(shared, of_patterns), rows[count:], groups)
         if whole:
             _check_rows(table, _each([pattern.peer_count for pattern in shared], of_patterns))
         return table

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
@@ -39,7 +40,7 @@ class Table(NamedTuple):
 def joined(tables: Sequence[Table]) -> Table:
     """As one, in order of rank. Processes that have no rank come last. There must be a table, and none empty."""
     tables = sorted(tables, key=lambda table: table.world_ranks[0] or 0)  # Nodes reply in any order.
-    table = Table._make(list(itertools.chain.from_iterable(parts)) for parts in zip(*tables))
+    table = Table._make(functools.reduce(operator.iadd, parts, []) for parts in zip(*tables))
     keys: list[Any] = table.world_ranks
     if None in keys:
         keys = [(rank is None, rank) for rank in keys]
@@ -109,15 +110,19 @@ class Folded(Sequence[Process]):
         return set(self.patterns)
 
     @functools.cached_property
-    def firsts(self) -> list[int]:
-        """For each rank, the index of the first with its pattern and its change."""
-        found: dict[object, int] = {}
-        return list(map(found.setdefault, zip(self.patterns, map(id, self.changes)), range(len(self))))
+    def places(self) -> list[int]:
+        """For each rank, that of its sample. Ranks with one pattern and one change have the same."""
+        found: dict[object, int] = defaultdict(itertools.count().__next__)
+        return list(map(found.__getitem__, zip(self.patterns, map(id, self.changes))))
 
     @functools.cached_property
     def samples(self) -> dict[int, Process]:
-        """By their indices."""
-        return {index: self[index] for index in dict.fromkeys(self.firsts)}
+        """By their indices. Each is the first rank with its place."""
+        found, index = {}, 0
+        for place in range(max(self.places, default=-1) + 1):
+            index = self.places.index(place, index)
+            found[index] = self[index]
+        return found
 
     def with_patterns(self, convert: Callable[[Process], Process]) -> Folded:
         """`convert` may move or drop a process's fields, but must not read its numbers."""
@@ -167,8 +172,8 @@ def each(processes: Sequence[Process], describe: Callable[[Process], Any]) -> li
     """What `describe` says of each process's sample."""
     if not isinstance(processes, Folded):
         return list(map(describe, processes))
-    descriptions = {index: describe(sample) for index, sample in processes.samples.items()}
-    return list(map(descriptions.__getitem__, processes.firsts))
+    descriptions = list(map(describe, processes.samples.values()))
+    return [descriptions[place] for place in processes.places]
 
 
 def grouped(processes: Sequence[Process], key: Callable[[Process], Key]) -> dict[Key, list[int]]:

@@ -105,7 +105,8 @@ def _remarks_on(process: Process) -> tuple[str, ...]:
 def remarks(snapshot: Snapshot) -> Iterator[str]:
     """Each note and each reason for missing queues once, with the ranks that it holds for."""
     where: dict[str, list[int]] = {}
-    for rank, texts in zip(folding.world_ranks(snapshot.processes), folding.each(snapshot.processes, _remarks_on)):
+    processes = snapshot.processes if any(map(_remarks_on, folding.samples(snapshot.processes))) else ()
+    for rank, texts in zip(folding.world_ranks(processes), folding.each(processes, _remarks_on)):
         for text in texts:
             where.setdefault(text, []).append(rank or 0)
     for text, members in list(where.items())[:MAX_REMARKS]:
