@@ -61,15 +61,22 @@ void mq_prefetch_row(PyObject *rows, PyObject *ranks, Py_ssize_t index, int line
 PyObject *mq_named(PyObject *self, PyObject *arguments)
 {
     (void)self;
-    PyObject *rows, *ranks, *name;
-    if (!PyArg_ParseTuple(arguments, "O!O!O", &PyList_Type, &rows, &PyList_Type, &ranks, &name))
+    PyObject *rows, *everyone, *ranks;
+    Py_ssize_t name;
+    if (!PyArg_ParseTuple(arguments, "O!O!O!n", &PyList_Type, &rows, &PyList_Type, &everyone, &PyList_Type,
+                          &ranks, &name))
         return NULL;
     PyObject *peers = PyList_New(0);
     bool is_done = peers;
     for (Py_ssize_t index = 0; is_done && index < PyList_Size(ranks); index++) {
         mq_prefetch_row(rows, ranks, index, 2);
         PyObject *row = mq_row_of(rows, PyList_GetItem(ranks, index));
-        is_done = row && mq_append(peers, PyObject_GetItem(row, name));
+        uint64_t peer;
+        is_done = row && mq_number_at(row, name, &peer);
+        if (is_done && peer < (uint64_t)PyList_Size(everyone))
+            is_done = PyList_Append(peers, PyList_GetItem(everyone, (Py_ssize_t)peer)) == 0;
+        else if (is_done)
+            is_done = mq_append(peers, PyLong_FromUnsignedLongLong(peer));
     }
     return mq_result(peers, is_done);
 }

@@ -92,13 +92,13 @@ static const char *read_number(const char *at, const char *end, const struct row
 {
     if (at == end)
         return NULL;
-    unsigned digit = (unsigned)*at++ - FIRST_CHARACTER;
+    unsigned digit = (unsigned char)*at++ - FIRST_CHARACTER;
     int choice = (int)(digit % BASE_COUNT);
     uint64_t code = (digit & DIGIT_MASK) >> BASE_BITS;
     for (int shift = FIRST_BITS; digit & MORE_FOLLOWS; shift += DIGIT_BITS) {
         if (at == end || shift >= NUMBER_BITS)
             return NULL;
-        digit = (unsigned)*at++ - FIRST_CHARACTER;
+        digit = (unsigned char)*at++ - FIRST_CHARACTER;
         code |= (uint64_t)(digit & DIGIT_MASK) << shift;
     }
     row->numbers[index] = base(choice, above, row, index) + ((code >> 1) ^ -(code & 1));

@@ -10,8 +10,8 @@ def decode(text: bytes, lengths: list[int], /) -> list[Sequence[int]]:
 def column(row: Sequence[int], /) -> list[Any]:
     """A decoded row's numbers with their signs, and None for 2**63."""
 
-def named(rows: list[Sequence[int]], ranks: list[int], name: int, /) -> list[int]:
-    """`rows[rank][name]` for each rank."""
+def named(rows: list[Sequence[int]], everyone: list[int], ranks: list[int], name: int, /) -> list[int]:
+    """`rows[rank][name]` for each rank. Each is the object in `everyone`, which has the ranks from 0 on."""
 
 def highest(rows: list[Sequence[int]], counts: list[int], /) -> int:
     """Of the first so many numbers of each row."""

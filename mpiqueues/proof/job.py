@@ -190,6 +190,8 @@ class Job:
         self.rows = [PLAIN_ROW] * self.size  # By rank.
         for rank, index in self.index_of.items():
             self.rows[rank] = rows[index] or PLAIN_ROW
+        # One object for each rank, however often it is named. That takes less memory, and is quicker to look up.
+        self._everyone = sorted(self.index_of) if len(self.index_of) == self.size else []
         self.world: Ranges = ((0, self.size - 1, 1),)
         self.members: Mapping[int, list[Member]] = _OnDemand(self.index_of, self._members)
         self.communicators: list[GlobalCommunicator] = []
@@ -235,7 +237,7 @@ class Job:
             self._named[key] = ranks.copy(), {}
         by_name = self._named[key][1]
         if name not in by_name:
-            by_name[name] = _integers.named(self.rows, ranks, int(name))
+            by_name[name] = _integers.named(self.rows, self._everyone, ranks, name)
         return by_name[name]
 
     def side(self, rank: int, place: int) -> Side:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -41,15 +42,15 @@ def joined(tables: Sequence[Table]) -> Table:
     """As one, in order of rank. Processes that have no rank come last. There must be a table, and none empty."""
     tables = sorted(tables, key=lambda table: table.world_ranks[0] or 0)  # Nodes reply in any order.
     table = Table._make(functools.reduce(operator.iadd, parts, []) for parts in zip(*tables))
-    keys: list[Any] = table.world_ranks
-    if None in keys:
-        keys = [(rank is None, rank) for rank in keys]
-    if keys != sorted(keys):
-        order = sorted(range(len(keys)), key=keys.__getitem__)
-        table = Table._make(column and list(map(column.__getitem__, order)) for column in table)
     # Every later step reads the ranks, and is far quicker with ones that lie side by side in memory.
-    everyone: list[int | None] = list(range(len(keys)))
-    return table._replace(world_ranks=everyone) if everyone == table.world_ranks else table
+    everyone: list[Any] = list(range(len(table.pids)))
+    if table.world_ranks != everyone:
+        keys = [math.inf if rank is None else rank for rank in table.world_ranks]
+        order = sorted(everyone, key=keys.__getitem__)
+        table = Table._make(column and [column[index] for index in order] for column in table)
+        if table.world_ranks != everyone:
+            return table
+    return table._replace(world_ranks=everyone)
 
 
 def by_key(keys: Iterable[Key], values: Iterable[T]) -> dict[Key, list[T]]:
