@@ -57,10 +57,12 @@ def main() -> None:
         ]
         ours, stacks = map(statistics.median, zip(*rounds))
         gdb = seconds(lambda: [jobs.run(jobs.GDB, "-nx", "-batch", "-p", p, "-ex", "bt", check=True) for p in pids], 1)
+        start = seconds(lambda: jobs.run(MPIQUEUES, "show", "--help", check=True))
         memory = peak_megabytes(show)
         if sys.argv[1:]:
             compare_on_cores(pids, sys.argv[1])
     print(f"{RANKS} ranks: show {ours:.2f} s, eu-stack {stacks:.2f} s, gdb {gdb:.1f} s")
+    print(f"starting Python and importing, before any rank is read: {start:.2f} s")
     print(f"longest pause of a rank: {1e3 * pause:.1f} ms")
     verdict("faster than a loop of gdb", f"{gdb / ours:.0f} times", "20", gdb >= 20 * ours)
     verdict("faster than a loop of eu-stack", f"{stacks / ours:.2f} times", "4", 4 * ours <= stacks)
