@@ -157,13 +157,11 @@ static bool exists(const char *root, const char *folder, int length, const char 
            access(path, F_OK) == 0;
 }
 
-/* False only if libdw's search by name would find nothing. */
-static bool may_have_debug_file(const char *file, const char *link)
+/* `file` is an absolute path. */
+static bool has_debug_file_by_name(const char *file, const char *link)
 {
     char usual[PATH_MAX];
-    const char *base = file && *file == '/' ? strrchr(file, '/') + 1 : NULL;
-    if (!base || (link && strchr(link, '/')))
-        return true;
+    const char *base = strrchr(file, '/') + 1;
     (void)snprintf(usual, sizeof usual, "%s.debug", base);
     const char *name = link ? link : usual;
     int length = (int)(base - file);
@@ -174,13 +172,24 @@ static bool may_have_debug_file(const char *file, const char *link)
     return found;
 }
 
+/* False only if libdw's search by name would find nothing. A link with no checksum is to a file of dwz's,
+ * which is sought in other places. */
+static bool may_have_debug_file(const char *file, const char *link, GElf_Word checksum)
+{
+    char real[PATH_MAX];
+    if (!file || *file != '/' || (link && (!checksum || strchr(link, '/'))))
+        return true;
+    return has_debug_file_by_name(file, link) ||
+           (realpath(file, real) && strcmp(real, file) != 0 && has_debug_file_by_name(real, link));
+}
+
 /* A search that fails makes libdw load its client for debuginfod, which takes longer than a look at a rank.
  * It would also ask the servers that the environment names. That is put back, since gdb may be our host.
  */
 static int find_local_debug_file(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
                                  const char *file, const char *link, GElf_Word checksum, char **path)
 {
-    if (!may_have_debug_file(file, link))
+    if (!may_have_debug_file(file, link, checksum))
         return dwfl_build_id_find_debuginfo(module, context, name, base, file, link, checksum, path);
     const char *servers = getenv("DEBUGINFOD_URLS");
     char *saved = servers ? strdup(servers) : NULL;
