@@ -128,13 +128,14 @@ static PyObject *open_process(PyObject *self, PyObject *arguments)
     }
     Py_INCREF(modules); /* This keeps the images alive. */
     PyCapsule_SetContext(capsule, modules);
-    for (size_t i = 0; capsule && i < process->module_count; i++) {
+    for (size_t i = 0; i < process->module_count; i++) {
         unsigned long long bias = 0;
         if (!PyArg_ParseTuple(PyTuple_GetItem(modules, (Py_ssize_t)i), "O&K", parse_image,
-                              &process->modules[i].image, &bias))
-            Py_CLEAR(capsule);
-        else
-            process->images_key += process->modules[i].image->key;
+                              &process->modules[i].image, &bias)) {
+            Py_DECREF(capsule);
+            return NULL;
+        }
+        process->images_key += process->modules[i].image->key;
         process->modules[i].bias = bias;
     }
     return capsule;
