@@ -48,6 +48,8 @@ def with_refused_send(process: Process) -> Process:
     communicators = process.communicators or ()
     if any(columns.where(comm.sends or (), state=None) for comm in communicators):
         return process  # That one may be the send, which then has a request.
+    if any("receives" in comm.unknown or "receives" in comm.incomplete for comm in communicators):
+        return process  # What has damaged those may have damaged the sends, which keep only one reason.
     senders = _sending_on(communicators, callers[0])
     if len(senders) != 1 or peers[0] is None:
         return process

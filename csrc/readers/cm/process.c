@@ -66,11 +66,13 @@ void provider_read(struct mq_provider *provider)
     read_libfabric(cm);
     cm_read_requests(cm);
     cm_list_operations(cm);
-    /* This comes last, so that it is the reason only if there is no other: see mpiqueues/readers/cm.py. */
-    cm_mark(cm, MQS_SENDS, cm->ofi.untaken_sends);
     for (int queue = 0; queue < MQS_QUEUES; queue++)
         if (cm->incomplete[queue])
             mq_mark_all(provider, queue, cm->incomplete[queue]);
+    /* This is the reason only if there is no other, since mpiqueues/readers/cm.py may take it away. */
+    for (size_t i = 0; i < provider->communicator_count; i++)
+        if (!provider->communicators[i].incomplete[MQS_SENDS])
+            provider->communicators[i].incomplete[MQS_SENDS] = cm->ofi.untaken_sends;
 }
 
 static void put_note(const struct cm *cm, struct mq_facts *facts)
