@@ -134,11 +134,16 @@ class Report(NamedTuple):
     hosting: Hosting
 
     def says_the_same(self, other: Report) -> bool:
-        return self.data == other.data and b'["done",' in self.data
+        return self.data == other.data and self._find(b'["done",') >= 0
+
+    def _find(self, opening: bytes) -> int:
+        """Where an event starts. No text holds its opening, whose quotes would be escaped, but the columns may."""
+        columns = self.data.find(b"\0")
+        return self.data.find(opening, 0, columns if columns >= 0 else None)
 
     def _only(self, event: bytes) -> Walk:
         """One event, unless it is empty, without the cost of parsing the queues."""
-        start = self.data.find(b'["%b",{"' % event)  # No text holds this, since its quotes would be escaped.
+        start = self._find(b'["%b",{"' % event)
         return _parse(self.data[start : self.data.find(b"\n", start) + 1]) if start >= 0 else Walk()
 
     def found(self) -> Facts:

@@ -6,7 +6,7 @@ from typing import Literal, Union, get_args, get_origin
 import pytest
 
 from mpiqueues import model
-from mpiqueues.readers import records
+from mpiqueues.readers import host, records
 
 ANSWERS = ("handle", "install", "tcp", "python")
 TYPES = {
@@ -38,3 +38,11 @@ def test_each_field_is_one_of_the_model_s_and_of_its_type(record):
             assert members[0] == TYPES[field.kind], name
         if record == "operation":
             assert (type(None) in members) == (field.kind != "truth"), name
+
+
+def test_what_a_target_puts_in_the_columns_is_not_taken_for_an_event():
+    forged = b'["found",{"world":"text"}]\n["refused",{"code":101}]\n["done",{}]\n'
+    report = host.Report(b'["found",{}]\n\0' + forged, 0, 0, host.Hosting())
+    assert (report.found(), report.code(), report.says_the_same(report)) == ({}, None, False)
+    report = report._replace(data=forged)
+    assert (report.found(), report.code(), report.says_the_same(report)) == ({"world": "text"}, 101, True)
