@@ -81,9 +81,15 @@ class Frozen:
         return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in self.FIELDS)})"
 
     def __setattr__(self, name: str, value: object = None) -> None:
-        raise AttributeError(f"a {type(self).__name__} cannot be changed; make another with `dataclasses.replace`")
+        from dataclasses import FrozenInstanceError  # Slow to import.
+
+        raise FrozenInstanceError(f"a {type(self).__name__} cannot be changed; make another with `dataclasses.replace`")
 
     __delattr__ = __setattr__
+
+    def __replace__(self, /, **changes: Any) -> Any:
+        """For `copy.replace`, from Python 3.13."""
+        return type(self)(**{**{name: getattr(self, name) for name in self.FIELDS}, **changes})
 
 
 def replace(value: T, **changes: Any) -> T:

@@ -50,7 +50,13 @@ def test_missing_unknown_repeated_and_extra_fields_are_refused(values, named):
 
 def test_fields_cannot_be_changed():
     frame = Frame("main")
-    with pytest.raises(AttributeError):
+    with pytest.raises(dataclasses.FrozenInstanceError):
         frame.function = "other"
-    with pytest.raises(AttributeError):
+    with pytest.raises(dataclasses.FrozenInstanceError):
         del frame.function
+
+
+def test_the_protocol_of_copy_replace_is_kept():
+    assert Call("MPI_Recv", line=7).__replace__(line=8) == Call("MPI_Recv", line=8)
+    with pytest.raises(TypeError):
+        Call("MPI_Recv").__replace__(colour=1)
