@@ -184,6 +184,12 @@ def test_one_collector_serves_a_node_and_the_verdict_is_that_of_one_node(cluster
     ]
 
 
+def test_a_connection_that_is_still_being_made_to_a_third_rank_costs_no_proof(cluster):
+    """MPICH connects to all ranks as it starts, and rank 2 makes no call in which it could answer."""
+    with launch(cluster, MPICH, PAIR):
+        assert cluster.show(*EVERY_NODE, verdict="deadlock")["diagnosis"]["stuck"] == [0, 1]
+
+
 def test_two_jobs_on_the_same_nodes(cluster):
     with launch(cluster, OPENMPI, RING) as ring, launch(cluster, OPENMPI, "* ready; * compute") as computing:
         result = cluster.login.run(*MPIQUEUES, "show", *EVERY_NODE)

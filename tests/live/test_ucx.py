@@ -137,6 +137,15 @@ def test_a_first_send_waits_for_its_connection_and_a_matched_receive_for_its_dat
     assert sender.transit.unsent
 
 
+def test_a_small_send_over_tcp_is_unsent_until_its_connection_is_made():
+    """Rank 1 makes no call after MPI_Init, in which it may or may not have answered."""
+    script = "* ready; 0 isend 0 1 3 4; 0 recv 0 1 4 4; 1 compute"
+    with jobs.scripted(UCX, 2, script, env=TCP) as job:
+        sender, receiver = settled(job, lambda ranks: waits(ranks[0]))
+    is_connecting = transport_to(sender, 1).state == "connecting"
+    assert sender.transit.unsent if is_connecting else sender.transit.unsent or receiver.transit.unread
+
+
 @each_transport
 def test_progress_and_arrivals_change_while_a_job_runs(env):
     with jobs.running(UCX, 2, [jobs.build(UCX, "healthy.c"), "token", "0"], env=env) as job:

@@ -13,7 +13,13 @@ enum {
     WAITING = 96,
     LINK = 128
 };
-enum { CLOSED = 0, CONNECTED = 5, MAX_SOCKETS = 1 << 20 };
+enum { CLOSED = 0, AWAITING_MAGIC_NUMBER = 2, CONNECTED = 5, MAX_SOCKETS = 1 << 20 };
+
+/* The connections of one interface, as they are counted. */
+struct tally {
+    const struct ucx_interface *interface;
+    uint64_t being_made; /* Those that UCX counts as outstanding for that reason. */
+};
 
 static bool add_socket(struct ucx *ucx, int32_t socket)
 {
@@ -49,27 +55,29 @@ bool ucx_read_tcp_lane(struct ucx_reading *reading, uint64_t endpoint, struct uc
            ucx_note_waiting_queue(reading, endpoint, lane, lane->address + WAITING);
 }
 
-/* Not every connection is a lane: one that a peer opened may only receive. */
-static bool count_connection(struct ucx_reading *reading, const struct ucx_interface *interface,
-                             uint64_t link)
+/* Not every connection is a lane: one that a peer opened may only receive. One that is still being made, as
+ * to a rank that has been outside MPI since its start, takes no message: those stay in its waiting queue. */
+static bool count_connection(struct ucx_reading *reading, struct tally *tally, uint64_t link)
 {
     struct ucx_lane lane = {.address = link - LINK};
-    if (ucx_word(reading, lane.address, 0) != interface->address || !load_connection(reading, &lane))
+    if (ucx_word(reading, lane.address, 0) != tally->interface->address || !load_connection(reading, &lane))
         return false;
     bool has_waiting = ucx_word(reading, lane.address, WAITING + 8) != lane.address + WAITING;
-    reading->ucx->unsent += lane.unsent_bytes + has_waiting + lane.connecting;
+    reading->ucx->unsent += lane.unsent_bytes + has_waiting;
+    tally->being_made +=
+        lane.connecting && ucx_unsigned(reading, lane.address, STATE, 1) != AWAITING_MAGIC_NUMBER;
     reading->ucx->unread += lane.unread_bytes;
     return lane.socket < 0 || add_socket(reading->ucx, lane.socket);
 }
 
 /* A list with no head of its own. */
-static bool count_circle(struct ucx_reading *reading, const struct ucx_interface *interface, uint64_t first)
+static bool count_circle(struct ucx_reading *reading, struct tally *tally, uint64_t first)
 {
     if (!first)
         return true;
     struct ucx_walk walk = ucx_walk(reading->reader, first);
     do {
-        if (!count_connection(reading, interface, walk.link))
+        if (!count_connection(reading, tally, walk.link))
             return false;
     } while (ucx_next_in_list(&walk));
     return walk.whole;
@@ -77,7 +85,7 @@ static bool count_circle(struct ucx_reading *reading, const struct ucx_interface
 
 /* Connections that wait to be paired with one in the other direction are in a hash table of peers, and
  * not in the interface's list. It has two bits for each bucket, which are clear if it is in use. */
-static bool count_unpaired(struct ucx_reading *reading, const struct ucx_interface *interface, uint64_t table)
+static bool count_unpaired(struct ucx_reading *reading, struct tally *tally, uint64_t table)
 {
     enum { USED = 4, BITS = 16, PEERS = 24 };
     uint64_t buckets = ucx_unsigned(reading, table, 0, 4), found = 0, faults = reading->reader->faults;
@@ -86,8 +94,8 @@ static bool count_unpaired(struct ucx_reading *reading, const struct ucx_interfa
         if (ucx_unsigned(reading, bits + i / 16 * 4, 0, 4) >> (i % 16 * 2) & 3)
             continue;
         uint64_t peer = ucx_word(reading, peers + 8 * i, 0);
-        if (!count_circle(reading, interface, ucx_word(reading, peer, 0)) ||
-            !count_circle(reading, interface, ucx_word(reading, peer, 8)))
+        if (!count_circle(reading, tally, ucx_word(reading, peer, 0)) ||
+            !count_circle(reading, tally, ucx_word(reading, peer, 8)))
             return false;
         found++;
     }
@@ -114,11 +122,13 @@ bool ucx_read_tcp(struct ucx_reading *reading, const struct ucx_interface *inter
     uint64_t list = find_connections(reading, interface);
     if (!list || !add_socket(reading->ucx, (int32_t)ucx_unsigned(reading, list, LISTENER, 4)))
         return false;
-    /* UCX's own count of unsent bytes, connections being made and writes not yet acknowledged. */
-    reading->ucx->unsent += ucx_word(reading, list, OUTSTANDING) != 0;
+    struct tally tally = {.interface = interface};
     struct ucx_walk walk = ucx_walk(reading->reader, list);
     while (ucx_next_in_list(&walk))
-        if (!count_connection(reading, interface, walk.link))
+        if (!count_connection(reading, &tally, walk.link))
             return false;
-    return walk.whole && count_unpaired(reading, interface, list + (uint64_t)UNPAIRED);
+    bool whole = walk.whole && count_unpaired(reading, &tally, list + (uint64_t)UNPAIRED);
+    /* UCX's own count of unsent bytes, connections being made and writes not yet acknowledged. */
+    reading->ucx->unsent += ucx_word(reading, list, OUTSTANDING) != tally.being_made;
+    return whole;
 }
