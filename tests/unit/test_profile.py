@@ -6,14 +6,14 @@ import random
 
 import pytest
 
-from mpiqueues.collect.profile import sites
+from mpiqueues.collect.profile import observe, sites
 from mpiqueues.collect.profile.probe import BUDGET, stride_for
 from mpiqueues.collect.profile.timeline import RUNS, SLEEPS, WAITS, NamedStack, Timeline
 from mpiqueues.explain.profile import warnings
 from mpiqueues.explain.profile.batch import Batch, Length, Look, Path, RankBatch, Samples, Site
 from mpiqueues.explain.profile.summary import describe, describe_chain, summarise
 from mpiqueues.explain.profile.totals import History, Totals
-from mpiqueues.model import Frame, Thread, stacks
+from mpiqueues.model import Call, Communicator, Frame, Process, Thread, stacks
 from mpiqueues.report.profile import as_json, page, speedscope, text
 from mpiqueues.report.style import PLAIN
 
@@ -275,3 +275,9 @@ def test_a_target_s_text_stays_text():
     assert "\x1b" not in "".join(text.render(summary, PLAIN, 80))
     markup = "".join(page.page(summary))
     assert "&lt;script&gt;" in markup and not any(raw in markup for raw in ("<script", "<b>", "<i>", "\x1b"))
+
+
+def test_the_queues_of_a_rank_in_finalize_are_unknown_with_a_reason():
+    process = Process(0, call=Call("MPI_Finalize"), communicators=(Communicator(sends=(), receives=()),))
+    assert observe.lengths(process) == ()
+    assert "MPI_Finalize" in observe.why_no_lengths(process)

@@ -37,8 +37,14 @@ def _largest(streams: Counter[tuple[str, str]]) -> tuple[Stream, ...]:
     return tuple(Stream(peer, tag, count) for (peer, tag), count in joined.most_common(MAX_STREAMS))
 
 
+def why_no_lengths(process: Process) -> str | None:
+    if process.call and calls.kind(process.call.function) is Kind.FINALIZE:
+        return "MPI_Finalize may be taking them apart; `mpiqueues show --all` lists what is left"
+    return process.unknown.get("communicators")
+
+
 def lengths(process: Process) -> tuple[Length, ...]:
-    if process.call and calls.kind(process.call.function) is Kind.FINALIZE:  # The MPI is taking its queues apart.
+    if why_no_lengths(process):
         return ()
     return tuple(length for name in QUEUES if (length := _length(process, name)))
 

@@ -119,7 +119,7 @@ class Probe:
         if self._world_rank is None:
             self._world_rank = process.world_rank
         self._world_size = self._world_size or process.world_size
-        self._no_queues = process.unknown.get("communicators")
+        self._no_queues = observe.why_no_lengths(process)
         self._moved |= bool(self._last_look and change.has_progressed(self._last_look, process))
         self._last_look = process
         self._paused += process.pause or 0.0
