@@ -17,6 +17,8 @@ from .targets.variables import Question
 
 ScopeReader = Callable[[Sequence[Process], Sequence[Question]], Mapping[int, Sequence[Scope]]]
 
+NO_LONGER_PROVED = "the report was saved as a deadlock, by a release that asked for less evidence than this one"
+
 
 def diagnose(processes: Sequence[Process]) -> Diagnosis:
     """Raises `mpiqueues.errors.Error` if they are not the ranks of one job."""
@@ -38,6 +40,9 @@ def with_reasons(report: Snapshot, read: ScopeReader | None, saved: Diagnosis | 
 
     A report that was `saved` keeps its own, since the job is gone, and the source may have changed.
     """
+    today = report.diagnosis
+    if saved and today and saved.verdict == "deadlock" and today.verdict != "deadlock":
+        report = codec.replace(report, diagnosis=codec.replace(today, limits=(*today.limits, NO_LONGER_PROVED)))
     inquiry = Inquiry(report)
     if saved and (saved.branch or saved.differences):
         return codec.replace(report, diagnosis=with_branch(report, saved.branch, saved.differences, saved.places))

@@ -416,3 +416,14 @@ def test_a_saved_report_loses_no_value_on_loading(name):
     with (gzip.open if name.endswith(".gz") else open)(FOLDER / name, "rb") as file:
         saved = leaves(json.load(file))
     assert saved and saved <= leaves(json.loads(codec.dumps(codec.load(str(FOLDER / name)))))
+
+
+@pytest.mark.parametrize(("name", "status"), [("wrong-tag.json", 3), ("send-first-tracked.json", 0)])
+def test_a_saved_deadlock_that_is_no_longer_proved_says_so(name, status):
+    result = jobs.run(*jobs.MPIQUEUES, "show", FOLDER / name)
+    assert (result.returncode, "was saved as a deadlock" in result.stdout) == (status, not status)
+
+
+def test_an_archive_is_to_be_unpacked():
+    with pytest.raises(BadFile, match="is a tar archive; unpack it"):
+        codec.load(str(FOLDER / "wrong-tag-dumps.tar.gz"))
