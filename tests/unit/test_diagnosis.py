@@ -53,6 +53,11 @@ def test_the_verdict_agrees_with_brute_force(source):
     assert tally["proved"] >= tally["deadlocks"] * (1 if source == "openmpi" else 0.85), tally
 
 
+def test_a_job_whose_ranks_have_all_ended_is_not_running():
+    diagnosis = diagnose([Process(rank, world_size=2, condition="dead") for rank in range(2)])
+    assert (diagnosis.verdict, diagnosis.summary) == ("unknown", "Unknown: every rank has ended.")
+
+
 def kinds(diagnosis):
     return [finding.kind for finding in diagnosis.findings]
 
@@ -92,7 +97,7 @@ def with_world(process, **changes):
     ("spoil", "limit"),
     [
         (lambda p: replace(p, change=None), "only once"),
-        (lambda p: replace(p, change=Change(1, False, ran=False)), "did not get the CPU"),
+        (lambda p: replace(p, change=Change(1, False, ran=False)), "was not seen to run"),
         (lambda p: with_threads(p, "multiple", USERS), "another thread"),
         (lambda p: with_threads(p, None, Thread(5)), "another thread"),
         *((lambda p, f=frames: with_threads(p, "multiple", Thread(6, f)), "another thread") for frames in NAMED_IDLE),

@@ -22,7 +22,7 @@ SENTENCES = {
     DoubtKind.UNSEEN_WAIT: "may be waiting for something that no queue shows",
     DoubtKind.LAZY_LOCK: "waits for a lock that another rank has asked for, but is not known to have been given",
     DoubtKind.OUTSIDE_MPI: "waits outside MPI, where a signal or a timer could end the wait",
-    DoubtKind.NOT_RUN: "did not get the CPU between the two looks",
+    DoubtKind.NOT_RUN: "was not seen to run between the two looks",
     DoubtKind.MAY_BE_WORKING: "is in a call that may still be working, since no look found it idle; look again",
     DoubtKind.MAY_BUFFER: "waits for a send that the MPI may yet buffer; for a proof, track it with --synchronous",
     DoubtKind.MAY_RETURN: "is in a call that the MPI might yet finish; only its own queues could rule that out",
