@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import re
 
+from .patterns import lazy
+
 LONGEST_TYPE = 200
 FORTRAN_MAIN = ("MAIN__", "_QQmain")
 FORTRAN_SUFFIXES = (".f", ".for", ".f77", ".f90", ".f95", ".f03", ".f08")
@@ -17,7 +19,7 @@ MODULE_PROCEDURES = (
 COPY = re.compile(r"(\.(constprop|isra|part|cold|lto_priv|localalias)(\.\d+)?)+$| \[clone \.(?!_omp_fn)[\w.]+\]")
 STRING = re.compile(r"std::(__\w+::)?basic_string<char, [\w:]+<char>, [\w:]+<char> ?>")
 OPENMP_REGION = re.compile(r"(.+?)(?:\._omp_fn\.\d+| \[clone \._omp_fn\.\d+\]|\.omp_outlined[\w.]*)")
-PIECE = r" \(OpenMP region\)|operator ?(?:\(\)|<=>|<<?=?|>>?=?|->)|."
+PIECE = lazy(r" \(OpenMP region\)|operator ?(?:\(\)|<=>|<<?=?|>>?=?|->)|.")
 OPENING, CLOSING = ("<", "("), (">", ")")
 MAX_NAME = 8192
 
@@ -42,7 +44,7 @@ def short(name: str) -> str:
     if "(" not in name and not re.search(r"\w<", name):
         return name
     kept, depth = [], 0
-    for piece in re.findall(PIECE, name[:MAX_NAME].replace("(anonymous namespace)::", "")):
+    for piece in PIECE.findall(name[:MAX_NAME].replace("(anonymous namespace)::", "")):
         depth += piece in OPENING
         kept += [] if depth else [piece]
         depth -= piece in CLOSING and depth > 0

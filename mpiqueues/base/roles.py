@@ -9,6 +9,7 @@ from typing import Literal
 
 from . import elf
 from .elf import Elf
+from .patterns import lazy
 
 # Whose code a frame runs: the MPI's or a binding's; that of a library beneath the MPI; other code that the MPI
 # called; the program's or that of a library that uses MPI; a program's that has its MPI linked in; or none of these.
@@ -46,7 +47,7 @@ UCX_EXPORTS, UCX_IMPORTS = rb"uc[pctms]_\w+", rb"ucs_\w+"  # UCX, UCC and their 
 TRANSPORT_NAME = re.compile(r"lib(pmi|uc[pctms][._-]|fabric|psm|sharp|.*-fi\b)")
 CLIENT_IMPORTS = (rb"MPI_\w+", rb"PMPI_\w+", rb"mpi_\w+", rb"pmpi_\w+")
 # What the internals are called, where an MPI is linked into the program.
-INTERNAL_NAME = r"(ompi|opal|orte|mca|MPIR|MPID[IU]?|MPIC|MPII|MPL|MPIU|PMIU?|PMIx|pmix|uc[pts]|ofi)_"
+INTERNAL_NAME = lazy(r"(ompi|opal|orte|mca|MPIR|MPID[IU]?|MPIC|MPII|MPL|MPIU|PMIU?|PMIx|pmix|uc[pts]|ofi)_")
 MAX_FILES = 1024
 
 
@@ -91,7 +92,7 @@ class Module:
         if not self.static_mpi:
             return self._role
         name = function or ""
-        if re.match(INTERNAL_NAME, name) or name.lower().startswith("pmpi_"):
+        if INTERNAL_NAME.match(name) or name.lower().startswith("pmpi_"):
             return "mpi"
         # The user may have an mpi_exchange, but not the pmpi_exchange of the profiling interface.
         if name.lower().startswith("mpi_") and any(self.static_mpi.defines(p + name) for p in "Pp"):

@@ -16,13 +16,13 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import stat
 from collections.abc import Sequence
 from typing import Any
 
 from .. import codec
 from ..base import demangle, procfs
+from ..base.patterns import lazy
 from ..model import FailedReceive, Failure, Frame, Operation, Process, Thread, Wild, stacks
 from . import vitals
 
@@ -31,7 +31,7 @@ MOST_BYTES = 1 << 16
 MOST_TEXT = 600
 HOLDER, HANDLER = "mqt_hold", "mqt_on_fault"  # Functions of the tracker.
 TRACKER = "libmpiqueues_track"
-FORTRAN_ERROR = r"(?m)^(?:(?:At line \d+ of|In) file .*\n)?(?:Fortran runtime error|ERROR STOP|STOP) ?.*"
+FORTRAN_ERROR = lazy(r"(?m)^(?:(?:At line \d+ of|In) file .*\n)?(?:Fortran runtime error|ERROR STOP|STOP) ?.*")
 
 Fields = Sequence[tuple[str, str]]
 
@@ -108,7 +108,7 @@ def _sender(pid: int) -> str:
 
 def _failure(fields: Fields) -> Failure:
     given = dict(fields)
-    message = given.get("message") or "".join(re.findall(FORTRAN_ERROR, given.get("output", ""))[-1:])
+    message = given.get("message") or "".join(FORTRAN_ERROR.findall(given.get("output", ""))[-1:])
     checked: Any = codec.decode(Failure, {"kind": given["kind"], "access": given.get("access") or None})
     return Failure(
         checked.kind,

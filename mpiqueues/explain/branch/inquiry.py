@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections.abc import Iterator
 
+from ...base.patterns import lazy
 from ...model import Branch, Diagnosis, Difference, Frame, Process, Snapshot, ranks
 from ...proof import folding
 from ...targets import sources
@@ -17,7 +17,7 @@ from .names import Alias, Named
 
 MAX_CULPRITS, MAX_OTHERS = 4, 12  # The ranks that are read.
 MAX_DIFFERENCES = 12  # Among the variables that the condition does not name.
-OR = r"(?i)\|\||\bor\b"
+OR = lazy(r"(?i)\|\||\bor\b")
 TRUTHS = {"true": True, "True": True, "false": False, "False": False}
 FALSE_VALUES = ("0", "NULL", "None", "empty", '""')
 
@@ -59,7 +59,7 @@ def _has_tested(candidate: Candidate, named: Named, standing: Frame) -> bool:
     if site is None or (standing.line or 0) < candidate.guard.line:
         return False
     around, way = syntax.guards(site), syntax.guards(candidate.guard.statement)
-    has_no_or = not re.search(OR, syntax.text_of(candidate.guard.condition or site))
+    has_no_or = not OR.search(syntax.text_of(candidate.guard.condition or site))
     has_passed_all = has_no_or and candidate.guard._replace(arm=0) in around
     return way == around[: len(way)] and (named.is_always_used or has_passed_all)
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from ...base.patterns import lazy
 from . import syntax
 from .syntax import text_of
 
@@ -22,11 +23,11 @@ WRAPPERS = ("parenthesized_expression", "field_expression", *syntax.CALLS)  # As
 SHORT_CIRCUITS = ("&&", "||", "and", "or", ".and.", ".or.")
 ARGUMENT_LISTS = ("argument_list", "subscript_argument_list")
 # Calls that give a length or an element, or that may: Fortran's arrays look like its functions.
-READABLE_CALL = r".*(\.|->)(size|length|empty)\(\)|(len|strlen|size|len_trim)\(.*"
+READABLE_CALL = lazy(r".*(\.|->)(size|length|empty)\(\)|(len|strlen|size|len_trim)\(.*")
 # A blocking call of MPI's has read or written its arguments by the time that it returns.
-BLOCKING_MPI = r"(?i)mpi_(?!i[a-z]+$|\w+_init$)"
-INPUT = r"(?i)intent *\( *in *\)|\bvalue\b"  # Of an argument of Fortran's.
-ROOT = r"""("[^"]*"|'[^']*'|\.[a-z]+\.(?!\w)|(?:\.|->|%(?=\w)|::)\s*\w+|\d[\w.]*)|([A-Za-z_]\w*)(?!\w)"""
+BLOCKING_MPI = lazy(r"(?i)mpi_(?!i[a-z]+$|\w+_init$)")
+INPUT = lazy(r"(?i)intent *\( *in *\)|\bvalue\b")  # Of an argument of Fortran's.
+ROOT = lazy(r"""("[^"]*"|'[^']*'|\.[a-z]+\.(?!\w)|(?:\.|->|%(?=\w)|::)\s*\w+|\d[\w.]*)|([A-Za-z_]\w*)(?!\w)""")
 NOT_VARIABLES = {"and", "or", "not", "is", "true", "false", "True", "False", "None", "NULL", "nullptr", "len", "size"}
 MAX_NAMES = 6
 
@@ -60,11 +61,11 @@ def _meets_literal(node: Node) -> bool:
 def _paths(node: Node, is_fortran: bool, is_always_used: bool) -> Iterator[Named]:
     text, parts = spelled(node, is_fortran), node.named_children
     is_call = node.type in syntax.CALLS
-    if node.type in PATHS or (is_call and (is_fortran or re.fullmatch(READABLE_CALL, text))):
+    if node.type in PATHS or (is_call and (is_fortran or READABLE_CALL.fullmatch(text))):
         yield Named(text, is_always_used, _meets_literal(node))
         # Its indexes, which may well be what differs.
         parts = [part for part in parts[1:] if part.type in ARGUMENT_LISTS or node.type.startswith("subscript")]
-        parts = [] if re.fullmatch(READABLE_CALL, text) else parts
+        parts = [] if READABLE_CALL.fullmatch(text) else parts
     elif is_call:
         function = syntax.callee(node)
         receiver = function.named_children[:1] if function.type in ("field_expression", "attribute") else []
@@ -90,7 +91,7 @@ def with_owners(named: Sequence[Named]) -> list[Named]:
 
 def roots(expression: str) -> set[str]:
     """The variables at which its paths start."""
-    return {match[2] for match in re.finditer(ROOT, expression) if match[2]} - NOT_VARIABLES
+    return {match[2] for match in ROOT.finditer(expression) if match[2]} - NOT_VARIABLES
 
 
 def _declared_name(node: Node | None) -> str | None:
@@ -108,11 +109,11 @@ def _set_by(node: Node) -> Iterator[str | None]:
     is_range_variable = node.parent and node.parent.type == "for_range_loop" and "declarator" in node.type
     if node.type in ("init_declarator", "loop_control_expression") or is_range_variable:
         yield _declared_name(node)
-    elif node.type == "variable_declaration" and re.search(INPUT, text_of(node).partition("::")[0]):
+    elif node.type == "variable_declaration" and INPUT.search(text_of(node).partition("::")[0]):
         yield from map(_declared_name, node.children_by_field_name("declarator"))
     elif node.type in ("assignment_expression", "assignment_statement") and target and target.type == "identifier":
         yield text_of(target)
-    elif node.type in syntax.CALLS and re.match(BLOCKING_MPI, text_of(syntax.callee(node))):
+    elif node.type in syntax.CALLS and BLOCKING_MPI.match(text_of(syntax.callee(node))):
         yield from (text_of(argument).lstrip("&") for argument in _arguments(node))
 
 
@@ -181,7 +182,7 @@ def in_caller(alias: Alias, function: Node, call: Node, is_fortran: bool) -> lis
                 return meanings[match[2]] if re.fullmatch(r"[\w.%]+", meanings[match[2]]) else f"({meanings[match[2]]})"
             return owner + match[0] if match[2] in others else match[0]
 
-        return re.sub(ROOT, meaning, alias.expression)
+        return ROOT.sub(meaning, alias.expression)
 
     as_members = [Alias(rewritten(f"{receiver}."))] if others and receiver and called.type == "field_expression" else []
     host = syntax.function_of(call)  # A function that it contains sees its variables.

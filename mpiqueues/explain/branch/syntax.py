@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
+from ...base.patterns import lazy
 from ...model import Frame
 from ...targets import sources
 
@@ -30,7 +31,7 @@ CASES = ("case_statement", "case_clause")
 SWITCHES = ("switch_statement", "select_case_statement", "match_statement")
 LOOPS = ("while_statement", "do_statement", "for_statement", "for_range_loop")  # Where they have a body.
 JUMPS = ("return_statement", "break_statement", "continue_statement", "goto_statement", "keyword_statement")
-JUMP_WORD = r"(?i)return|break|exit|continue|cycle|go"
+JUMP_WORD = lazy(r"(?i)return|break|exit|continue|cycle|go")
 FIXED_FORM, FIXED_FORM_COMMENT = (".f", ".for", ".f77"), r"(?m)^[cC*]"
 MAX_NODES = 200_000  # Of one function.
 
@@ -196,7 +197,7 @@ def site(place: Frame, called: str | None) -> Node | None:
 def jumps(function: Node) -> Iterator[Jump]:
     """The `return`, `break`, `continue` and `goto` that stand under a condition."""
     for node in within(function):
-        match = re.match(JUMP_WORD, text_of(node)) if node.type in JUMPS else None
+        match = JUMP_WORD.match(text_of(node)) if node.type in JUMPS else None
         around = guards(node) if match else []
         if not match or not around or around[-1].statement.type not in BRANCHES:
             continue

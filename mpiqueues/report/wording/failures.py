@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ... import codec
+from ...base.patterns import lazy
 from ...explain import failures
 from ...explain.failures import Sort
 from ...model import Blame, Diagnosis, Failure, Finding, Frame, Memory, ranks, stacks
@@ -32,7 +33,7 @@ CODES: dict[tuple[str | None, int | None], str] = {
     ("SIGBUS", 5): BROKEN_MEMORY,
     ("SIGSEGV", 128): "on an address that is impossible or misaligned",
 }
-ARGUMENT_ERROR = r"(?i)truncat|invalid|null pointer"
+ARGUMENT_ERROR = lazy(r"(?i)truncat|invalid|null pointer")
 
 
 def size(count: int) -> str:
@@ -198,7 +199,7 @@ def _blame(sort: Sort) -> Blame:
     if failure.signal in ("SIGBUS", "SIGILL", "SIGPIPE", "SIGXFSZ", "SIGXCPU"):
         return Blame("unknown", f"either can cause {failure.signal}")
     if failure.kind == "mpi-error":
-        if re.search(ARGUMENT_ERROR, failure.message or ""):
+        if ARGUMENT_ERROR.search(failure.message or ""):
             return Blame("program", "MPI refused what it was given")
         return Blame("unknown", "MPI's error does not say whose fault it is")
     if failure.signal and sort.process.call and failure.thread is not None:
