@@ -258,8 +258,8 @@ def may_be_json(start: bytes) -> bool:
 
 def load(path: str) -> model.Snapshot:
     data = files.read(path, MAX_SNAPSHOT_BYTES, may_be_json)
-    if data.startswith(b"ustar", TAR_MAGIC_AT) and not may_be_json(data):
-        raise BadFile(f"{path} is a tar archive; unpack it, and give the files or their folder")
     if not may_be_json(data[:256]):
+        if data.startswith(b"ustar", TAR_MAGIC_AT):
+            raise BadFile(f"{path} is a tar archive; unpack it, and give the files or their folder")
         raise BadFile(f"{path} is not an mpiqueues snapshot; give a file that --json wrote")
     return loads(data, path)

@@ -69,11 +69,11 @@ def _from_vendor(target: Target, options: Options, walks: Walks, partials: Parti
     return codec.replace(process, source="vendor", readers=("vendor",), notes=(*refusals, *process.notes))
 
 
-def _queues(target: Target, options: Options, walks: Walks, partials: Partials) -> Process:
+def _queues(target: Target, options: Options, walks: Walks, partials: Partials, ours: Process | None) -> Process:
     if not options.list_queues:
         return Process()
     try:
-        return merge.queues(partials, options.chosen) or _from_vendor(target, options, walks, partials)
+        return ours or _from_vendor(target, options, walks, partials)
     except NoQueues as error:
         return Process(unknown={"communicators": target.identity.damage or str(error)})
 
@@ -102,7 +102,7 @@ class Reading:
         later = Reading(self._target, self._options)
         if not later.says_the_same(self) or any(walk.process.get("sockets") for walk in self._walks.values()):
             return later  # The kernel, which holds the sockets' queues, is asked in the interpretation.
-        return self if merge.queues(self.partials, self._options.chosen) else later  # So is a vendor's library.
+        return self if self._ours else later  # So is a vendor's library.
 
     @functools.cached_property
     def _walks(self) -> Walks:
@@ -113,10 +113,15 @@ class Reading:
         return _interpret(self._walks, self._target)
 
     @functools.cached_property
+    def _ours(self) -> Process | None:
+        """The queues, if our own readers give them."""
+        return merge.queues(self.partials, self._options.chosen)
+
+    @functools.cached_property
     def process(self) -> Process:
         """With no threads yet. Where no reader of ours gives the queues, a vendor's library is run now."""
         target = self._target
-        process = _queues(target, self._options, self._walks, self.partials)
+        process = _queues(target, self._options, self._walks, self.partials, self._ours)
         if process.communicators is not None:
             damage = [target.identity.damage] if target.identity.damage else []
             process = codec.replace(process, notes=(*damage, *process.notes, *_failures(self.partials)))

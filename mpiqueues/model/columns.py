@@ -114,8 +114,9 @@ def where(queue: Operations, **wanted: Any) -> Sequence[int]:
     if not queue:
         return ()
     if type(queue) is tuple:
-        fields, like = operator.attrgetter(*wanted), replace(queue[0], **wanted)
-        return [index for index, operation in enumerate(queue) if fields(operation) == fields(like)]
+        fields = operator.attrgetter(*wanted)
+        sought = fields(replace(queue[0], **wanted))
+        return [index for index, operation in enumerate(queue) if fields(operation) == sought]
     indices: Sequence[int] = range(len(queue))
     if any(not may_vary(queue, field) and _common(queue, field) != value for field, value in wanted.items()):
         return ()

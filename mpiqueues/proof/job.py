@@ -221,6 +221,11 @@ class Job:
     def _members(self, rank: int) -> list[Member]:
         return [Member(rank, place, self.side(rank, place)) for place in range(len(self.sides[rank]))]
 
+    @property
+    def has_ended(self) -> bool:
+        """Whether none of the ranks that were found is alive."""
+        return all(process.condition == "dead" for process in self.distinct)
+
     def ranks_where(self, test: Callable[[Process], object]) -> list[int]:
         """Those whose samples pass the test."""
         passing = {id(sample) for sample in self.distinct if test(sample)}

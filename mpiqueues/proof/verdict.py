@@ -82,8 +82,7 @@ def _unproved_verdict(job: Job, blocked: Blocked, unseen: Sequence[int]) -> Verd
     if progressed and (not blocked or max(change.seconds for change in changes) < TELLING_SECONDS):
         return "running"
     if not blocked:
-        has_ended = all(process.condition == "dead" for process in job.distinct)
-        return "unknown" if unseen or has_ended or unplaced(job) else "running"
+        return "unknown" if unseen or job.has_ended or unplaced(job) else "running"
     if progressed or not unseen:
         return "waiting"
     releasers = graph.reachable(blocked.apparent, blocked).difference(blocked)

@@ -13,7 +13,7 @@ def _without_cause(analysis: Analysis) -> str:
     blocked, likely = analysis.blocked, sorted(analysis.likely)
     if analysis.verdict == "deadlock":
         return f"{ranks.phrase(analysis.stuck)} can never continue"
-    if analysis.job.samples and not analysis.unseen and all(p.condition == "dead" for p in analysis.job.distinct):
+    if analysis.job.samples and not analysis.unseen and analysis.job.has_ended:
         return "every rank has ended"
     if not blocked:
         return "too little of the job could be read"
